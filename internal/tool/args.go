@@ -1,0 +1,176 @@
+package tool
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
+// Args are a call's arguments. Numbers are json.Number, so that long ids keep their digits.
+type Args map[string]any
+
+// String returns a string argument, or "".
+func (a Args) String(name string) string {
+	s, _ := a[name].(string)
+	return s
+}
+
+// Bool returns a boolean argument, or false.
+func (a Args) Bool(name string) bool {
+	b, _ := a[name].(bool)
+	return b
+}
+
+// Number returns a numeric argument, or fallback.
+func (a Args) Number(name string, fallback float64) float64 {
+	n, ok := a[name].(json.Number)
+	if !ok {
+		return fallback
+	}
+	f, _ := n.Float64() // out of range gives an infinity, which is the nearest value
+	return f
+}
+
+// Int returns a numeric argument rounded towards zero and held within 32 bits, or fallback.
+func (a Args) Int(name string, fallback int) int {
+	return int(max(min(a.Number(name, float64(fallback)), math.MaxInt32), math.MinInt32))
+}
+
+// Strings returns a list argument's strings.
+func (a Args) Strings(name string) []string {
+	items, _ := a[name].([]any)
+	var list []string
+	for _, item := range items {
+		if s, ok := item.(string); ok {
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+// JSON returns the arguments in one canonical form.
+func (a Args) JSON() string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(a) // decoded JSON always encodes
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// Parse decodes, coerces and validates a model's arguments. Its error is written for the model.
+func (t *Tool[E]) Parse(text string) (Args, error) {
+	if strings.TrimSpace(text) == "" {
+		text = "{}"
+	}
+	value, err := decode(text)
+	if err != nil {
+		return nil, fmt.Errorf("the arguments of %s are not valid JSON: %w", t.Name, err)
+	}
+	if quoted, ok := value.(string); ok {
+		value, _ = decode(quoted)
+	}
+	args, ok := value.(map[string]any)
+	if !ok {
+		return nil, fmt.Errorf("the arguments of %s must be a JSON object", t.Name)
+	}
+	if t.Repair != nil {
+		t.Repair(args)
+	}
+	coerce(args, t.shape)
+	if err := t.schema.Validate(args); err != nil {
+		return nil, fmt.Errorf("invalid arguments for %s: %s", t.Name, explain(err))
+	}
+	return args, nil
+}
+
+func decode(text string) (any, error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	if int(decoder.InputOffset()) < len(text) {
+		if _, err := decoder.Token(); err != io.EOF {
+			return nil, errors.New("text follows the first value")
+		}
+	}
+	return value, nil
+}
+
+// explain drops the validator's heading, which names the schema's location and not the mistake.
+func explain(err error) string {
+	var invalid *jsonschema.ValidationError
+	if !errors.As(err, &invalid) || len(invalid.Causes) == 0 {
+		return err.Error()
+	}
+	var causes []string
+	for _, cause := range invalid.Causes {
+		causes = append(causes, strings.TrimPrefix(cause.Error(), "at '': "))
+	}
+	slices.Sort(causes)
+	return strings.Join(causes, "; ")
+}
+
+// coerce converts a value to the schema's type where its meaning is plain, and otherwise leaves it for validation.
+func coerce(value any, schema map[string]any) any {
+	text, isText := value.(string)
+	switch schema["type"] {
+	case "number", "integer":
+		if isText {
+			if n, err := decode(text); err == nil {
+				if number, ok := n.(json.Number); ok {
+					return number
+				}
+			}
+		}
+	case "boolean":
+		if isText && (text == "true" || text == "false") {
+			return text == "true"
+		}
+	case "string":
+		switch v := value.(type) {
+		case json.Number:
+			return v.String()
+		case bool:
+			return strconv.FormatBool(v)
+		}
+	case "array":
+		itemSchema, _ := schema["items"].(map[string]any)
+		if isText && (strings.HasPrefix(strings.TrimSpace(text), "[") || itemSchema["type"] == "object") {
+			if inner, err := decode(text); err == nil {
+				value = inner
+			}
+		}
+		items, ok := value.([]any)
+		if !ok {
+			items = []any{value}
+		}
+		for i := range items {
+			items[i] = coerce(items[i], itemSchema)
+		}
+		return items
+	case "object":
+		object, _ := value.(map[string]any)
+		properties, _ := schema["properties"].(map[string]any)
+		required, _ := schema["required"].([]any)
+		for name, field := range object {
+			fieldSchema, _ := properties[name].(map[string]any)
+			kind, hasOneType := fieldSchema["type"].(string)
+			switch {
+			case field != nil:
+				object[name] = coerce(field, fieldSchema)
+			case hasOneType && kind != "null" && !slices.Contains(required, any(name)):
+				delete(object, name)
+			}
+		}
+	}
+	return value
+}

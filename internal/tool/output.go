@@ -1,0 +1,124 @@
+package tool
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// What a model is shown of one result.
+const (
+	MaxLines = 2000
+	MaxBytes = 50 * 1024
+)
+
+// Clean returns valid UTF-8 with no NUL. Each byte that had to go is shown as \xNN.
+func Clean(text string) string {
+	if utf8.ValidString(text) && strings.IndexByte(text, 0) < 0 {
+		return text
+	}
+	var clean strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == 0 || r == utf8.RuneError && size == 1 {
+			fmt.Fprintf(&clean, `\x%02x`, text[0])
+		} else {
+			clean.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return clean.String()
+}
+
+// Head returns at most limit bytes from the start of text, without splitting a character.
+func Head(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for back := 0; back < utf8.UTFMax-1 && limit > 0 && !utf8.RuneStart(text[limit]); back++ {
+		limit--
+	}
+	return text[:limit]
+}
+
+// Masker hides secrets. Its zero value hides none.
+type Masker struct{ replacer *strings.Replacer }
+
+// Shorter values would match ordinary text, and masking them would show what they are.
+const shortestSecret = 4
+
+// NewMasker returns a Masker for these values. Each line of a value with several is hidden on its own too,
+// since search tools show single lines.
+func NewMasker(secrets ...string) Masker {
+	var values []string
+	for _, secret := range secrets {
+		if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret {
+			values = append(values, secret)
+		}
+		for line := range strings.Lines(secret) {
+			if line = strings.TrimSpace(line); len(line) >= 4*shortestSecret && line != secret {
+				values = append(values, line)
+			}
+		}
+	}
+	if len(values) == 0 {
+		return Masker{}
+	}
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, value := range values {
+		pairs = append(pairs, value, "[secret]")
+	}
+	return Masker{strings.NewReplacer(pairs...)}
+}
+
+// Mask replaces each secret in text with "[secret]".
+func (m Masker) Mask(text string) string {
+	if m.replacer == nil {
+		return text
+	}
+	return m.replacer.Replace(text)
+}
+
+// Tail is a writer that keeps the end of what it is given, in bounded memory.
+type Tail struct {
+	kept  []byte
+	total int64
+}
+
+// A Tail keeps more than it shows, so that a secret is masked whole before the cut is made.
+const tailKept = 2 * MaxBytes
+
+func (t *Tail) Write(p []byte) (int, error) {
+	t.total += int64(len(p))
+	t.kept = append(t.kept, p[max(0, len(p)-tailKept):]...)
+	if len(t.kept) > 2*tailKept {
+		t.kept = append(t.kept[:0], t.kept[len(t.kept)-tailKept:]...)
+	}
+	return len(p), nil
+}
+
+// Total returns how many bytes were written.
+func (t *Tail) Total() int64 { return t.total }
+
+// Text returns the last MaxLines lines or MaxBytes bytes, masked and clean, and whether anything is left out.
+func (t *Tail) Text(masker Masker) (text string, cut bool) {
+	text = Clean(masker.Mask(string(t.kept)))
+	cut = t.total > int64(len(t.kept))
+	if len(text) > MaxBytes {
+		start := len(text) - MaxBytes
+		if i := strings.IndexByte(text[start-1:len(text)-1], '\n'); i >= 0 {
+			start += i
+		}
+		for !utf8.RuneStart(text[start]) {
+			start++
+		}
+		text, cut = text[start:], true
+	}
+	for extra := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1 - MaxLines; extra > 0; extra-- {
+		text, cut = text[strings.IndexByte(text, '\n')+1:], true
+	}
+	return text, cut
+}
