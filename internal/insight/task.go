@@ -1,0 +1,30 @@
+// Package insight works out what happened in tasks from their journals: what each step saw and did,
+// where the time and the tokens went, and how tasks and tools fare over many runs.
+//
+// It only computes. Its results hold untrusted text as it came, for the caller to escape.
+package insight
+
+import (
+	"time"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// Ended reports whether a task has succeeded, failed or been cancelled.
+func Ended(task *harnessv1.Task) bool {
+	switch task.GetState() {
+	case harnessv1.TaskState_TASK_STATE_SUCCEEDED, harnessv1.TaskState_TASK_STATE_FAILED, harnessv1.TaskState_TASK_STATE_CANCELLED:
+		return true
+	}
+	return false
+}
+
+// Elapsed is the time from an ended task's submission to its end, waiting included.
+func Elapsed(task *harnessv1.Task) time.Duration {
+	return max(0, task.GetEndTime().AsTime().Sub(task.GetCreateTime().AsTime()))
+}
+
+// Tokens counts what a token limit counts: everything but cache reads.
+func Tokens(usage *harnessv1.Usage) int64 {
+	return usage.GetInputTokens() + usage.GetOutputTokens() + usage.GetCacheWriteTokens()
+}

@@ -1,0 +1,110 @@
+// Package terminal prints text that cannot be trusted.
+//
+// Goals, file names, model replies and tool output may hold escape codes, control characters and
+// bidirectional overrides. Everything printed through this package shows those as visible escapes,
+// so that they cannot move the cursor, set the title or reorder what a person is asked to approve.
+package terminal
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
+)
+
+// Line makes s safe to print on one line.
+func Line(s string) string { return escape(s, false) }
+
+// Block makes s safe to print, keeping its line breaks and tabs.
+func Block(s string) string { return escape(strings.ReplaceAll(s, "\r\n", "\n"), true) }
+
+// Brief makes s safe, joins its lines and cuts it to width columns.
+func Brief(s string, width int) string {
+	// No more than this can show, so a huge output costs no more than a short one.
+	if limit := 64 * max(width, 1); len(s) > limit {
+		s = strings.ToValidUTF8(s[:limit], "") + "…"
+	}
+	return Truncate(Line(strings.Join(strings.Fields(s), " ")), width)
+}
+
+// JSON rewrites the characters that JSON allows raw, and a terminal would obey, as \u escapes.
+// The value that the text encodes stays the same.
+func JSON(text []byte) []byte {
+	out := make([]byte, 0, len(text)+1)
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		if r >= 0x7f && isActive(r) {
+			out = fmt.Appendf(out, `\u%04x`, r)
+		} else {
+			out = append(out, text[:size]...)
+		}
+		text = text[size:]
+	}
+	return out
+}
+
+// Width counts the columns that safe, unstyled text takes.
+func Width(s string) int {
+	for i := range len(s) {
+		if s[i] >= utf8.RuneSelf {
+			return uniseg.StringWidth(s)
+		}
+	}
+	return len(s)
+}
+
+// Truncate cuts safe, unstyled text to width columns, never inside a character.
+func Truncate(s string, width int) string {
+	if Width(s) <= width {
+		return s
+	}
+	if width < 1 {
+		return ""
+	}
+	rest, used, state := s, 0, -1
+	for rest != "" {
+		_, after, columns, next := uniseg.FirstGraphemeClusterInString(rest, state)
+		if used+columns >= width {
+			break
+		}
+		rest, used, state = after, used+columns, next
+	}
+	return s[:len(s)-len(rest)] + "…"
+}
+
+// Pad fills safe, unstyled text with spaces to width columns.
+func Pad(s string, width int) string {
+	return s + strings.Repeat(" ", max(0, width-Width(s)))
+}
+
+func isActive(r rune) bool {
+	return unicode.IsControl(r) || r > 0xff && (unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029')
+}
+
+func escape(s string, keepLayout bool) string {
+	var out strings.Builder
+	out.Grow(len(s))
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&out, `\x%02x`, s[0])
+		case !isActive(r), keepLayout && (r == '\n' || r == '\t'):
+			out.WriteString(s[:size])
+		case r == '\n':
+			out.WriteString(`\n`)
+		case r == '\t':
+			out.WriteString(`\t`)
+		case r == '\r':
+			out.WriteString(`\r`)
+		case r < utf8.RuneSelf:
+			fmt.Fprintf(&out, `\x%02x`, r)
+		default:
+			fmt.Fprintf(&out, `\u%04x`, r)
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
