@@ -32,6 +32,13 @@ type Config struct {
 
 	// Dir holds the file, its contracts/, skills/ and extensions/.
 	Dir string `yaml:"-"`
+
+	// written holds the line of every key in the file, by its dotted path.
+	written map[string]int
+	// variables names what the file's ${VAR} references read.
+	variables []string
+	// modelsFromEnvironment is set when the file has no models, so that services may see different ones.
+	modelsFromEnvironment bool
 }
 
 // Model is one model at one provider.
@@ -51,6 +58,10 @@ type Model struct {
 	Concurrency int `yaml:"concurrency"`
 	// IdleTimeout is the longest silence in a reply.
 	IdleTimeout time.Duration `yaml:"idle_timeout"`
+
+	// UnsetVariable names a ${VAR} in this model's keys that has no value here. Such a model loads, since only
+	// orchestrators hold its secrets, but cannot be asked.
+	UnsetVariable string `yaml:"-"`
 }
 
 // Price is in US dollars for a million tokens.

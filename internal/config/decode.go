@@ -1,0 +1,305 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Aliases can make a small text describe a huge or endless tree.
+const (
+	maxValues = 100_000
+	maxDepth  = 64
+)
+
+// repositoryKeys are the top-level keys open to anyone but the operator.
+var repositoryKeys = []string{"agents", "checks", "limits", "pipelines", "services", "setup"}
+
+// A decoder fills a Config from YAML, and knows the line and the path of whatever is wrong.
+// Keys that the text leaves out keep their values.
+type decoder struct {
+	operator bool
+
+	lines     map[string]int
+	variables []string
+	// unsetInModel holds a variable with no value, by the path of the key that needed it.
+	unsetInModel map[string]string
+
+	references    references
+	values, bytes int
+}
+
+func (d *decoder) read(raw []byte, into *Config) error {
+	d.lines, d.unsetInModel = map[string]int{}, map[string]string{}
+	text, err := cleanText(raw)
+	if err != nil {
+		return err
+	}
+	if d.operator {
+		text = d.references.hide(text)
+	}
+	documents := yaml.NewDecoder(strings.NewReader(text))
+	for seen := false; ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("is not valid YAML (%s); check the indentation and quoting there", strings.TrimPrefix(err.Error(), "yaml: "))
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+			continue
+		case seen:
+			return at(&document, "", "a second YAML document begins; remove the --- line")
+		}
+		seen = true
+		if err := d.decode(document.Content[0], reflect.ValueOf(into).Elem(), "", 0); err != nil {
+			return err
+		}
+	}
+}
+
+func at(n *yaml.Node, path, format string, args ...any) error {
+	return &problem{path: path, line: n.Line, text: fmt.Sprintf(format, args...)}
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// enter follows an alias and counts the work done.
+func (d *decoder) enter(n *yaml.Node, path string, depth int) (*yaml.Node, error) {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	d.values++
+	d.bytes += len(n.Value) + len(path)
+	if d.values > maxValues || d.bytes > 8*MaxBytes || depth > maxDepth {
+		return nil, at(n, "", "the file holds too many values or nests too deeply; use fewer aliases")
+	}
+	return n, nil
+}
+
+func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string, depth int) error {
+	n, err := d.enter(n, path, depth)
+	if err != nil || isNull(n) {
+		return err
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	switch v.Kind() {
+	case reflect.Struct, reflect.Map:
+		return d.mapping(n, v, path, depth)
+	case reflect.Slice:
+		if n.Kind != yaml.SequenceNode {
+			return at(n, path, "must be a list, such as [a, b]")
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+		for i, item := range n.Content {
+			path := fmt.Sprintf("%s[%d]", path, i)
+			d.lines[path] = item.Line
+			if err := d.decode(item, v.Index(i), path, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	case reflect.Interface:
+		free := reflect.New(freeType(n)).Elem()
+		err := d.decode(n, free, path, depth)
+		v.Set(free)
+		return err
+	default:
+		return d.scalar(n, v, path)
+	}
+}
+
+// freeType is the Go type of a value inside a JSON Schema.
+func freeType(n *yaml.Node) reflect.Type {
+	switch n.ShortTag() {
+	case "!!map":
+		return reflect.TypeFor[map[string]any]()
+	case "!!seq":
+		return reflect.TypeFor[[]any]()
+	case "!!int", "!!float":
+		return reflect.TypeFor[float64]()
+	case "!!bool":
+		return reflect.TypeFor[bool]()
+	default:
+		return reflect.TypeFor[string]()
+	}
+}
+
+func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int) error {
+	if n.Kind != yaml.MappingNode {
+		if path == "" {
+			return at(n, "", "the file must hold `key: value` lines")
+		}
+		return at(n, path, "must hold `key: value` pairs")
+	}
+	if v.Kind() == reflect.Map && v.IsNil() {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
+	if err := d.merges(n, v, path, depth); err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].ShortTag() == "!!merge" {
+			continue
+		}
+		var key string
+		if err := d.decode(pair[0], reflect.ValueOf(&key).Elem(), path, depth); err != nil {
+			return err
+		}
+		child := strings.TrimPrefix(path+"."+key, ".")
+		if seen[key] {
+			return at(pair[0], child, "is given twice; keep one")
+		}
+		seen[key] = true
+		if !isNull(pair[1]) {
+			d.lines[child] = pair[0].Line
+		}
+		var value reflect.Value
+		var err error
+		if v.Kind() == reflect.Map {
+			value = reflect.New(v.Type().Elem()).Elem()
+		} else if value, err = d.field(pair[0], v, path, key); err != nil {
+			return err
+		}
+		if err := d.decode(pair[1], value, child, depth+1); err != nil {
+			return err
+		}
+		if v.Kind() == reflect.Map {
+			v.SetMapIndex(reflect.ValueOf(key), value)
+		}
+	}
+	return nil
+}
+
+// merges applies a mapping's `<<` keys. The first source wins, and the mapping's own keys win over all.
+func (d *decoder) merges(n *yaml.Node, v reflect.Value, path string, depth int) error {
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].ShortTag() != "!!merge" {
+			continue
+		}
+		sources := pair[1:]
+		if pair[1].Kind == yaml.SequenceNode {
+			sources = pair[1].Content
+		}
+		for _, source := range slices.Backward(sources) {
+			if err := d.decode(source, v, path, depth+1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *decoder) field(n *yaml.Node, v reflect.Value, path, key string) (reflect.Value, error) {
+	fields := map[string]int{}
+	for i := range v.NumField() {
+		if tag := v.Type().Field(i).Tag.Get("yaml"); tag != "" && tag != "-" {
+			fields[tag] = i
+		}
+	}
+	index, known := fields[key]
+	choices := slices.Sorted(maps.Keys(fields))
+	if path == "" && !d.operator {
+		choices = repositoryKeys
+	}
+	switch {
+	case !known && path == "":
+		return v, at(n, "", "unknown key %q; %s", key, suggest(key, choices))
+	case !known:
+		return v, at(n, "", "unknown key %q in %s; %s", key, path, suggest(key, choices))
+	case !slices.Contains(choices, key):
+		return v, at(n, key, "can be set only in the operator's harness.yaml; move it there")
+	}
+	return v.Field(index), nil
+}
+
+func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
+	if n.Kind != yaml.ScalarNode {
+		return at(n, path, "must be a single value; put it in quotes if it contains \": \" or starts with a bracket")
+	}
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") || n.Tag == "!" {
+		// YAML would drop the "!" of a command such as `! grep -q TODO`, and so invert it.
+		return at(n, path, "starts with \"!\"; put it in quotes")
+	}
+	text, read, unset := d.references.expand(n.Value)
+	d.variables = append(d.variables, read...)
+	switch {
+	case unset == "":
+	case v.Kind() == reflect.String && strings.HasPrefix(path, "models."):
+		d.unsetInModel[path] = unset
+	case strings.HasPrefix(path, "mcp.") && (strings.Contains(path, ".env.") || strings.Contains(path, ".headers.")):
+		// Only executors hold these secrets, and every service loads this file.
+	default:
+		return at(n, path, "needs the variable %[1]s, which is not set; set it, give a default as ${%[1]s:-value}, or write $${%[1]s} to keep the text", unset)
+	}
+	if v.Kind() == reflect.String {
+		v.SetString(text)
+		return nil
+	}
+	if want := setScalar(v, strings.TrimSpace(text)); want != "" {
+		return at(n, path, "must be %s", want)
+	}
+	if v.CanInt() && v.Int() < 0 || v.CanFloat() && v.Float() < 0 && !strings.Contains(path, ".parameters.") && !strings.Contains(path, ".answer_schema.") {
+		return at(n, path, "must not be negative")
+	}
+	return nil
+}
+
+// setScalar stores text in v, or says what it should have been.
+func setScalar(v reflect.Value, text string) (want string) {
+	if v.Type() == reflect.TypeFor[time.Duration]() {
+		duration, err := parseDuration(text)
+		if err != nil {
+			return "a duration such as 90s, 30m, 2h or 7d"
+		}
+		v.SetInt(int64(duration))
+		return ""
+	}
+	if v.Kind() == reflect.Bool {
+		switch strings.ToLower(text) {
+		case "true", "yes", "on":
+			v.SetBool(true)
+		case "false", "no", "off":
+			v.SetBool(false)
+		default:
+			return "true or false"
+		}
+		return ""
+	}
+	number, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	switch {
+	case err != nil || math.IsNaN(number) || math.IsInf(number, 0):
+		return "a number, with no unit or commas"
+	case v.CanFloat():
+		v.SetFloat(number)
+	case number != math.Trunc(number):
+		return "a whole number"
+	case math.Abs(number) > 1<<53 || v.OverflowInt(int64(number)):
+		return "a smaller number"
+	default:
+		v.SetInt(int64(number))
+	}
+	return ""
+}
+
+// parseDuration is time.ParseDuration with whole days too.
+func parseDuration(text string) (time.Duration, error) {
+	if digits, ok := strings.CutSuffix(text, "d"); ok {
+		days, err := strconv.ParseUint(digits, 10, 16)
+		return time.Duration(days) * 24 * time.Hour, err
+	}
+	return time.ParseDuration(text)
+}

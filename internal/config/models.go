@@ -1,0 +1,206 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"charm.land/catwalk/pkg/catwalk"
+	"charm.land/catwalk/pkg/embedded"
+)
+
+// The wire protocols of models.
+const (
+	OpenAIChat        = "openai-chat"
+	OpenAIResponses   = "openai-responses"
+	AnthropicMessages = "anthropic-messages"
+)
+
+// DefaultModel is the name of the model that agents use unless they name another.
+const DefaultModel = "default"
+
+// A provider is a hosted service that needs nothing but its usual key.
+type provider struct {
+	// id is its name in the catalogue, and the name of the model that its key gives.
+	id, api, baseURL string
+	keyEnv           string
+	// The provider's own tools send the key to urlEnv when that is set, so the key belongs to that address.
+	urlEnv, modelEnv string
+}
+
+// providers is in order of preference for the default model.
+var providers = []provider{
+	{"anthropic", AnthropicMessages, "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL"},
+	{"openai", OpenAIResponses, "https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"},
+	{"gemini", OpenAIChat, "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "", ""},
+	{"openrouter", OpenAIChat, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "", ""},
+	{"deepseek", OpenAIChat, "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "", ""},
+	{"xai", OpenAIChat, "https://api.x.ai/v1", "XAI_API_KEY", "", ""},
+}
+
+var catalogue = sync.OnceValue(embedded.GetAll)
+
+func (c *Config) fillModels(unset map[string]string) {
+	if len(c.Models) == 0 {
+		c.Models, c.modelsFromEnvironment = modelsFromEnvironment(), true
+	}
+	for name, m := range c.Models {
+		for _, path := range names(unset) {
+			if strings.HasPrefix(path, "models."+name+".") {
+				m.UnsetVariable = unset[path]
+			}
+		}
+		c.Models[name] = m.filled()
+	}
+}
+
+func modelsFromEnvironment() map[string]Model {
+	models := map[string]Model{}
+	for _, p := range providers {
+		if strings.TrimSpace(os.Getenv(p.keyEnv)) == "" {
+			continue
+		}
+		m := Model{API: p.api, BaseURL: cmp.Or(os.Getenv(p.urlEnv), p.baseURL), Model: os.Getenv(p.modelEnv), APIKeyEnv: p.keyEnv}
+		if m.API == OpenAIResponses && origin(m.BaseURL) != origin(p.baseURL) {
+			m.API = OpenAIChat
+		}
+		for _, listed := range catalogue() {
+			if string(listed.ID) == p.id {
+				m.Model = cmp.Or(m.Model, listed.DefaultLargeModelID)
+			}
+		}
+		if len(models) == 0 {
+			models[DefaultModel] = m
+		}
+		models[p.id] = m
+	}
+	return models
+}
+
+func (m Model) filled() Model {
+	m.BaseURL, m.Model = strings.TrimRight(strings.TrimSpace(m.BaseURL), "/"), strings.TrimSpace(m.Model)
+	if m.BaseURL == "" && m.UnsetVariable == "" {
+		// Guess a provider only from a stated protocol: code must not leave for a service that nobody named.
+		switch m.API {
+		case AnthropicMessages:
+			m.BaseURL = providers[0].baseURL
+		case OpenAIChat, OpenAIResponses:
+			m.BaseURL = providers[1].baseURL
+		}
+	}
+	p := providerAt(m.BaseURL)
+	m.API = cmp.Or(m.API, p.api, OpenAIChat)
+	m.APIKeyEnv = cmp.Or(m.APIKeyEnv, p.keyEnv)
+
+	listed, ok := lookUp(p.id, m.BaseURL, m.Model)
+	if ok && m.Price == nil {
+		m.Price = priceOf(listed)
+	}
+	m.ContextWindow = cmp.Or(m.ContextWindow, listed.ContextWindow, 128_000)
+	// Providers count the output limit against the window, so a huge one would only take room from the history.
+	m.MaxOutputTokens = cmp.Or(m.MaxOutputTokens, min(cmp.Or(listed.DefaultMaxTokens, 16_384), 32_000, m.ContextWindow/4))
+	m.Concurrency = cmp.Or(m.Concurrency, 8192)
+	// A reasoning model, or a local one reading a long prompt, can be silent for minutes.
+	m.IdleTimeout = cmp.Or(m.IdleTimeout, 5*time.Minute)
+	return m
+}
+
+func origin(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+func providerAt(baseURL string) provider {
+	for _, p := range providers {
+		if origin(p.baseURL) == origin(baseURL) {
+			return p
+		}
+	}
+	return provider{}
+}
+
+var (
+	dateSuffix = regexp.MustCompile(`-\d{4}-?\d{2}-?\d{2}$`)
+	// Only their makers serve these models, so an unknown address that offers one is a proxy for the maker.
+	makers = map[string]*regexp.Regexp{
+		"anthropic": regexp.MustCompile(`^claude-`),
+		"openai":    regexp.MustCompile(`^(gpt-|o)\d`),
+		"gemini":    regexp.MustCompile(`^gemini-`),
+	}
+)
+
+// lookUp finds a model in the catalogue entry of the provider at baseURL, or else in its maker's.
+func lookUp(providerID, baseURL, id string) (catwalk.Model, bool) {
+	maker := ""
+	for name, pattern := range makers {
+		if pattern.MatchString(id) {
+			maker = name
+		}
+	}
+	// Reading the catalogue takes milliseconds, which a local model need not pay.
+	if maker == "" && !strings.HasPrefix(baseURL, "https://") {
+		return catwalk.Model{}, false
+	}
+	var models, makersModels []catwalk.Model
+	for _, p := range catalogue() {
+		switch {
+		case string(p.ID) == providerID, providerID == "" && strings.TrimRight(p.APIEndpoint, "/") == baseURL:
+			models = append(models, p.Models...)
+		case string(p.ID) == maker:
+			makersModels = p.Models
+		}
+	}
+	models = append(models, makersModels...)
+	i := slices.IndexFunc(models, func(m catwalk.Model) bool { return m.ID == id })
+	if i < 0 {
+		undated := dateSuffix.ReplaceAllString(id, "")
+		i = slices.IndexFunc(models, func(m catwalk.Model) bool { return dateSuffix.ReplaceAllString(m.ID, "") == undated })
+	}
+	if i < 0 {
+		return catwalk.Model{}, false
+	}
+	return models[i], true
+}
+
+// priceOf reads a catalogue entry. Providers' entries disagree on which cache column is which,
+// but a read always costs less than fresh input, and a write never does.
+func priceOf(m catwalk.Model) *Price {
+	if m.CostPer1MIn == 0 && m.CostPer1MOut == 0 {
+		return nil
+	}
+	price := &Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut, CacheRead: m.CostPer1MIn, CacheWrite: m.CostPer1MIn}
+	for _, cached := range []float64{m.CostPer1MInCached, m.CostPer1MOutCached} {
+		if cached > 0 {
+			price.CacheRead, price.CacheWrite = min(price.CacheRead, cached), max(price.CacheWrite, cached)
+		}
+	}
+	return price
+}
+
+// ModelNamed finds a configured model. An empty name means the default one, or else the only one.
+func (c *Config) ModelNamed(name string) (string, Model, error) {
+	if len(c.Models) == 0 {
+		return "", Model{}, refusal("no model is configured; set ANTHROPIC_API_KEY or OPENAI_API_KEY, or add one under `models` in harness.yaml (`pi-harness init` writes an example)")
+	}
+	if name == "" {
+		name = DefaultModel
+		if len(c.Models) == 1 {
+			name = names(c.Models)[0]
+		} else if _, ok := c.Models[name]; !ok {
+			return "", Model{}, refusal("no model is named %q; rename one of %s, give each agent a `model`, or pass --model", name, strings.Join(names(c.Models), ", "))
+		}
+	}
+	m, ok := c.Models[name]
+	if !ok {
+		return "", Model{}, refusal("model %q is not configured; %s", name, suggest(name, names(c.Models)))
+	}
+	return name, m, nil
+}
