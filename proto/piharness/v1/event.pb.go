@@ -833,8 +833,8 @@ type SessionStart struct {
 	SystemPrompt string                 `protobuf:"bytes,1,opt,name=system_prompt,json=systemPrompt,proto3" json:"system_prompt,omitempty"`
 	Tools        []*ToolSpec            `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
 	Model        *ModelSettings         `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
-	Agent        *Agent                 `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
-	Workplace    *Workplace             `protobuf:"bytes,5,opt,name=workplace,proto3" json:"workplace,omitempty"`
+	// Less its prompt.
+	Agent *Agent `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The effect class of each tool that has only one.
 	Effects map[string]Effect `protobuf:"bytes,6,rep,name=effects,proto3" json:"effects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=piharness.v1.Effect"`
 	// Hashes of the dependency lock files, by path.
@@ -899,13 +899,6 @@ func (x *SessionStart) GetModel() *ModelSettings {
 func (x *SessionStart) GetAgent() *Agent {
 	if x != nil {
 		return x.Agent
-	}
-	return nil
-}
-
-func (x *SessionStart) GetWorkplace() *Workplace {
-	if x != nil {
-		return x.Workplace
 	}
 	return nil
 }
@@ -1125,7 +1118,8 @@ type Assignment struct {
 	// The files to start from; unset to go on with the session's own.
 	Snapshot  *string `protobuf:"bytes,7,opt,name=snapshot,proto3,oneof" json:"snapshot,omitempty"`
 	FirstStep int32   `protobuf:"varint,8,opt,name=first_step,json=firstStep,proto3" json:"first_step,omitempty"`
-	// The session stops when its own total of a meter reaches this: "tokens", "cost_usd", "steps", "calls:TOOL", "calls:*".
+	// The session stops when its own total of a meter reaches this: "tokens", "cost_usd", "steps",
+	// "seconds", "calls:TOOL", "calls:*".
 	Allowance map[string]float64 `protobuf:"bytes,9,rep,name=allowance,proto3" json:"allowance,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// Rises whenever the same turn is sent again.
 	Issue int32 `protobuf:"varint,10,opt,name=issue,proto3" json:"issue,omitempty"`
@@ -1243,8 +1237,11 @@ func (x *Assignment) GetDelegates() map[string]string {
 }
 
 type HandoffAccept struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Assignment    *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Assignment *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	// These two come with a session's first assignment only.
+	Agent         *Agent     `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
+	Workplace     *Workplace `protobuf:"bytes,3,opt,name=workplace,proto3" json:"workplace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1286,6 +1283,20 @@ func (x *HandoffAccept) GetAssignment() *Assignment {
 	return nil
 }
 
+func (x *HandoffAccept) GetAgent() *Agent {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
+}
+
+func (x *HandoffAccept) GetWorkplace() *Workplace {
+	if x != nil {
+		return x.Workplace
+	}
+	return nil
+}
+
 // How a session's turn ended.
 type SessionEnd struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1301,8 +1312,12 @@ type SessionEnd struct {
 	Issue            int32      `protobuf:"varint,9,opt,name=issue,proto3" json:"issue,omitempty"`
 	LastStep         int32      `protobuf:"varint,10,opt,name=last_step,json=lastStep,proto3" json:"last_step,omitempty"`
 	// The meter that ran out.
-	Meter         string `protobuf:"bytes,11,opt,name=meter,proto3" json:"meter,omitempty"`
-	Retries       int32  `protobuf:"varint,12,opt,name=retries,proto3" json:"retries,omitempty"`
+	Meter   string `protobuf:"bytes,11,opt,name=meter,proto3" json:"meter,omitempty"`
+	Retries int32  `protobuf:"varint,12,opt,name=retries,proto3" json:"retries,omitempty"`
+	// The session's total of time in model requests and tool calls.
+	Seconds float64 `protobuf:"fixed64,13,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// How many steering messages the session has received.
+	SteeringSeen  int32 `protobuf:"varint,14,opt,name=steering_seen,json=steeringSeen,proto3" json:"steering_seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1421,10 +1436,26 @@ func (x *SessionEnd) GetRetries() int32 {
 	return 0
 }
 
+func (x *SessionEnd) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *SessionEnd) GetSteeringSeen() int32 {
+	if x != nil {
+		return x.SteeringSeen
+	}
+	return 0
+}
+
 type SessionHalt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stop the running call too, instead of letting the step finish.
-	Abort         bool `protobuf:"varint,1,opt,name=abort,proto3" json:"abort,omitempty"`
+	Abort bool `protobuf:"varint,1,opt,name=abort,proto3" json:"abort,omitempty"`
+	// The session stopped itself because its working time ran out.
+	OutOfTime     bool `protobuf:"varint,2,opt,name=out_of_time,json=outOfTime,proto3" json:"out_of_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1466,10 +1497,17 @@ func (x *SessionHalt) GetAbort() bool {
 	return false
 }
 
+func (x *SessionHalt) GetOutOfTime() bool {
+	if x != nil {
+		return x.OutOfTime
+	}
+	return false
+}
+
 type MessageUser struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	// "steering", "follow_up", "harness" or "worker".
+	// "steering", "follow_up", "handoff", "harness" or "hook".
 	Origin        string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1522,7 +1560,9 @@ func (x *MessageUser) GetOrigin() string {
 type StepBegin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The files that the step starts from.
-	Snapshot      string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Snapshot string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// The key of the outside worker's action that the step carries out.
+	ActionKey     string `protobuf:"bytes,2,opt,name=action_key,json=actionKey,proto3" json:"action_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1560,6 +1600,13 @@ func (*StepBegin) Descriptor() ([]byte, []int) {
 func (x *StepBegin) GetSnapshot() string {
 	if x != nil {
 		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *StepBegin) GetActionKey() string {
+	if x != nil {
+		return x.ActionKey
 	}
 	return ""
 }
@@ -2042,7 +2089,7 @@ func (x *ErrorRaised) GetAttempt() int32 {
 
 type ErrorHandled struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "retry", "compact", "fallback", "repair" or "fail".
+	// "retry", "compact", "fallback", "repair", "ignore" or "fail".
 	Action        string                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
 	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3550,13 +3597,12 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\vtask_decide\x187 \x01(\v2\x16.piharness.v1.DecisionH\x00R\n" +
 	"taskDecide\x125\n" +
 	"\ttask_push\x188 \x01(\v2\x16.piharness.v1.TaskPushH\x00R\btaskPushB\t\n" +
-	"\apayload\"\xb4\x04\n" +
+	"\apayload\"\xfd\x03\n" +
 	"\fSessionStart\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x02 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
 	"\x05model\x18\x03 \x01(\v2\x1b.piharness.v1.ModelSettingsR\x05model\x12)\n" +
-	"\x05agent\x18\x04 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x125\n" +
-	"\tworkplace\x18\x05 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\x12A\n" +
+	"\x05agent\x18\x04 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x12A\n" +
 	"\aeffects\x18\x06 \x03(\v2'.piharness.v1.SessionStart.EffectsEntryR\aeffects\x12H\n" +
 	"\n" +
 	"lock_files\x18\a \x03(\v2).piharness.v1.SessionStart.LockFilesEntryR\tlockFiles\x12\x1f\n" +
@@ -3608,11 +3654,13 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x0eDelegatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_snapshot\"I\n" +
+	"\t_snapshot\"\xab\x01\n" +
 	"\rHandoffAccept\x128\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x18.piharness.v1.AssignmentR\n" +
-	"assignment\"\xa6\x03\n" +
+	"assignment\x12)\n" +
+	"\x05agent\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x125\n" +
+	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\xe5\x03\n" +
 	"\n" +
 	"SessionEnd\x12/\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x15.piharness.v1.OutcomeR\aoutcome\x12\x18\n" +
@@ -3627,14 +3675,19 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\tlast_step\x18\n" +
 	" \x01(\x05R\blastStep\x12\x14\n" +
 	"\x05meter\x18\v \x01(\tR\x05meter\x12\x18\n" +
-	"\aretries\x18\f \x01(\x05R\aretries\"#\n" +
+	"\aretries\x18\f \x01(\x05R\aretries\x12\x18\n" +
+	"\aseconds\x18\r \x01(\x01R\aseconds\x12#\n" +
+	"\rsteering_seen\x18\x0e \x01(\x05R\fsteeringSeen\"C\n" +
 	"\vSessionHalt\x12\x14\n" +
-	"\x05abort\x18\x01 \x01(\bR\x05abort\"V\n" +
+	"\x05abort\x18\x01 \x01(\bR\x05abort\x12\x1e\n" +
+	"\vout_of_time\x18\x02 \x01(\bR\toutOfTime\"V\n" +
 	"\vMessageUser\x12/\n" +
 	"\amessage\x18\x01 \x01(\v2\x15.piharness.v1.MessageR\amessage\x12\x16\n" +
-	"\x06origin\x18\x02 \x01(\tR\x06origin\"'\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"F\n" +
 	"\tStepBegin\x12\x1a\n" +
-	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\"\xda\x01\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1d\n" +
+	"\n" +
+	"action_key\x18\x02 \x01(\tR\tactionKey\"\xda\x01\n" +
 	"\n" +
 	"ModelReply\x12/\n" +
 	"\amessage\x18\x01 \x01(\v2\x15.piharness.v1.MessageR\amessage\x129\n" +
@@ -3925,62 +3978,63 @@ var file_piharness_v1_event_proto_depIdxs = []int32{
 	50, // 39: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
 	3,  // 40: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
 	51, // 41: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	4,  // 42: piharness.v1.SessionStart.workplace:type_name -> piharness.v1.Workplace
-	41, // 43: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	42, // 44: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	52, // 45: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	53, // 46: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	54, // 47: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	55, // 48: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	43, // 49: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	44, // 50: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,  // 51: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	0,  // 52: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	56, // 53: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	55, // 54: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	57, // 55: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	58, // 56: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	58, // 57: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	59, // 58: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	56, // 59: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	60, // 60: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	61, // 61: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	62, // 62: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	60, // 63: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	45, // 64: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	57, // 65: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	46, // 66: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	56, // 67: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,  // 68: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	49, // 69: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	63, // 70: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	24, // 71: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	64, // 72: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	25, // 73: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	58, // 74: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	50, // 75: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,  // 76: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	55, // 77: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	52, // 78: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	65, // 79: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	66, // 80: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	57, // 81: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	67, // 82: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	68, // 83: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	66, // 84: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	69, // 85: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	57, // 86: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	55, // 87: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,  // 88: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	70, // 89: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	57, // 90: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	48, // 91: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	62, // 92: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	93, // [93:93] is the sub-list for method output_type
-	93, // [93:93] is the sub-list for method input_type
-	93, // [93:93] is the sub-list for extension type_name
-	93, // [93:93] is the sub-list for extension extendee
-	0,  // [0:93] is the sub-list for field type_name
+	41, // 42: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	42, // 43: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	52, // 44: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	53, // 45: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	54, // 46: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	55, // 47: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	43, // 48: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	44, // 49: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,  // 50: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	51, // 51: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,  // 52: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,  // 53: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	56, // 54: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	55, // 55: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	57, // 56: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	58, // 57: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	58, // 58: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	59, // 59: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	56, // 60: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	60, // 61: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	61, // 62: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	62, // 63: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	60, // 64: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	45, // 65: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	57, // 66: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	46, // 67: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	56, // 68: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,  // 69: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	49, // 70: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	63, // 71: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	24, // 72: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	64, // 73: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	25, // 74: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	58, // 75: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	50, // 76: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,  // 77: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	55, // 78: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	52, // 79: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	65, // 80: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	66, // 81: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	57, // 82: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	67, // 83: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	68, // 84: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	66, // 85: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	69, // 86: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	57, // 87: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	55, // 88: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,  // 89: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	70, // 90: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	57, // 91: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	48, // 92: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	62, // 93: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	94, // [94:94] is the sub-list for method output_type
+	94, // [94:94] is the sub-list for method input_type
+	94, // [94:94] is the sub-list for extension type_name
+	94, // [94:94] is the sub-list for extension extendee
+	0,  // [0:94] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
