@@ -1,0 +1,68 @@
+package piharness
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"iter"
+
+	"google.golang.org/protobuf/proto"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// Submit creates one task, trying until the server answers or ctx ends. It supplies a request id if spec has none.
+func (c *Client) Submit(ctx context.Context, spec *harnessv1.TaskSpec) (*harnessv1.Task, error) {
+	if spec.GetRequestId() == "" {
+		spec = proto.CloneOf(spec)
+		spec.RequestId = rand.Text()
+	}
+	return persist(ctx, c, c.Tasks.CreateTask, spec)
+}
+
+// Watch yields each event after afterSeq once and in order, until the task has succeeded, failed or been
+// cancelled. It reconnects for as long as ctx lasts. An error is the last thing that it yields.
+func (c *Client) Watch(ctx context.Context, id string, afterSeq int64, previews bool) iter.Seq2[*harnessv1.WatchEventsResponse, error] {
+	return func(yield func(*harnessv1.WatchEventsResponse, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		seq := afterSeq
+		for attempt := 0; ; attempt++ {
+			stream, err := c.Tasks.WatchEvents(ctx, &harnessv1.WatchEventsRequest{Id: id, AfterSeq: seq, Previews: previews})
+			for err == nil {
+				var item *harnessv1.WatchEventsResponse
+				if item, err = stream.Recv(); err != nil {
+					break
+				}
+				attempt, seq = 0, max(seq, item.GetEvent().GetSeq())
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if err := c.waitOut(ctx, err, attempt); err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+// Wait returns the task once it has succeeded, failed or been cancelled. It goes on waiting while the task
+// is paused or waits for a person.
+func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
+	request := &harnessv1.GetTaskRequest{Id: id}
+	task, err := persist(ctx, c, c.Tasks.GetTask, request)
+	if err != nil {
+		return nil, err
+	}
+	for _, err := range c.Watch(ctx, id, task.GetLastSeq(), false) {
+		if err != nil {
+			return nil, err
+		}
+	}
+	return persist(ctx, c, c.Tasks.GetTask, request)
+}

@@ -1,0 +1,97 @@
+// Package service is what the four services share: the links between them, and the life of a process.
+//
+// A link is either in memory or under mutual TLS. There is no way to make one that is open to others.
+package service
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/test/bufconn"
+)
+
+const (
+	// MaxMessage is the largest message on a link.
+	MaxMessage = 32 << 20
+
+	// Static windows spare each burst of messages the ping that estimates bandwidth.
+	streamWindow = 8 << 20
+	connWindow   = 32 << 20
+	ioBuffer     = 128 << 10
+)
+
+// Links is how services reach each other.
+type Links struct {
+	// tls is nil in one process.
+	tls credentials.TransportCredentials
+
+	listeners sync.Map // by name, of *memoryListener
+}
+
+// InProcess returns links that stay in memory. An address is a name given to Listen.
+func InProcess() *Links { return &Links{} }
+
+// Listen returns an in-memory listener whose address is name. It replaces an earlier one of that name.
+func (l *Links) Listen(name string) net.Listener {
+	listener := &memoryListener{Listener: bufconn.Listen(2 * ioBuffer), name: name}
+	l.listeners.Store(name, listener)
+	return listener
+}
+
+// Dial connects to a service when first used. Over the network, address is a comma-separated list of
+// HOST:PORT and dns:///NAME:PORT, and calls take turns among the replicas that answer. A call to a replica
+// that dies fails with UNAVAILABLE at once, and one to a replica that freezes after about two seconds.
+func (l *Links) Dial(address string, extra ...grpc.DialOption) (*grpc.ClientConn, error) {
+	options := []grpc.DialOption{
+		grpc.WithAuthority(linkName),
+		grpc.WithIdleTimeout(0),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connWindow),
+		grpc.WithReadBufferSize(ioBuffer),
+		grpc.WithWriteBufferSize(ioBuffer),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			// A worker has about 200 ms to find a checkpoint replica again.
+			Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 80 * time.Millisecond},
+			MinConnectTimeout: 3 * time.Second,
+		}),
+	}
+	options = append(options, extra...)
+	if l.tls == nil {
+		return grpc.NewClient("passthrough:///"+linkName, append(options,
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithChainUnaryInterceptor(l.callDirectly(address)),
+			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+				if listener := l.listener(address); listener != nil {
+					return listener.DialContext(ctx)
+				}
+				return nil, fmt.Errorf("nothing in this process listens as %q", address)
+			}),
+		)...)
+	}
+	replicas, err := parseReplicas(address)
+	if err != nil {
+		return nil, err
+	}
+	return grpc.NewClient(replicas.Scheme()+":///"+linkName, append(options,
+		grpc.WithTransportCredentials(l.tls),
+		grpc.WithResolvers(replicas),
+		grpc.WithContextDialer(l.dialWatched),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
+	)...)
+}
+
+func (l *Links) listener(name string) *memoryListener {
+	stored, _ := l.listeners.Load(name)
+	listener, _ := stored.(*memoryListener)
+	return listener
+}

@@ -1,0 +1,101 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+)
+
+// stopLimit is how long calls in progress get once a server stops. A service drains its own work before that.
+const stopLimit = 5 * time.Second
+
+// Server is a gRPC server whose unary methods can also be called directly from the same process.
+type Server struct {
+	*grpc.Server
+	// direct is nil when calls have to pass through gRPC.
+	direct *directCalls
+}
+
+// NewServer returns a server that only holders of these links can call. Extra options, such as interceptors,
+// make calls from the same process take the slower way through gRPC.
+func (l *Links) NewServer(extra ...grpc.ServerOption) *Server {
+	// The server sends no keepalive pings: closing a frozen client's connection would pass for its death.
+	options := []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(MaxMessage),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
+		grpc.ReadBufferSize(ioBuffer),
+		grpc.WriteBufferSize(ioBuffer),
+		// Workers keep their grown stacks. Calls mostly wait for a commit, so there are many for each core.
+		grpc.NumStreamWorkers(uint32(max(128, 16*runtime.GOMAXPROCS(0)))),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	}
+	server := &Server{}
+	if l.tls != nil {
+		options = append(options, grpc.Creds(l.tls))
+	} else if len(extra) == 0 {
+		server.direct = newDirectCalls()
+	}
+	server.Server = grpc.NewServer(append(options, extra...)...)
+	return server
+}
+
+// RegisterService implements grpc.ServiceRegistrar.
+func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
+	s.Server.RegisterService(desc, impl)
+	if s.direct != nil {
+		s.direct.register(desc, impl)
+	}
+}
+
+// Stop ends every call at once.
+func (s *Server) Stop() {
+	if s.direct != nil {
+		s.direct.abort()
+	}
+	s.Server.Stop()
+}
+
+// Serve adds health and reflection to server and runs it until ctx ends. Calls in progress then get five
+// seconds to finish.
+func Serve(ctx context.Context, listener net.Listener, server *Server) error {
+	status := health.NewServer()
+	grpc_health_v1.RegisterHealthServer(server, status)
+	reflection.Register(server)
+	memory, inMemory := listener.(*memoryListener)
+	if inMemory {
+		memory.direct.Store(server.direct)
+	}
+
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		server.Stop()
+		if err != nil {
+			return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
+		}
+		return nil
+	case <-ctx.Done():
+	}
+
+	status.Shutdown()
+	defer time.AfterFunc(stopLimit, server.Stop).Stop()
+	server.GracefulStop()
+	if server.direct != nil {
+		server.direct.drain()
+	}
+	if err := <-served; !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package service
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+)
+
+// A frozen process's kernel keeps its connections open, and gRPC's keepalive takes ten seconds at the least
+// to notice. So a connection that has gone quiet has its peer probed on a second connection, and is closed if
+// the probes go unanswered. It takes several, so that a pause of this process is not blamed on the peer.
+const (
+	probeInterval = 400 * time.Millisecond
+	probesMissed  = 4
+)
+
+type watchedConn struct {
+	net.Conn
+	heard atomic.Bool
+	stop  context.CancelFunc
+}
+
+func (l *Links) dialWatched(ctx context.Context, address string) (net.Conn, error) {
+	raw, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	probes, err := grpc.NewClient("passthrough:///"+raw.RemoteAddr().String(),
+		grpc.WithTransportCredentials(l.tls), grpc.WithAuthority(linkName), grpc.WithNoProxy())
+	if err != nil {
+		_ = raw.Close()
+		return nil, err
+	}
+	watching, stop := context.WithCancel(context.Background())
+	conn := &watchedConn{Conn: raw, stop: stop}
+	go conn.watch(watching, probes)
+	return conn, nil
+}
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.heard.Store(true)
+	return n, err
+}
+
+func (c *watchedConn) Close() error {
+	c.stop()
+	return c.Conn.Close()
+}
+
+func (c *watchedConn) watch(ctx context.Context, probes *grpc.ClientConn) {
+	defer func() { _ = probes.Close() }()
+	ticker := time.NewTicker(probeInterval)
+	defer ticker.Stop()
+	for missed := 0; missed < probesMissed; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if c.heard.Swap(false) || answers(ctx, probes) {
+			missed = 0
+		} else {
+			missed++
+		}
+	}
+	_ = c.Close()
+}
+
+// answers counts a refusal as an answer: a peer that is draining refuses probes while it finishes its calls.
+func answers(ctx context.Context, probes *grpc.ClientConn) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeInterval)
+	defer cancel()
+	_, err := grpc_health_v1.NewHealthClient(probes).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
+	return status.Code(err) != codes.DeadlineExceeded
+}
