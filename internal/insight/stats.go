@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -131,4 +132,31 @@ func (t ToolTally) Stats() []*ToolStats {
 	}
 	slices.SortFunc(all, func(a, b *ToolStats) int { return cmp.Or(cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Tool, b.Tool)) })
 	return all
+}
+
+// SLA compares tasks with a target such as "95% in 300s".
+type SLA struct {
+	Target string `json:"target"`
+	// Tasks counts those that have succeeded, failed or run past the time. Cancelled tasks do not count.
+	Tasks  int  `json:"tasks"`
+	InTime int  `json:"in_time"`
+	Met    bool `json:"met"`
+}
+
+// MeasureSLA works out whether the given share of tasks succeeded within the time.
+func MeasureSLA(target string, share float64, within time.Duration, tasks []*harnessv1.Task, now time.Time) SLA {
+	sla := SLA{Target: target}
+	for _, task := range tasks {
+		switch state := task.GetState(); {
+		case state == harnessv1.TaskState_TASK_STATE_SUCCEEDED && Elapsed(task) <= within:
+			sla.Tasks++
+			sla.InTime++
+		case state == harnessv1.TaskState_TASK_STATE_CANCELLED:
+		case Ended(task) || now.Sub(task.GetCreateTime().AsTime()) > within:
+			sla.Tasks++
+		}
+	}
+	const roundingError = 1e-9
+	sla.Met = float64(sla.InTime) >= share*float64(sla.Tasks)-roundingError
+	return sla
 }

@@ -234,6 +234,11 @@ func (s *Step) Intent() string {
 	return strings.Join(intents, "; ")
 }
 
+// Troubled reports whether a step met an error or a recovery, or had a call that did not work.
+func (s *Step) Troubled() bool {
+	return len(s.Notes) > 0 || slices.ContainsFunc(s.Calls, func(call *Call) bool { return call.Outcome != OK })
+}
+
 func (t *Trace) session(event *harnessv1.Event) *Session {
 	session := t.sessions[event.GetSession()]
 	if session == nil {

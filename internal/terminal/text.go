@@ -7,6 +7,7 @@ package terminal
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -107,4 +108,14 @@ func escape(s string, keepLayout bool) string {
 		s = s[size:]
 	}
 	return out.String()
+}
+
+// JSONWriter passes each write through JSON. A write must not end inside a character.
+type JSONWriter struct{ io.Writer }
+
+func (w JSONWriter) Write(text []byte) (int, error) {
+	if _, err := w.Writer.Write(JSON(text)); err != nil {
+		return 0, err
+	}
+	return len(text), nil
 }

@@ -67,3 +67,11 @@ func counts(byName map[string]int) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// SLA prints how tasks compare with the target, if there is one.
+func SLA(out *terminal.Printer, sla *insight.SLA) {
+	if sla != nil {
+		out.Printf("%s %s %s: %d of %s succeeded in time (%s)\n", terminal.Bold.Of(terminal.Pad("SLA", 10)), Mark(sla.Met),
+			sla.Target, sla.InTime, Plural(sla.Tasks, "task"), share(float64(sla.InTime), float64(sla.Tasks)))
+	}
+}

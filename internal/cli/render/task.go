@@ -58,6 +58,24 @@ func Task(out *terminal.Printer, task *harnessv1.Task) {
 	outcome(out, task)
 }
 
+// Activity prints, in a few lines, what a task is doing or why it is not.
+func Activity(out *terminal.Printer, task *harnessv1.Task) {
+	const most = 6
+	var rows [][]terminal.Span
+	if failure := task.GetFailure(); failure != nil {
+		rows = append(rows, terminal.Row(terminal.Red, failure.GetReason(), failure.GetMessage()))
+	}
+	for _, wait := range task.GetWaits() {
+		rows = append(rows, terminal.Row(terminal.Yellow, wait.GetSession(), describeWait(wait)))
+	}
+	for _, handoff := range task.GetHandoffs() {
+		if phase := handoff.GetPhase(); !insight.Ended(task) && (phase == "working" || phase == "verifying") {
+			rows = append(rows, terminal.Row(terminal.Plain, handoff.GetSession(), phase+": "+handoff.GetTitle()))
+		}
+	}
+	out.Table("  ", rows[:min(most, len(rows))])
+}
+
 // Wait prints what a task waits for. A held call is shown whole, since that is what gets approved.
 func Wait(out *terminal.Printer, wait *harnessv1.Wait) {
 	out.Block("  ", terminal.Yellow.Of(strings.TrimSpace(wait.GetSession()+" is "+describeWait(wait))))

@@ -1,0 +1,157 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// startLimit allows for fetching Postgres on the first start.
+	startLimit = 5 * time.Minute
+	// drainLimit is longer than the services take to drain. Killing the server after it loses nothing.
+	drainLimit = 30 * time.Second
+	// ErrorPrefix starts the last words of a command that fails, a background server's among them.
+	ErrorPrefix = "pi-harness: "
+)
+
+// Ensure returns the running server. If there is none, it starts one in the background with the operator's
+// file at configPath, which may be empty.
+func (h Home) Ensure(ctx context.Context, configPath string) (*Record, error) {
+	if record, err := h.Running(); !errors.Is(err, ErrNotRunning) {
+		return record, err
+	}
+	release, err := h.lockStarting(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return h.start(ctx, configPath)
+}
+
+// LastConfig is the operator's file of the latest server if it is still there, or else the usual one.
+func (h Home) LastConfig() (string, error) {
+	path := h.last().Settings.ConfigPath
+	if _, err := os.Stat(path); err != nil {
+		path = ""
+	}
+	return h.ResolveConfig(path)
+}
+
+// Stop ends the server and waits until it has gone. It reports whether there was one.
+func (h Home) Stop(ctx context.Context) (bool, error) {
+	if _, held, err := h.owner(); err != nil || !held {
+		return false, err
+	}
+	release, err := h.lockStarting(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	return h.stop(ctx)
+}
+
+func (h Home) stop(ctx context.Context) (stopped bool, err error) {
+	for began := time.Now(); ; stopped = true {
+		pid, held, err := h.owner()
+		if err != nil || !held {
+			return stopped, err
+		}
+		if pid <= 0 {
+			return false, fmt.Errorf("the server of %s runs in another container or on another machine: stop it there", h)
+		}
+		if !stopped {
+			err = syscall.Kill(pid, syscall.SIGTERM)
+		} else if time.Since(began) > drainLimit {
+			err = syscall.Kill(pid, syscall.SIGKILL)
+		}
+		if err != nil && !errors.Is(err, syscall.ESRCH) {
+			return false, fmt.Errorf("stop process %d: %w", pid, err)
+		}
+		if err := pause(ctx); err != nil {
+			return false, err
+		}
+	}
+}
+
+// start waits out a server that is starting or stopping, and launches one if none is left. The caller has the turn.
+func (h Home) start(ctx context.Context, configPath string) (*Record, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, fmt.Errorf("the local server was not ready after %s: see `pi-harness server logs`", startLimit))
+	defer cancel()
+	var exited <-chan error
+	for {
+		if record, err := h.Running(); !errors.Is(err, ErrNotRunning) {
+			return record, err
+		}
+		_, held, err := h.owner()
+		if err == nil && !held && exited == nil {
+			exited, err = h.launch(configPath)
+		}
+		if err == nil {
+			err = pause(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case err := <-exited:
+			return nil, err
+		default:
+		}
+	}
+}
+
+// launch runs this program as a server in a session of its own. The channel says why, should it end.
+func (h Home) launch(configPath string) (<-chan error, error) {
+	if _, _, err := h.LoadConfig(configPath); err != nil {
+		return nil, err
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("find this program: %w", err)
+	}
+	log, err := h.OpenLog()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	logStart, err := log.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	server := exec.Command(program, "serve", "--background", "--listen", "127.0.0.1:0", "--config", configPath)
+	// A token in this shell is meant for some other server, and must not become an admin's here.
+	server.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, TokenVariable+"=") })
+	server.Env = append(server.Env, HomeVariable+"="+string(h))
+	server.Dir, server.Stdout, server.Stderr = string(h), log, log
+	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := server.Start(); err != nil {
+		return nil, fmt.Errorf("start the local server: %w", err)
+	}
+	exited := make(chan error, 1)
+	go func() {
+		_ = server.Wait()
+		exited <- h.lastWords(logStart, server.ProcessState)
+	}()
+	return exited, nil
+}
+
+func (h Home) lastWords(logStart int64, state *os.ProcessState) error {
+	log, _ := os.ReadFile(h.LogPath())
+	_, words, found := strings.Cut("\n"+string(log[min(logStart, int64(len(log))):]), "\n"+ErrorPrefix)
+	if !found {
+		return fmt.Errorf("the local server ended while starting (%s): see `pi-harness server logs`", state)
+	}
+	err := fmt.Errorf("the local server could not start: %s", strings.TrimSpace(words))
+	if state.ExitCode() == 2 {
+		return ConfigError{err}
+	}
+	return err
+}
