@@ -54,6 +54,8 @@ type Model struct {
 	Reasoning   string   `yaml:"reasoning"`
 	Temperature *float64 `yaml:"temperature"`
 	Price       *Price   `yaml:"price"`
+	// Images says whether the model can see images. If not, it gets a note in their place.
+	Images *bool `yaml:"images"`
 	// Concurrency bounds one orchestrator's requests in flight to this base URL.
 	Concurrency int `yaml:"concurrency"`
 	// IdleTimeout is the longest silence in a reply.

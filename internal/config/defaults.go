@@ -39,12 +39,8 @@ func baseline() *Config {
 func (c *Config) fillDefaults(unsetInModel map[string]string) {
 	c.fillModels(unsetInModel)
 	for name, tool := range c.Tools {
-		if tool.Effect == "" {
-			tool.Effect = "workspace"
-			if len(tool.Network) > 0 {
-				tool.Effect = "external"
-			}
-		}
+		// The one class that never runs a call twice.
+		tool.Effect = cmp.Or(tool.Effect, "external")
 		if tool.Parameters == nil {
 			tool.Parameters = map[string]any{"type": "object", "properties": map[string]any{}}
 		}

@@ -24,6 +24,15 @@ const (
 // DefaultModel is the name of the model that agents use unless they name another.
 const DefaultModel = "default"
 
+// What is assumed of a model when neither the file nor the catalogue says.
+const (
+	DefaultContextWindow   = 128_000
+	DefaultMaxOutputTokens = 16_384
+	DefaultConcurrency     = 8192
+	// A reasoning model, or a local one reading a long prompt, can be silent for minutes.
+	DefaultIdleTimeout = 5 * time.Minute
+)
+
 // A provider is a hosted service that needs nothing but its usual key.
 type provider struct {
 	// id is its name in the catalogue, and the name of the model that its key gives.
@@ -101,12 +110,12 @@ func (m Model) filled() Model {
 	if ok && m.Price == nil {
 		m.Price = priceOf(listed)
 	}
-	m.ContextWindow = cmp.Or(m.ContextWindow, listed.ContextWindow, 128_000)
+	m.Images = cmp.Or(m.Images, new(!ok || listed.SupportsImages))
+	m.ContextWindow = cmp.Or(m.ContextWindow, listed.ContextWindow, DefaultContextWindow)
 	// Providers count the output limit against the window, so a huge one would only take room from the history.
-	m.MaxOutputTokens = cmp.Or(m.MaxOutputTokens, min(cmp.Or(listed.DefaultMaxTokens, 16_384), 32_000, m.ContextWindow/4))
-	m.Concurrency = cmp.Or(m.Concurrency, 8192)
-	// A reasoning model, or a local one reading a long prompt, can be silent for minutes.
-	m.IdleTimeout = cmp.Or(m.IdleTimeout, 5*time.Minute)
+	m.MaxOutputTokens = cmp.Or(m.MaxOutputTokens, min(cmp.Or(listed.DefaultMaxTokens, DefaultMaxOutputTokens), 32_000, m.ContextWindow/4))
+	m.Concurrency = cmp.Or(m.Concurrency, DefaultConcurrency)
+	m.IdleTimeout = cmp.Or(m.IdleTimeout, DefaultIdleTimeout)
 	return m
 }
 

@@ -34,7 +34,8 @@ func (c *Config) narrowed(name, text string, operator *Config) (*Config, error) 
 		return nil, locate(name, d.lines, err)
 	}
 	if file.Limits.CostUSD > 0 {
-		next.written = maps.Clone(d.lines)
+		// The cost limit now counts as chosen, even if it equals the default.
+		next.written = d.lines
 	}
 	return &next, nil
 }

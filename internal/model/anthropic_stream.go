@@ -1,0 +1,161 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/segmentio/encoding/json"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+type anthropicEvent struct {
+	Type    string          `json:"type"`
+	Error   json.RawMessage `json:"error"`
+	Index   int             `json:"index"`
+	Block   json.RawMessage `json:"content_block"`
+	Usage   json.RawMessage `json:"usage"`
+	Message struct {
+		Usage json.RawMessage `json:"usage"`
+	} `json:"message"`
+	Delta struct {
+		Text        string `json:"text"`
+		Thinking    string `json:"thinking"`
+		Signature   string `json:"signature"`
+		PartialJSON string `json:"partial_json"`
+		StopReason  string `json:"stop_reason"`
+	} `json:"delta"`
+}
+
+type anthropicBlock struct {
+	Type      string          `json:"type"`
+	ID        string          `json:"id"`
+	Name      string          `json:"name"`
+	Input     json.RawMessage `json:"input"`
+	Text      string          `json:"text"`
+	Thinking  string          `json:"thinking"`
+	Signature string          `json:"signature"`
+
+	start json.RawMessage
+	// content is its text, thinking or arguments.
+	content strings.Builder
+}
+
+type anthropicUsage struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_input_tokens"`
+	CacheWrite int64 `json:"cache_creation_input_tokens"`
+	// Iterations, where given, is the whole bill: the counts above leave out the server's own compaction.
+	Iterations []anthropicUsage `json:"iterations"`
+}
+
+type anthropicDecoder struct {
+	blocks  []*anthropicBlock
+	byIndex map[int]*anthropicBlock
+	usage   anthropicUsage
+	stop    string
+	ended   bool
+}
+
+func (d *anthropicDecoder) event(data []byte, onDelta func(text, reasoning string)) (bool, error) {
+	var e anthropicEvent
+	if err := json.Unmarshal(data, &e); err != nil {
+		return false, fmt.Errorf("malformed event: %w", err)
+	}
+	if e.Type == "error" || present(e.Error) {
+		return false, parseError(0, data)
+	}
+	switch e.Type {
+	case "message_start":
+		return false, d.count(e.Message.Usage)
+	case "content_block_start":
+		b := &anthropicBlock{start: e.Block}
+		if err := json.Unmarshal(e.Block, b); err != nil {
+			return false, fmt.Errorf("malformed block: %w", err)
+		}
+		d.blocks, d.byIndex[e.Index] = append(d.blocks, b), b
+		b.content.WriteString(b.Text + b.Thinking)
+		onDelta(b.Text, b.Thinking)
+	case "content_block_delta":
+		b := d.byIndex[e.Index]
+		if b == nil {
+			return false, fmt.Errorf("a delta for block %d, which never started", e.Index)
+		}
+		b.content.WriteString(e.Delta.Text + e.Delta.Thinking + e.Delta.PartialJSON)
+		b.Signature += e.Delta.Signature
+		onDelta(e.Delta.Text, e.Delta.Thinking)
+	case "message_delta":
+		d.stop = cmp.Or(e.Delta.StopReason, d.stop)
+		if d.stop == "model_context_window_exceeded" {
+			return false, &providerError{message: "the reply stopped with " + d.stop}
+		}
+		return false, d.count(e.Usage)
+	case "message_stop":
+		d.ended = true
+	case "message":
+		return false, errNotEvents
+	}
+	return d.ended, nil
+}
+
+// count overwrites the counts that an event gives, since each is a running total.
+func (d *anthropicDecoder) count(usage json.RawMessage) error {
+	if !present(usage) {
+		return nil
+	}
+	return json.Unmarshal(usage, &d.usage)
+}
+
+func (d *anthropicDecoder) reply() *decoded {
+	if !d.ended || d.stop == "" {
+		return nil
+	}
+	r := &decoded{stop: stopEnd, usage: &harnessv1.Usage{}}
+	switch d.stop {
+	// A paused turn is unfinished, as one that was cut off is.
+	case "max_tokens", "pause_turn":
+		r.stop = stopLength
+	case "refusal":
+		r.stop = stopRefusal
+	}
+	bill := d.usage.Iterations
+	if len(bill) == 0 {
+		bill = []anthropicUsage{d.usage}
+	}
+	for _, u := range bill {
+		r.usage.InputTokens += u.Input
+		r.usage.OutputTokens += u.Output
+		r.usage.CacheReadTokens += u.CacheRead
+		r.usage.CacheWriteTokens += u.CacheWrite
+	}
+
+	var parts []part
+	opaque := false
+	for _, b := range d.blocks {
+		content := b.content.String()
+		switch b.Type {
+		case "text":
+			content = validText(content)
+			r.text += content
+			parts = append(parts, part{Length: len(content)})
+		case "tool_use":
+			r.calls = append(r.calls, &harnessv1.ToolUse{Id: b.ID, Name: b.Name, Arguments: cmp.Or(content, string(b.Input))})
+			parts = append(parts, part{Call: true})
+		case "thinking":
+			r.reasoning += content
+			// Thinking that was cut off has no signature, and would be refused.
+			if b.Signature != "" || r.stop == stopEnd {
+				block := new(buffer).raw(`{"type":"thinking","thinking":`).str(content).raw(`,"signature":`).str(b.Signature).raw(`}`)
+				parts, opaque = append(parts, part{Raw: block.bytes}), true
+			}
+		case "redacted_thinking":
+			parts, opaque = append(parts, part{Raw: b.start}), true
+		}
+	}
+	if opaque {
+		r.replay = marshal(parts)
+	}
+	return r
+}

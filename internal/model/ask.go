@@ -1,0 +1,175 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/failure"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+const (
+	maxErrorBytes = 64 << 10
+	// Each token comes in an event of a few hundred bytes.
+	maxStreamBytes = 256 << 20
+	// A reply has to fit in one event of the journal.
+	maxReplyBytes = 4 << 20
+	// How long to wait after a stream's last event for the end of the response, which frees the connection for reuse.
+	drainTime = 250 * time.Millisecond
+)
+
+var errSilent = errors.New("silent")
+
+// Ask sends the conversation once and returns the whole reply, which it does not append. onDelta, which may
+// be nil, sees the text as it arrives. If ctx ends the error is ctx's; any other is a *failure.Error.
+func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning string)) (*harnessv1.ModelReply, error) {
+	e := c.endpoint
+	closedFor, err := e.gate.enter(ctx, c.settings.Model)
+	if err != nil {
+		return nil, err
+	}
+	if closedFor > 0 {
+		limited := e.fail(failure.Transient, failure.ModelRateLimited, "asked for a pause that lasts another %s", closedFor.Round(time.Second))
+		limited.RetryAfter = closedFor
+		return nil, limited
+	}
+	defer e.gate.leave()
+
+	start := time.Now()
+	d, err := c.exchange(ctx, func(text, reasoning string) {
+		if onDelta != nil && (text != "" || reasoning != "") {
+			onDelta(validText(text), validText(reasoning))
+		}
+	})
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	reply, err := c.finish(d)
+	if err != nil {
+		return nil, err
+	}
+	reply.Duration = durationpb.New(time.Since(start))
+	return reply, nil
+}
+
+func (c *Conversation) exchange(ctx context.Context, onDelta func(text, reasoning string)) (*decoded, error) {
+	e := c.endpoint
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	patience := cmp.Or(e.IdleTimeout, config.DefaultIdleTimeout)
+	idle := time.AfterFunc(patience, func() { cancel(errSilent) })
+	defer idle.Stop()
+	silent := func() error {
+		return e.fail(failure.Transient, failure.ModelUnavailable, "sent nothing for %s; if it is only slow, raise its idle_timeout", patience)
+	}
+
+	response, err := c.transport.RoundTrip(c.request().WithContext(ctx))
+	if err != nil {
+		if errors.Is(context.Cause(ctx), errSilent) {
+			return nil, silent()
+		}
+		return nil, e.unreachable(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
+		return nil, e.refused(parseError(response.StatusCode, body), response.Header)
+	}
+
+	decoder := e.protocol.decoder()
+	stream := io.LimitReader(watchedReader{response.Body, func() { idle.Reset(patience) }}, maxStreamBytes)
+	err = readEvents(stream, func(data []byte) (bool, error) { return decoder.event(data, onDelta) })
+	if refusal, ok := errors.AsType[*providerError](err); ok {
+		return nil, e.refused(refusal, nil)
+	}
+	switch {
+	case errors.Is(err, errNotEvents):
+		return nil, e.fail(failure.Fatal, failure.Configuration, "did not answer with an event stream; check its base_url and api in harness.yaml")
+	case err != nil && errors.Is(context.Cause(ctx), errSilent):
+		return nil, silent()
+	case err != nil:
+		return nil, e.fail(failure.Transient, failure.ModelUnavailable, "broke off its reply: %s", e.quote(err.Error()))
+	}
+	idle.Reset(drainTime)
+	_, _ = io.CopyN(io.Discard, response.Body, maxErrorBytes)
+	d := decoder.reply()
+	if d == nil {
+		return nil, e.fail(failure.Transient, failure.ModelUnavailable, "ended its stream before the reply was complete")
+	}
+	return d, nil
+}
+
+func (c *Conversation) request() *http.Request {
+	pieces := c.pieces()
+	body := func() (io.ReadCloser, error) { return &requestBody{slices.Clone(pieces)}, nil }
+	first, _ := body()
+	return &http.Request{
+		Method: http.MethodPost, URL: c.endpoint.url, Header: c.endpoint.header,
+		Body: first, GetBody: body, ContentLength: int64(len(pieces[0]) + len(pieces[1])),
+	}
+}
+
+// A watchedReader reports each sign of life.
+type watchedReader struct {
+	io.Reader
+	alive func()
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	r.alive()
+	return r.Reader.Read(p)
+}
+
+// finish makes a reply that holds the same promises whichever provider sent it.
+func (c *Conversation) finish(d *decoded) (*harnessv1.ModelReply, error) {
+	e := c.endpoint
+	msg := &harnessv1.Message{Role: harnessv1.Role_ROLE_ASSISTANT, Text: validText(d.text), Reasoning: validText(d.reasoning), ToolUses: d.calls}
+	size := len(d.text) + len(d.reasoning) + len(d.replay)
+	seen := make(map[string]bool, len(d.calls))
+	for i, use := range d.calls {
+		use.Id, use.Name, use.Arguments = validText(use.Id), validText(cmp.Or(c.toolNames[use.Name], use.Name)), validText(use.Arguments)
+		if blank(use.Arguments) {
+			use.Arguments = "{}"
+		}
+		for n := i; use.Id == "" || seen[use.Id]; n++ {
+			use.Id = fmt.Sprintf("call_%d_%d", c.calls, n)
+		}
+		seen[use.Id] = true
+		size += len(use.Id) + len(use.Name) + len(use.Arguments)
+	}
+	if size > maxReplyBytes {
+		return nil, e.fail(failure.Logic, failure.ModelRejected, "sent a reply of more than 4 MiB; lower its max_output_tokens")
+	}
+	if len(d.replay) > 0 {
+		msg.ProviderData = &harnessv1.ProviderData{Api: c.settings.Api, Model: c.settings.Model, Data: d.replay}
+	}
+
+	u := cmp.Or(d.usage, &harnessv1.Usage{})
+	for _, count := range []*int64{&u.InputTokens, &u.OutputTokens, &u.CacheReadTokens, &u.CacheWriteTokens} {
+		*count = max(*count, 0)
+	}
+	// Limits and compaction have to work with a server that counts nothing.
+	if u.InputTokens+u.CacheReadTokens+u.CacheWriteTokens == 0 {
+		u.InputTokens, u.OutputTokens = c.tokens, cmp.Or(u.OutputTokens, EstimateTokens(msg))
+	}
+	u.Steps = 1
+	e.price(u)
+
+	if prompt := u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens; d.stop == stopLength && size == 0 && prompt*100 >= c.settings.ContextWindow*99 {
+		return nil, e.overflow("it had no room to reply")
+	}
+	// Some servers finish a reply that has calls with a plain stop.
+	if d.stop == stopEnd && len(d.calls) > 0 {
+		d.stop = stopToolUse
+	}
+	return &harnessv1.ModelReply{Message: msg, StopReason: d.stop, Usage: u}, nil
+}

@@ -1,0 +1,188 @@
+package model
+
+import (
+	"encoding/base64"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/segmentio/encoding/json"
+
+	"github.com/piharness/pi-harness/internal/config"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// A protocol is one wire format. Its encoders write list items, each after a comma.
+type protocol interface {
+	path(base string) string
+	authorize(header http.Header, key string)
+	ids(e *endpoint) idRule
+	// head writes the request up to the opening of its message list, and any first item.
+	head(w *buffer, e *endpoint, p preamble)
+	user(w *buffer, text string, images []image)
+	assistant(w *buffer, e *endpoint, t turn)
+	// results writes the answers to all the calls of one turn.
+	results(w *buffer, results []result)
+	decoder() decoder
+}
+
+var protocols = map[string]protocol{
+	config.OpenAIChat:        chat{},
+	config.OpenAIResponses:   responses{},
+	config.AnthropicMessages: anthropic{},
+}
+
+// A decoder assembles one reply from the data of its events.
+type decoder interface {
+	// event reports whether the stream has said its last. It returns a *providerError for an error in the stream.
+	event(data []byte, onDelta func(text, reasoning string)) (last bool, err error)
+	// reply is nil if the stream did not end properly.
+	reply() *decoded
+}
+
+// decoded is a reply before it is checked and priced.
+type decoded struct {
+	text, reasoning string
+	calls           []*harnessv1.ToolUse
+	replay          []byte
+	stop            harnessv1.StopReason
+	usage           *harnessv1.Usage
+}
+
+const (
+	stopEnd     = harnessv1.StopReason_STOP_REASON_END
+	stopToolUse = harnessv1.StopReason_STOP_REASON_TOOL_USE
+	stopLength  = harnessv1.StopReason_STOP_REASON_LENGTH
+	stopRefusal = harnessv1.StopReason_STOP_REASON_REFUSAL
+)
+
+// The types below hold only what every provider accepts: valid ids, names and JSON, and no empty text.
+
+type preamble struct {
+	settings *harnessv1.ModelSettings
+	system   string
+	tools    []tool
+	cacheKey string
+}
+
+type tool struct{ name, description, parameters string }
+
+type turn struct {
+	text, reasoning string
+	calls           []call
+	// replay is the reply's provider data, if this API and model made it.
+	replay []byte
+}
+
+type call struct{ id, name, arguments string }
+
+type result struct {
+	id, text string
+	images   []image
+	isError  bool
+}
+
+type image struct {
+	mediaType string
+	data      []byte
+}
+
+// A part records one block of a reply, so that opaque blocks can be replayed in their places
+// without storing the text and the calls twice.
+type part struct {
+	Raw json.RawMessage `json:"raw,omitempty"`
+	// Length is how much of the message's text the block holds.
+	Length int    `json:"length,omitempty"`
+	Call   bool   `json:"call,omitempty"`
+	ID     string `json:"id,omitempty"`
+	Phase  string `json:"phase,omitempty"`
+
+	text string
+	call call
+}
+
+// parts lays a turn out as it was received. If its text or calls have been changed since, the opaque blocks are dropped.
+func (t turn) parts() []part {
+	var parts []part
+	if len(t.replay) > 0 && json.Unmarshal(t.replay, &parts) == nil && t.fill(parts) {
+		return parts
+	}
+	parts = []part{{text: t.text}}
+	for _, c := range t.calls {
+		parts = append(parts, part{Call: true, call: c})
+	}
+	return parts
+}
+
+func (t turn) fill(parts []part) bool {
+	for i, p := range parts {
+		if p.Length < 0 || p.Length > len(t.text) || p.Call && len(t.calls) == 0 {
+			return false
+		}
+		parts[i].text, t.text = t.text[:p.Length], t.text[p.Length:]
+		if p.Call {
+			parts[i].call, t.calls = t.calls[0], t.calls[1:]
+		}
+	}
+	return t.text == "" && len(t.calls) == 0
+}
+
+// A buffer builds JSON by appending.
+type buffer struct{ bytes []byte }
+
+func (w *buffer) raw(s string) *buffer {
+	w.bytes = append(w.bytes, s...)
+	return w
+}
+
+// item begins an element of the open list.
+func (w *buffer) item(s string) *buffer {
+	if w.bytes[len(w.bytes)-1] != '[' {
+		w.raw(",")
+	}
+	return w.raw(s)
+}
+
+// str writes a JSON string. Bytes that are not UTF-8 become U+FFFD.
+func (w *buffer) str(s string) *buffer {
+	w.bytes = json.AppendEscape(w.bytes, s, 0)
+	return w
+}
+
+func (w *buffer) int(n int64) *buffer {
+	w.bytes = strconv.AppendInt(w.bytes, n, 10)
+	return w
+}
+
+func (w *buffer) base64(data []byte) *buffer {
+	w.bytes = base64.StdEncoding.AppendEncode(w.bytes, data)
+	return w
+}
+
+func (w *buffer) dataURL(i image) *buffer {
+	return w.raw(`"data:`).raw(i.mediaType).raw(`;base64,`).base64(i.data).raw(`"`)
+}
+
+// temperature is sent only when configured, since newer models refuse it.
+func (w *buffer) temperature(s *harnessv1.ModelSettings) {
+	if s.Temperature != nil {
+		w.raw(`,"temperature":`).raw(strconv.FormatFloat(*s.Temperature, 'g', -1, 64))
+	}
+}
+
+func bearer(header http.Header, key string) {
+	if key != "" {
+		header.Set("Authorization", "Bearer "+key)
+	}
+}
+
+// withSuffix also takes a base URL that has the suffix already.
+func withSuffix(base, suffix string) string { return strings.TrimSuffix(base, suffix) + suffix }
+
+func blank(s string) bool { return strings.TrimSpace(s) == "" }
+
+func marshal(v any) []byte {
+	// The values are plain structs, and JSON that has been parsed once.
+	data, _ := json.Marshal(v)
+	return data
+}

@@ -1,0 +1,152 @@
+// Package model talks to language models over OpenAI chat, OpenAI Responses and Anthropic Messages.
+//
+// A Conversation encodes each message once and only ever appends, so the same messages always give the same
+// bytes and a long history costs almost nothing to send again. A reply is returned only when its stream has
+// ended properly. Nothing here retries: every error is a *failure.Error that says whether to.
+package model
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/failure"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// Registry holds the configured models, their connections and their shared limits. It is safe for concurrent use.
+type Registry struct {
+	config    *config.Config
+	transport *http.Transport
+	// gates is by base URL.
+	gates map[string]*gate
+}
+
+// NewRegistry connects to nothing and needs no key until a model is used.
+func NewRegistry(cfg *config.Config) *Registry {
+	// Models at one address share the lowest of their limits.
+	limits := map[string]int{}
+	for _, m := range cfg.Models {
+		if m.Concurrency > 0 {
+			limits[m.BaseURL] = min(m.Concurrency, cmp.Or(limits[m.BaseURL], m.Concurrency))
+		}
+	}
+	r := &Registry{config: cfg, transport: newTransport(), gates: map[string]*gate{}}
+	for _, m := range cfg.Models {
+		r.gates[m.BaseURL] = newGate(cmp.Or(limits[m.BaseURL], config.DefaultConcurrency))
+	}
+	return r
+}
+
+// Close drops the idle connections.
+func (r *Registry) Close() { r.transport.CloseIdleConnections() }
+
+// Settings is what a session freezes about the named model. It fails if the model could not be asked,
+// as when its key is not set.
+func (r *Registry) Settings(name string) (*harnessv1.ModelSettings, error) {
+	e, err := r.endpoint(name)
+	if err != nil {
+		return nil, err
+	}
+	return e.settings(), nil
+}
+
+// Priced reports whether the named model's replies have a known cost.
+func (r *Registry) Priced(name string) bool {
+	_, m, err := r.config.ModelNamed(name)
+	return err == nil && m.Price != nil
+}
+
+// An endpoint is a configured model with its key.
+type endpoint struct {
+	config.Model
+	name     string
+	url      *url.URL
+	header   http.Header
+	secrets  []string
+	protocol protocol
+	gate     *gate
+}
+
+func (r *Registry) endpoint(name string) (*endpoint, error) {
+	name, m, err := r.config.ModelNamed(name)
+	if err != nil {
+		return nil, err
+	}
+	misconfigured := func(format string, args ...any) error {
+		return failure.New(failure.Fatal, failure.Configuration, "model %q "+format, append([]any{name}, args...)...)
+	}
+	if m.UnsetVariable != "" {
+		return nil, misconfigured("needs the variable %s, which is not set; set it where the server runs", m.UnsetVariable)
+	}
+	key := strings.TrimSpace(os.Getenv(m.APIKeyEnv))
+	if m.APIKeyEnv != "" && key == "" {
+		return nil, misconfigured("reads its key from %s, which is not set; export it where the server runs, or change api_key_env in harness.yaml", shownVariable(m.APIKeyEnv))
+	}
+	if !httpguts.ValidHeaderFieldValue(key) {
+		return nil, misconfigured("has a key with a line break or a control character in it; set %s again", m.APIKeyEnv)
+	}
+	base, err := url.Parse(m.BaseURL)
+	if err != nil || base.Host == "" {
+		return nil, misconfigured("has no valid base_url; set one in harness.yaml")
+	}
+	e := &endpoint{Model: m, name: name, protocol: protocols[cmp.Or(m.API, config.OpenAIChat)], gate: r.gates[m.BaseURL], secrets: []string{key}}
+	if e.protocol == nil {
+		return nil, misconfigured("has the unknown api %q; use openai-chat, openai-responses or anthropic-messages", m.API)
+	}
+	e.header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "User-Agent": {"pi-harness"}}
+	if password, ok := base.User.Password(); ok {
+		e.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(base.User.Username()+":"+password)))
+		e.secrets = append(e.secrets, password)
+	}
+	e.protocol.authorize(e.header, key)
+	for header, value := range m.Headers {
+		e.header.Set(header, strings.TrimSpace(value))
+		e.secrets = append(e.secrets, strings.Fields(value)...)
+	}
+	for _, values := range base.Query() {
+		e.secrets = append(e.secrets, values...)
+	}
+	base.User, base.Path = nil, e.protocol.path(strings.TrimRight(base.Path, "/"))
+	e.url = base
+	return e, nil
+}
+
+// shownVariable hides a name that looks like a key pasted into api_key_env.
+func shownVariable(name string) string {
+	if len(name) > 24 && name != strings.ToUpper(name) && strings.ContainsAny(name, "0123456789") {
+		return "the variable named in api_key_env"
+	}
+	return name
+}
+
+func (e *endpoint) settings() *harnessv1.ModelSettings {
+	return &harnessv1.ModelSettings{
+		Name: e.name, Api: e.API, Model: e.Model.Model, Reasoning: e.Reasoning, Temperature: e.Temperature,
+		ContextWindow: cmp.Or(e.ContextWindow, config.DefaultContextWindow), MaxOutputTokens: cmp.Or(e.MaxOutputTokens, config.DefaultMaxOutputTokens),
+	}
+}
+
+// serves reports whether the endpoint's host or model id holds any of the words.
+func (e *endpoint) serves(words ...string) bool {
+	subject := strings.ToLower(e.url.Host + " " + e.Model.Model)
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(subject, word) })
+}
+
+func (e *endpoint) price(u *harnessv1.Usage) {
+	p := e.Price
+	if p == nil {
+		u.Unpriced = true
+		return
+	}
+	// A price that leaves the cache out must not make most of a conversation free.
+	u.CostUsd = (float64(u.InputTokens)*p.Input + float64(u.OutputTokens)*p.Output +
+		float64(u.CacheReadTokens)*cmp.Or(p.CacheRead, p.Input) + float64(u.CacheWriteTokens)*cmp.Or(p.CacheWrite, p.Input)) / 1e6
+}
