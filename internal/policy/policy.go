@@ -40,7 +40,9 @@ func CompileRule(when, action, reason string) (Rule, error) {
 type Policy struct {
 	agent   *harnessv1.Policy
 	protect []string
-	rules   []Rule
+	// writable is write_paths with plain names anchored, so that allowing src does not allow vendor/src.
+	writable []string
+	rules    []Rule
 }
 
 // New compiles an agent's policy, under the operator's rules and a task's protected paths.
@@ -57,6 +59,12 @@ func New(agent *harnessv1.Policy, operator []Rule, protect []string) (*Policy, e
 		if !doublestar.ValidatePattern(glob) {
 			return nil, fmt.Errorf("%q is not a valid glob", glob)
 		}
+	}
+	for _, glob := range agent.GetWritePaths() {
+		if !strings.Contains(glob, "*") {
+			glob = "/" + glob
+		}
+		p.writable = append(p.writable, glob)
 	}
 	return p, nil
 }
@@ -84,10 +92,21 @@ type Decision struct {
 	Ask string
 }
 
+// CheckTool is the part of Check that needs no arguments.
+func (p *Policy) CheckTool(name string) Decision {
+	if Lists(p.agent.GetTools(), name) {
+		return Decision{}
+	}
+	return Decision{Deny: fmt.Sprintf("this agent may not use %q; it may use: %s", name, strings.Join(p.agent.GetTools(), ", "))}
+}
+
+// HasRules reports whether Check looks at a call's Path.
+func (p *Policy) HasRules() bool { return len(p.rules) > 0 }
+
 // Check judges a call before it runs. A denial beats a request for approval.
 func (p *Policy) Check(call *Call) Decision {
-	if !Lists(p.agent.GetTools(), call.Tool) {
-		return Decision{Deny: fmt.Sprintf("this agent may not use %s; it may use: %s", call.Tool, strings.Join(p.agent.GetTools(), ", "))}
+	if decision := p.CheckTool(call.Tool); decision.Deny != "" {
+		return decision
 	}
 	if why := p.checkCommand(call.Command); why != "" {
 		return Decision{Deny: why}
@@ -142,7 +161,7 @@ func (p *Policy) CheckChanges(paths []string) string {
 		if glob, ok := MatchPath(p.protect, changed); ok {
 			return fmt.Sprintf("%s is protected (%s)", changed, glob)
 		}
-		if _, ok := MatchPath(writable, changed); !ok && len(writable) > 0 {
+		if _, ok := MatchPath(p.writable, changed); !ok && len(writable) > 0 {
 			return fmt.Sprintf("%s is outside the paths that this agent may change (%s)", changed, strings.Join(writable, ", "))
 		}
 	}
@@ -154,11 +173,11 @@ func (p *Policy) CheckChanges(paths []string) string {
 func MatchPath(globs []string, name string) (string, bool) {
 	for _, glob := range globs {
 		pattern := strings.TrimSuffix(glob, "/")
-		if !strings.Contains(pattern, "/") && pattern != "." {
+		if !strings.Contains(pattern, "/") && pattern != "." && pattern != "" {
 			pattern = "**/" + pattern
 		}
 		pattern = strings.TrimPrefix(path.Clean(pattern), "/")
-		if pattern == "." || doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name) {
+		if pattern == "." || pattern == "" || doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name) {
 			return glob, true
 		}
 	}

@@ -69,8 +69,14 @@ type Script struct {
 	Opaque string
 }
 
+// MaxScript is the longest script in bytes. Linux passes no longer argument, and it bounds the parser's recursion.
+const MaxScript = 120 << 10
+
 // ParseScript reads bash.
 func ParseScript(source string) (Script, error) {
+	if len(source) > MaxScript {
+		return Script{}, fmt.Errorf("the command is over %d KB", MaxScript>>10)
+	}
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(source), "")
 	if err != nil {
 		return Script{}, fmt.Errorf("parse the command: %w", err)

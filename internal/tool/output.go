@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -41,6 +42,17 @@ func Head(text string, limit int) string {
 		limit--
 	}
 	return text[:limit]
+}
+
+// WithNotes puts the harness's remarks after a tool's output, each in brackets on a line of its own.
+func WithNotes(output string, notes ...string) string {
+	if len(notes) == 0 {
+		return output
+	}
+	if output = strings.TrimSuffix(output, "\n"); output != "" {
+		output += "\n\n"
+	}
+	return output + "[" + strings.Join(notes, "]\n[") + "]"
 }
 
 // Masker hides secrets. Its zero value hides none.
@@ -82,8 +94,9 @@ func (m Masker) Mask(text string) string {
 	return m.replacer.Replace(text)
 }
 
-// Tail is a writer that keeps the end of what it is given, in bounded memory.
+// Tail is a writer that keeps the end of what it is given, in bounded memory. Writes may be concurrent.
 type Tail struct {
+	mu    sync.Mutex
 	kept  []byte
 	total int64
 }
@@ -92,6 +105,8 @@ type Tail struct {
 const tailKept = 2 * MaxBytes
 
 func (t *Tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.total += int64(len(p))
 	t.kept = append(t.kept, p[max(0, len(p)-tailKept):]...)
 	if len(t.kept) > 2*tailKept {
