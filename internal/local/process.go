@@ -59,26 +59,38 @@ func (h Home) Stop(ctx context.Context) (bool, error) {
 }
 
 func (h Home) stop(ctx context.Context) (stopped bool, err error) {
+	signal := syscall.SIGTERM
 	for began := time.Now(); ; stopped = true {
-		pid, held, err := h.owner()
-		if err != nil || !held {
-			return stopped, err
-		}
-		if pid <= 0 {
-			return false, fmt.Errorf("the server of %s runs in another container or on another machine: stop it there", h)
-		}
-		if !stopped {
-			err = syscall.Kill(pid, syscall.SIGTERM)
-		} else if time.Since(began) > drainLimit {
-			err = syscall.Kill(pid, syscall.SIGKILL)
-		}
-		if err != nil && !errors.Is(err, syscall.ESRCH) {
-			return false, fmt.Errorf("stop process %d: %w", pid, err)
+		if _, err := h.Kill(signal); errors.Is(err, ErrNotRunning) {
+			return stopped, nil
+		} else if err != nil {
+			return false, err
 		}
 		if err := pause(ctx); err != nil {
 			return false, err
 		}
+		// Signal 0 only asks whether it is still there.
+		if signal = 0; time.Since(began) > drainLimit {
+			signal = syscall.SIGKILL
+		}
 	}
+}
+
+// Kill signals the process that the kernel says has the folder, and returns its id, or ErrNotRunning.
+func (h Home) Kill(signal syscall.Signal) (int, error) {
+	pid, held, err := h.owner()
+	switch {
+	case err != nil:
+		return 0, err
+	case !held:
+		return 0, ErrNotRunning
+	case pid <= 0:
+		return 0, fmt.Errorf("the server of %s runs in another container or on another machine: stop it there", h)
+	}
+	if err := syscall.Kill(pid, signal); err != nil && !errors.Is(err, syscall.ESRCH) {
+		return 0, fmt.Errorf("signal process %d: %w", pid, err)
+	}
+	return pid, nil
 }
 
 // start waits out a server that is starting or stopping, and launches one if none is left. The caller has the turn.

@@ -84,6 +84,14 @@ func (p *Printer) Block(indent string, text Span) {
 	p.write(out.String())
 }
 
+// Patch prints a unified diff in its usual colours.
+func (p *Printer) Patch(patch string) {
+	styles := map[byte]Style{'+': Green, '-': Red, '@': Cyan, 'd': Bold}
+	for line := range strings.Lines(patch) {
+		p.Block("", styles[line[0]].Of(line))
+	}
+}
+
 // Status shows a line that the next output replaces. Off a terminal it does nothing.
 func (p *Printer) Status(text string) {
 	if p.screen == nil || os.Getenv("TERM") == "dumb" {
