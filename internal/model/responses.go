@@ -67,12 +67,12 @@ func (responses) assistant(w *buffer, _ *endpoint, t turn) {
 		case p.Call:
 			w.item(`{"type":"function_call","call_id":`).str(p.call.id).raw(`,"name":`).str(p.call.name).raw(`,"arguments":`).str(p.call.arguments)
 		case p.text != "" || p.ID != "":
-			w.item(`{"type":"message","role":"assistant","status":"completed","content":[{"type":"output_text","annotations":[],"text":`).str(p.text).raw(`}]`)
+			w.item(`{"type":"message","role":"assistant","content":[{"type":"output_text","annotations":[],"text":`).str(p.text).raw(`}]`)
 		default:
 			continue
 		}
 		if p.ID != "" {
-			w.raw(`,"id":`).str(p.ID)
+			w.raw(`,"status":"completed","id":`).str(p.ID)
 		}
 		if p.Phase != "" {
 			w.raw(`,"phase":`).str(p.Phase)
