@@ -162,3 +162,13 @@ func Join(records []string) string {
 	}
 	return strings.Join(records, "\x00") + "\x00"
 }
+
+// Getenv returns a variable as git sees it.
+func (r Repo) Getenv(name string) string {
+	for _, variable := range slices.Backward(r.env) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

@@ -18,23 +18,19 @@ type Options struct {
 	Exclude []string
 	// MaxBytes limits the files that are captured or written. The default is DefaultMaxBytes.
 	MaxBytes int64
-	// Include, if set, leaves out of a capture each file and folder for which it is false.
-	Include func(path string) bool
 	// Foreign says that the folder is somebody's checkout. A capture then keeps only the modes that git would, and
 	// fails on an unreadable file instead of changing its mode for a moment.
 	Foreign bool
 }
 
-func (o *Options) excludes(path string) bool {
-	return slices.Contains(o.Exclude, path) || o.Include != nil && !o.Include(path)
-}
+func (o *Options) excludes(path string) bool { return slices.Contains(o.Exclude, path) }
 
 func (o *Options) maxBytes() int64 { return cmp.Or(o.MaxBytes, DefaultMaxBytes) }
 
 // Capture stores all of dir, and returns the snapshot's id once it is durable. It follows no symlink under dir, and
 // leaves out FIFOs, sockets and devices.
 func Capture(ctx context.Context, store Store, dir string, opts Options) (string, error) {
-	return capture(ctx, store, dir, "", nil, false, opts)
+	return capture(ctx, store, dir, "", nil, plain, opts)
 }
 
 // CapturePaths returns parent with the given paths, and all under them, as they now are in dir.
@@ -42,23 +38,40 @@ func CapturePaths(ctx context.Context, store Store, dir, parent string, paths []
 	if len(paths) == 0 {
 		return parent, nil
 	}
-	only, err := selectPaths(paths)
+	only, err := selectPaths(paths, true)
 	if err != nil {
 		return "", err
 	}
-	return capture(ctx, store, dir, parent, only, false, opts)
+	return capture(ctx, store, dir, parent, only, plain, opts)
+}
+
+// CaptureListed stores just the listed paths of dir. A listed folder holds only what is listed too.
+func CaptureListed(ctx context.Context, store Store, dir string, paths []string, opts Options) (string, error) {
+	only, err := selectPaths(paths, false)
+	if err != nil {
+		return "", err
+	}
+	return capture(ctx, store, dir, "", only, listed, opts)
 }
 
 // CaptureUpper returns the snapshot that an overlayfs mount shows, given its upper folder and the snapshot that its
 // lower folder holds. It reads whiteouts and opaque folders. The mount must have redirect_dir and metacopy off.
 func CaptureUpper(ctx context.Context, store Store, upper, lower string, opts Options) (string, error) {
-	return capture(ctx, store, upper, lower, nil, true, opts)
+	return capture(ctx, store, upper, lower, nil, overlay, opts)
 }
+
+type captureKind int
+
+const (
+	plain captureKind = iota
+	listed
+	overlay
+)
 
 // selection is the part of a folder to look at. Nil is all of it.
 type selection map[string]selection
 
-func selectPaths(paths []string) (selection, error) {
+func selectPaths(paths []string, withContent bool) (selection, error) {
 	root := selection{}
 	for _, path := range paths {
 		names, err := splitPath(path)
@@ -66,22 +79,21 @@ func selectPaths(paths []string) (selection, error) {
 			return nil, err
 		}
 		node := root
-		for _, name := range names[:len(names)-1] {
-			if _, ok := node[name]; !ok {
+		for i, name := range names {
+			if withContent && i == len(names)-1 {
+				node[name] = nil
+			} else if _, ok := node[name]; !ok {
 				node[name] = selection{}
 			}
 			if node = node[name]; node == nil {
 				break
 			}
 		}
-		if node != nil {
-			node[names[len(names)-1]] = nil
-		}
 	}
 	return root, nil
 }
 
-func capture(ctx context.Context, store Store, dir, parent string, only selection, overlay bool, opts Options) (string, error) {
+func capture(ctx context.Context, store Store, dir, parent string, only selection, kind captureKind, opts Options) (string, error) {
 	base, err := rootOf(parent)
 	if err != nil {
 		return "", err
@@ -94,7 +106,7 @@ func capture(ctx context.Context, store Store, dir, parent string, only selectio
 	s := cached(store)
 	for attempt := 0; ; attempt++ {
 		w := &walker{
-			Options: opts, root: root, overlay: overlay,
+			Options: opts, root: root, kind: kind,
 			writer:  &writer{store: s, ask: opts.Foreign},
 			helpers: make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
 		}

@@ -112,7 +112,7 @@ func (r *reducer) entry(ctx context.Context, path string, before, after *Entry, 
 		case isFolder(after) && (ignored || slices.Contains(dependencyFolders, name)):
 			r.leave(path + "/")
 			return nil, nil
-		case ignored:
+		case ignored || after.Kind == Symlink && strings.EqualFold(name, ".gitmodules"): // Git refuses such a link.
 			r.leave(path)
 			return nil, nil
 		}

@@ -26,7 +26,7 @@ type walker struct {
 	Options
 	root    *os.Root
 	writer  *writer
-	overlay bool
+	kind    captureKind
 	helpers chan struct{}
 
 	entries, bytes atomic.Int64
@@ -56,7 +56,7 @@ func (w *walker) run(ctx context.Context, base *Entry, only selection) (string, 
 		})
 		return "", errStoreLacksBlobs
 	}
-	if only == nil && w.Cache.size() > len(w.seen)+len(w.seen)/4 {
+	if (only == nil || w.kind == listed) && w.Cache.size() > len(w.seen)+len(w.seen)/4 {
 		slices.Sort(w.seen)
 		w.Cache.forget(func(path string, _ cachedFile) bool {
 			_, present := slices.BinarySearch(w.seen, path)
@@ -191,7 +191,10 @@ func (w *walker) subfolder(ctx context.Context, at place, depth int, base *Entry
 		return nil, err
 	}
 	defer done()
-	if !isFolder(base) || w.overlay && isOpaque(dir) || !w.overlay && only == nil {
+	switch {
+	case w.kind == overlay && isOpaque(dir):
+		base = nil
+	case w.kind == plain && (only == nil || !isFolder(base)):
 		base, only = nil, nil
 	}
 	entries, err := w.folder(ctx, dir, at.path, depth, base, only)
