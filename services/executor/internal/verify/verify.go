@@ -1,0 +1,78 @@
+// Package verify judges a snapshot: it reduces it to what can be delivered, holds that against the task's rules, and
+// runs the task's checks on a fresh copy of exactly that tree. A failed check is a result; an error is the executor's.
+package verify
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/piharness/pi-harness/internal/snapshot"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// Opener makes a fresh copy of a snapshot, with dependencies that no agent has touched.
+type Opener func(ctx context.Context, snapshot string) (Copy, error)
+
+// Copy is a sandboxed folder that is thrown away after use.
+type Copy interface {
+	// Run runs a shell command at the copy's root, with a writable $TMPDIR, and writes all that it prints to output.
+	// When ctx ends it kills the command and returns. A command that fails or times out gives an exit code, not an error.
+	Run(ctx context.Context, command string, output io.Writer) (exitCode int, err error)
+	Close() error
+}
+
+// Run answers a VerifyRequest. With no commands and no suite it opens no copy.
+func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest) (*harnessv1.Verification, error) {
+	store = snapshot.Cached(store)
+	base := req.GetEnvironment().GetBaseSnapshot()
+	delivery, err := snapshot.Deliverable(ctx, store, base, req.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	v := &harnessv1.Verification{Snapshot: delivery.Snapshot}
+	checker := checker{open: open, root: req.GetEnvironment().GetLocal().GetPath()}
+	if req.StartOnly {
+		commands := req.Commands
+		if req.Suite != "" && !slices.Contains(commands, req.Suite) {
+			commands = append(slices.Clip(commands), req.Suite)
+		}
+		v.Checks, err = checker.start(ctx, v.Snapshot, commands)
+		v.Passed = allPassed(v.Checks)
+		return v, err
+	}
+
+	for _, path := range delivery.LeftBehind {
+		v.LeftBehind = append(v.LeftBehind, snapshot.QuotePath(path))
+	}
+	if v.GitTree, err = snapshot.GitTree(ctx, store, v.Snapshot); err != nil {
+		return nil, err
+	}
+	changes, err := snapshot.DiffContent(ctx, store, base, v.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	if v.Changes, err = snapshot.Describe(ctx, store, changes); err != nil {
+		return nil, err
+	}
+	if v.Violations, err = (rules{store, req, v, changes}).violations(ctx); err != nil {
+		return nil, err
+	}
+	if v.Checks, err = checker.run(ctx, v.Snapshot, req.Commands); err != nil {
+		return nil, err
+	}
+	v.Passed = len(v.Violations) == 0 && allPassed(v.Checks)
+	// The suite is the slowest part, and can only refuse what is not refused yet.
+	if v.Passed && req.Suite != "" {
+		if v.Suite, err = compareSuite(ctx, open, req.Suite, base, v.Snapshot); err != nil {
+			return nil, err
+		}
+		v.Passed = v.Suite.Passed
+	}
+	return v, nil
+}
+
+func allPassed(checks []*harnessv1.CheckResult) bool {
+	return !slices.ContainsFunc(checks, func(check *harnessv1.CheckResult) bool { return !check.Passed })
+}
