@@ -141,8 +141,10 @@ type ClaimHandoffResponse struct {
 	Session    *SessionStart          `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
 	// The claim is lost after this long without a heartbeat.
 	LeaseSeconds int32 `protobuf:"varint,4,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
-	// The journal's newest seq when the claim was made.
-	Seq           int64 `protobuf:"varint,5,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The after_seq of the first heartbeat.
+	Seq int64 `protobuf:"varint,5,opt,name=seq,proto3" json:"seq,omitempty"`
+	// What people have said since the session's last turn.
+	Steering      []*Steering `protobuf:"bytes,6,rep,name=steering,proto3" json:"steering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +212,13 @@ func (x *ClaimHandoffResponse) GetSeq() int64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *ClaimHandoffResponse) GetSteering() []*Steering {
+	if x != nil {
+		return x.Steering
+	}
+	return nil
 }
 
 type HeartbeatRequest struct {
@@ -438,9 +447,11 @@ func (x *CallToolRequest) GetCall() *ToolUse {
 }
 
 type EndHandoffRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Claim         *Claim                 `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
-	End           *WorkerEnd             `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Claim *Claim                 `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
+	End   *WorkerEnd             `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	// Unique in the claim. The default is a hash of `end`.
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +498,13 @@ func (x *EndHandoffRequest) GetEnd() *WorkerEnd {
 		return x.End
 	}
 	return nil
+}
+
+func (x *EndHandoffRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 type EndHandoffResponse struct {
@@ -536,7 +554,7 @@ const file_piharness_v1_worker_service_proto_rawDesc = "" +
 	"\x05fence\x18\x03 \x01(\x03R\x05fence\"E\n" +
 	"\x13ClaimHandoffRequest\x12\x16\n" +
 	"\x06agents\x18\x01 \x03(\tR\x06agents\x12\x16\n" +
-	"\x06worker\x18\x02 \x01(\tR\x06worker\"\xe8\x01\n" +
+	"\x06worker\x18\x02 \x01(\tR\x06worker\"\x9c\x02\n" +
 	"\x14ClaimHandoffResponse\x12)\n" +
 	"\x05claim\x18\x01 \x01(\v2\x13.piharness.v1.ClaimR\x05claim\x128\n" +
 	"\n" +
@@ -544,7 +562,8 @@ const file_piharness_v1_worker_service_proto_rawDesc = "" +
 	"assignment\x124\n" +
 	"\asession\x18\x03 \x01(\v2\x1a.piharness.v1.SessionStartR\asession\x12#\n" +
 	"\rlease_seconds\x18\x04 \x01(\x05R\fleaseSeconds\x12\x10\n" +
-	"\x03seq\x18\x05 \x01(\x03R\x03seq\"Z\n" +
+	"\x03seq\x18\x05 \x01(\x03R\x03seq\x122\n" +
+	"\bsteering\x18\x06 \x03(\v2\x16.piharness.v1.SteeringR\bsteering\"Z\n" +
 	"\x10HeartbeatRequest\x12)\n" +
 	"\x05claim\x18\x01 \x01(\v2\x13.piharness.v1.ClaimR\x05claim\x12\x1b\n" +
 	"\tafter_seq\x18\x02 \x01(\x03R\bafterSeq\"Y\n" +
@@ -558,10 +577,11 @@ const file_piharness_v1_worker_service_proto_rawDesc = "" +
 	"\x0fCallToolRequest\x12)\n" +
 	"\x05claim\x18\x01 \x01(\v2\x13.piharness.v1.ClaimR\x05claim\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12)\n" +
-	"\x04call\x18\x03 \x01(\v2\x15.piharness.v1.ToolUseR\x04call\"i\n" +
+	"\x04call\x18\x03 \x01(\v2\x15.piharness.v1.ToolUseR\x04call\"{\n" +
 	"\x11EndHandoffRequest\x12)\n" +
 	"\x05claim\x18\x01 \x01(\v2\x13.piharness.v1.ClaimR\x05claim\x12)\n" +
-	"\x03end\x18\x02 \x01(\v2\x17.piharness.v1.WorkerEndR\x03end\"\x14\n" +
+	"\x03end\x18\x02 \x01(\v2\x17.piharness.v1.WorkerEndR\x03end\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"\x14\n" +
 	"\x12EndHandoffResponse2\x8f\x03\n" +
 	"\rWorkerService\x12U\n" +
 	"\fClaimHandoff\x12!.piharness.v1.ClaimHandoffRequest\x1a\".piharness.v1.ClaimHandoffResponse\x12L\n" +
@@ -607,29 +627,30 @@ var file_piharness_v1_worker_service_proto_depIdxs = []int32{
 	0,  // 0: piharness.v1.ClaimHandoffResponse.claim:type_name -> piharness.v1.Claim
 	9,  // 1: piharness.v1.ClaimHandoffResponse.assignment:type_name -> piharness.v1.Assignment
 	10, // 2: piharness.v1.ClaimHandoffResponse.session:type_name -> piharness.v1.SessionStart
-	0,  // 3: piharness.v1.HeartbeatRequest.claim:type_name -> piharness.v1.Claim
-	11, // 4: piharness.v1.HeartbeatResponse.steering:type_name -> piharness.v1.Steering
-	0,  // 5: piharness.v1.AskModelRequest.claim:type_name -> piharness.v1.Claim
-	12, // 6: piharness.v1.AskModelRequest.question:type_name -> piharness.v1.ModelQuestion
-	0,  // 7: piharness.v1.CallToolRequest.claim:type_name -> piharness.v1.Claim
-	13, // 8: piharness.v1.CallToolRequest.call:type_name -> piharness.v1.ToolUse
-	0,  // 9: piharness.v1.EndHandoffRequest.claim:type_name -> piharness.v1.Claim
-	14, // 10: piharness.v1.EndHandoffRequest.end:type_name -> piharness.v1.WorkerEnd
-	1,  // 11: piharness.v1.WorkerService.ClaimHandoff:input_type -> piharness.v1.ClaimHandoffRequest
-	3,  // 12: piharness.v1.WorkerService.Heartbeat:input_type -> piharness.v1.HeartbeatRequest
-	5,  // 13: piharness.v1.WorkerService.AskModel:input_type -> piharness.v1.AskModelRequest
-	6,  // 14: piharness.v1.WorkerService.CallTool:input_type -> piharness.v1.CallToolRequest
-	7,  // 15: piharness.v1.WorkerService.EndHandoff:input_type -> piharness.v1.EndHandoffRequest
-	2,  // 16: piharness.v1.WorkerService.ClaimHandoff:output_type -> piharness.v1.ClaimHandoffResponse
-	4,  // 17: piharness.v1.WorkerService.Heartbeat:output_type -> piharness.v1.HeartbeatResponse
-	15, // 18: piharness.v1.WorkerService.AskModel:output_type -> piharness.v1.ModelReply
-	16, // 19: piharness.v1.WorkerService.CallTool:output_type -> piharness.v1.ToolResult
-	8,  // 20: piharness.v1.WorkerService.EndHandoff:output_type -> piharness.v1.EndHandoffResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	11, // 3: piharness.v1.ClaimHandoffResponse.steering:type_name -> piharness.v1.Steering
+	0,  // 4: piharness.v1.HeartbeatRequest.claim:type_name -> piharness.v1.Claim
+	11, // 5: piharness.v1.HeartbeatResponse.steering:type_name -> piharness.v1.Steering
+	0,  // 6: piharness.v1.AskModelRequest.claim:type_name -> piharness.v1.Claim
+	12, // 7: piharness.v1.AskModelRequest.question:type_name -> piharness.v1.ModelQuestion
+	0,  // 8: piharness.v1.CallToolRequest.claim:type_name -> piharness.v1.Claim
+	13, // 9: piharness.v1.CallToolRequest.call:type_name -> piharness.v1.ToolUse
+	0,  // 10: piharness.v1.EndHandoffRequest.claim:type_name -> piharness.v1.Claim
+	14, // 11: piharness.v1.EndHandoffRequest.end:type_name -> piharness.v1.WorkerEnd
+	1,  // 12: piharness.v1.WorkerService.ClaimHandoff:input_type -> piharness.v1.ClaimHandoffRequest
+	3,  // 13: piharness.v1.WorkerService.Heartbeat:input_type -> piharness.v1.HeartbeatRequest
+	5,  // 14: piharness.v1.WorkerService.AskModel:input_type -> piharness.v1.AskModelRequest
+	6,  // 15: piharness.v1.WorkerService.CallTool:input_type -> piharness.v1.CallToolRequest
+	7,  // 16: piharness.v1.WorkerService.EndHandoff:input_type -> piharness.v1.EndHandoffRequest
+	2,  // 17: piharness.v1.WorkerService.ClaimHandoff:output_type -> piharness.v1.ClaimHandoffResponse
+	4,  // 18: piharness.v1.WorkerService.Heartbeat:output_type -> piharness.v1.HeartbeatResponse
+	15, // 19: piharness.v1.WorkerService.AskModel:output_type -> piharness.v1.ModelReply
+	16, // 20: piharness.v1.WorkerService.CallTool:output_type -> piharness.v1.ToolResult
+	8,  // 21: piharness.v1.WorkerService.EndHandoff:output_type -> piharness.v1.EndHandoffResponse
+	17, // [17:22] is the sub-list for method output_type
+	12, // [12:17] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_worker_service_proto_init() }

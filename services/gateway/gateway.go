@@ -1,0 +1,159 @@
+// Package gateway is the public face of Pi-Harness: gRPC, REST, event streams and metrics, on one port.
+//
+// It keeps no state, so any replica can answer any call, and a client whose replica goes away loses nothing.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/telemetry"
+	"github.com/piharness/pi-harness/services/gateway/internal/access"
+	"github.com/piharness/pi-harness/services/gateway/internal/api"
+	"github.com/piharness/pi-harness/services/gateway/internal/port"
+)
+
+const (
+	// stopLimit is how long calls in progress get once the gateway stops. Those that wait are ended at once.
+	stopLimit     = 5 * time.Second
+	snapshotCache = 64 << 20
+)
+
+// Config is what a gateway needs.
+type Config struct {
+	Name       string
+	Harness    *config.Config
+	Log        *slog.Logger
+	Tracing    *telemetry.Tracing
+	Listener   net.Listener
+	Links      *service.Links
+	Checkpoint string
+	NATS       *nats.Conn
+
+	// AdminToken is an admin of the tenant "default" that also manages every other tenant's tokens.
+	// Without one, only stored tokens work.
+	AdminToken string
+	// LocalSources says that the executors run on the machine of the default tenant's admins.
+	LocalSources bool
+	// TLS, when set, is required of every connection.
+	TLS *tls.Config
+}
+
+// Run serves until ctx ends, and returns once the calls in progress have.
+func Run(ctx context.Context, cfg Config) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	forGRPC, forHTTP := port.Split(ctx, cfg.Listener, cfg.TLS)
+	checkpoint, err := cfg.Links.Dial(cfg.Checkpoint)
+	if err != nil {
+		return fmt.Errorf("reach the checkpoint service: %w", err)
+	}
+	defer func() { _ = checkpoint.Close() }()
+	store := journal.New(checkpoint)
+	backend := &api.Backend{
+		Harness: cfg.Harness, Log: cmp.Or(cfg.Log, slog.Default()), Tracing: cfg.Tracing, Store: store, NATS: cfg.NATS,
+		Guard:     access.NewGuard(store.Tokens, cfg.AdminToken, cfg.Harness.API.RequestsPerSecond),
+		Snapshots: snapshot.NewCache(snapshotCache), LocalSources: cfg.LocalSources, Draining: ctx,
+	}
+
+	// gRPC cannot drain the calls that net/http carries, so those have a server of their own. REST calls it too.
+	status := health.NewServer()
+	direct, inner := newGRPCServer(backend, status), newGRPCServer(backend, status)
+	defer inner.Stop()
+	memory := bufconn.Listen(256 << 10)
+	go func() { _ = inner.Serve(memory) }()
+	self, err := dialSelf(memory)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = self.Close() }()
+	handler, err := routes(ctx, backend, self)
+	if err != nil {
+		return err
+	}
+	web := newHTTPServer(withGRPC(inner, handler), backend.Log)
+
+	failed := make(chan error, 2)
+	go func() { failed <- direct.Serve(forGRPC) }()
+	go func() { failed <- web.Serve(forHTTP) }()
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+	}
+	if ctx.Err() != nil {
+		err = nil
+	}
+	stop()
+	status.Shutdown()
+	drain(direct, web)
+	return err
+}
+
+func drain(direct *grpc.Server, web *http.Server) {
+	defer time.AfterFunc(stopLimit, func() {
+		_ = web.Close()
+		direct.Stop()
+	}).Stop()
+	var draining sync.WaitGroup
+	draining.Go(direct.GracefulStop)
+	draining.Go(func() { _ = web.Shutdown(context.Background()) })
+	draining.Wait()
+}
+
+func newGRPCServer(backend *api.Backend, status *health.Server) *grpc.Server {
+	server := grpc.NewServer(append(backend.Interceptors(),
+		grpc.MaxRecvMsgSize(api.MaxRequest),
+		grpc.MaxHeaderListSize(64<<10),
+		grpc.StaticStreamWindowSize(4<<20),
+		grpc.StaticConnWindowSize(16<<20),
+		grpc.NumStreamWorkers(32),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	)...)
+	backend.Register(server)
+	grpc_health_v1.RegisterHealthServer(server, status)
+	reflection.Register(server)
+	return server
+}
+
+func dialSelf(memory *bufconn.Listener) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///gateway",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return memory.DialContext(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*service.MaxMessage)),
+		grpc.WithStaticStreamWindowSize(1<<20),
+		grpc.WithStaticConnWindowSize(16<<20),
+	)
+}
+
+func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
+	// TLS has been taken off by the time that a connection gets here.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetUnencryptedHTTP2(true)
+	return &http.Server{
+		Handler: handler, Protocols: &protocols,
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+}

@@ -1,0 +1,183 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+)
+
+const (
+	// TrustFor is how long a token is taken on trust before the store is asked about it again.
+	TrustFor = 5 * time.Second
+
+	secretPrefix = "pih_"
+	lookupLimit  = 10 * time.Second
+	// A flood of made-up tokens takes no more of the database than this.
+	parallelLookups = 4
+)
+
+type digest = [sha256.Size]byte
+
+// Guard checks tokens, and limits the rate of each on this replica.
+type Guard struct {
+	store    checkpointv1.TokenStoreServiceClient
+	rate     float64
+	lookups  *semaphore.Weighted
+	operator digest
+
+	mu    sync.RWMutex
+	known map[digest]holder
+}
+
+type holder struct {
+	token   *harnessv1.Token
+	limiter *rate.Limiter
+	checked time.Time
+}
+
+// NewGuard returns a guard that takes operatorSecret, unless it is empty, and the tokens in store.
+// A rate of zero is no limit.
+func NewGuard(store checkpointv1.TokenStoreServiceClient, operatorSecret string, requestsPerSecond float64) *Guard {
+	g := &Guard{store: store, rate: requestsPerSecond, lookups: semaphore.NewWeighted(parallelLookups), known: map[digest]holder{}}
+	if operatorSecret = strings.TrimSpace(operatorSecret); operatorSecret != "" {
+		g.operator = sha256.Sum256([]byte(operatorSecret))
+		g.known[g.operator] = holder{
+			token:   &harnessv1.Token{Id: operatorID, Name: "admin", Tenant: DefaultTenant, Role: Admin},
+			limiter: g.newLimiter(),
+		}
+	}
+	return g
+}
+
+// NewSecret returns a secret and the hash to store. It is random, so a fast hash is enough.
+func NewSecret() (secret string, hash []byte) {
+	secret = secretPrefix + strings.ToLower(rand.Text())
+	sum := sha256.Sum256([]byte(secret))
+	return secret, sum[:]
+}
+
+// Admit returns a context that holds the caller, if its token may call method now.
+func (g *Guard) Admit(ctx context.Context, method string) (context.Context, error) {
+	if public[method] {
+		return ctx, nil
+	}
+	caller, err := g.find(ctx, authorization(ctx))
+	if err != nil {
+		return nil, err
+	}
+	name := method[strings.LastIndex(method, "/")+1:]
+	switch needed, listed := leastRole[method]; {
+	case !listed:
+		return nil, refuse.Forbidden.Errorf("no role may call %s", name)
+	case !covers(caller.token.GetRole(), needed):
+		return nil, refuse.Forbidden.Errorf("%s takes the role %s, and this token's is %s: ask an admin for another token", name, needed, caller.token.GetRole())
+	case !caller.limiter.Allow():
+		return nil, refuse.RateLimited.RetryAfter(time.Duration(float64(time.Second)/g.rate),
+			fmt.Sprintf("this token is over its %g requests a second: slow down, or raise api.requests_per_second", g.rate))
+	}
+	return context.WithValue(ctx, callerKey{}, caller.token), nil
+}
+
+// Authenticate checks the value of an Authorization header.
+func (g *Guard) Authenticate(ctx context.Context, header string) (*harnessv1.Token, error) {
+	caller, err := g.find(ctx, header)
+	return caller.token, err
+}
+
+// AwaitRevocation returns the refusal once an admitted call's token is revoked, or nil when ctx ends.
+func (g *Guard) AwaitRevocation(ctx context.Context) error {
+	if ctx.Value(callerKey{}) == nil {
+		return nil
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(TrustFor):
+		}
+		if _, err := g.find(ctx, authorization(ctx)); status.Code(err) == codes.Unauthenticated {
+			return err
+		}
+	}
+}
+
+// Forget makes a revoked token fail at once on this replica.
+func (g *Guard) Forget(id string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.known, func(_ digest, h holder) bool { return h.token.GetId() == id && !IsOperator(h.token) })
+}
+
+func authorization(ctx context.Context) string {
+	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func (g *Guard) find(ctx context.Context, header string) (holder, error) {
+	scheme, secret, _ := strings.Cut(header, " ")
+	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
+		return holder{}, refuse.Unauthenticated.Errorf("this needs a token: send `Authorization: Bearer TOKEN`, or set PI_HARNESS_TOKEN for the command line")
+	}
+	hash := sha256.Sum256([]byte(secret))
+	g.mu.RLock()
+	known, ok := g.known[hash]
+	g.mu.RUnlock()
+	if ok && (hash == g.operator || time.Since(known.checked) < TrustFor) {
+		return known, nil
+	}
+	var token *harnessv1.Token
+	if strings.HasPrefix(secret, secretPrefix) {
+		var err error
+		if token, err = g.lookUp(ctx, hash); err != nil && status.Code(err) != codes.NotFound {
+			return holder{}, refuse.Unavailable.Errorf("the token cannot be checked while the checkpoint service is away: try again")
+		}
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if token == nil {
+		delete(g.known, hash)
+		return holder{}, refuse.Unauthenticated.Errorf("this server does not know that token, or it was revoked: ask an admin for a new one")
+	}
+	if known, ok = g.known[hash]; !ok {
+		known.limiter = g.newLimiter()
+	}
+	known.token, known.checked = token, time.Now()
+	g.known[hash] = known
+	return known, nil
+}
+
+func (g *Guard) lookUp(ctx context.Context, hash digest) (*harnessv1.Token, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	if err := g.lookups.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer g.lookups.Release(1)
+	found, err := g.store.FindToken(ctx, &checkpointv1.FindTokenRequest{Hash: hash[:]})
+	return found.GetToken(), err
+}
+
+func (g *Guard) newLimiter() *rate.Limiter {
+	if g.rate <= 0 {
+		return rate.NewLimiter(rate.Inf, 0)
+	}
+	return rate.NewLimiter(rate.Limit(g.rate), max(1, int(2*g.rate)))
+}

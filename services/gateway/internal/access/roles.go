@@ -1,0 +1,85 @@
+// Package access decides who is calling and what they may do.
+//
+// Every method needs a token unless it is a health check, and a method that has no role here is refused.
+// A caller sees only its own tenant, because the tenant comes from the token and never from the request.
+package access
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// The roles.
+const (
+	Viewer    = "viewer"
+	Submitter = "submitter"
+	Approver  = "approver"
+	Admin     = "admin"
+)
+
+// Roles are in order: each can do what those before it can.
+var Roles = []string{Viewer, Submitter, Approver, Admin}
+
+// DefaultTenant is the operator's own.
+const DefaultTenant = "default"
+
+const operatorID = "operator"
+
+var public = map[string]bool{
+	grpc_health_v1.Health_Check_FullMethodName: true,
+	grpc_health_v1.Health_List_FullMethodName:  true,
+	grpc_health_v1.Health_Watch_FullMethodName: true,
+}
+
+var leastRole = map[string]string{
+	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      Viewer,
+	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: Viewer,
+
+	harnessv1.AccessService_GetServer_FullMethodName: Viewer,
+	harnessv1.TaskService_GetTask_FullMethodName:     Viewer,
+	harnessv1.TaskService_ListTasks_FullMethodName:   Viewer,
+	harnessv1.TaskService_ListEvents_FullMethodName:  Viewer,
+	harnessv1.TaskService_WatchEvents_FullMethodName: Viewer,
+	harnessv1.TaskService_GetDiff_FullMethodName:     Viewer,
+	harnessv1.BlobService_GetBlobs_FullMethodName:    Viewer,
+
+	harnessv1.TaskService_CreateTask_FullMethodName:       Submitter,
+	harnessv1.TaskService_CancelTask_FullMethodName:       Submitter,
+	harnessv1.TaskService_PauseTask_FullMethodName:        Submitter,
+	harnessv1.TaskService_ResumeTask_FullMethodName:       Submitter,
+	harnessv1.TaskService_SteerTask_FullMethodName:        Submitter,
+	harnessv1.TaskService_ForkTask_FullMethodName:         Submitter,
+	harnessv1.BlobService_FindMissingBlobs_FullMethodName: Submitter,
+	harnessv1.BlobService_PutBlobs_FullMethodName:         Submitter,
+	harnessv1.WorkerService_ClaimHandoff_FullMethodName:   Submitter,
+	harnessv1.WorkerService_Heartbeat_FullMethodName:      Submitter,
+	harnessv1.WorkerService_AskModel_FullMethodName:       Submitter,
+	harnessv1.WorkerService_CallTool_FullMethodName:       Submitter,
+	harnessv1.WorkerService_EndHandoff_FullMethodName:     Submitter,
+
+	harnessv1.TaskService_ApproveTask_FullMethodName: Approver,
+	harnessv1.TaskService_RejectTask_FullMethodName:  Approver,
+
+	harnessv1.TaskService_DeleteTask_FullMethodName:    Admin,
+	harnessv1.AccessService_CreateToken_FullMethodName: Admin,
+	harnessv1.AccessService_ListTokens_FullMethodName:  Admin,
+	harnessv1.AccessService_RevokeToken_FullMethodName: Admin,
+}
+
+func covers(role, needed string) bool {
+	return slices.Index(Roles, role) >= slices.Index(Roles, needed)
+}
+
+type callerKey struct{}
+
+// Caller returns the token that a call was admitted with. It must not be changed.
+func Caller(ctx context.Context) *harnessv1.Token { return ctx.Value(callerKey{}).(*harnessv1.Token) }
+
+// IsOperator reports whether token is the server's own admin token, which manages every tenant's tokens.
+func IsOperator(token *harnessv1.Token) bool { return token.GetId() == operatorID }

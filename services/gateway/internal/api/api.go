@@ -1,0 +1,105 @@
+// Package api implements the public gRPC services.
+//
+// It keeps no state: a request that changes a task becomes mail in the journal, and is durable when the call
+// returns. NATS only shortens waits, each of which also polls.
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/telemetry"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/access"
+)
+
+// pollInterval is the longest delay that a lost NATS message causes.
+const pollInterval = 2 * time.Second
+
+// Backend is what the services stand on.
+type Backend struct {
+	Harness      *config.Config
+	Log          *slog.Logger
+	Tracing      *telemetry.Tracing
+	Store        *journal.Client
+	NATS         *nats.Conn
+	Guard        *access.Guard
+	Snapshots    *snapshot.Cache
+	LocalSources bool
+	// Draining ends the calls that wait, whose callers then go to another replica.
+	Draining context.Context
+}
+
+// Register adds the four services to a server that was made with b.Interceptors.
+func (b *Backend) Register(server grpc.ServiceRegistrar) {
+	harnessv1.RegisterTaskServiceServer(server, &tasks{Backend: b})
+	harnessv1.RegisterBlobServiceServer(server, &blobs{Backend: b})
+	harnessv1.RegisterAccessServiceServer(server, &tokens{Backend: b})
+	harnessv1.RegisterWorkerServiceServer(server, &workers{Backend: b})
+}
+
+func tenant(ctx context.Context) string { return access.Caller(ctx).GetTenant() }
+
+func (b *Backend) files(ctx context.Context) snapshot.Store {
+	return b.Snapshots.Store(tenant(ctx), b.Store.Blobs(tenant(ctx)))
+}
+
+// letter is mail on its way to a stream.
+type letter struct {
+	task, stream string
+	// key makes a repeat harmless. The default is a new one.
+	key   string
+	fence int64
+	mail  *mailv1.Mail
+}
+
+// send returns a seq that comes before everything the mail causes.
+func (b *Backend) send(ctx context.Context, l letter) (int64, error) {
+	mail, err := proto.Marshal(l.mail)
+	if err != nil {
+		return 0, fmt.Errorf("encode mail: %w", err)
+	}
+	if l.key == "" {
+		l.key = rand.Text()
+	}
+	sent, err := b.Store.Journal.Send(ctx, &checkpointv1.SendRequest{
+		Tenant: tenant(ctx), Stream: &checkpointv1.StreamId{TaskId: l.task, Name: l.stream},
+		Mail: mail, Key: l.key, OfferFence: l.fence,
+	})
+	return sent.GetSeq(), err
+}
+
+// bell remembers that it was rung until someone has waited for it.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// wait returns when the bell rings or it is time to poll.
+func (b bell) wait(ctx context.Context, poll time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-b:
+	case <-time.After(poll):
+	}
+	return nil
+}

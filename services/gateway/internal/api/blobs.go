@@ -1,0 +1,47 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+)
+
+type blobs struct {
+	harnessv1.UnimplementedBlobServiceServer
+	*Backend
+}
+
+func (b *blobs) FindMissingBlobs(ctx context.Context, request *harnessv1.FindMissingBlobsRequest) (*harnessv1.FindMissingBlobsResponse, error) {
+	if err := checkHashes(request.GetHashes()); err != nil {
+		return nil, err
+	}
+	missing, err := b.Store.Blobs(tenant(ctx)).FindMissing(ctx, request.GetHashes())
+	return &harnessv1.FindMissingBlobsResponse{Hashes: missing}, err
+}
+
+func (b *blobs) PutBlobs(ctx context.Context, request *harnessv1.PutBlobsRequest) (*harnessv1.PutBlobsResponse, error) {
+	if err := checkSize("blobs", len(request.GetBlobs()), maxHashes, "entries"); err != nil {
+		return nil, err
+	}
+	return &harnessv1.PutBlobsResponse{}, b.Store.Blobs(tenant(ctx)).Put(ctx, request.GetBlobs())
+}
+
+func (b *blobs) GetBlobs(ctx context.Context, request *harnessv1.GetBlobsRequest) (*harnessv1.GetBlobsResponse, error) {
+	if err := checkHashes(request.GetHashes()); err != nil {
+		return nil, err
+	}
+	found, err := b.Store.BlobStore.Get(ctx, &checkpointv1.GetRequest{Tenant: tenant(ctx), Hashes: request.GetHashes()})
+	return &harnessv1.GetBlobsResponse{Blobs: found.GetBlobs()}, err
+}
+
+func checkHashes(hashes [][]byte) error {
+	for _, hash := range hashes {
+		if len(hash) != sha256.Size {
+			return refuse.Invalid.Errorf("hashes has one of %d bytes: each is the 32 bytes of a SHA-256, in base64 over REST", len(hash))
+		}
+	}
+	return checkSize("hashes", len(hashes), maxHashes, "entries")
+}

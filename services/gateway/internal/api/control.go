@@ -1,0 +1,186 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/piharness/pi-harness/internal/bus"
+	"github.com/piharness/pi-harness/internal/journal"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/access"
+	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+)
+
+// settleLimit is how long a call waits for the pipeline to act on its mail, so that the task it returns shows it.
+const settleLimit = 2 * time.Second
+
+func (t *tasks) CancelTask(ctx context.Context, request *harnessv1.CancelTaskRequest) (*harnessv1.Task, error) {
+	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
+		if task.GetState() != harnessv1.TaskState_TASK_STATE_CANCELLED && ended(task.GetState()) {
+			return nil, wrongState(task, "there is nothing to cancel")
+		}
+		return halt(ctx, harnessv1.TaskState_TASK_STATE_CANCELLED), nil
+	})
+}
+
+func (t *tasks) PauseTask(ctx context.Context, request *harnessv1.PauseTaskRequest) (*harnessv1.Task, error) {
+	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
+		if ended(task.GetState()) {
+			return nil, wrongState(task, "there is nothing to pause")
+		}
+		return halt(ctx, harnessv1.TaskState_TASK_STATE_PAUSED), nil
+	})
+}
+
+func halt(ctx context.Context, state harnessv1.TaskState) *mailv1.Mail {
+	return &mailv1.Mail{Body: &mailv1.Mail_HaltTask{HaltTask: &harnessv1.TaskHalt{State: state, By: access.Caller(ctx).GetName()}}}
+}
+
+func (t *tasks) ResumeTask(ctx context.Context, request *harnessv1.ResumeTaskRequest) (*harnessv1.Task, error) {
+	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
+		switch state := task.GetState(); {
+		case state == harnessv1.TaskState_TASK_STATE_SUCCEEDED:
+			return nil, wrongState(task, "fork it to go on from one of its steps")
+		case state != harnessv1.TaskState_TASK_STATE_PAUSED && !ended(state):
+			return nil, wrongState(task, "only a paused, failed or cancelled task can be resumed")
+		}
+		if err := t.Harness.ResumeLimits(request.GetLimits()); err != nil {
+			return nil, refuse.Configuration.Errorf("%v", err)
+		}
+		resume := &harnessv1.TaskResume{Limits: request.GetLimits(), By: access.Caller(ctx).GetName()}
+		return &mailv1.Mail{Body: &mailv1.Mail_Resume{Resume: resume}}, nil
+	})
+}
+
+func (t *tasks) SteerTask(ctx context.Context, request *harnessv1.SteerTaskRequest) (*harnessv1.Task, error) {
+	var key string
+	if request.GetRequestId() != "" {
+		key = "steer:" + request.GetRequestId()
+	}
+	return t.control(ctx, request.GetId(), key, func(task *harnessv1.Task) (*mailv1.Mail, error) {
+		if err := t.checkSteering(task, request); err != nil {
+			return nil, err
+		}
+		return &mailv1.Mail{Body: &mailv1.Mail_Steer{Steer: &harnessv1.Steering{
+			Text: request.GetText(), Mode: request.GetMode(), Session: request.GetSession(), Model: request.GetModel(), Images: request.GetImages(),
+		}}}, nil
+	})
+}
+
+func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTaskRequest) error {
+	mode, session := request.GetMode(), request.GetSession()
+	_, knownMode := harnessv1.SteeringMode_name[int32(mode)]
+	isMessage := mode == harnessv1.SteeringMode_STEERING_MODE_UNSPECIFIED || mode == harnessv1.SteeringMode_STEERING_MODE_FOLLOW_UP
+	switch {
+	case ended(task.GetState()):
+		return wrongState(task, "resume it or fork it to say more")
+	case !knownMode:
+		return refuse.Invalid.Errorf("mode %d is not a steering mode", mode)
+	case isMessage && strings.TrimSpace(request.GetText()) == "" && request.GetModel() == "" && len(request.GetImages()) == 0:
+		return refuse.Invalid.Errorf("text is empty: say what the agents should know")
+	case session != "" && !slices.ContainsFunc(task.GetHandoffs(), func(h *harnessv1.HandoffStatus) bool { return h.GetSession() == session }):
+		return refuse.NotFound.Errorf("task %s has no session %.100q: its handoffs name its sessions", task.GetId(), session)
+	}
+	return cmp.Or(checkText("text", request.GetText()), checkImages(request.GetImages()),
+		checkName("request_id", request.GetRequestId()), t.checkModel(task, request.GetModel()))
+}
+
+// checkModel refuses a model that the task could not have been submitted with.
+func (t *tasks) checkModel(task *harnessv1.Task, model string) error {
+	if model == "" {
+		return nil
+	}
+	if err := checkName("model", model); err != nil {
+		return err
+	}
+	if err := t.Harness.CheckRequest(&harnessv1.TaskSpec{Model: model, Limits: task.GetSpec().GetLimits()}, ""); err != nil {
+		return refuse.Configuration.Errorf("%v", err)
+	}
+	return nil
+}
+
+func (t *tasks) ApproveTask(ctx context.Context, request *harnessv1.DecideRequest) (*harnessv1.Task, error) {
+	return t.decide(ctx, request, true)
+}
+
+func (t *tasks) RejectTask(ctx context.Context, request *harnessv1.DecideRequest) (*harnessv1.Task, error) {
+	return t.decide(ctx, request, false)
+}
+
+func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, approved bool) (*harnessv1.Task, error) {
+	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
+		id, err := approvalMeant(task, request.GetWaitId())
+		if err = cmp.Or(err, checkText("comment", request.GetComment())); err != nil {
+			return nil, err
+		}
+		return &mailv1.Mail{Body: &mailv1.Mail_Decide{Decide: &harnessv1.Decision{
+			WaitId: id, Approved: approved, Comment: request.GetComment(), By: access.Caller(ctx).GetName(),
+		}}}, nil
+	})
+}
+
+func approvalMeant(task *harnessv1.Task, id string) (string, error) {
+	var open []string
+	for _, wait := range task.GetWaits() {
+		if wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_APPROVAL {
+			open = append(open, wait.GetId())
+		}
+	}
+	switch {
+	case len(open) == 0:
+		return "", wrongState(task, "it waits for no approval")
+	case slices.Contains(open, id):
+		return id, nil
+	case id != "":
+		return "", refuse.WrongState.Errorf("task %s does not wait for %.100q; it waits for %s", task.GetId(), id, strings.Join(open, ", "))
+	case len(open) > 1:
+		return "", refuse.Invalid.Errorf("task %s waits for %d approvals: give one of %s as wait_id", task.GetId(), len(open), strings.Join(open, ", "))
+	}
+	return open[0], nil
+}
+
+// control sends the pipeline the mail that compose makes for the task as it stands, and returns the task.
+func (t *tasks) control(ctx context.Context, id, key string, compose func(*harnessv1.Task) (*mailv1.Mail, error)) (*harnessv1.Task, error) {
+	task, err := t.get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	mail, err := compose(task)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := t.send(ctx, letter{task: id, stream: journal.Pipeline, key: key, mail: mail}); err != nil {
+		return nil, aboutTask(id, err)
+	}
+
+	// The request is durable now, so nothing below may fail it.
+	t.awaitPipeline(ctx, id)
+	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	if newer, err := t.get(ctx, id); err == nil {
+		task = newer
+	}
+	return task, nil
+}
+
+func (t *tasks) awaitPipeline(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	changed := newBell()
+	if stop, err := bus.OnEvents(t.NATS, id, changed.ring); err == nil {
+		defer stop()
+	}
+	for {
+		// Mail that changes nothing rings no bell, hence the short poll.
+		head, err := t.Store.Journal.ReadEvents(ctx, &checkpointv1.ReadEventsRequest{Tenant: tenant(ctx), TaskId: id, AfterSeq: math.MaxInt32, Limit: 1})
+		if err != nil || !head.GetPipelineHasMail() || changed.wait(ctx, 50*time.Millisecond) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/piharness/pi-harness/internal/snapshot"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+)
+
+func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) (*harnessv1.GetDiffResponse, error) {
+	task, err := t.get(ctx, request.GetId())
+	if err = cmp.Or(err, checkNotNegative("step", request.GetStep()), checkName("session", request.GetSession())); err != nil {
+		return nil, err
+	}
+	// A deliverable's trees are stored, so that the caller can fetch the snapshots that the reply names.
+	files := t.files(ctx)
+	diff := &harnessv1.GetDiffResponse{}
+	if diff.BaseSnapshot, diff.Snapshot, err = t.sides(ctx, files, task, request); err != nil {
+		return nil, err
+	}
+	if diff.Changes, err = snapshot.Changes(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot()); err != nil {
+		return nil, err
+	}
+	if request.GetSummaryOnly() || len(diff.GetChanges()) == 0 {
+		return diff, nil
+	}
+	var patch boundedPatch
+	err = snapshot.Patch(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot(), &patch)
+	if diff.PatchOmitted = patch.overflowed || errors.Is(err, snapshot.ErrTooLarge); diff.GetPatchOmitted() {
+		return diff, nil
+	}
+	diff.Patch = patch.text.Bytes()
+	return diff, err
+}
+
+// sides returns the two deliverables to compare.
+func (t *tasks) sides(ctx context.Context, files snapshot.Store, task *harnessv1.Task, request *harnessv1.GetDiffRequest) (from, to string, err error) {
+	base := task.GetBaseSnapshot()
+	var at step
+	switch {
+	case request.GetStep() > 0:
+		at, err = t.findStep(ctx, task.GetId(), request.GetStep(), request.GetSession())
+	case request.GetStepOnly():
+		err = refuse.Invalid.Errorf("step_only needs a step")
+	case task.GetResult() != nil && request.GetSession() == "":
+		return base, task.GetResult().GetVerification().GetSnapshot(), nil
+	default:
+		at.after, err = t.newestFiles(ctx, task, request.GetSession())
+	}
+	if err != nil {
+		return "", "", err
+	}
+	after, err := snapshot.Deliverable(ctx, files, base, at.after)
+	if err != nil || !request.GetStepOnly() {
+		return base, after.Snapshot, err
+	}
+	before, err := snapshot.Deliverable(ctx, files, base, at.before)
+	return before.Snapshot, after.Snapshot, err
+}
+
+// newestFiles passes over sessions that changed nothing, whose files may be older than a sibling's.
+func (t *tasks) newestFiles(ctx context.Context, task *harnessv1.Task, session string) (string, error) {
+	newest, started := task.GetBaseSnapshot(), map[string]string{}
+	for event, err := range t.Store.Events(ctx, tenant(ctx), task.GetId(), session, 0) {
+		switch payload := event.GetPayload().(type) {
+		case nil:
+			if err != nil {
+				return "", aboutTask(task.GetId(), err)
+			}
+		case *harnessv1.Event_StepBegin:
+			started[event.GetSession()] = payload.StepBegin.GetSnapshot()
+		case *harnessv1.Event_CheckpointSave:
+			if saved := payload.CheckpointSave.GetSnapshot(); session != "" || saved != started[event.GetSession()] {
+				newest = saved
+			}
+		case *harnessv1.Event_HandoffMerge:
+			if len(payload.HandoffMerge.GetConflicts()) == 0 {
+				newest = payload.HandoffMerge.GetSnapshot()
+			}
+		}
+	}
+	return newest, nil
+}
+
+type boundedPatch struct {
+	text       bytes.Buffer
+	overflowed bool
+}
+
+func (p *boundedPatch) Write(more []byte) (int, error) {
+	if p.text.Len()+len(more) > maxPatch {
+		p.overflowed = true
+		return 0, snapshot.ErrTooLarge
+	}
+	return p.text.Write(more)
+}

@@ -1,0 +1,94 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/piharness/pi-harness/internal/version"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/access"
+	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+)
+
+type tokens struct {
+	harnessv1.UnimplementedAccessServiceServer
+	*Backend
+}
+
+func (t *tokens) GetServer(ctx context.Context, _ *harnessv1.GetServerRequest) (*harnessv1.GetServerResponse, error) {
+	live, err := t.Store.Journal.ListExecutors(ctx, &checkpointv1.ListExecutorsRequest{})
+	if err != nil {
+		return nil, err
+	}
+	server := &harnessv1.GetServerResponse{
+		Version: version.String(), Token: access.Caller(ctx), LocalSources: t.takesLocalSources(access.Caller(ctx)),
+		Pipelines: slices.Sorted(maps.Keys(t.Harness.Pipelines)), Models: slices.Sorted(maps.Keys(t.Harness.Models)),
+	}
+	for _, executor := range live.GetExecutors() {
+		server.Executors = append(server.Executors, &harnessv1.ExecutorInfo{Name: executor.GetName(), Pool: executor.GetPool(), Sandbox: executor.GetSandbox()})
+	}
+	return server, nil
+}
+
+func (t *tokens) CreateToken(ctx context.Context, request *harnessv1.CreateTokenRequest) (*harnessv1.CreateTokenResponse, error) {
+	now := time.Now()
+	token := &harnessv1.Token{
+		Id: newID(now), Name: request.GetName(), Role: request.GetRole(),
+		Tenant: cmp.Or(request.GetTenant(), tenant(ctx)), CreateTime: timestamppb.New(now),
+	}
+	switch {
+	case token.GetTenant() != tenant(ctx) && !access.IsOperator(access.Caller(ctx)):
+		return nil, refuse.Forbidden.Errorf("this token manages only tenant %q: use the server's admin token for another", tenant(ctx))
+	case !idPattern.MatchString(token.GetTenant()):
+		return nil, refuse.Invalid.Errorf("tenant takes up to 64 lowercase letters, digits, - and _, and begins with a letter or digit")
+	case strings.TrimSpace(token.GetName()) == "":
+		return nil, refuse.Invalid.Errorf("name is empty: the journal shows it beside what the token does")
+	case !slices.Contains(access.Roles, token.GetRole()):
+		return nil, refuse.Invalid.Errorf("role is %.100q: use one of %s", token.GetRole(), strings.Join(access.Roles, ", "))
+	}
+	if err := checkName("name", token.GetName()); err != nil {
+		return nil, err
+	}
+	secret, hash := access.NewSecret()
+	if _, err := t.Store.Tokens.PutToken(ctx, &checkpointv1.PutTokenRequest{Token: token, Hash: hash}); err != nil {
+		return nil, err
+	}
+	t.Log.Info("token created", "token", token.GetId(), "tenant", token.GetTenant(), "role", token.GetRole(), "by", access.Caller(ctx).GetName())
+	return &harnessv1.CreateTokenResponse{Token: token, Secret: secret}, nil
+}
+
+func (t *tokens) ListTokens(ctx context.Context, _ *harnessv1.ListTokensRequest) (*harnessv1.ListTokensResponse, error) {
+	found, err := t.Store.Tokens.ListTokens(ctx, &checkpointv1.ListTokensRequest{Tenant: managedTenant(ctx)})
+	return &harnessv1.ListTokensResponse{Tokens: found.GetTokens()}, err
+}
+
+func (t *tokens) RevokeToken(ctx context.Context, request *harnessv1.RevokeTokenRequest) (*harnessv1.RevokeTokenResponse, error) {
+	managed, err := t.ListTokens(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(managed.GetTokens(), func(token *harnessv1.Token) bool { return token.GetId() == request.GetId() }) {
+		return nil, refuse.NotFound.Errorf("there is no token %.70q: `pi-harness token list` shows their ids", request.GetId())
+	}
+	if _, err := t.Store.Tokens.DeleteToken(ctx, &checkpointv1.DeleteTokenRequest{Tenant: managedTenant(ctx), Id: request.GetId()}); err != nil {
+		return nil, err
+	}
+	t.Guard.Forget(request.GetId())
+	t.Log.Info("token revoked", "token", request.GetId(), "by", access.Caller(ctx).GetName())
+	return &harnessv1.RevokeTokenResponse{}, nil
+}
+
+// managedTenant is empty for the operator, which the store takes as every tenant.
+func managedTenant(ctx context.Context) string {
+	if access.IsOperator(access.Caller(ctx)) {
+		return ""
+	}
+	return tenant(ctx)
+}

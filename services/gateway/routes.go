@@ -1,0 +1,60 @@
+package gateway
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
+
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/api"
+	"github.com/piharness/pi-harness/services/gateway/internal/openapi"
+	"github.com/piharness/pi-harness/services/gateway/internal/rest"
+)
+
+// routes lists everything that is served over plain HTTP. self reaches this gateway's own gRPC API.
+func routes(ctx context.Context, backend *api.Backend, self *grpc.ClientConn) (http.Handler, error) {
+	restAPI, err := rest.Handler(ctx, self)
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.Handle("GET /readyz", readiness(backend))
+	mux.Handle("GET /metrics", rest.RequireToken(backend.Guard, promhttp.Handler()))
+	mux.Handle("GET /openapi.json", rest.RequireToken(backend.Guard, http.HandlerFunc(openapi.Serve)))
+	mux.Handle("/v1/", rest.RequireToken(backend.Guard, restAPI))
+	// Every other path is the web console's.
+	mux.HandleFunc("/", rest.NotFound)
+	return mux, nil
+}
+
+// readiness leaves NATS out: without it the gateway is slower and still right.
+func readiness(backend *api.Backend) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		if backend.Draining.Err() != nil {
+			http.Error(w, "stopping", http.StatusServiceUnavailable)
+		} else if _, err := backend.Store.Journal.ListExecutors(ctx, &checkpointv1.ListExecutorsRequest{}); err != nil {
+			http.Error(w, "the checkpoint service is not answering", http.StatusServiceUnavailable)
+		} else {
+			_, _ = io.WriteString(w, "ok\n")
+		}
+	}
+}
+
+// withGRPC serves the gRPC calls that share a connection with other requests, as they do from a proxy.
+func withGRPC(calls *grpc.Server, other http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+			calls.ServeHTTP(w, r)
+		} else {
+			other.ServeHTTP(w, r)
+		}
+	})
+}
