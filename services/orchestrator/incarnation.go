@@ -1,0 +1,133 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/piharness/pi-harness/internal/bus"
+	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/journal"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/agent"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/router"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+)
+
+const (
+	// lastWrites is how long the final commits may take when the checkpoint service is away during a shutdown.
+	lastWrites = 5 * time.Second
+	// afterFault is how long a stream rests after its driver failed, so that a bug is not retried in a tight loop.
+	afterFault = 30 * time.Second
+)
+
+// incarnation is one life of the orchestrator in the checkpoint service's eyes.
+type incarnation struct {
+	worker.Worker
+	id string
+	// leases maps a streamKey to the *lease.Lease that is held on it.
+	leases sync.Map
+}
+
+type streamKey struct{ task, name string }
+
+// live works until ctx ends or the incarnation is given up for dead.
+func live(ctx context.Context, cfg Config, shared worker.Worker) error {
+	in := &incarnation{Worker: shared}
+	presence, err := in.Journal.Attend(ctx, &checkpointv1.Process{Name: cfg.Name}, in.nudge)
+	if err != nil {
+		return fmt.Errorf("register with the checkpoint service: %w", err)
+	}
+	defer presence.Leave()
+	in.id = presence.Incarnation()
+	unsubscribe, err := bus.OnMail(cfg.NATS, in.id, in.nudge)
+	if err != nil {
+		return fmt.Errorf("listen for mail: %w", err)
+	}
+	defer unsubscribe()
+
+	alive, die := context.WithCancel(context.WithoutCancel(ctx))
+	defer die()
+	draining, drain := context.WithCancel(ctx)
+	defer drain()
+	stopping, stop := context.WithCancel(alive)
+	defer stop()
+	in.Draining, in.Stopping, in.Fleet = draining, stopping, placement.Watch(alive, cfg.Links, presence)
+	go func() {
+		defer die()
+		defer drain()
+		if in.outlast(presence, alive, ctx.Done()) && in.outlast(presence, alive, timeout(alive, cfg.Drain)) {
+			stop()
+			in.outlast(presence, alive, timeout(alive, lastWrites))
+		}
+	}()
+	return bus.ConsumeWork(draining, cfg.NATS, cfg.Slots, func(_ context.Context, work bus.Work) { in.serve(alive, work) })
+}
+
+// outlast reports whether the incarnation is still alive when done closes.
+func (in *incarnation) outlast(presence *journal.Presence, alive context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-presence.Expired():
+		in.Log.Warn("given up for dead; dropping every stream and starting over")
+	case <-alive.Done():
+	}
+	return false
+}
+
+func timeout(ctx context.Context, after time.Duration) <-chan struct{} {
+	ctx, cancel := context.WithCancel(ctx)
+	time.AfterFunc(after, cancel)
+	return ctx.Done()
+}
+
+func (in *incarnation) nudge(stream *checkpointv1.StreamId) {
+	if held, ok := in.leases.Load(streamKey{stream.GetTaskId(), stream.GetName()}); ok {
+		held.(*lease.Lease).Nudge()
+	}
+}
+
+func (in *incarnation) serve(ctx context.Context, work bus.Work) {
+	crashpoint.Reach("orchestrator.before_claim")
+	held, err := lease.Claim(ctx, in.Journal, work.Stream, in.id)
+	if err != nil {
+		work.Retry()
+		return
+	}
+	crashpoint.Reach("orchestrator.before_ack")
+	work.Ack()
+	crashpoint.Reach("orchestrator.after_ack")
+	if held == nil {
+		return
+	}
+	defer held.Close()
+	key := streamKey{work.Stream.GetTaskId(), work.Stream.GetName()}
+	in.leases.Store(key, held)
+	defer in.leases.CompareAndDelete(key, held)
+	worker.Streams.Inc()
+	defer worker.Streams.Dec()
+
+	switch err := in.drive(held); {
+	case err == nil || ctx.Err() != nil:
+	case errors.Is(err, journal.ErrLeaseLost):
+		in.Log.Info("lease lost", worker.About(held)...)
+		// An executor may have said so wrongly, and a lease that is still held must not be left idle.
+		_ = held.Drop(time.Now())
+	default:
+		in.Log.Error("stream put aside", append(worker.About(held), "error", err)...)
+		_ = held.Drop(time.Now().Add(afterFault)) // If this fails too, the lease is already gone.
+	}
+}
+
+func (in *incarnation) drive(held *lease.Lease) (err error) {
+	defer worker.Recover(in.Log, &err)
+	if held.Stream.GetName() == journal.Pipeline {
+		return router.Drive(&in.Worker, held)
+	}
+	return agent.Drive(&in.Worker, held)
+}

@@ -1,0 +1,110 @@
+package lease
+
+import (
+	"fmt"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/piharness/pi-harness/internal/journal"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
+)
+
+type inbox struct {
+	arrived chan struct{}
+	// hinted is the last commit whose receipt led to a fetch.
+	hinted *journal.Commit
+
+	mu                       sync.Mutex
+	waiting                  []*mailv1.Mail
+	fetched, taken, consumed int64
+	fetching, again          bool
+	watch                    func(*mailv1.Mail)
+}
+
+// Mail takes the letters that have arrived, in order.
+func (l *Lease) Mail() []*mailv1.Mail {
+	in := &l.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	letters := in.waiting
+	in.waiting, in.taken = nil, in.fetched
+	return letters
+}
+
+// Arrived has a value after mail arrives.
+func (l *Lease) Arrived() <-chan struct{} { return l.inbox.arrived }
+
+// Watch shows f each letter that is waiting or arrives, until the next call. f must not block.
+func (l *Lease) Watch(f func(*mailv1.Mail)) {
+	in := &l.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.watch = f
+	for _, mail := range in.waiting {
+		f(mail)
+	}
+}
+
+// Nudge fetches new mail in the background.
+func (l *Lease) Nudge() {
+	in := &l.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.again = true
+	if !in.fetching {
+		in.fetching = true
+		go l.fetch()
+	}
+}
+
+func (l *Lease) fetch() {
+	for in := &l.inbox; ; {
+		in.mu.Lock()
+		wanted, after := in.again, in.fetched
+		in.again, in.fetching = false, wanted
+		in.mu.Unlock()
+		if !wanted {
+			return
+		}
+		// After an error the next heartbeat nudges again.
+		if reply, err := l.client.Journal.ReadInbox(l.ctx, &checkpointv1.ReadInboxRequest{Stream: l.Stream, AfterNumber: after}); err == nil {
+			l.deliver(reply.GetInbox())
+		}
+	}
+}
+
+func (l *Lease) deliver(letters []*checkpointv1.Letter) {
+	in := &l.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, letter := range letters {
+		mail := &mailv1.Mail{}
+		if err := proto.Unmarshal(letter.GetMail(), mail); err != nil {
+			l.lose(fmt.Errorf("read letter %d: %w", letter.GetNumber(), err))
+			return
+		}
+		in.waiting, in.fetched = append(in.waiting, mail), letter.GetNumber()
+		if in.watch != nil {
+			in.watch(mail)
+		}
+		select {
+		case in.arrived <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (in *inbox) unconsumed() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.taken > in.consumed
+}
+
+func (in *inbox) consume() int64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.consumed = in.taken
+	return in.consumed
+}

@@ -1,0 +1,38 @@
+package machine
+
+import (
+	"fmt"
+	"strings"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// Clip shortens text to about limit bytes by cutting out its middle.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head, tail := text[:limit/2], text[len(text)-limit/2:]
+	return strings.ToValidUTF8(head, "") + fmt.Sprintf("\n[… %d bytes cut …]\n", len(text)-limit) + strings.ToValidUTF8(tail, "")
+}
+
+// Title returns the start of text's first line.
+func Title(text string) string {
+	const most = 100
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if runes := []rune(line); len(runes) > most {
+		return string(runes[:most-1]) + "…"
+	}
+	return line
+}
+
+// FailedChecks tells an agent which commands failed and what they printed.
+func FailedChecks(checks []*harnessv1.CheckResult) string {
+	var text strings.Builder
+	for _, check := range checks {
+		if !check.GetPassed() {
+			fmt.Fprintf(&text, "\n$ %s\n%s\n(exit status %d)\n", check.GetCommand(), strings.TrimRight(check.GetOutput(), "\n"), check.GetExitCode())
+		}
+	}
+	return text.String()
+}

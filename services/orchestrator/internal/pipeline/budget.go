@@ -1,0 +1,170 @@
+package pipeline
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
+)
+
+// A limit is enforced by sharing it out. A working session holds an allowance and stops by itself at its end, so no
+// step waits on a shared counter. What a session has not spent returns with its report.
+
+// crumb is less than anything can be bought for. Rounding leaves such amounts on the meters that are not whole numbers.
+const crumb = 1e-6
+
+// shortfall says which limit leaves nothing for a handoff.
+type shortfall struct {
+	meter string
+	limit float64
+	// owner is the handoff whose budget it is: the root for the task's limits, nil for the agent's own.
+	owner *node
+	agent string
+	// mayReturn is set while other sessions hold a part of it.
+	mayReturn bool
+}
+
+// allowance returns the ceilings for a handoff's session: an equal share, among the ready handoffs, of what is free
+// under each budget above it.
+func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall) {
+	own := n.session.spending()
+	allowance := meter.Ceilings{}
+	for _, name := range p.meters() {
+		share, tightest := math.Inf(1), &shortfall{}
+		consider := func(free float64, among int, short shortfall) {
+			if name != meter.Cost && name != meter.Seconds {
+				free = math.Ceil(free/float64(among)) * float64(among)
+			}
+			if free/float64(among) < share {
+				share, *tightest = free/float64(among), short
+			}
+		}
+		if limit, limited := meter.Of(n.agent.GetLimits()).Get(name); limited {
+			consider(limit-reading(own, name)+reading(n.session.sinceResume(), name), 1, shortfall{meter: name, limit: limit, agent: n.agent.GetName()})
+		}
+		for owner := n; owner != nil; owner = owner.parent {
+			if limit, limited := p.budgetOf(owner).Get(name); limited {
+				taken, held := p.taken(owner, name, n.session)
+				consider(limit-taken, p.sharers(owner, name, ready), shortfall{meter: name, limit: limit, owner: owner, mayReturn: held})
+			}
+		}
+		_, perTool := meter.Tool(name)
+		if share < crumb && (!perTool || name == n.due.needs) {
+			return nil, tightest
+		}
+		if !math.IsInf(share, 1) {
+			allowance[name] = reading(own, name) + max(share, 0)
+		}
+	}
+	return allowance, nil
+}
+
+func (p *Pipeline) budgetOf(owner *node) meter.Ceilings {
+	if owner == p.root {
+		return meter.Of(p.limits)
+	}
+	return meter.Of(owner.contract.GetBudget())
+}
+
+// meters lists the fixed meters and that of each tool which has been called or has stopped a session.
+func (p *Pipeline) meters() []string {
+	names := []string{meter.Tokens, meter.Cost, meter.Steps, meter.Seconds, meter.AnyCalls}
+	var tools []string
+	for _, s := range p.sessions {
+		for tool := range s.end.GetUsage().GetToolCalls() {
+			tools = append(tools, meter.Calls(tool))
+		}
+		if spent := s.end.GetMeter(); spent != "" {
+			tools = append(tools, spent)
+		}
+	}
+	slices.Sort(tools)
+	return union(names, tools)
+}
+
+// sharers counts the ready handoffs that draw on a budget. Time is not divided: parallel sessions spend it together.
+func (p *Pipeline) sharers(owner *node, name string, ready []*node) int {
+	if name == meter.Seconds {
+		return 1
+	}
+	count := 0
+	for _, n := range ready {
+		if n.within(owner) {
+			count++
+		}
+	}
+	return count
+}
+
+// taken returns what is spent or held under a handoff, and whether any of it is only held.
+func (p *Pipeline) taken(owner *node, name string, asking *session) (taken float64, held bool) {
+	if name == meter.Seconds && owner == p.root {
+		return p.clock, false
+	}
+	for _, s := range p.sessions {
+		if !s.node.within(owner) {
+			continue
+		}
+		spent := reading(s.end, name)
+		if ceiling, limited := meter.Ceilings(s.last.GetAllowance()).Get(name); s.active && s != asking && name != meter.Seconds {
+			held = true
+			if limited {
+				spent = max(spent, ceiling)
+			}
+		}
+		taken += spent
+	}
+	return taken, held
+}
+
+func (s *session) spending() *harnessv1.SessionEnd {
+	if s == nil {
+		return nil
+	}
+	return s.end
+}
+
+func (s *session) sinceResume() *harnessv1.SessionEnd {
+	if s == nil {
+		return nil
+	}
+	return s.baseline
+}
+
+func reading(end *harnessv1.SessionEnd, name string) float64 {
+	if name == meter.Seconds {
+		return end.GetSeconds()
+	}
+	return meter.Read(end.GetUsage(), name)
+}
+
+func (p *Pipeline) overBudget(short *shortfall) {
+	reason, limit := short.describe()
+	switch short.owner {
+	case p.root:
+		p.Fail(machine.Resource(reason, fmt.Sprintf("The task reached its limit of %s. Its work is saved: resume it with a higher limit to go on.", limit)))
+	case nil:
+		p.Fail(machine.Resource(reason, fmt.Sprintf("The %s reached its limit of %s. Its work is saved: resume the task to allow it as much again.", short.agent, limit)))
+	default:
+		p.giveUp(short.owner, machine.Logic(reason, fmt.Sprintf("The handoff %s used up its budget of %s.", short.owner.id, limit)))
+	}
+}
+
+func (s *shortfall) describe() (reason, limit string) {
+	switch s.meter {
+	case meter.Tokens:
+		return "quota_tokens", fmt.Sprintf("%.0f tokens", s.limit)
+	case meter.Cost:
+		return "quota_cost", fmt.Sprintf("$%g", s.limit)
+	case meter.Steps:
+		return "quota_steps", fmt.Sprintf("%.0f steps", s.limit)
+	case meter.Seconds:
+		return "quota_duration", time.Duration(s.limit*float64(time.Second)).String() + " of working time"
+	}
+	tool, _ := meter.Tool(s.meter)
+	return "quota_calls", fmt.Sprintf("%.0f calls of %s", s.limit, tool)
+}

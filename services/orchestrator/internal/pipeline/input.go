@@ -1,0 +1,129 @@
+package pipeline
+
+import (
+	"slices"
+
+	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+)
+
+// Receive takes one letter from the inbox.
+func (p *Pipeline) Receive(mail *mailv1.Mail) {
+	switch body := mail.GetBody().(type) {
+	case *mailv1.Mail_Submit:
+		p.emit(&harnessv1.TaskSubmit{Spec: body.Submit})
+	case *mailv1.Mail_HaltTask:
+		p.stop(body.HaltTask)
+	case *mailv1.Mail_Resume:
+		resting := p.Ended != nil && p.Ended.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED
+		if resting || p.halt != nil || body.Resume.GetFork() != nil {
+			p.emit(body.Resume)
+		}
+	case *mailv1.Mail_Steer:
+		for _, s := range p.listeners(body.Steer) {
+			p.Send(s.name, s.node.agent.GetName(), mail)
+		}
+		p.emitEvent(&harnessv1.Event{Payload: &harnessv1.Event_TaskSteer{TaskSteer: body.Steer}})
+	case *mailv1.Mail_Decide:
+		p.decide(mail)
+	case *mailv1.Mail_Waits:
+		if s := p.sessionNamed(body.Waits.GetSession()); s != nil && s.active && s.node.session == s {
+			p.emitFor(s.node, body.Waits)
+		}
+	case *mailv1.Mail_Report:
+		if s := p.sessionNamed(body.Report.GetSession()); s != nil {
+			p.emitFor(s.node, body.Report)
+		}
+	}
+}
+
+// listeners returns the sessions that a person's message goes to: those with an open turn, paused ones included.
+func (p *Pipeline) listeners(said *harnessv1.Steering) []*session {
+	return slices.DeleteFunc(slices.Clone(p.sessions), func(s *session) bool {
+		n := s.node
+		open := n.session == s && n.phase == working && (s.active || n.due != nil && n.due.again || n.report.GetOutcome() == harnessv1.Outcome_OUTCOME_FAILED)
+		if !open || n.agent.GetRuntime() == "person" {
+			return true
+		}
+		if said.GetSession() != "" {
+			return said.GetSession() != s.name
+		}
+		// A follow-up is more work, which a planner or a reviewer cannot do.
+		return said.GetMode() == harnessv1.SteeringMode_STEERING_MODE_FOLLOW_UP && !n.writes()
+	})
+}
+
+func (p *Pipeline) decide(mail *mailv1.Mail) {
+	for _, s := range p.sessions {
+		if slices.ContainsFunc(p.waits[s.name], func(w *harnessv1.Wait) bool { return w.GetId() == mail.GetDecide().GetWaitId() }) {
+			p.Send(s.name, s.node.agent.GetName(), mail)
+			p.emitFor(s.node, mail.GetDecide())
+		}
+	}
+}
+
+// Fail stops the task. A resume takes it up where it was.
+func (p *Pipeline) Fail(failure *harnessv1.Failure) {
+	p.stop(&harnessv1.TaskHalt{State: harnessv1.TaskState_TASK_STATE_FAILED, Failure: failure})
+}
+
+func (p *Pipeline) stop(halt *harnessv1.TaskHalt) {
+	const paused = harnessv1.TaskState_TASK_STATE_PAUSED
+	// A pause gives way to anything firmer; nothing else does.
+	already := p.halt.GetState()
+	if p.Ended != nil {
+		already = p.Ended.GetState()
+	}
+	if already != harnessv1.TaskState_TASK_STATE_UNSPECIFIED && (already != paused || halt.GetState() == paused) {
+		return
+	}
+	p.emit(halt)
+	for _, s := range p.sessions {
+		if s.active {
+			p.Send(s.name, s.node.agent.GetName(), &mailv1.Mail{Body: &mailv1.Mail_HaltSession{
+				HaltSession: &harnessv1.SessionHalt{Abort: halt.GetState() != paused},
+			}})
+		}
+	}
+}
+
+// Prepared answers Prepare.
+func (p *Pipeline) Prepared(start *harnessv1.TaskStart) {
+	p.Keep(start.GetBaseSnapshot())
+	p.emit(start)
+}
+
+// Merged answers Merge.
+func (p *Pipeline) Merged(merge Merge, snapshot string, conflicts []string) {
+	n := p.byID[merge.Handoff]
+	p.Keep(snapshot)
+	p.emitFor(n, &harnessv1.HandoffMerge{HandoffId: n.id, Merged: n.merge.queue[0].id, Snapshot: snapshot, Conflicts: conflicts})
+}
+
+// Verified answers Verify.
+func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification) {
+	// Tests that already failed do not block a change, but with no other check they are all that shows work to be
+	// needed: an agent that touched nothing has not done it.
+	idle := len(verification.GetChanges()) == 0 && len(verify.Commands) == 0
+	if idle && len(verification.GetSuite().GetAlreadyFailing()) > 0 {
+		verification.Passed = false
+		verification.Violations = append(verification.Violations, "nothing was changed, and the repository's tests fail")
+	}
+	p.Keep(verification.GetSnapshot())
+	p.emitFor(p.byID[verify.Handoff], &harnessv1.HandoffVerify{HandoffId: verify.Handoff, Verification: verification})
+}
+
+// Pushed answers Push.
+func (p *Pipeline) Pushed(push *harnessv1.TaskPush) { p.emit(push) }
+
+// Starved takes the news that effects cannot run for want of an executor or, with an empty reason, that they can.
+func (p *Pipeline) Starved(why string) {
+	waits := &harnessv1.TaskWaits{Session: machine.Pipeline}
+	if why != "" {
+		waits.Waits = []*harnessv1.Wait{{Id: machine.Pipeline, Kind: harnessv1.WaitKind_WAIT_KIND_EXECUTOR, Message: why}}
+	}
+	if len(p.waits[machine.Pipeline]) != len(waits.GetWaits()) {
+		p.emit(waits)
+	}
+}

@@ -1,0 +1,203 @@
+package pipeline
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+)
+
+// Effect is something that has to happen outside the machine. Each names the input that answers it.
+type Effect interface {
+	// Key is the same for as long as the same effect is pending.
+	Key() string
+}
+
+type (
+	// Prepare inspects the source and resolves the plan: Prepared.
+	Prepare struct{}
+	// Merge merges Theirs into Ours: Merged.
+	Merge struct{ Handoff, Base, Ours, Theirs string }
+	// Verify judges a snapshot: Verified.
+	Verify struct {
+		Handoff, Snapshot string
+		Demands
+	}
+	// Push sends the result to the task's git remote: Pushed.
+	Push struct{ Snapshot string }
+)
+
+// Key implements Effect.
+func (Prepare) Key() string { return "prepare" }
+
+// Key implements Effect.
+func (e Merge) Key() string { return "merge " + e.Handoff + " " + e.Ours + " " + e.Theirs }
+
+// Key implements Effect.
+func (e Verify) Key() string { return "verify " + e.Handoff + " " + e.Snapshot }
+
+// Key implements Effect.
+func (Push) Key() string { return "push" }
+
+// Next emits every event that follows from the state alone. It returns the effects that are pending, and when to
+// look again even if nothing has happened.
+func (p *Pipeline) Next() (effects []Effect, wake time.Time) {
+	for {
+		before := len(p.Out.Events)
+		effects = p.advance()
+		if len(p.Out.Events) == before {
+			return effects, p.wakeTime()
+		}
+	}
+}
+
+// advance stops at the first event that it emits.
+func (p *Pipeline) advance() []Effect {
+	switch {
+	case p.Spec == nil || p.Ended != nil:
+		return nil
+	case p.halt != nil:
+		if !p.anyActive() {
+			p.end(&harnessv1.TaskEnd{State: p.halt.GetState(), Failure: p.halt.GetFailure()})
+		}
+		return nil
+	case !p.deadline.IsZero() && !p.Now.Before(p.deadline):
+		p.Fail(machine.Resource("deadline", "The task did not finish by its deadline."))
+		return nil
+	case p.Start == nil:
+		return []Effect{Prepare{}}
+	case p.root.phase == pending:
+		p.emitFor(p.root, &harnessv1.HandoffPlan{Purpose: forPipeline, Handoffs: p.plan().GetStages(), Snapshot: p.root.files})
+		return nil
+	case p.root.phase == accepted:
+		return p.deliver()
+	}
+
+	var effects []Effect
+	var ready []*node
+	before := len(p.Out.Events)
+	for _, n := range append([]*node{p.root}, p.nodes...) {
+		effect, wantsSession := p.advanceNode(n)
+		if len(p.Out.Events) > before {
+			return nil
+		}
+		if effect != nil {
+			effects = append(effects, effect)
+		}
+		if wantsSession {
+			ready = append(ready, n)
+		}
+	}
+	p.assignOne(ready)
+	return effects
+}
+
+// advanceNode emits an event, returns an effect, says that the handoff is ready for its agent, or does none of these.
+func (p *Pipeline) advanceNode(n *node) (effect Effect, ready bool) {
+	switch {
+	case n.phase == pending || n.phase == delegated || n.settled():
+	case n.helper != nil && n.helper.phase == failed:
+		p.rollBack(n, n.helper.failure)
+	case n.helper != nil:
+	case n.merge != nil && len(n.merge.conflicts) > 0:
+		p.resolveConflicts(n)
+	case n.merge != nil && len(n.merge.queue) > 0:
+		return p.mergeNext(n), false
+	case n.phase == verifying:
+		return p.conclude(n), false
+	case n.report != nil:
+		p.actOnReport(n)
+	case n.due != nil && n.agent.GetReviews() && !n.due.again && p.needsVerdict(n):
+		// A reviewer's time is not spent on work that fails its checks.
+		return p.verify(n), false
+	case n.due != nil:
+		return nil, true
+	case !n.expires.IsZero() && !p.Now.Before(n.expires):
+		p.timeOut(n)
+	}
+	return nil, false
+}
+
+func (p *Pipeline) mergeNext(n *node) Effect {
+	next := n.merge.queue[0]
+	merge := Merge{Handoff: n.id, Base: n.merge.base(), Ours: n.files, Theirs: next.files}
+	switch {
+	case merge.Ours == merge.Base || len(n.merge.merged) == 0:
+		p.Merged(merge, merge.Theirs, nil)
+	case merge.Theirs == merge.Base || merge.Theirs == merge.Ours:
+		p.Merged(merge, merge.Ours, nil)
+	default:
+		return merge
+	}
+	return nil
+}
+
+// conclude takes a handoff whose files are complete to its end.
+func (p *Pipeline) conclude(n *node) Effect {
+	if b := n.delegation(); b != nil && !b.reported && len(b.in(failed)) > 0 {
+		p.replan(n, b)
+		return nil
+	}
+	if n == p.root && len(p.unheard) > 0 {
+		p.repair(n, "The user has written since the last agent finished. Do what they ask.", nil)
+		return nil
+	}
+	if p.needsVerdict(n) {
+		return p.verify(n)
+	}
+	files := n.files
+	if proof := p.proofFor(n); proof != nil {
+		files = proof.GetSnapshot()
+	}
+	p.emitFor(n, &harnessv1.HandoffDone{HandoffId: n.id, Snapshot: files})
+	return nil
+}
+
+func (p *Pipeline) deliver() []Effect {
+	if p.Spec.GetSource().GetGit().GetPush() && p.pushed == nil {
+		return []Effect{Push{Snapshot: p.root.files}}
+	}
+	proof := p.proofFor(p.root)
+	p.end(&harnessv1.TaskEnd{State: harnessv1.TaskState_TASK_STATE_SUCCEEDED, Result: &harnessv1.Result{
+		Verification: proof, Verified: len(proof.GetChecks()) > 0 || proof.GetSuite().GetPassing() > 0,
+		Summary: p.closingWords(), PushedBranch: p.pushed.GetBranch(),
+	}})
+	return nil
+}
+
+func (p *Pipeline) end(end *harnessv1.TaskEnd) {
+	end.UnconfirmedCalls = p.unconfirmedCalls()
+	p.emit(end)
+}
+
+func (p *Pipeline) wakeTime() time.Time {
+	if p.Ended != nil || p.halt != nil {
+		return time.Time{}
+	}
+	wake := p.deadline
+	for _, n := range p.nodes {
+		if !n.expires.IsZero() && (wake.IsZero() || n.expires.Before(wake)) {
+			wake = n.expires
+		}
+	}
+	return wake
+}
+
+// freeID returns id, or id with a number if another handoff of the task has it.
+func (p *Pipeline) freeID(id string) string {
+	free := id
+	for n := 2; p.byID[free] != nil; n++ {
+		free = fmt.Sprintf("%s-%d", id, n)
+	}
+	return free
+}
+
+func (p *Pipeline) unconfirmedCalls() []string {
+	var calls []string
+	for _, s := range p.sessions {
+		calls = slices.Concat(calls, s.end.GetUnconfirmedCalls())
+	}
+	return calls
+}

@@ -1,0 +1,198 @@
+// Package pipeline is the state machine that routes a task's handoffs.
+//
+// The handoffs form a tree. Siblings are ordered by `after`; a handoff's children are the work that its agent
+// delegated, or that the harness added to repair its files. Every handoff goes through the same phases: merge what it
+// waits for, work, merge its children, verify. Serial, parallel and graph pipelines differ only in their shape.
+//
+// State is a fold of the pipeline's events. Nothing here does I/O or reads a clock.
+package pipeline
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+)
+
+type phase string
+
+const (
+	pending   phase = "pending"
+	preparing phase = "preparing"
+	working   phase = "working"
+	delegated phase = "delegated"
+	verifying phase = "verifying"
+	accepted  phase = "accepted"
+	failed    phase = "failed"
+	dropped   phase = "dropped"
+)
+
+// Why handoffs were added.
+const (
+	forPipeline   = "pipeline"
+	forDelegation = "delegation"
+	forRepair     = "repair"
+	forConflict   = "conflict"
+)
+
+// Pipeline is one task's state.
+type Pipeline struct {
+	machine.Log
+	TaskID string
+
+	Spec  *harnessv1.TaskSpec
+	Start *harnessv1.TaskStart
+	// Ended is set while the task is at rest.
+	Ended *harnessv1.TaskEnd
+
+	submitted time.Time
+	limits    *harnessv1.Limits
+	deadline  time.Time
+	model     string
+	halt      *harnessv1.TaskHalt
+	root      *node
+	nodes     []*node
+	byID      map[string]*node
+	sessions  []*session
+	waits     map[string][]*harnessv1.Wait
+	// said holds the steering that later agents are told about, and unheard the part that has reached no agent yet.
+	said, unheard []string
+	// clock is the working time used so far, along the longest path.
+	clock       float64
+	lastStep    int32
+	setbacks    int32
+	acceptances int
+	verified    []*passed
+	judged      *harnessv1.Verification
+	pushed      *harnessv1.TaskPush
+}
+
+// node is one handoff.
+type node struct {
+	id       string
+	contract *harnessv1.Handoff
+	agent    *harnessv1.Agent
+	parent   *node
+	batch    *batch
+	after    []*node
+	batches  []*batch
+	eventID  string
+
+	phase phase
+	// input is the files that its agent started from, and files what they have become.
+	input, files string
+	merge        *merging
+	// helper is the repair or conflict handoff that is working on its files.
+	helper *node
+	// repaired is a helper that has finished since its own agent last looked.
+	repaired *node
+	// refused is a failed verification of files that has not been acted on.
+	refused *harnessv1.Verification
+
+	session *session
+	// due is set when its session has to be sent an assignment.
+	due *dueTurn
+	// report is how its session's turn ended, until that is acted on.
+	report  *harnessv1.SessionEnd
+	expires time.Time
+
+	summary  string
+	failure  *harnessv1.Failure
+	rounds   int32
+	timeouts int
+	// order ranks accepted handoffs by when they were accepted.
+	order int
+}
+
+// batch is the handoffs that were added together.
+type batch struct {
+	plan  *harnessv1.HandoffPlan
+	nodes []*node
+	// reported is set once their sender has been told of their failures.
+	reported bool
+}
+
+// dueTurn describes the next assignment.
+type dueTurn struct {
+	// again sends the session's present turn once more.
+	again    bool
+	evidence string
+	snapshot *string
+	// needs is the meter on which the session ran out.
+	needs string
+}
+
+// session is what the pipeline knows of one session.
+type session struct {
+	name string
+	node *node
+	last *harnessv1.Assignment
+	// active lasts from an assignment until its report.
+	active  bool
+	end     *harnessv1.SessionEnd
+	steered int32
+	// clockOffset turns the session's own working time into the task's.
+	clockOffset float64
+	// baseline is its spending when the task was last resumed, from which its agent's limits count.
+	baseline *harnessv1.SessionEnd
+	spans    []Span
+}
+
+// Span is one stretch of a session's work, for tracing.
+type Span struct {
+	Session, Agent string
+	Issue          int32
+	Begin, End     time.Time
+	Failure        *harnessv1.Failure
+}
+
+// New returns the state of a task with no events.
+func New(taskID string) *Pipeline {
+	root := &node{phase: pending, contract: &harnessv1.Handoff{}}
+	return &Pipeline{
+		Log: machine.Log{Stream: machine.Pipeline}, TaskID: taskID,
+		root: root, byID: map[string]*node{"": root}, waits: map[string][]*harnessv1.Wait{},
+	}
+}
+
+// At sets the time of the inputs that follow.
+func (p *Pipeline) At(now time.Time) *Pipeline {
+	p.Now = now
+	return p
+}
+
+func (p *Pipeline) plan() *harnessv1.Plan { return p.Start.GetPlan() }
+
+func (p *Pipeline) emit(payload proto.Message) { p.emitEvent(machine.EventOf(payload)) }
+
+// emitFor records an event about one handoff.
+func (p *Pipeline) emitFor(n *node, payload proto.Message) {
+	event := machine.EventOf(payload)
+	event.Parent, event.Agent = n.eventID, n.agent.GetName()
+	p.emitEvent(event)
+}
+
+func (p *Pipeline) emitEvent(event *harnessv1.Event) {
+	p.Record(event)
+	p.Apply(event)
+}
+
+func (p *Pipeline) sessionNamed(name string) *session {
+	for _, s := range p.sessions {
+		if s.name == name {
+			return s
+		}
+	}
+	return nil
+}
+
+func (p *Pipeline) anyActive() bool {
+	for _, s := range p.sessions {
+		if s.active {
+			return true
+		}
+	}
+	return false
+}

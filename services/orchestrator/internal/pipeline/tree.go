@@ -1,0 +1,141 @@
+package pipeline
+
+import (
+	"slices"
+)
+
+func (n *node) settled() bool { return n.phase == accepted || n.phase == failed || n.phase == dropped }
+
+func (n *node) writes() bool { return n.agent.GetPolicy().GetWrites() }
+
+// mayChange reports whether the handoff's result can differ from what it was given.
+func (n *node) mayChange() bool { return n.writes() || len(n.agent.GetDelegatesTo()) > 0 }
+
+func (n *node) children() []*node {
+	var children []*node
+	for _, b := range n.batches {
+		children = append(children, b.nodes...)
+	}
+	return children
+}
+
+// delegation returns the newest batch that the pipeline or the handoff's own agent made.
+func (n *node) delegation() *batch {
+	for _, b := range slices.Backward(n.batches) {
+		if purpose := b.plan.GetPurpose(); purpose == forDelegation || purpose == forPipeline {
+			return b
+		}
+	}
+	return nil
+}
+
+func (n *node) within(ancestor *node) bool {
+	for ; n != nil; n = n.parent {
+		if n == ancestor {
+			return true
+		}
+	}
+	return false
+}
+
+// depth counts the delegations above the handoff.
+func (n *node) depth() int32 {
+	var depth int32
+	for ; n.parent != nil; n = n.parent {
+		if n.batch.plan.GetPurpose() == forDelegation {
+			depth++
+		}
+	}
+	return depth
+}
+
+// upstream returns the siblings whose results the handoff starts from, directly or not, in their declared order.
+func (n *node) upstream() []*node {
+	if n.batch == nil {
+		return nil
+	}
+	seen := map[*node]bool{}
+	var visit func(*node)
+	visit = func(from *node) {
+		for _, before := range from.after {
+			if !seen[before] {
+				seen[before] = true
+				visit(before)
+			}
+		}
+	}
+	visit(n)
+	return slices.DeleteFunc(slices.Clone(n.batch.nodes), func(sibling *node) bool { return !seen[sibling] })
+}
+
+// withAccepted returns the handoff and its accepted descendants.
+func (n *node) withAccepted() []*node {
+	all := []*node{n}
+	for _, child := range n.children() {
+		if child.phase == accepted {
+			all = append(all, child.withAccepted()...)
+		}
+	}
+	return all
+}
+
+// behind returns every handoff whose work is in this one's files, as far up as its own batch.
+func (n *node) behind() []*node {
+	var all []*node
+	for _, before := range n.upstream() {
+		all = append(all, before.withAccepted()...)
+	}
+	return append(all, n.withAccepted()...)
+}
+
+// last reports whether the handoff's files will hold everything that its batch changes.
+func (n *node) last() bool {
+	if n.batch.plan.GetPurpose() == forConflict {
+		return false
+	}
+	upstream := n.upstream()
+	return !slices.ContainsFunc(n.batch.nodes, func(sibling *node) bool {
+		return sibling != n && sibling.mayChange() && !slices.Contains(upstream, sibling)
+	})
+}
+
+// ends returns those of the handoffs that none of the others starts from.
+func ends(nodes []*node) []*node {
+	covered := map[*node]bool{}
+	for _, n := range nodes {
+		for _, before := range n.upstream() {
+			covered[before] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return covered[n] })
+}
+
+// merging folds the results of siblings into one handoff's files, in their declared order.
+type merging struct {
+	batch     *batch
+	queue     []*node
+	merged    []*node
+	conflicts []string
+}
+
+// base returns the snapshot that the files and the next result have most in common.
+func (m *merging) base() string {
+	theirs := m.queue[0].upstream()
+	shared := func(nodes []*node) bool {
+		return !slices.ContainsFunc(nodes, func(n *node) bool { return !slices.Contains(theirs, n) || !slices.Contains(m.merged, n) })
+	}
+	base, size := m.batch.plan.GetSnapshot(), 0
+	for _, n := range m.batch.nodes {
+		if n.phase != accepted {
+			continue
+		}
+		upstream := n.upstream()
+		if len(upstream) > size && shared(upstream) {
+			base, size = n.input, len(upstream)
+		}
+		if through := append(upstream, n); len(through) > size && shared(through) {
+			base, size = n.files, len(through)
+		}
+	}
+	return base
+}

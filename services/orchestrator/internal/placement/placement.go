@@ -1,0 +1,249 @@
+// Package placement picks an executor for each request, and another when that one is lost.
+//
+// Every request names its snapshot, so any executor of the pool can serve it. Staying with one only keeps its files
+// warm and lets a new orchestrator join a call that is still running.
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/service"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
+)
+
+const (
+	// patience covers an executor's restart, so that a task is not shown as waiting for so short a gap.
+	patience = 3 * time.Second
+	// shunned is how long an executor that could not be reached is passed over. It outlasts a dead one's listing.
+	shunned = time.Second
+	pause   = 25 * time.Millisecond
+	// mostLosses bounds how many executors may die under one request before the request is blamed.
+	mostLosses = 8
+)
+
+// Fleet is the live executors, as one presence sees them.
+type Fleet struct {
+	links *service.Links
+
+	mu        sync.RWMutex
+	executors map[string]*executor
+}
+
+type executor struct {
+	process  atomic.Pointer[checkpointv1.Process]
+	conn     *grpc.ClientConn
+	client   executorv1.ExecutorServiceClient
+	failedAt atomic.Int64
+	// listed ends when the executor is given up for dead, which is the only sign of one that froze.
+	listed context.Context
+	unlist context.CancelFunc
+}
+
+// Watch follows a presence's list of executors until ctx ends.
+func Watch(ctx context.Context, links *service.Links, presence *journal.Presence) *Fleet {
+	f := &Fleet{links: links, executors: map[string]*executor{}}
+	f.update(presence.Executors())
+	go func() {
+		defer f.update(nil)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-presence.ExecutorsChanged():
+				f.update(presence.Executors())
+			}
+		}
+	}()
+	return f
+}
+
+func (f *Fleet) update(processes []*checkpointv1.Process) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	old := f.executors
+	f.executors = map[string]*executor{}
+	for _, process := range processes {
+		e := old[process.GetIncarnation()]
+		delete(old, process.GetIncarnation())
+		if e == nil {
+			conn, err := f.links.Dial(process.GetAddress())
+			if err != nil {
+				continue
+			}
+			e = &executor{conn: conn, client: executorv1.NewExecutorServiceClient(conn)}
+			e.listed, e.unlist = context.WithCancel(context.Background())
+		}
+		e.process.Store(process)
+		f.executors[process.GetIncarnation()] = e
+	}
+	for _, gone := range old {
+		gone.unlist()
+		_ = gone.conn.Close() // Its calls have just been cancelled.
+	}
+}
+
+// Place says where a request should run.
+type Place struct {
+	Pool string
+	// Key spreads streams over the pool, the same way on every orchestrator.
+	Key string
+	// Prefer is the name of the executor that has the files.
+	Prefer string
+}
+
+func (f *Fleet) inPool(pool string) []*executor {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	members := make([]*executor, 0, len(f.executors))
+	for _, e := range f.executors {
+		if samePool(e.process.Load().GetPool(), pool) {
+			members = append(members, e)
+		}
+	}
+	return members
+}
+
+func samePool(a, b string) bool {
+	return a == b || a == "" && b == "default" || a == "default" && b == ""
+}
+
+func (f *Fleet) pick(place Place) *executor {
+	var best *executor
+	var bestRank uint64
+	for _, e := range f.inPool(place.Pool) {
+		process := e.process.Load()
+		if process.GetDraining() {
+			continue
+		}
+		hash := fnv.New64a()
+		_, _ = hash.Write([]byte(process.GetName() + "\x00" + place.Key + process.GetName())) // A hash takes every write.
+		rank := (hash.Sum64()*0x9e3779b97f4a7c15)>>2 | 1
+		if process.GetName() == place.Prefer {
+			rank |= 1 << 62
+		}
+		if time.Since(time.Unix(0, e.failedAt.Load())) > shunned {
+			rank |= 1 << 63
+		}
+		if rank > bestRank {
+			best, bestRank = e, rank
+		}
+	}
+	return best
+}
+
+var errUnlisted = status.Error(codes.Unavailable, "the executor was given up for dead")
+
+func call[Reply any](ctx context.Context, e *executor, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (Reply, error) {
+	reply, err := request(ctx, e.client)
+	if err != nil && ctx.Err() == nil && e.listed.Err() != nil {
+		err = errUnlisted
+	}
+	return reply, err
+}
+
+// Do makes a request of an executor, again and again while executors are lost, and names the one that answered.
+func Do[Reply any](ctx context.Context, f *Fleet, place Place, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (reply Reply, name string, err error) {
+	lost := map[*executor]bool{}
+	var since time.Time
+	for {
+		began := time.Now()
+		if e := f.pick(place); e != nil {
+			reply, err = call(ctx, e, request)
+			if status.Code(err) != codes.Unavailable || ctx.Err() != nil {
+				return reply, e.process.Load().GetName(), err
+			}
+			e.failedAt.Store(time.Now().UnixNano())
+			lost[e] = true
+		}
+		if since.IsZero() || time.Since(began) > patience {
+			since = time.Now()
+		}
+		if deaths := countDead(lost); deaths >= mostLosses {
+			loop := session.CrashLoop("executor", deaths)
+			return reply, "", &failure.Error{Class: loop.GetClass(), Reason: loop.GetReason(), Message: loop.GetMessage()}
+		}
+		if time.Since(since) > patience {
+			return reply, "", noExecutor(place.Pool, err)
+		}
+		if err := sleep(ctx); err != nil {
+			return reply, "", err
+		}
+	}
+}
+
+func countDead(tried map[*executor]bool) int {
+	dead := 0
+	for e := range tried {
+		if e.listed.Err() != nil {
+			dead++
+		}
+	}
+	return dead
+}
+
+func noExecutor(pool string, last error) error {
+	message := "no executor is running"
+	if pool != "" {
+		message = fmt.Sprintf("no executor of the pool %q is running", pool)
+	}
+	if last != nil {
+		message += " and able to work: " + status.Convert(last).Message()
+	}
+	return &failure.Error{Class: failure.Transient, Reason: session.NoExecutor, Message: message}
+}
+
+func sleep(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(pause):
+		return nil
+	}
+}
+
+// Release returns once the caller's processes are gone from every executor of the pool, or that executor is.
+func (f *Fleet) Release(ctx context.Context, pool string, caller *executorv1.Caller) error {
+	members := f.inPool(pool)
+	errs := make([]error, len(members))
+	var all sync.WaitGroup
+	for i, e := range members {
+		all.Go(func() {
+			for errs[i] = e.release(ctx, caller); status.Code(errs[i]) == codes.Unavailable && sleep(ctx) == nil; {
+				errs[i] = e.release(ctx, caller)
+			}
+		})
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// Tidy tells the executor that has a session's files that they are no longer needed. Left untold, it drops them later.
+func (f *Fleet) Tidy(ctx context.Context, place Place, caller *executorv1.Caller) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if e := f.pick(place); e != nil {
+		_ = e.release(ctx, caller)
+	}
+}
+
+func (e *executor) release(ctx context.Context, caller *executorv1.Caller) error {
+	_, err := e.client.Release(ctx, &executorv1.ReleaseRequest{Caller: caller})
+	if e.listed.Err() != nil {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,236 @@
+// Package router drives one task's pipeline: it runs the merges and verifications that the state machine asks for,
+// side by side, and commits what the machine decides.
+package router
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/pipeline"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+)
+
+const (
+	// retryIn is how long a pipeline stays parked when its effects fail for a passing reason.
+	retryIn = 2 * time.Second
+	// mostCrashes is generous, since a pipeline holds its lease through long checks and suffers its neighbours' crashes.
+	mostCrashes = 16
+)
+
+type driver struct {
+	*worker.Worker
+	lease    *lease.Lease
+	pipeline *pipeline.Pipeline
+
+	running  map[string]context.CancelFunc
+	outcomes chan outcome
+	effects  sync.WaitGroup
+	// postponed holds the effects that are not to be tried again under this lease.
+	postponed map[string]bool
+}
+
+// outcome is the end of an effect: either what to tell the machine, or an error.
+type outcome struct {
+	key   string
+	ctx   context.Context
+	input func(*pipeline.Pipeline)
+	err   error
+}
+
+// Drive works on a pipeline until it parks or the lease is lost.
+func Drive(w *worker.Worker, held *lease.Lease) error {
+	d := &driver{
+		Worker: w, lease: held, pipeline: pipeline.New(held.Stream.GetTaskId()),
+		running: map[string]context.CancelFunc{}, outcomes: make(chan outcome), postponed: map[string]bool{},
+	}
+	defer d.stopEffects()
+	for event, err := range held.Events() {
+		if err != nil {
+			return fmt.Errorf("read the pipeline: %w", err)
+		}
+		d.pipeline.Apply(event)
+	}
+	held.TraceAs(d.span())
+	if held.GetCrashes() >= mostCrashes {
+		d.now().Fail(session.CrashLoop("orchestrator", int(held.GetCrashes())))
+	}
+	return d.loop()
+}
+
+func (d *driver) now() *pipeline.Pipeline { return d.pipeline.At(time.Now()) }
+
+func (d *driver) loop() error {
+	for {
+		effects, wake := d.decide()
+		if err := d.stopUnwanted(effects); err != nil {
+			return err
+		}
+		d.write()
+		if d.Draining.Err() != nil {
+			return d.lease.HandOver()
+		}
+		if err := d.startWanted(effects); err != nil {
+			return err
+		}
+		if len(d.running) == 0 {
+			return d.park(wake)
+		}
+		d.lease.FlushSoon()
+		if err := d.await(wake); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *driver) decide() ([]pipeline.Effect, time.Time) {
+	for _, mail := range d.lease.Mail() {
+		// What follows from one letter comes before the next, as when a fork's instruction follows its resume.
+		d.now().Receive(mail)
+		d.now().Next()
+	}
+	effects, wake := d.now().Next()
+	if len(effects) == 0 && d.pipeline.Ended == nil {
+		d.now().Starved("")
+	}
+	return effects, wake
+}
+
+func (d *driver) write() {
+	out := d.pipeline.Take()
+	for _, event := range out.Events {
+		d.Observe(d.lease, event)
+	}
+	if len(out.Events) == 0 {
+		d.lease.Write(out, nil)
+	} else {
+		d.lease.Write(out, d.pipeline.Summary())
+	}
+}
+
+// stopUnwanted stops the effects that are no longer pending. When that is all of them, as after a cancel, it returns
+// once their processes are gone.
+func (d *driver) stopUnwanted(effects []pipeline.Effect) error {
+	stopped := false
+	for key, cancel := range d.running {
+		if !slices.ContainsFunc(effects, func(effect pipeline.Effect) bool { return effect.Key() == key }) {
+			cancel()
+			delete(d.running, key)
+			stopped = true
+		}
+	}
+	if !stopped || len(d.running) > 0 {
+		return nil
+	}
+	return d.Fleet.Release(d.lease.Context(), d.pipeline.Spec.GetPool(), worker.Caller(d.lease, d.pipeline.Spec, "", ""))
+}
+
+func (d *driver) startWanted(effects []pipeline.Effect) error {
+	for _, effect := range effects {
+		if d.running[effect.Key()] != nil || d.postponed[effect.Key()] {
+			continue
+		}
+		if _, leaves := effect.(pipeline.Push); leaves {
+			if _, err := d.lease.Commit(); err != nil {
+				return err
+			}
+		}
+		d.start(effect)
+	}
+	return nil
+}
+
+func (d *driver) start(effect pipeline.Effect) {
+	ctx, cancel := context.WithCancel(d.lease.Context())
+	d.running[effect.Key()] = cancel
+	perform := d.prepare(effect)
+	d.effects.Go(func() {
+		result := outcome{key: effect.Key(), ctx: ctx}
+		func() {
+			defer worker.Recover(d.Log, &result.err)
+			result.input, result.err = perform(ctx)
+		}()
+		select {
+		case d.outcomes <- result:
+		case <-ctx.Done():
+		}
+	})
+}
+
+func (d *driver) await(wake time.Time) error {
+	var timer <-chan time.Time
+	if !wake.IsZero() {
+		timer = time.After(time.Until(wake))
+	}
+	select {
+	case result := <-d.outcomes:
+		return d.take(result)
+	case <-d.lease.Context().Done():
+		return context.Cause(d.lease.Context())
+	case <-d.lease.Arrived():
+	case <-d.Draining.Done():
+	case <-timer:
+	}
+	return nil
+}
+
+func (d *driver) take(result outcome) error {
+	if result.ctx.Err() != nil {
+		return nil
+	}
+	d.running[result.key]()
+	delete(d.running, result.key)
+	crashpoint.Reach("pipeline.after_effect")
+	switch err := failure.Of(result.err); {
+	case err == nil:
+		d.now().Starved("")
+		result.input(d.now())
+	case status.Code(result.err) == codes.Aborted:
+		return journal.ErrLeaseLost
+	case err.Class == failure.Transient:
+		d.postponed[result.key] = true
+		d.now().Starved(err.Message)
+	default:
+		d.now().Fail(machine.Fatal(err.Reason, err.Message))
+	}
+	return nil
+}
+
+func (d *driver) stopEffects() {
+	for _, cancel := range d.running {
+		cancel()
+	}
+	d.effects.Wait()
+}
+
+func (d *driver) park(wake time.Time) error {
+	d.stopEffects()
+	if retry := time.Now().Add(retryIn); len(d.postponed) > 0 && d.pipeline.Ended == nil && (wake.IsZero() || retry.Before(wake)) {
+		wake = retry
+	}
+	crashpoint.Reach("pipeline.before_park")
+	if d.pipeline.Finished() && d.Tracing.Enabled() {
+		// The lease is kept until the task's spans are out, so that a crash before then makes the next owner send them.
+		if _, err := d.lease.Commit(); err != nil {
+			return err
+		}
+		d.exportSpans()
+		d.lease.TraceAs("")
+	}
+	if err := d.lease.Park(wake); err != nil {
+		return err
+	}
+	crashpoint.Reach("pipeline.after_park")
+	return nil
+}

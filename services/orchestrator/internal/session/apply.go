@@ -1,0 +1,213 @@
+package session
+
+import (
+	"strings"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
+)
+
+// Apply folds one event into the state. It decides nothing.
+func (s *Session) Apply(event *harnessv1.Event) {
+	id := s.Count()
+	switch p := event.GetPayload().(type) {
+	case *harnessv1.Event_HandoffAccept:
+		s.applyAccept(id, p.HandoffAccept)
+	case *harnessv1.Event_SessionStart:
+		s.Start, s.Model = p.SessionStart, p.SessionStart.GetModel()
+		s.History.start(p.SessionStart)
+		s.trouble = trouble{}
+	case *harnessv1.Event_SessionEnd:
+		s.Ended, s.halt = p.SessionEnd, nil
+	case *harnessv1.Event_SessionHalt:
+		s.halt = p.SessionHalt
+		if p.SessionHalt.GetOutOfTime() {
+			s.seconds = max(s.seconds, s.Assignment.GetAllowance()[meter.Seconds])
+		}
+	case *harnessv1.Event_MessageUser:
+		s.applyMessage(p.MessageUser)
+	case *harnessv1.Event_StepBegin:
+		s.applyStepBegin(id, p.StepBegin)
+	case *harnessv1.Event_ModelReply:
+		s.applyReply(p.ModelReply)
+	case *harnessv1.Event_ToolCall:
+		use := s.open.action.GetCallTool()
+		if use == nil {
+			use = s.open.reply.GetMessage().GetToolUses()[p.ToolCall.GetPosition()]
+		}
+		s.open.answered = true
+		s.open.calls = append(s.open.calls, &Call{ID: p.ToolCall.GetCallId(), Use: use, eventID: id})
+	case *harnessv1.Event_ToolResult:
+		s.applyResult(p.ToolResult)
+	case *harnessv1.Event_CheckpointSave:
+		s.open.saved = true
+	case *harnessv1.Event_StepEnd:
+		s.applyStepEnd()
+	case *harnessv1.Event_CheckpointRestore:
+		if p.CheckpointRestore.GetReason() == reasonTakeover {
+			s.trouble.takeovers++
+		}
+	case *harnessv1.Event_ErrorRaised:
+		s.trouble.last, s.trouble.attempts = p.ErrorRaised.GetFailure(), p.ErrorRaised.GetAttempt()
+		s.retries++
+	case *harnessv1.Event_ErrorHandled:
+		s.applyRemedy(p.ErrorHandled)
+	case *harnessv1.Event_ModelChange:
+		s.Model, s.steering.model = p.ModelChange.GetModel(), ""
+		s.trouble.attempts, s.trouble.fallBack = 0, false
+		s.History.dropReasoning()
+	case *harnessv1.Event_ContextCompact:
+		s.History.compact(p.ContextCompact)
+		meter.Add(s.usage, p.ContextCompact.GetUsage())
+		s.steering.compact, s.trouble.compact = nil, false
+		s.trouble.compactions++
+	case *harnessv1.Event_SteeringQueued:
+		s.steering.add(p.SteeringQueued)
+	case *harnessv1.Event_WaitBegin:
+		s.wait = p.WaitBegin
+		s.waits++
+	case *harnessv1.Event_WaitEnd:
+		s.applyWaitEnd(p.WaitEnd)
+	case *harnessv1.Event_InvariantCheck:
+		s.invariant.record(p.InvariantCheck, s.Snapshot)
+		s.changedSteps = 0
+	case *harnessv1.Event_WorkerAction:
+		if end := p.WorkerAction.GetEnd(); end != nil {
+			s.workerEnd = end
+		} else {
+			s.actions = append(s.actions, p.WorkerAction)
+		}
+	}
+}
+
+func (s *Session) applyAccept(id string, accept *harnessv1.HandoffAccept) {
+	next := accept.GetAssignment()
+	if s.Agent == nil {
+		s.Agent, s.Workplace = accept.GetAgent(), accept.GetWorkplace()
+	}
+	if next.GetTurn() != s.Assignment.GetTurn() {
+		s.turn = turn{}
+		s.Step = max(s.Step, next.GetFirstStep()-1)
+		if next.Snapshot != nil {
+			s.Snapshot = next.GetSnapshot()
+		}
+	}
+	if s.Ended.GetOutcome() == harnessv1.Outcome_OUTCOME_FAILED {
+		// Someone chose to go on, so the agent gets its chances back.
+		s.nudges, s.repeats, s.invariant.broken = 0, 0, 0
+	}
+	s.Assignment, s.acceptID = next, id
+	s.Ended, s.halt, s.claimed = nil, nil, false
+	s.trouble = trouble{fallBack: s.trouble.fallBack}
+}
+
+func (s *Session) applyMessage(m *harnessv1.MessageUser) {
+	switch m.GetOrigin() {
+	case fromHandoff:
+		s.briefed = true
+	case fromSteering:
+		s.steering.now = s.steering.now[1:]
+	case fromFollowUp:
+		s.steering.later = s.steering.later[1:]
+	case fromHarness:
+		s.invariant.evidence, s.workerEnd = "", nil
+		if s.last != nil && len(s.last.calls) == 0 {
+			s.nudges++
+		}
+	}
+	s.last, s.steering.stopped = nil, false
+	if !s.Outside() {
+		s.History.addUser(m)
+	}
+}
+
+func (s *Session) applyStepBegin(id string, begin *harnessv1.StepBegin) {
+	s.Step++
+	s.open, s.last = &step{id: id}, nil
+	if begin.GetActionKey() == "" {
+		return
+	}
+	s.open.action, s.actions = s.actions[0], s.actions[1:]
+	if question := s.open.action.GetAskModel(); question != nil {
+		s.History.rewind(question)
+	}
+}
+
+func (s *Session) applyReply(reply *harnessv1.ModelReply) {
+	s.open.reply, s.open.answered = reply, true
+	s.replySteps = append(s.replySteps, s.Step)
+	s.History.addReply(reply)
+	meter.Add(s.usage, reply.GetUsage())
+	s.seconds += reply.GetDuration().AsDuration().Seconds()
+	s.trouble = trouble{}
+}
+
+func (s *Session) applyResult(result *harnessv1.ToolResult) {
+	call := s.unanswered()[0]
+	call.result = result
+	s.usage.ToolCalls[call.Use.GetName()]++
+	s.seconds += result.GetDuration().AsDuration().Seconds()
+	s.trouble = trouble{}
+	if result.Snapshot != nil {
+		s.Snapshot, s.open.changed = result.GetSnapshot(), true
+	}
+	if result.GetExecutor() != "" {
+		s.Executor = result.GetExecutor()
+	}
+	if result.GetOutcomeUnknown() {
+		s.unconfirmed = append(s.unconfirmed, result.GetCallId()+" ("+result.GetTool()+")")
+	}
+	if !s.Outside() {
+		s.History.addResult(call.Use, result)
+	}
+}
+
+func (s *Session) applyStepEnd() {
+	done := s.open
+	s.open, s.last = nil, done
+	if done.changed {
+		s.changedSteps++
+	}
+	if s.steering.interrupt {
+		s.steering.interrupt, s.steering.stopped, s.last = false, true, nil
+	}
+	signature := failureSignature(done)
+	if signature == "" || signature != s.signature {
+		s.repeats = 0
+	}
+	if signature != "" {
+		s.repeats++
+	}
+	s.signature = signature
+}
+
+// failureSignature is equal for steps whose calls all failed in the same way and changed nothing. It is empty for others.
+func failureSignature(done *step) string {
+	var signature strings.Builder
+	for _, call := range done.calls {
+		if done.changed || !call.result.GetIsError() {
+			return ""
+		}
+		signature.WriteString(call.Use.GetName() + "\x00" + call.Use.GetArguments() + "\x00")
+	}
+	return signature.String()
+}
+
+func (s *Session) applyWaitEnd(end *harnessv1.WaitEnd) {
+	wait, decision := s.wait, end.GetDecision()
+	s.wait = nil
+	switch {
+	case decision == nil:
+	case wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_WORKER:
+		s.claimed = true
+	case wait.GetTool() != "" && decision.GetApproved():
+		call := s.unanswered()[0]
+		call.Approvals = append(call.Approvals, wait.GetMessage())
+	case wait.GetTool() != "":
+		s.unanswered()[0].refusal = decision
+	case s.Agent.GetRuntime() == runtimePerson:
+		s.decision = decision
+	default:
+		s.invariant.decide(decision)
+	}
+}

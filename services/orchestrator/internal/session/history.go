@@ -1,0 +1,162 @@
+package session
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/piharness/pi-harness/internal/model"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+)
+
+// History is what the model is sent.
+type History struct {
+	System   string
+	Tools    []*harnessv1.ToolSpec
+	Messages []*harnessv1.Message
+	// Edition rises whenever anything but an append happens, so that a driver knows when its encoding is stale.
+	Edition int
+
+	// contract holds what the harness and people asked for, which no compaction may reword.
+	contract []string
+	summary  string
+	// tokens is the provider's last count, plus estimates for what came after.
+	tokens     int64
+	lastOrigin string
+}
+
+func (h *History) start(start *harnessv1.SessionStart) {
+	h.System, h.Tools = start.GetSystemPrompt(), start.GetTools()
+	h.rewritten()
+}
+
+// Hooked reports whether the newest message is a hook's.
+func (h *History) Hooked() bool { return h.lastOrigin == fromHook }
+
+func (h *History) add(message *harnessv1.Message, origin string) {
+	h.Messages, h.lastOrigin = append(h.Messages, message), origin
+	h.tokens += model.EstimateTokens(message)
+}
+
+func (h *History) addUser(m *harnessv1.MessageUser) {
+	h.add(m.GetMessage(), m.GetOrigin())
+	if m.GetOrigin() == fromHandoff && len(h.contract) < 2 {
+		h.contract = append(h.contract, m.GetMessage().GetText())
+	} else if m.GetOrigin() == fromHandoff {
+		h.contract[1] = m.GetMessage().GetText()
+	}
+}
+
+func (h *History) addReply(reply *harnessv1.ModelReply) {
+	usage := reply.GetUsage()
+	prompt := usage.GetInputTokens() + usage.GetCacheReadTokens() + usage.GetCacheWriteTokens()
+	if prompt == 0 {
+		h.add(reply.GetMessage(), "")
+		return
+	}
+	h.Messages, h.lastOrigin = append(h.Messages, reply.GetMessage()), ""
+	h.tokens = prompt + usage.GetOutputTokens()
+}
+
+func (h *History) addResult(use *harnessv1.ToolUse, result *harnessv1.ToolResult) {
+	h.add(&harnessv1.Message{
+		Role: harnessv1.Role_ROLE_TOOL, ToolUseId: use.GetId(),
+		Text: result.GetOutput(), Images: result.GetImages(), IsError: result.GetIsError(),
+	}, "")
+}
+
+// rewritten follows any change to what was already sent. Signed reasoning is bound to the old prefix, and the
+// provider's last count describes a conversation that no longer exists.
+func (h *History) rewritten() {
+	h.Edition++
+	h.tokens = h.overhead()
+	messages := make([]*harnessv1.Message, len(h.Messages))
+	for i, message := range h.Messages {
+		messages[i] = model.WithoutReasoning(message)
+		h.tokens += model.EstimateTokens(messages[i])
+	}
+	h.Messages = messages
+}
+
+func (h *History) overhead() int64 {
+	tokens := estimateText(h.System)
+	for _, tool := range h.Tools {
+		tokens += estimateText(tool.GetDescription()) + estimateText(tool.GetParameters())
+	}
+	return tokens
+}
+
+func estimateText(text string) int64 { return model.EstimateTokens(&harnessv1.Message{Text: text}) }
+
+func (h *History) dropReasoning() { h.rewritten() }
+
+// rewind follows an outside worker, which owns its conversation.
+func (h *History) rewind(question *harnessv1.ModelQuestion) {
+	keep := min(max(int(question.GetKeep()), 0), len(h.Messages))
+	if keep < len(h.Messages) || question.SystemPrompt != nil {
+		h.Messages = slices.Clone(h.Messages[:keep])
+		h.Edition++
+	}
+	if question.SystemPrompt != nil {
+		h.System, h.Tools = question.GetSystemPrompt(), question.GetTools()
+	}
+	for _, message := range question.GetMessages() {
+		h.add(message, "")
+	}
+}
+
+// newestResults returns the index of the first of the tool results that answer the newest reply.
+func (h *History) newestResults() (from int, found bool) {
+	for i, message := range slices.Backward(h.Messages) {
+		switch message.GetRole() {
+		case harnessv1.Role_ROLE_ASSISTANT:
+			return i + 1, found
+		case harnessv1.Role_ROLE_TOOL:
+			found = true
+		}
+	}
+	return 0, false
+}
+
+func (h *History) endsInResults() bool {
+	_, found := h.newestResults()
+	return found
+}
+
+// withholdResults takes out the newest tool results, which the provider would not accept.
+func (h *History) withholdResults(why string) {
+	from, _ := h.newestResults()
+	h.Messages = slices.Clone(h.Messages)
+	for i := from; i < len(h.Messages); i++ {
+		if result := h.Messages[i]; result.GetRole() == harnessv1.Role_ROLE_TOOL {
+			h.Messages[i] = &harnessv1.Message{
+				Role: result.GetRole(), ToolUseId: result.GetToolUseId(), IsError: result.GetIsError(),
+				Text: "[The call ran, but its result is withheld because the model provider refused the request: " + machine.Clip(why, 400) + "]",
+			}
+		}
+	}
+	h.rewritten()
+}
+
+func (h *History) compact(c *harnessv1.ContextCompact) {
+	h.summary = c.GetSummary()
+	messages := []*harnessv1.Message{{Role: harnessv1.Role_ROLE_USER, Text: h.preamble()}}
+	for _, kept := range h.Messages[len(h.Messages)-int(c.GetKeptMessages()):] {
+		if limit := int(c.GetResultLimit()); limit > 0 && kept.GetRole() == harnessv1.Role_ROLE_TOOL {
+			kept = proto.CloneOf(kept)
+			kept.Text, kept.Images = machine.Clip(kept.GetText(), limit), nil
+		}
+		messages = append(messages, kept)
+	}
+	h.Messages = messages
+	h.rewritten()
+}
+
+func (h *History) preamble() string {
+	var text string
+	for _, asked := range h.contract {
+		text += asked + "\n\n"
+	}
+	return text + "The earlier part of this conversation was replaced by this summary:\n\n<summary>\n" + h.summary + "\n</summary>"
+}

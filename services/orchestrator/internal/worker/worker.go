@@ -1,0 +1,69 @@
+// Package worker holds what the drivers of one orchestrator's streams share.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/telemetry"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
+)
+
+// Service names the orchestrator in traces.
+const Service = "orchestrator"
+
+// Worker is one incarnation of an orchestrator.
+type Worker struct {
+	Harness *config.Config
+	Log     *slog.Logger
+	Tracing *telemetry.Tracing
+	NATS    *nats.Conn
+	Journal *journal.Client
+	Models  *model.Registry
+	Fleet   *placement.Fleet
+	// Draining ends when streams should be handed over at the next chance, and Stopping when they must be at once.
+	Draining, Stopping context.Context
+}
+
+// TurnSpan returns the id of the span of one stretch of a session's work, or "" when nothing is traced.
+func (w *Worker) TurnSpan(held *lease.Lease, session string, issue int32) string {
+	if !w.Tracing.Enabled() {
+		return ""
+	}
+	return telemetry.Derive(held.GetTraceparent(), session+"/"+strconv.Itoa(int(issue)))
+}
+
+// Caller identifies a stream's owner to executors.
+func Caller(held *lease.Lease, spec *harnessv1.TaskSpec, agent, traceparent string) *executorv1.Caller {
+	return &executorv1.Caller{
+		Tenant: held.GetTenant(), TaskId: held.Stream.GetTaskId(), Stream: held.Stream.GetName(), Epoch: held.GetEpoch(),
+		Agent: agent, Priority: spec.GetPriority(), Traceparent: traceparent,
+	}
+}
+
+// Environment is a workplace as executors take it.
+func Environment(workplace *harnessv1.Workplace) *executorv1.Environment {
+	return &executorv1.Environment{
+		BaseSnapshot: workplace.GetBaseSnapshot(), Local: workplace.GetSpec().GetSource().GetLocal(),
+		Setup: workplace.GetSetup(), Services: workplace.GetServices(), Protect: workplace.GetProtect(),
+	}
+}
+
+// Recover, when deferred, turns a panic into an error, so that one task's bug does not take its neighbours down.
+func Recover(log *slog.Logger, err *error) {
+	if cause := recover(); cause != nil {
+		log.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("internal error: %v", cause)
+	}
+}
