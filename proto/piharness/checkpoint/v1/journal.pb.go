@@ -959,7 +959,9 @@ type AttendRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Process *Process               `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
 	// The process is going: end it now.
-	Leave         bool `protobuf:"varint,2,opt,name=leave,proto3" json:"leave,omitempty"`
+	Leave bool `protobuf:"varint,2,opt,name=leave,proto3" json:"leave,omitempty"`
+	// Counts the incarnation's Attend calls from 1. Only the loss of the newest one can end it.
+	Connection    int64 `protobuf:"varint,3,opt,name=connection,proto3" json:"connection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1006,6 +1008,13 @@ func (x *AttendRequest) GetLeave() bool {
 		return x.Leave
 	}
 	return false
+}
+
+func (x *AttendRequest) GetConnection() int64 {
+	if x != nil {
+		return x.Connection
+	}
+	return 0
 }
 
 type AttendResponse struct {
@@ -2221,10 +2230,13 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04pool\x18\x04 \x01(\tR\x04pool\x12\x18\n" +
 	"\asandbox\x18\x05 \x01(\tR\asandbox\x12\x1a\n" +
-	"\bdraining\x18\x06 \x01(\bR\bdraining\"a\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\"\x81\x01\n" +
 	"\rAttendRequest\x12:\n" +
 	"\aprocess\x18\x01 \x01(\v2 .piharness.checkpoint.v1.ProcessR\aprocess\x12\x14\n" +
-	"\x05leave\x18\x02 \x01(\bR\x05leave\"\xa1\x01\n" +
+	"\x05leave\x18\x02 \x01(\bR\x05leave\x12\x1e\n" +
+	"\n" +
+	"connection\x18\x03 \x01(\x03R\n" +
+	"connection\"\xa1\x01\n" +
 	"\x0eAttendResponse\x12\x18\n" +
 	"\aexpired\x18\x01 \x01(\bR\aexpired\x12>\n" +
 	"\texecutors\x18\x02 \x03(\v2 .piharness.checkpoint.v1.ProcessR\texecutors\x125\n" +

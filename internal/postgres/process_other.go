@@ -1,0 +1,13 @@
+//go:build !linux
+
+package postgres
+
+import (
+	"path/filepath"
+	"syscall"
+)
+
+func dieWithParent(*syscall.SysProcAttr) {}
+
+// dataPath names a file of the folder for a program started by spawn.
+func dataPath(dir, name string) string { return filepath.Join(dir, name) }

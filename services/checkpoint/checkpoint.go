@@ -1,0 +1,99 @@
+// Package checkpoint is the service that owns all storage: the journal, its leases and inboxes, the ledger of
+// external calls, blobs and tokens. It keeps them in Postgres, and knows nothing of what agents do.
+//
+// Replicas are equal and hold no state. Nothing is acknowledged before Postgres has made it durable, and every
+// call is safe to repeat on any replica.
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/piharness/pi-harness/internal/bus"
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/internal/telemetry"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/liveness"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/sweep"
+)
+
+// Config is what a replica needs. Harness, Log and Tracing may be nil.
+type Config struct {
+	Name        string
+	Harness     *config.Config
+	Log         *slog.Logger
+	Tracing     *telemetry.Tracing
+	Listener    net.Listener
+	Links       *service.Links
+	NATS        *nats.Conn
+	DatabaseURL string
+}
+
+// Run waits for Postgres, brings the schema up to date and serves until ctx ends. It closes the listener.
+func Run(ctx context.Context, cfg Config) error {
+	defer func() { _ = cfg.Listener.Close() }()
+	if cfg.DatabaseURL == "" {
+		return errors.New("the checkpoint service needs a database: set PI_HARNESS_DATABASE_URL")
+	}
+	log := cmp.Or(cfg.Log, slog.Default())
+	db, err := store.Open(cfg.DatabaseURL, cfg.NATS)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := migrate(ctx, db, log); err != nil || ctx.Err() != nil {
+		return err
+	}
+	db.Measure()
+	// Work that is published before the queue exists would have to wait for the sweep.
+	_, _ = bus.OldestWork(ctx, cfg.NATS)
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	monitor := liveness.New(ctx, db, cfg.NATS, log)
+	background.Go(monitor.Run)
+	sweeper := &sweep.Sweeper{Store: db, NATS: cfg.NATS, Log: log}
+	if cfg.Harness != nil {
+		sweeper.Retention = cfg.Harness.Retention
+	}
+	background.Go(func() { sweeper.Run(ctx) })
+
+	server := cfg.Links.NewServer()
+	checkpointv1.RegisterJournalServiceServer(server, &journalService{Store: db, monitor: monitor, tracing: cfg.Tracing})
+	checkpointv1.RegisterLedgerServiceServer(server, db)
+	checkpointv1.RegisterBlobStoreServiceServer(server, db)
+	checkpointv1.RegisterTokenStoreServiceServer(server, db)
+	return service.Serve(ctx, cfg.Listener, server)
+}
+
+// migrate waits out an outage, and gives up on what waiting cannot cure, such as a wrong password.
+func migrate(ctx context.Context, db *store.Store, log *slog.Logger) error {
+	for attempt := 0; ; attempt++ {
+		err := db.Migrate(ctx)
+		if err == nil || ctx.Err() != nil {
+			return nil
+		}
+		if !store.IsOutage(err) {
+			return fmt.Errorf("prepare the database: %w", err)
+		}
+		if attempt%40 == 0 {
+			log.Warn("waiting for Postgres", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}

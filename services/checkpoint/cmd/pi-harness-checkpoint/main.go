@@ -1,0 +1,27 @@
+// Command pi-harness-checkpoint runs one replica of the checkpoint service.
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/services/checkpoint"
+)
+
+func main() {
+	var databaseURL string
+	service.Main("checkpoint", func(flags *pflag.FlagSet) {
+		flags.StringVar(&databaseURL, "database-url", "", "the Postgres database; give one with a password as a variable")
+	}, func(ctx context.Context, env *service.Env) error {
+		nc, err := env.NATS()
+		if err != nil {
+			return err
+		}
+		return checkpoint.Run(ctx, checkpoint.Config{
+			Name: env.Name, Harness: env.Harness, Log: env.Log, Tracing: env.Tracing,
+			Listener: env.Listener, Links: env.Links, NATS: nc, DatabaseURL: databaseURL,
+		})
+	})
+}

@@ -1,0 +1,185 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/piharness/pi-harness/internal/crashpoint"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+const (
+	// blobOverhead is what a blob adds to a response besides its data.
+	blobOverhead = 48
+	maxGetBlobs  = maxPageBytes / blobOverhead
+)
+
+// FindMissing returns the hashes that the tenant lacks.
+func (s *Store) FindMissing(ctx context.Context, request *checkpointv1.FindMissingRequest) (*checkpointv1.FindMissingResponse, error) {
+	if err := checkHashes(request.Tenant, request.Hashes); err != nil {
+		return nil, err
+	}
+	sizes, err := s.useBlobs(ctx, request.Tenant, request.Hashes)
+	if err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	response := new(checkpointv1.FindMissingResponse)
+	for _, hash := range request.Hashes {
+		if _, found := sizes[digest(hash)]; !found {
+			response.Hashes = append(response.Hashes, hash)
+		}
+	}
+	return response, nil
+}
+
+// digest is a blob's hash as a map key.
+type digest [sha256.Size]byte
+
+// useBlobs returns the sizes of the blobs that exist, and pins them. Only a condemned blob costs a write.
+func (s *Store) useBlobs(ctx context.Context, tenant string, hashes [][]byte) (map[digest]int, error) {
+	var (
+		sizes     = make(map[digest]int, len(hashes))
+		condemned [][]byte
+		hash      []byte
+		size      int
+		safe      bool
+	)
+	rows, _ := s.pool.Query(ctx, `
+		SELECT b.* FROM unnest($2::bytea[]) wanted, LATERAL (
+			SELECT hash, size, condemned_at IS NULL FROM blobs WHERE tenant = $1 AND hash = wanted LIMIT 1) b`, tenant, hashes)
+	_, err := pgx.ForEachRow(rows, []any{&hash, &size, &safe}, func() error {
+		if safe {
+			sizes[digest(hash)] = size
+		} else {
+			condemned = append(condemned, hash)
+		}
+		return nil
+	})
+	if err != nil || len(condemned) == 0 {
+		return sizes, err
+	}
+	// One that a clean-up deletes first is not returned, and so counts as missing.
+	rows, _ = s.pool.Query(ctx, `
+		UPDATE blobs SET condemned_at = NULL WHERE (tenant, hash) IN (`+lockBlobs+`) RETURNING hash, size`, tenant, condemned)
+	_, err = pgx.ForEachRow(rows, []any{&hash, &size}, func() error {
+		sizes[digest(hash)] = size
+		return nil
+	})
+	return sizes, err
+}
+
+// lockBlobs locks in the order of the hashes, as Put does.
+const lockBlobs = `SELECT tenant, hash FROM blobs WHERE tenant = $1 AND hash = ANY($2) ORDER BY hash FOR UPDATE`
+
+// Put stores blobs, all or none.
+func (s *Store) Put(ctx context.Context, request *checkpointv1.PutRequest) (*checkpointv1.PutResponse, error) {
+	if err := checkHashes(request.Tenant, nil); err != nil {
+		return nil, err
+	}
+	var (
+		hashes, packed [][]byte
+		sizes          []int32
+		trees          []bool
+	)
+	for _, blob := range slices.SortedFunc(slices.Values(request.Blobs), func(a, b *harnessv1.Blob) int {
+		return bytes.Compare(a.GetHash(), b.GetHash())
+	}) {
+		if sum := sha256.Sum256(blob.GetData()); !bytes.Equal(sum[:], blob.GetHash()) {
+			return nil, invalid("the blob %.32x does not match its hash", blob.GetHash())
+		}
+		if len(hashes) == 0 || !bytes.Equal(hashes[len(hashes)-1], blob.Hash) {
+			hashes, packed = append(hashes, blob.Hash), append(packed, pack(blob.Data))
+			sizes, trees = append(sizes, int32(len(blob.Data))), append(trees, len(references(blob.Data)) > 0)
+		}
+	}
+	crashpoint.Reach("checkpoint.before-put")
+	_, err := s.pool.Exec(ctx, `
+		INSERT INTO blobs (tenant, hash, data, size, is_tree)
+		SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::integer[], $5::boolean[])
+		ON CONFLICT (tenant, hash) DO UPDATE SET condemned_at = NULL WHERE blobs.condemned_at IS NOT NULL`,
+		request.Tenant, hashes, packed, sizes, trees)
+	if err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	crashpoint.Reach("checkpoint.after-put")
+	return new(checkpointv1.PutResponse), nil
+}
+
+// references returns the blobs that data refers to if it reads as a Tree. A file that happens to read as one
+// only keeps more.
+func references(data []byte) (hashes []digest) {
+	var tree harnessv1.Tree
+	if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, &tree) != nil {
+		return nil
+	}
+	for _, entry := range tree.Entries {
+		for _, hash := range entry.Blobs {
+			if len(hash) == sha256.Size {
+				hashes = append(hashes, digest(hash))
+			}
+		}
+	}
+	return hashes
+}
+
+// Get returns as many of the blobs as fit in a page, or NOT_FOUND if one of those is missing.
+func (s *Store) Get(ctx context.Context, request *checkpointv1.GetRequest) (*checkpointv1.GetResponse, error) {
+	hashes := request.Hashes[:min(len(request.Hashes), maxGetBlobs)]
+	if err := checkHashes(request.Tenant, hashes); err != nil {
+		return nil, err
+	}
+	sizes, err := s.useBlobs(ctx, request.Tenant, hashes)
+	if err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	total := 0
+	for i, hash := range hashes {
+		if total += sizes[digest(hash)] + blobOverhead; total > maxPageBytes && i > 0 {
+			hashes = hashes[:i]
+			break
+		}
+	}
+	found := make(map[digest][]byte, len(hashes))
+	if err := s.readBlobs(ctx, request.Tenant, hashes, func(hash digest, data []byte) { found[hash] = data }); err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	response := &checkpointv1.GetResponse{Blobs: make([]*harnessv1.Blob, len(hashes))}
+	for i, hash := range hashes {
+		data, ok := found[digest(hash)]
+		if !ok {
+			return nil, status.Errorf(codes.NotFound, "there is no blob %x", hash)
+		}
+		response.Blobs[i] = &harnessv1.Blob{Hash: hash, Data: data}
+	}
+	return response, nil
+}
+
+func (s *Store) readBlobs(ctx context.Context, tenant string, hashes [][]byte, each func(digest, []byte)) error {
+	var hash, packed []byte
+	rows, _ := s.pool.Query(ctx, `
+		SELECT b.* FROM unnest($2::bytea[]) wanted, LATERAL (
+			SELECT hash, data FROM blobs WHERE tenant = $1 AND hash = wanted LIMIT 1) b`, tenant, hashes)
+	_, err := pgx.ForEachRow(rows, []any{&hash, &packed}, func() error {
+		data, err := unpack(packed)
+		if err == nil {
+			each(digest(hash), data)
+		}
+		return err
+	})
+	return err
+}
+
+func checkHashes(tenant string, hashes [][]byte) error {
+	if slices.ContainsFunc(hashes, func(hash []byte) bool { return len(hash) != sha256.Size }) {
+		return invalid("a blob's hash is the %d bytes of its SHA-256", sha256.Size)
+	}
+	return checkNames("the tenant", tenant)
+}

@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+)
+
+// An offer whose lease has run out is free for the taking, and stays its holder's until somebody takes it. So an
+// outage that keeps a worker from renewing does not by itself cost it the handoff.
+
+// TakeOffer gives out the offer that has been free for longest.
+func (s *Store) TakeOffer(ctx context.Context, request *checkpointv1.TakeOfferRequest) (*checkpointv1.TakeOfferResponse, error) {
+	if request.LeaseSeconds < 1 {
+		return nil, errLeaseSeconds
+	}
+	taken := &checkpointv1.TakeOfferResponse{Stream: new(checkpointv1.StreamId)}
+	err := s.pool.QueryRow(ctx, `
+		UPDATE offers SET fence = fence + 1, taken = true, free_at = clock_timestamp() + make_interval(secs => $3)
+		WHERE (task, stream) = (
+			SELECT task, stream FROM offers WHERE tenant = $1 AND agent = ANY($2) AND free_at <= now()
+			ORDER BY free_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
+		RETURNING (SELECT id FROM heads WHERE task = offers.task), stream, fence`,
+		request.Tenant, request.Agents, request.LeaseSeconds).Scan(&taken.Stream.TaskId, &taken.Stream.Name, &taken.Fence)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return new(checkpointv1.TakeOfferResponse), nil
+	} else if err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	return taken, nil
+}
+
+// RenewOffer extends the lease of the offer's holder.
+func (s *Store) RenewOffer(ctx context.Context, request *checkpointv1.RenewOfferRequest) (*checkpointv1.RenewOfferResponse, error) {
+	if request.LeaseSeconds < 1 {
+		return nil, errLeaseSeconds
+	}
+	renewed, err := s.pool.Exec(ctx, `
+		UPDATE offers SET free_at = clock_timestamp() + make_interval(secs => $5)
+		WHERE task = (SELECT task FROM heads WHERE id = $2) AND stream = $3 AND tenant = $1 AND taken AND fence = $4`,
+		request.Tenant, request.Stream.GetTaskId(), request.Stream.GetName(), request.Fence, request.LeaseSeconds)
+	if err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	return &checkpointv1.RenewOfferResponse{Held: renewed.RowsAffected() == 1}, nil
+}
+
+var errLeaseSeconds = invalid("lease_seconds must be at least 1")

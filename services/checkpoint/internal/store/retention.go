@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/piharness/pi-harness/internal/bus"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+)
+
+const tasksPerExpiry = 500
+
+// DeleteTask removes a task that has ended, and whatever of its history no fork shares.
+func (s *Store) DeleteTask(ctx context.Context, request *checkpointv1.DeleteTaskRequest) (*checkpointv1.DeleteTaskResponse, error) {
+	var outcome string
+	var key *int64
+	err := s.pool.QueryRow(ctx, `SELECT (SELECT task FROM heads WHERE id = $2), delete_task($1, $2, 'infinity')`,
+		request.Tenant, request.Id).Scan(&key, &outcome)
+	switch {
+	case err != nil:
+		return nil, asStatus(ctx, err)
+	case outcome == "missing":
+		return nil, noSuchTask(request.Id)
+	case outcome == "active":
+		return nil, status.Errorf(codes.FailedPrecondition, "task %s has not ended: cancel it first", request.Id)
+	}
+	bus.PublishEvents(s.nats, request.Id)
+	_, _ = s.pool.Exec(ctx, `SELECT trim_deleted($1)`, key) // Tidy finishes it otherwise.
+	return new(checkpointv1.DeleteTaskResponse), nil
+}
+
+// ExpireTasks deletes the tasks that ended more than `retention` ago and are not about to be resumed.
+func (s *Store) ExpireTasks(ctx context.Context, retention time.Duration) (expired int, err error) {
+	for {
+		rows, _ := s.pool.Query(ctx, `
+			SELECT t.tenant, h.id FROM tasks t JOIN heads h ON h.task = t.key
+			WHERE t.ended_at < now() - $1::interval AND NOT EXISTS (SELECT FROM letters WHERE task = t.key AND stream = 'pipeline')
+			ORDER BY t.ended_at LIMIT $2`, retention, tasksPerExpiry)
+		due, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Tenant, ID string }])
+		if err != nil {
+			return expired, err
+		}
+		for _, task := range due {
+			var outcome string
+			if err := s.pool.QueryRow(ctx, `SELECT delete_task($1, $2, now() - $3::interval)`, task.Tenant, task.ID, retention).Scan(&outcome); err != nil {
+				return expired, err
+			}
+			if outcome == "ok" {
+				expired++
+			}
+		}
+		if len(due) < tasksPerExpiry {
+			return expired, nil
+		}
+	}
+}
+
+// Tidy removes the history of deleted tasks, and forgets processes that ended a day ago and that nothing names.
+func (s *Store) Tidy(ctx context.Context) error {
+	rows, _ := s.pool.Query(ctx, `SELECT task FROM deleted`)
+	keys, err := pgx.CollectRows(rows, pgx.RowTo[int64])
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if _, err := s.pool.Exec(ctx, `SELECT trim_deleted($1)`, key); err != nil {
+			return err
+		}
+	}
+	_, err = s.pool.Exec(ctx, `
+		DELETE FROM processes p WHERE ended_at < now() - interval '1 day'
+			AND NOT EXISTS (SELECT FROM streams WHERE owner = p.incarnation)
+			AND NOT EXISTS (SELECT FROM calls WHERE in_doubt AND NOT finished AND holder = p.incarnation)`)
+	return err
+}
+
+// BeginChore reports whether it is this replica's turn at something that the fleet does once in each period.
+func (s *Store) BeginChore(ctx context.Context, name string, period time.Duration) (bool, error) {
+	begun, err := s.pool.Exec(ctx, `
+		INSERT INTO chores (name, began_at) VALUES ($1, now())
+		ON CONFLICT (name) DO UPDATE SET began_at = now() WHERE chores.began_at < now() - $2::interval`, name, period)
+	return begun.RowsAffected() == 1, err
+}

@@ -1,0 +1,146 @@
+-- The rows that hold a task's events after p_after, oldest first, its ancestors' included. A row's events past
+-- `upto` are not the task's. If it stops at p_events or p_bytes with more to read, its last row has no data.
+CREATE FUNCTION read_events(p_task bigint, p_after bigint, p_stream text, p_events integer, p_bytes integer)
+RETURNS TABLE (upto bigint, last_seq bigint, first_index bigint, stream text, data bytea) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_source bigint;
+    e record;
+BEGIN
+    FOR v_source, upto IN
+        SELECT p.source, p.upto FROM prefixes p WHERE p.task = p_task AND p.upto > p_after
+        UNION ALL SELECT p_task, 9223372036854775807 ORDER BY 1
+    LOOP
+        FOR e IN
+            SELECT * FROM events r WHERE r.task = v_source AND r.last_seq > p_after AND (p_stream = '' OR r.stream = p_stream)
+            ORDER BY r.last_seq
+        LOOP
+            EXIT WHEN e.last_seq - e.count >= upto;
+            last_seq := e.last_seq;
+            first_index := e.first_index;
+            stream := e.stream;
+            data := CASE WHEN p_events > 0 AND p_bytes > 0 THEN e.data END;
+            RETURN NEXT;
+            IF data IS NULL THEN
+                RETURN;
+            END IF;
+            p_events := p_events - (least(e.last_seq, upto) - greatest(e.last_seq - e.count, p_after));
+            p_bytes := p_bytes - e.size;
+        END LOOP;
+    END LOOP;
+END $$;
+
+-- Stores a task. Its outcome is 'created', 'repeat' (of this very call), 'earlier' (the request id named the
+-- task `found_id`), 'conflict' (another tenant has the id), 'no parent' or 'past the end'.
+CREATE FUNCTION create_task(
+    p_id text, p_tenant text, p_request_hash bytea, p_labels bytea[], p_traceparent text, p_caller_traceparent text,
+    p_origin bytea, p_summary bytea, p_mails bytea[], p_snapshots bytea[], p_tokens bigint[], p_cost float8, p_unpriced boolean,
+    p_parent text, p_cut bigint, OUT outcome text, OUT found_id text, OUT signals text[]) LANGUAGE plpgsql AS $$
+DECLARE
+    v_task bigint;
+    v_lineage bigint;
+    v_lineage_id text := p_id;
+    v_parent bigint;
+    v_parent_seq bigint;
+BEGIN
+    IF p_request_hash IS NOT NULL THEN
+        SELECT 'earlier', h.id INTO outcome, found_id FROM tasks t JOIN heads h ON h.task = t.key
+        WHERE t.tenant = p_tenant AND t.request_hash = p_request_hash;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    found_id := p_id;
+    SELECT CASE WHEN t.tenant = p_tenant THEN 'repeat' ELSE 'conflict' END INTO outcome
+    FROM heads h JOIN tasks t ON t.key = h.task WHERE h.id = p_id;
+    IF FOUND THEN
+        RETURN;
+    END IF;
+    IF p_parent IS NOT NULL THEN
+        SELECT task, last_seq INTO v_parent, v_parent_seq FROM heads WHERE id = p_parent FOR NO KEY UPDATE;
+        SELECT lineage, lineage_id INTO v_lineage, v_lineage_id FROM tasks WHERE key = v_parent AND tenant = p_tenant;
+        outcome := CASE WHEN NOT FOUND THEN 'no parent' WHEN p_cut > v_parent_seq THEN 'past the end' END;
+        IF outcome IS NOT NULL THEN
+            RETURN;
+        END IF;
+    END IF;
+
+    -- A twin on another replica makes one of these inserts fail. The retry then finds its task.
+    v_task := nextval('tasks_key_seq');
+    INSERT INTO tasks (key, lineage, lineage_id, tenant, state, request_hash, labels, traceparent, caller_traceparent, origin, summary)
+    OVERRIDING SYSTEM VALUE
+    VALUES (v_task, coalesce(v_lineage, v_task), v_lineage_id, p_tenant, 1, p_request_hash, p_labels, p_traceparent, p_caller_traceparent, p_origin, p_summary);
+    INSERT INTO heads (id, task, last_seq, input, output, cache_read, cache_write, steps, cost_usd, unpriced)
+    VALUES (p_id, v_task, p_cut, p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_cost, p_unpriced);
+    INSERT INTO streams (task, name, queue, mail_count, queued_at)
+    VALUES (v_task, 'pipeline', 'pipeline', coalesce(cardinality(p_mails), 0), clock_timestamp());
+    INSERT INTO letters (task, stream, number, mail)
+    SELECT v_task, 'pipeline', number, coalesce(mail, '') FROM unnest(p_mails) WITH ORDINALITY m (mail, number);
+    IF p_snapshots IS NOT NULL THEN
+        INSERT INTO pins (task, seq, tenant, snapshot) SELECT v_task, 0, p_tenant, unnest(p_snapshots) ON CONFLICT DO NOTHING;
+    END IF;
+
+    IF p_parent IS NOT NULL THEN
+        INSERT INTO prefixes (task, source, upto)
+        SELECT v_task, source, least(upto, p_cut) FROM prefixes WHERE task = v_parent UNION ALL SELECT v_task, v_parent, p_cut;
+        INSERT INTO streams AS old (task, name, queue, epoch, next_index)
+        SELECT v_task, s.name, s.queue, s.epoch, shared.next_index
+        FROM (SELECT e.stream, max(e.first_index + e.count - greatest(e.last_seq - p.upto, 0)) AS next_index
+              FROM prefixes p JOIN events e ON e.task = p.source AND e.last_seq - e.count < p.upto
+              WHERE p.task = v_task GROUP BY e.stream) shared
+        JOIN streams s ON s.task = v_parent AND s.name = shared.stream
+        ON CONFLICT (task, name) DO UPDATE SET epoch = excluded.epoch, next_index = excluded.next_index;
+    END IF;
+    outcome := 'created';
+    signals := ARRAY['work', 'pipeline', 'pipeline', p_traceparent];
+END $$;
+
+-- Removes a task that ended before p_ended_before, and leaves its history for trim_deleted.
+-- Its outcome is 'ok', 'missing' or 'active'.
+CREATE FUNCTION delete_task(p_tenant text, p_id text, p_ended_before timestamptz) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    v_task bigint;
+    t record;
+BEGIN
+    SELECT task INTO v_task FROM heads WHERE id = p_id FOR UPDATE;
+    SELECT lineage, ended_at INTO t FROM tasks WHERE key = v_task AND tenant = p_tenant;
+    IF NOT FOUND THEN
+        RETURN 'missing';
+    ELSIF t.ended_at IS NULL OR t.ended_at >= p_ended_before THEN
+        RETURN 'active';
+    END IF;
+    DELETE FROM heads WHERE task = v_task;
+    DELETE FROM tasks WHERE key = v_task;
+    DELETE FROM streams WHERE task = v_task;
+    DELETE FROM letters WHERE task = v_task;
+    DELETE FROM mail_keys WHERE task = v_task;
+    DELETE FROM offers WHERE task = v_task;
+    INSERT INTO deleted (task, lineage) VALUES (v_task, t.lineage);
+    RETURN 'ok';
+END $$;
+
+-- Cuts the history of one deleted task, and of its deleted ancestors, down to what forks still read.
+CREATE FUNCTION trim_deleted(p_task bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_lineage bigint := (SELECT lineage FROM deleted WHERE task = p_task);
+    v_sources bigint[];
+    v_source bigint;
+    v_upto bigint;
+BEGIN
+    -- One at a time in a line of forks, or two could each leave a prefix for the other's sake.
+    PERFORM pg_advisory_xact_lock(2, hashint8(v_lineage));
+    DELETE FROM deleted WHERE task = p_task;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    WITH gone AS (DELETE FROM prefixes WHERE task = p_task RETURNING source) SELECT array_agg(source) INTO v_sources FROM gone;
+    FOREACH v_source IN ARRAY v_sources || p_task LOOP
+        CONTINUE WHEN EXISTS (SELECT FROM tasks WHERE key = v_source);
+        SELECT coalesce(max(upto), -1) INTO v_upto FROM prefixes WHERE source = v_source;
+        DELETE FROM events WHERE task = v_source AND last_seq > v_upto AND last_seq - count >= v_upto;
+        DELETE FROM pins WHERE task = v_source AND seq > v_upto;
+    END LOOP;
+    IF NOT EXISTS (SELECT FROM tasks WHERE key = v_lineage)
+        AND NOT EXISTS (SELECT FROM tasks WHERE lineage = v_lineage AND lineage <> key) THEN
+        DELETE FROM calls WHERE lineage = v_lineage;
+    END IF;
+END $$;

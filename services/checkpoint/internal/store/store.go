@@ -1,0 +1,90 @@
+// Package store is all of the product's SQL.
+//
+// Postgres decides everything. Each write is one function of the schema, which runs under its task's row lock,
+// and writes from all callers share commits. Only after a commit does the store publish on NATS what it caused.
+// Errors are gRPC statuses: UNAVAILABLE means that the write may or may not have happened, and is safe to repeat.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/nats-io/nats.go"
+
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+)
+
+const applicationName = "pi-harness-checkpoint"
+
+// Store is one replica's access to the database. It serves three of the checkpoint service's four APIs, and
+// all of the journal's but Attend.
+type Store struct {
+	checkpointv1.UnimplementedJournalServiceServer
+	checkpointv1.UnimplementedLedgerServiceServer
+	checkpointv1.UnimplementedBlobStoreServiceServer
+	checkpointv1.UnimplementedTokenStoreServiceServer
+
+	// Commits and heartbeats have connections of their own, so that neither waits behind a large read.
+	pool, commits, heartbeats *pgxpool.Pool
+
+	nats     *nats.Conn
+	jobs     chan *job
+	timerSet chan struct{}
+
+	life       context.Context
+	stop       context.CancelFunc
+	committers sync.WaitGroup
+}
+
+// Open returns a store without connecting. Call Migrate before anything else.
+func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
+	config, err := pgxpool.ParseConfig(databaseURL)
+	if err != nil {
+		// The error would quote the URL, and its password cannot be told apart when it does not parse.
+		return nil, errors.New("the database URL does not parse: write postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	config.ConnConfig.RuntimeParams["application_name"] = applicationName
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	config.PingTimeout = connectTimeout
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		// Plans are cached while the tables are still small, when reading a whole table looks cheapest.
+		_, err := conn.Exec(ctx, `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed'`)
+		return err
+	}
+
+	s := &Store{nats: nc, jobs: make(chan *job, maxQueuedJobs), timerSet: make(chan struct{}, 1)}
+	s.life, s.stop = context.WithCancel(context.Background())
+	// Fewer committers make larger batches. One keeps a Postgres core busy, which is all that a small machine has.
+	committers := min(max(runtime.GOMAXPROCS(0)/4, 1), 4)
+	for pool, size := range map[**pgxpool.Pool]int32{&s.pool: max(config.MaxConns, 6), &s.commits: int32(committers), &s.heartbeats: 3} {
+		sized := config.Copy()
+		sized.MaxConns, sized.MinConns = size, 0
+		if *pool, err = pgxpool.NewWithConfig(s.life, sized); err != nil {
+			s.Close()
+			return nil, fmt.Errorf("open the database: %w", err)
+		}
+	}
+	for range committers {
+		s.committers.Go(s.commitJobs)
+	}
+	return s, nil
+}
+
+// Close fails the writes that are still queued and closes the connections.
+func (s *Store) Close() {
+	s.stop()
+	s.committers.Wait()
+	measured.CompareAndSwap(s, nil)
+	for _, pool := range []*pgxpool.Pool{s.pool, s.commits, s.heartbeats} {
+		if pool != nil {
+			pool.Close()
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package checkpoint
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/piharness/pi-harness/internal/telemetry"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/liveness"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
+)
+
+// journalService adds liveness and tracing to the store's part of the journal's API.
+type journalService struct {
+	*store.Store
+	monitor *liveness.Monitor
+	tracing *telemetry.Tracing
+}
+
+func (j *journalService) Attend(stream checkpointv1.JournalService_AttendServer) error {
+	return j.monitor.Attend(stream)
+}
+
+// Append gives each traced append a leaf span.
+func (j *journalService) Append(ctx context.Context, request *checkpointv1.AppendRequest) (*checkpointv1.AppendResponse, error) {
+	if !j.tracing.Enabled() {
+		return j.Store.Append(ctx, request)
+	}
+	tracer, spans := j.tracing.Tracer("checkpoint"), map[int]trace.Span{}
+	for i, a := range request.Appends {
+		if a.GetTraceparent() != "" {
+			_, spans[i] = tracer.Start(telemetry.Under(ctx, a.Traceparent), "journal.append", trace.WithAttributes(
+				attribute.String("pi_harness.stream", a.Stream.GetName()),
+				attribute.Int64("pi_harness.epoch", a.Epoch),
+				attribute.Int("pi_harness.events", len(a.Events)),
+			))
+		}
+	}
+	response, err := j.Store.Append(ctx, request)
+	for i, span := range spans {
+		if err != nil {
+			span.SetStatus(codes.Error, err.Error())
+		} else if response.Receipts[i].LeaseLost {
+			span.SetStatus(codes.Error, "the lease was lost")
+		}
+		span.End()
+	}
+	return response, err
+}

@@ -1,0 +1,89 @@
+package checkpoint_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/piharness/pi-harness/internal/journal"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+)
+
+const (
+	claimed       = checkpointv1.CallState_CALL_STATE_CLAIMED
+	finished      = checkpointv1.CallState_CALL_STATE_FINISHED
+	running       = checkpointv1.CallState_CALL_STATE_RUNNING
+	interrupted   = checkpointv1.CallState_CALL_STATE_INTERRUPTED
+	needsApproval = checkpointv1.CallState_CALL_STATE_NEEDS_APPROVAL
+	fenced        = checkpointv1.CallState_CALL_STATE_FENCED
+)
+
+func (r *rig) executor(name string) *journal.Presence {
+	return r.attend(&checkpointv1.Process{Name: name, Address: name + ":1"})
+}
+
+// claimCall completes the request for a call of the lease's stream. All calls have the same fingerprint.
+func (l *lease) claimCall(id, incarnation string, request *checkpointv1.ClaimCallRequest) *checkpointv1.ClaimCallResponse {
+	if request == nil {
+		request = new(checkpointv1.ClaimCallRequest)
+	}
+	request.CallId, request.Stream, request.Epoch, request.Incarnation, request.Fingerprint = id, l.stream, l.Epoch, incarnation, []byte("deploy")
+	return must(l.rig.Client.Ledger.ClaimCall(l.rig.ctx, request))
+}
+
+func (l *lease) finishCall(id, result string, unknown bool) string {
+	return string(must(l.rig.Client.Ledger.FinishCall(l.rig.ctx, &checkpointv1.FinishCallRequest{
+		CallId: id, Stream: l.stream, Result: []byte(result), OutcomeUnknown: unknown,
+	})).Result)
+}
+
+func TestCallHasOneHolderAndOneResult(t *testing.T) {
+	r := newRig(t)
+	l, a, b := r.begin("t"), r.executor("a").Incarnation(), r.executor("b").Incarnation()
+	assert.Zero(t, l.claimCall("c", a, &checkpointv1.ClaimCallRequest{LookOnly: true}).State)
+	assert.Equal(t, claimed, l.claimCall("c", a, nil).State)
+	assert.Equal(t, claimed, l.claimCall("c", a, nil).State)
+	assert.Equal(t, running, l.claimCall("c", b, &checkpointv1.ClaimCallRequest{TakeOverFrom: a}).State)
+	assert.Equal(t, claimed, l.claimCall("alike", b, nil).State, "a running call's outcome is not unknown")
+	assert.Equal(t, "first", l.finishCall("c", "first", false))
+	assert.Equal(t, "first", l.finishCall("c", "second", false))
+	done := l.claimCall("c", b, nil)
+	assert.Equal(t, []any{finished, "first"}, []any{done.State, string(done.Result)})
+
+	l.commit(&checkpointv1.Append{Release: &checkpointv1.Release{Runnable: true}})
+	assert.Equal(t, fenced, l.claimCall("d", a, nil).State)
+	assert.Equal(t, claimed, r.claim(l.stream).claimCall("e", a, nil).State)
+	assert.Equal(t, fenced, l.claimCall("d", a, nil).State)
+}
+
+func TestInterruptedCallIsTakenOverOnce(t *testing.T) {
+	r := newRig(t)
+	l, a := r.begin("t"), r.executor("a").Incarnation()
+	l.claimCall("c", a, &checkpointv1.ClaimCallRequest{Context: []byte("start")})
+	restarted, b := r.executor("a").Incarnation(), r.executor("b").Incarnation()
+
+	assert.Equal(t, fenced, l.claimCall("c", a, nil).State)
+	lost := l.claimCall("c", restarted, nil)
+	assert.Equal(t, []any{interrupted, a, "start", true}, []any{lost.State, lost.Holder, string(lost.Context), lost.HolderKnownDead})
+	assert.Equal(t, needsApproval, l.claimCall("alike", b, nil).State)
+	assert.Equal(t, claimed, l.claimCall("c", restarted, &checkpointv1.ClaimCallRequest{TakeOverFrom: a}).State)
+	assert.Equal(t, running, l.claimCall("c", b, &checkpointv1.ClaimCallRequest{TakeOverFrom: a}).State)
+	l.finishCall("c", "done", false)
+	assert.Equal(t, claimed, l.claimCall("alike", b, nil).State)
+}
+
+func TestUnknownOutcomeNeedsApprovalInForksToo(t *testing.T) {
+	r := newRig(t)
+	l, a := r.begin("t"), r.executor("a").Incarnation()
+	r.fork("f", "t", 0)
+	l.claimCall("c", a, nil)
+	l.finishCall("c", "who knows", true)
+	l.end()
+	r.delete("t")
+
+	fork := r.claim(pipelineOf("f"))
+	held := fork.claimCall("again", a, nil)
+	assert.Equal(t, []any{needsApproval, "c"}, []any{held.State, held.UnknownCallId})
+	assert.Equal(t, claimed, fork.claimCall("again", a, &checkpointv1.ClaimCallRequest{Approved: true}).State)
+	assert.Equal(t, claimed, r.begin("unrelated").claimCall("c", a, nil).State)
+}
