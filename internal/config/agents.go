@@ -3,9 +3,10 @@ package config
 import (
 	"cmp"
 	_ "embed"
-	"path"
 	"slices"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/policy"
 )
 
 // The runtimes that the harness itself provides. Any other names a kind of outside worker.
@@ -119,15 +120,7 @@ func (a Agent) over(base Agent) Agent {
 }
 
 // allows reports whether the agent's tools cover a name, or every name that a glob matches.
-func (a Agent) allows(tool string) bool {
-	return slices.ContainsFunc(a.Tools, func(pattern string) bool {
-		if prefix, ok := strings.CutSuffix(pattern, "*"); pattern == tool || ok && !isGlob(prefix) && strings.HasPrefix(tool, prefix) {
-			return true
-		}
-		matched, _ := path.Match(pattern, tool)
-		return matched && !isGlob(tool)
-	})
-}
+func (a Agent) allows(tool string) bool { return policy.Lists(a.Tools, tool) }
 
 func isGlob(s string) bool { return strings.ContainsAny(s, `*?[{\`) }
 

@@ -34,7 +34,9 @@ type decoder struct {
 	// unsetInModel holds a variable with no value, by the path of the key that needed it.
 	unsetInModel map[string]string
 
-	references    references
+	references references
+	// source holds the text's lines, if it has a "!".
+	source        [][]rune
 	values, bytes int
 }
 
@@ -46,6 +48,13 @@ func (d *decoder) read(raw []byte, into *Config) error {
 	}
 	if d.operator {
 		text = d.references.hide(text)
+	}
+	if strings.Contains(text, "!") {
+		// These end a line for the YAML parser too.
+		breaks := strings.NewReplacer("\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
+		for line := range strings.Lines(breaks.Replace(text)) {
+			d.source = append(d.source, []rune(line))
+		}
 	}
 	documents := yaml.NewDecoder(strings.NewReader(text))
 	for seen := false; ; {
@@ -230,8 +239,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
 	if n.Kind != yaml.ScalarNode {
 		return at(n, path, "must be a single value; put it in quotes if it contains \": \" or starts with a bracket")
 	}
-	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") || n.Tag == "!" {
-		// YAML would drop the "!" of a command such as `! grep -q TODO`, and so invert it.
+	if d.tagged(n) {
 		return at(n, path, "starts with \"!\"; put it in quotes")
 	}
 	text, read, unset := d.references.expand(n.Value)
@@ -256,6 +264,19 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
 		return at(n, path, "must not be negative")
 	}
 	return nil
+}
+
+// tagged reports whether a value starts with "!". YAML reads that as a tag and drops it without a trace,
+// which would invert a check such as `! grep -q TODO`.
+func (d *decoder) tagged(n *yaml.Node) bool {
+	if n.Line < 1 || n.Line > len(d.source) || n.Column < 1 || n.Column > len(d.source[n.Line-1]) {
+		return false
+	}
+	rest := d.source[n.Line-1][n.Column-1:]
+	if n.Anchor != "" {
+		rest = rest[min(len(n.Anchor)+len("& "), len(rest)):]
+	}
+	return len(rest) > 0 && rest[0] == '!' && (len(rest) == 1 || rest[1] != '!')
 }
 
 // setScalar stores text in v, or says what it should have been.

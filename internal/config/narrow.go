@@ -11,7 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxAdditions bounds the agents, and the pipelines, in a text that anyone may send.
+// maxAdditions bounds the agents, the pipelines and the rules, each, in a text that anyone may send.
 const maxAdditions = 128
 
 // narrowed is c with a repository's or a request's configuration applied. It leaves c as it is.
@@ -41,8 +41,12 @@ func (c *Config) narrowed(name, text string, operator *Config) (*Config, error) 
 }
 
 func (c *Config) apply(file, operator *Config) error {
-	if max(len(file.Agents), len(file.Pipelines)) > maxAdditions {
-		return fmt.Errorf("has more than %d agents or pipelines; remove some", maxAdditions)
+	rules := 0
+	for _, a := range file.Agents {
+		rules += len(a.Rules)
+	}
+	if max(len(file.Agents), len(file.Pipelines), rules) > maxAdditions {
+		return fmt.Errorf("has more than %d agents, pipelines or rules; remove some", maxAdditions)
 	}
 	c.Limits = c.Limits.lowered(file.Limits)
 	c.Checks = Checks{
@@ -161,12 +165,12 @@ func globCovers(outer, inner string) bool {
 	if outer == inner {
 		return true
 	}
-	if inner != path.Clean(inner) || strings.Contains(inner, "..") {
+	if strings.Contains(inner, "..") {
 		return false
 	}
-	if folder, ok := strings.CutSuffix(outer, "**"); ok && !isGlob(folder) && (folder == "" || strings.HasSuffix(folder, "/")) {
-		return strings.HasPrefix(inner, folder)
+	if folder := strings.TrimSuffix(strings.TrimSuffix(outer, "/**"), "/"); !isGlob(folder) {
+		return strings.HasPrefix(inner, folder+"/")
 	}
 	matched, _ := doublestar.Match(outer, inner)
-	return matched && !isGlob(inner)
+	return outer == "**" || matched && !isGlob(inner) && inner == path.Clean(inner) && inner != "." && inner != "/"
 }

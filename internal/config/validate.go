@@ -12,6 +12,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/piharness/pi-harness/internal/policy"
 )
 
 const maxStages = 256
@@ -306,6 +308,9 @@ func checkRules(path string, rules []Rule) error {
 		path := fmt.Sprintf("%s[%d]", path, i)
 		if err := cmp.Or(required(path+".when", rule.When), oneOf(path+".action", rule.Action, "deny", "ask")); err != nil {
 			return err
+		}
+		if _, err := policy.CompileRule(rule.When, rule.Action, rule.Reason); err != nil {
+			return wrong(path+".when", "cannot be used: %v", err)
 		}
 	}
 	return nil
