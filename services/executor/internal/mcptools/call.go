@@ -1,0 +1,86 @@
+package mcptools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/services/executor/internal/tools"
+)
+
+// IdempotencyKey is where a server finds the call's id in a request's _meta.
+const IdempotencyKey = "pi-harness/idempotency-key"
+
+const maxImages = 4
+
+func (c *connection) caller(name string, timeout time.Duration) func(context.Context, *tools.Env, tool.Args) (tool.Result, error) {
+	return func(ctx context.Context, env *tools.Env, args tool.Args) (tool.Result, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		reply, err := c.session.CallTool(ctx, &mcp.CallToolParams{Meta: mcp.Meta{IdempotencyKey: env.CallID}, Name: name, Arguments: args})
+		var result tool.Result
+		var refusal *jsonrpc.Error
+		switch {
+		case errors.As(err, &refusal) && (refusal.Code == jsonrpc.CodeInvalidParams || refusal.Code == jsonrpc.CodeMethodNotFound):
+			result = tool.Errorf("The MCP server refused the call: %s", refusal.Message)
+		case err != nil:
+			if ctx.Err() == nil {
+				c.markStale()
+			}
+			return tool.Result{}, withoutURL(err)
+		default:
+			result = convert(reply)
+		}
+		if env.Outcome != nil {
+			if env.Outcome.Stdout = result.Output; result.IsError {
+				env.Outcome.ExitCode = 1
+			}
+		}
+		if result.Output = tool.Clean(env.Masker.Mask(result.Output)); len(result.Output) > tool.MaxBytes {
+			result.Output = tool.WithNotes(tool.Head(result.Output, tool.MaxBytes), fmt.Sprintf("This is the start of %d bytes.", len(result.Output)))
+		}
+		return result, nil
+	}
+}
+
+func convert(reply *mcp.CallToolResult) tool.Result {
+	result := tool.Result{IsError: reply.IsError}
+	var parts []string
+	for _, content := range reply.Content {
+		part := "[Content that cannot be shown is left out.]"
+		switch content := content.(type) {
+		case *mcp.TextContent:
+			part = content.Text
+		case *mcp.ImageContent:
+			if image, err := tools.CheckImage(content.Data); err == nil && len(result.Images) < maxImages {
+				part, result.Images = "["+image.Output+"]", append(result.Images, image.Images...)
+			}
+		case *mcp.ResourceLink:
+			part = fmt.Sprintf("[Resource %s: %s]", content.Name, content.URI)
+		case *mcp.EmbeddedResource:
+			if content.Resource != nil && content.Resource.Text != "" {
+				part = content.Resource.Text
+			}
+		}
+		parts = append(parts, part)
+	}
+	if len(parts) == 0 && reply.StructuredContent != nil {
+		structured, _ := json.Marshal(reply.StructuredContent) // it was decoded from JSON
+		parts = append(parts, string(structured))
+	}
+	result.Output = strings.Join(parts, "\n")
+	return result
+}
+
+var anyURL = regexp.MustCompile(`https?://[^\s"]+`)
+
+// withoutURL keeps a key in a server's URL out of what models and logs see.
+func withoutURL(err error) error { return errors.New(anyURL.ReplaceAllString(err.Error(), "its URL")) }

@@ -1,0 +1,167 @@
+// Package mcptools offers the tools of the operator's MCP servers as external tools.
+//
+// A server is connected when it is first needed and again after it goes away. A call is sent once and never again.
+package mcptools
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/version"
+	"github.com/piharness/pi-harness/services/executor/internal/hostcmd"
+	"github.com/piharness/pi-harness/services/executor/internal/tools"
+)
+
+const (
+	// A package runner may have to fetch the server first.
+	connectTimeout = time.Minute
+	defaultTimeout = 10 * time.Minute
+	maxTools       = 1000
+)
+
+// Server is one configured MCP server.
+type Server struct {
+	// Name is its key in the configuration, and Prefix starts the name of each of its tools.
+	Name, Prefix string
+
+	config  config.MCPServer
+	dir     string
+	timeout time.Duration
+	log     *slog.Logger
+
+	// turn is a mutex that a caller can stop waiting for.
+	turn       *semaphore.Weighted
+	connection *connection
+}
+
+type connection struct {
+	session *mcp.ClientSession
+	tools   *tools.Registry
+	// stale ends when the server goes away or a call fails on the way.
+	stale     context.Context
+	markStale context.CancelFunc
+}
+
+// New returns the configured servers by name. It connects to none.
+func New(cfg *config.Config, log *slog.Logger) []*Server {
+	var servers []*Server
+	for _, name := range slices.Sorted(maps.Keys(cfg.MCP)) {
+		servers = append(servers, &Server{
+			Name: name, Prefix: "mcp__" + unsafeInName.ReplaceAllString(name, "_") + "__", config: cfg.MCP[name], dir: cfg.Dir,
+			timeout: cmp.Or(cfg.Sandbox.Timeout, defaultTimeout), log: log.With("mcp_server", name), turn: semaphore.NewWeighted(1),
+		})
+	}
+	return servers
+}
+
+// Tools returns the tools that the server had when it was connected.
+func (s *Server) Tools(ctx context.Context) (*tools.Registry, error) {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.turn.Release(1)
+	if s.connection == nil || s.connection.stale.Err() != nil {
+		if old := s.connection; old != nil {
+			go func() { _ = old.session.Close() }() // it waits for calls in progress
+		}
+		var err error
+		if s.connection, err = s.connect(ctx); err != nil {
+			return nil, fmt.Errorf("the MCP server %s cannot be reached: %w", s.Name, withoutURL(err))
+		}
+	}
+	return s.connection.tools, nil
+}
+
+// Close disconnects, and ends the server's process if it has one.
+func (s *Server) Close() {
+	_ = s.turn.Acquire(context.Background(), 1) // fails only when its context ends
+	defer s.turn.Release(1)
+	if s.connection != nil {
+		_ = s.connection.session.Close()
+		s.connection = nil
+	}
+}
+
+func (s *Server) connect(ctx context.Context) (*connection, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	var transport mcp.Transport = &mcp.StreamableClientTransport{
+		Endpoint: s.config.URL, DisableStandaloneSSE: true,
+		HTTPClient: &http.Client{
+			Transport: withHeaders(s.config.Headers),
+			// A redirect would carry the headers' secrets to another host.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+	if command := s.config.Command; len(command) > 0 {
+		transport = &mcp.CommandTransport{Command: hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)}
+	}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "pi-harness", Version: version.String()}, nil).Connect(ctx, transport, nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{session: session, tools: &tools.Registry{}}
+	c.stale, c.markStale = context.WithCancel(context.Background())
+	go func() {
+		_ = session.Wait() // why it ended reaches whoever was calling
+		c.markStale()
+	}()
+	for remote, err := range session.Tools(ctx, nil) {
+		if err == nil && len(c.tools.All()) == maxTools {
+			err = fmt.Errorf("it has more than %d tools", maxTools)
+		}
+		if err != nil {
+			_ = session.Close()
+			return nil, err
+		}
+		schema, err := json.Marshal(remote.InputSchema)
+		if err == nil {
+			err = c.tools.Add(tools.Tool{
+				Name: s.localName(remote.Name), Description: tool.Clean(remote.Description), Parameters: string(schema),
+				Effect: tool.External, Run: c.caller(remote.Name, s.timeout),
+			})
+		}
+		if err != nil {
+			s.log.Warn("an MCP tool is left out", "error", err)
+		}
+	}
+	return c, nil
+}
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// localName fits a name to what providers accept. A name that had to change ends in a hash, so that it stays unique.
+func (s *Server) localName(remote string) string {
+	const longest, hashDigits = 64, 6
+	name := s.Prefix + unsafeInName.ReplaceAllString(remote, "_")
+	if len(name) <= longest && strings.HasSuffix(name, remote) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(remote))
+	return fmt.Sprintf("%s_%x", tool.Head(name, longest-hashDigits-1), sum[:hashDigits/2])
+}
+
+type withHeaders map[string]string
+
+func (h withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	for name, value := range h {
+		request.Header.Set(name, value)
+	}
+	return http.DefaultTransport.RoundTrip(request)
+}

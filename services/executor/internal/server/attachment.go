@@ -1,0 +1,242 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/piharness/pi-harness/internal/policy"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
+)
+
+// Why a call was stopped.
+var (
+	errReleased   = errors.New("its session was stopped")
+	errSuperseded = errors.New("its session moved on without it")
+	errExpired    = errors.New("its executor was given up for dead")
+	errDraining   = errors.New("its executor is stopping")
+)
+
+// How much of an attachment's turn a call takes.
+const (
+	shared = 1
+	alone  = 1 << 20
+)
+
+// attachment is what the executor holds for one stream.
+type attachment struct {
+	*incarnation
+
+	mu       sync.Mutex
+	epoch    int64
+	lastUsed time.Time
+	running  []*call
+	finished []*call
+	policy   *policy.Policy
+	// judged spares the hooks a second run when a call comes back committed or approved.
+	judged *judgement
+	// released is closed when the newest release is complete.
+	released chan struct{}
+	hasFiles bool
+
+	// turn guards what follows.
+	turn         *semaphore.Weighted
+	files        *workspace.Workspace
+	dirty        bool
+	openFailures int
+}
+
+// call is one attempt at a call id.
+type call struct {
+	id string
+	// epoch is the newest that has asked for it.
+	epoch int64
+	stop  context.CancelCauseFunc
+	// ignoreDrain keeps a drain from stopping the call. It reports false if one already has.
+	ignoreDrain func() bool
+
+	done     chan struct{}
+	response *executorv1.CallResponse
+	err      error
+}
+
+// Call implements ExecutorService.
+func (s *Server) Call(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
+	if req.CallId == "" {
+		return nil, status.Error(codes.InvalidArgument, "the call has no id")
+	}
+	for {
+		a, err := s.attach(ctx, req.Caller)
+		if err != nil {
+			return nil, err
+		}
+		c := a.find(req.CallId)
+		joined := c != nil
+		switch {
+		case joined:
+			c.epoch = req.Caller.Epoch
+			a.mu.Unlock()
+		case req.SettleOnly:
+			a.mu.Unlock()
+			return a.settle(ctx, req)
+		case s.draining.Err() != nil:
+			a.mu.Unlock()
+			return nil, errGoing
+		default:
+			c = a.start(ctx, req)
+		}
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			return nil, status.FromContextError(ctx.Err()).Err()
+		}
+		// An attempt made for another request may have lacked this one's commit, approvals or epoch.
+		if !joined || c.response.GetResult() != nil {
+			return c.response, c.err
+		}
+		if c.err != nil && !req.SettleOnly && status.Code(c.err) != codes.Aborted {
+			return nil, c.err
+		}
+	}
+}
+
+func (a *attachment) find(id string) *call {
+	for _, calls := range [][]*call{a.running, a.finished} {
+		if i := slices.IndexFunc(calls, func(c *call) bool { return c.id == id }); i >= 0 {
+			return calls[i]
+		}
+	}
+	return nil
+}
+
+// start begins a call, once whatever an older epoch left running has stopped. It unlocks the attachment.
+func (a *attachment) start(request context.Context, req *executorv1.CallRequest) *call {
+	var before []chan struct{}
+	for _, old := range a.running {
+		if old.epoch < req.Caller.Epoch {
+			old.stop(errSuperseded)
+			before = append(before, old.done)
+		}
+	}
+	if a.released != nil {
+		before = append(before, a.released)
+	}
+	// Reading a file that is at hand takes less time than handing it to another goroutine.
+	inline := req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.hooks.Hooks) == 0
+	parent := context.Background()
+	if inline {
+		parent = request
+	}
+	ctx, stop := context.WithCancelCause(parent)
+	c := &call{id: req.CallId, epoch: req.Caller.Epoch, stop: stop, done: make(chan struct{})}
+	c.ignoreDrain = context.AfterFunc(a.draining, func() { stop(errDraining) })
+	a.running, a.hasFiles = append(a.running, c), true
+	a.mu.Unlock()
+
+	run := func() {
+		for _, done := range before {
+			<-done
+		}
+		c.response, c.err = a.execute(ctx, c, req)
+		if c.err != nil && ctx.Err() != nil {
+			c.err = stopped(context.Cause(ctx))
+		}
+		c.ignoreDrain()
+		stop(nil)
+		a.retire(c)
+	}
+	if inline {
+		run()
+	} else {
+		go run()
+	}
+	return c
+}
+
+func stopped(cause error) error {
+	code := codes.Unavailable
+	if errors.Is(cause, errSuperseded) {
+		code = codes.Aborted
+	}
+	return status.Errorf(code, "the call was stopped: %v", cause)
+}
+
+// retire keeps the results that a new owner could still ask for: those of the newest step, and a few more.
+// An older call is safe to run again, since it starts from its own snapshot or is in the ledger.
+func (a *attachment) retire(c *call) {
+	const always, atMost = 4, 64
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running = slices.DeleteFunc(a.running, func(other *call) bool { return other == c })
+	if c.response.GetResult() != nil {
+		a.finished = append(a.finished, c)
+		step := c.id[:strings.LastIndexByte(c.id, ':')+1]
+		for len(a.finished) > atMost || len(a.finished) > always && !strings.HasPrefix(a.finished[0].id, step) {
+			a.finished = slices.Delete(a.finished, 0, 1)
+		}
+	}
+	a.lastUsed = time.Now()
+	close(c.done)
+}
+
+// Release implements ExecutorService.
+func (s *Server) Release(ctx context.Context, req *executorv1.ReleaseRequest) (*executorv1.ReleaseResponse, error) {
+	a, err := s.attach(ctx, req.Caller)
+	if err != nil {
+		return nil, err
+	}
+	release := a.beginRelease(errReleased)
+	released := a.released
+	a.mu.Unlock()
+	go release()
+	select {
+	case <-released:
+		return &executorv1.ReleaseResponse{}, nil
+	case <-ctx.Done():
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}
+}
+
+// beginRelease stops the running calls, and holds back new ones until the function that it returns has run.
+func (a *attachment) beginRelease(why error) func() {
+	running, earlier, released := slices.Clone(a.running), a.released, make(chan struct{})
+	for _, c := range running {
+		c.stop(why)
+	}
+	a.released, a.hasFiles = released, false
+	return func() {
+		if earlier != nil {
+			<-earlier
+		}
+		for _, c := range running {
+			<-c.done
+		}
+		_ = a.turn.Acquire(context.Background(), alone) // fails only when its context ends
+		a.closeFiles()
+		a.turn.Release(alone)
+
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		// A call that ended as it was being stopped keeps its result, for whoever settles it.
+		a.finished = slices.DeleteFunc(a.finished, func(c *call) bool { return c.response.GetResult().Snapshot == nil })
+		if a.released == released {
+			a.released = nil
+		}
+		close(released)
+	}
+}
+
+func (a *attachment) isIdle(now time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	idle := now.Sub(a.lastUsed)
+	return len(a.running) == 0 && a.released == nil && (idle > idleWithFiles || !a.hasFiles && idle > idleWithoutFiles)
+}

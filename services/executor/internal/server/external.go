@@ -1,0 +1,192 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/piharness/pi-harness/internal/contract"
+	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/tool"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/tools"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
+)
+
+// external is one attempt at a call that reaches beyond the workspace. It starts only under a claim in the
+// ledger, and once claimed it gets a result there unless this incarnation ends first.
+type external struct {
+	*attachment
+	*judgement
+	attempt  *call
+	req      *executorv1.CallRequest
+	contract *contract.Contract
+	freeSlot func()
+}
+
+func (x *external) execute(ctx context.Context) (*executorv1.CallResponse, error) {
+	// Whatever can fail or wait comes before the claim, since a crash after it costs an unknown outcome.
+	if err := x.takeTurn(ctx, x.req, alone); err != nil {
+		return nil, err
+	}
+	defer x.turn.Release(alone)
+	for {
+		response, err := x.advance(ctx)
+		if response != nil || err != nil {
+			return response, err
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// advance acts on the call's state in the ledger. It returns nothing while another executor is running the call.
+func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err error) {
+	x.freeSlot = func() {}
+	if x.tools.Lookup(x.req.Tool) != nil || x.contract != nil {
+		if x.freeSlot, err = x.slots.Acquire(ctx, x.req.Caller.Priority); err != nil {
+			return nil, err
+		}
+		defer x.freeSlot()
+	}
+	claim := &checkpointv1.ClaimCallRequest{CallId: x.req.CallId, Fingerprint: x.fingerprint(), LookOnly: x.contract != nil}
+	for {
+		answer, err := x.askLedger(ctx, claim)
+		if err != nil {
+			return nil, err
+		}
+		switch answer.State {
+		case finished:
+			return replyWith(decodeResult(answer.Result))
+		case running:
+			return nil, nil
+		case interrupted:
+			return x.recover(ctx, answer)
+		case needsApproval:
+			why := fmt.Sprintf("the same call was made before (%s) and its outcome is unknown, so this could repeat its effect", answer.UnknownCallId)
+			if waiting := x.needApproval(x.req, x.judgement, why); waiting != nil {
+				return waiting, nil
+			}
+			if claim.Approved {
+				return nil, x.fatal("the ledger refuses an approved call")
+			}
+			claim.Approved = true
+		default:
+			if !claim.LookOnly {
+				return x.run(ctx)
+			}
+			start := x.contract.Preconditions.Observe(x.world())
+			if waiting, err := x.checkPreconditions(ctx, start, "before the call"); waiting != nil || err != nil {
+				return waiting, err
+			}
+			claim.LookOnly = false
+			claim.Context, _ = json.Marshal(start) // strings always encode
+		}
+	}
+}
+
+// fingerprint leaves out what does not change a command's effect, so that a new timeout does not make a new call.
+func (x *external) fingerprint() []byte {
+	if x.req.Tool == tools.Bash {
+		return fingerprint(x.req.Tool, x.judgement.call.Command)
+	}
+	return fingerprint(x.req.Tool, x.args.JSON())
+}
+
+// askLedger sees a claim through even if the call is stopped meanwhile, or nobody would know that it holds one.
+func (x *external) askLedger(ctx context.Context, claim *checkpointv1.ClaimCallRequest) (*checkpointv1.ClaimCallResponse, error) {
+	if claim.LookOnly {
+		return x.claim(ctx, x.req.Caller, claim)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if !x.attempt.ignoreDrain() {
+		return nil, errGoing
+	}
+	patient, done := x.patiently()
+	defer done()
+	answer, err := x.claim(patient, x.req.Caller, claim)
+	if answer.GetState() != claimed {
+		x.attempt.ignoreDrain = context.AfterFunc(x.draining, func() { x.attempt.stop(errDraining) })
+	}
+	return answer, err
+}
+
+// run makes the claimed call and records its result.
+func (x *external) run(ctx context.Context, notes ...string) (*executorv1.CallResponse, error) {
+	patient, done := x.patiently()
+	if ctx.Err() != nil && len(notes) == 0 {
+		defer done()
+		unstarted := tool.Errorf("The call was stopped before it started: %v.", context.Cause(ctx))
+		return replyWith(x.finish(patient, x.req.Caller, x.newResult(x.req, tool.External, unstarted)))
+	}
+	done()
+
+	x.started.Store(x.req.CallId, nil)
+	x.dirty = true
+	env := &tools.Env{Workspace: x.files, Masker: x.masker, CallID: x.req.CallId}
+	if x.contract != nil {
+		env.Outcome = &contract.Outcome{}
+	}
+	began := time.Now()
+	produced, failure := x.tool.Run(ctx, env, x.args)
+	crashpoint.Reach("executor.ran_external")
+	if failure != nil && errors.Is(context.Cause(ctx), errExpired) {
+		return nil, failure // the next executor recovers it by its contract
+	}
+	if x.contract == nil {
+		x.freeSlot()
+	}
+
+	patient, done = x.patiently()
+	defer done()
+	var result *harnessv1.ToolResult
+	if failure != nil {
+		result = x.failed(ctx, failure)
+	} else {
+		x.recordHealth(x.req, nil)
+		result = x.newResult(x.req, tool.External, produced)
+		x.conclude(ctx, patient, env, result)
+	}
+	x.freeSlot()
+	x.note(result, notes...)
+	result.Duration = durationpb.New(time.Since(began))
+	if err := x.afterTool(patient, x.req, x.judgement, result); err != nil {
+		return nil, err
+	}
+	return replyWith(x.finish(patient, x.req.Caller, result))
+}
+
+// failed returns the result of a call that did not run to its end.
+func (x *external) failed(ctx context.Context, failure error) *harnessv1.ToolResult {
+	if ctx.Err() != nil {
+		return x.unknownOutcome(x.req, fmt.Sprintf("it was stopped while running, as %v", context.Cause(ctx)))
+	}
+	x.recordHealth(x.req, failure)
+	var service *workspace.ServiceError
+	if endsTask(failure) || errors.As(failure, &service) {
+		return x.newResult(x.req, tool.External, tool.Errorf("%s could not start: %v", x.req.Tool, failure))
+	}
+	return x.unknownOutcome(x.req, failure.Error())
+}
+
+// conclude adds the changed files and the contract's verdict. The effect has happened, so nothing here can fail the call.
+func (x *external) conclude(ctx, patient context.Context, env *tools.Env, result *harnessv1.ToolResult) {
+	if err := x.capture(patient, x.req, x.judgement, result); err != nil {
+		x.note(result, "The call ran, but the executor lost whatever it changed in the workspace.")
+	}
+	if result.OutcomeUnknown = env.Killed; x.contract != nil {
+		x.checkGuarantee(ctx, env, result)
+	}
+	if result.OutcomeUnknown {
+		x.note(result, "The call was cut short. "+unknownAdvice)
+	}
+}

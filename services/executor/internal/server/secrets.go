@@ -1,0 +1,52 @@
+package server
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/config"
+)
+
+// secrets returns every value that the configuration treats as one.
+func secrets(cfg *config.Config) []string {
+	names := append(slices.Clone(cfg.Secrets), cfg.Observability.ExportOnAlert.SecretEnv)
+	for _, declared := range cfg.Tools {
+		names = append(names, declared.Env...)
+	}
+	for _, remote := range cfg.Git {
+		names = append(names, remote.PasswordEnv)
+	}
+	for _, credential := range cfg.Sandbox.Credentials {
+		names = append(names, credential.SecretEnv)
+	}
+	var values []string
+	for _, name := range names {
+		values = append(values, os.Getenv(name))
+	}
+	// Keys for local servers are often a word such as "none", which is no secret and is common in source text.
+	const shortestKey = 16
+	var keys []string
+	for _, model := range cfg.Models {
+		keys = append(keys, os.Getenv(model.APIKeyEnv))
+	}
+	for _, server := range cfg.MCP {
+		for name, value := range server.Headers {
+			if looksSecret(name) {
+				keys = append(keys, strings.TrimPrefix(value, "Bearer "))
+			}
+		}
+		for name, value := range server.Env {
+			if looksSecret(name) {
+				keys = append(keys, value)
+			}
+		}
+	}
+	return append(values, slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortestKey })...)
+}
+
+func looksSecret(name string) bool {
+	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "password"}, func(word string) bool {
+		return strings.Contains(strings.ToLower(name), word)
+	})
+}

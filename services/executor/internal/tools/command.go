@@ -1,0 +1,134 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/policy"
+	"github.com/piharness/pi-harness/internal/tool"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
+)
+
+// Bash is the tool that runs the model's own shell text.
+const Bash = "bash"
+
+func bashTool(grants config.Sandbox, unconfined bool) Tool {
+	network := ""
+	if len(grants.Network) > 0 {
+		description, _ := json.Marshal("The hosts that the command has to reach; leave it out unless it needs any. Allowed: " +
+			strings.Join(grants.Network, ", "))
+		network = `,"network":{"type":"array","items":{"type":"string"},"description":` + string(description) + `}`
+	}
+	t := Tool{
+		Name: Bash,
+		Description: "Run a bash command in the workspace, with no input. Returns the last 2000 lines or 50 KB of its output " +
+			"and errors. Each call is a new shell, and whatever it starts ends with it.",
+		Parameters: `{"type":"object","properties":{` +
+			`"command":{"type":"string","description":"The command"},` +
+			`"timeout":{"type":"number","description":"Seconds after which it is killed"}` + network + `},"required":["command"]}`,
+		Effect: tool.Workspace,
+		Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
+			script := args.String("command")
+			if len(script) > policy.MaxScript || strings.ContainsRune(script, 0) {
+				return tool.Errorf("A command must be under %d KB and hold no NUL. Put long text in a file with write.", policy.MaxScript>>10), nil
+			}
+			const year = 365 * 24 * 3600
+			return env.command(ctx, workspace.Command{
+				Script:  script,
+				Env:     map[string]string{IdempotencyKey: env.CallID},
+				Network: args.Strings("network"),
+				Timeout: time.Duration(min(max(args.Number("timeout", 0), 0), year) * float64(time.Second)),
+			})
+		},
+	}
+	if unconfined {
+		t.Effect = tool.External
+	} else if network != "" {
+		t.EffectOf = func(args tool.Args) harnessv1.Effect {
+			if len(args.Strings("network")) > 0 {
+				return tool.External
+			}
+			return tool.Workspace
+		}
+	}
+	return t
+}
+
+func commandTool(name string, declared config.Tool, unconfined bool) (Tool, error) {
+	effect, ok := tool.ParseEffect(cmp.Or(declared.Effect, "external"))
+	if !ok {
+		return Tool{}, fmt.Errorf("tool %q: the effect must be read, workspace or external", name)
+	}
+	if effect != tool.External && len(declared.Network) > 0 {
+		return Tool{}, fmt.Errorf("tool %q: only an external tool can have network", name)
+	}
+	parameters := []byte(`{"type":"object","properties":{}}`)
+	if declared.Parameters != nil {
+		var err error
+		if parameters, err = json.Marshal(declared.Parameters); err != nil {
+			return Tool{}, fmt.Errorf("tool %q: %w", name, err)
+		}
+	}
+	readOnly := effect == tool.Read
+	if unconfined {
+		effect = tool.External
+	}
+	return Tool{
+		Name: name, Description: declared.Description, Parameters: string(parameters), Effect: effect,
+		Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
+			return env.command(ctx, workspace.Command{
+				Script: declared.Command, Env: Variables(declared, env.CallID), Stdin: strings.NewReader(args.JSON()),
+				ReadOnly: readOnly, Network: declared.Network, Timeout: declared.Timeout,
+			})
+		},
+	}, nil
+}
+
+// Variables returns what a tool's command, and its contract's scripts, find in their environment.
+func Variables(declared config.Tool, callID string) map[string]string {
+	variables := map[string]string{IdempotencyKey: callID}
+	for _, name := range declared.Env {
+		if value, ok := os.LookupEnv(name); ok {
+			variables[name] = value
+		}
+	}
+	return variables
+}
+
+func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Result, error) {
+	var merged, stdout, stderr tool.Tail
+	command.Output = &merged
+	if e.Outcome != nil {
+		command.Output, command.Stderr = io.MultiWriter(&merged, &stdout), io.MultiWriter(&merged, &stderr)
+	}
+	ended, err := e.Workspace.Run(ctx, command)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	if e.Outcome != nil {
+		e.Outcome.ExitCode = ended.ExitCode
+		e.Outcome.Stdout, _ = stdout.Text(tool.Masker{})
+		e.Outcome.Stderr, _ = stderr.Text(tool.Masker{})
+	}
+	e.Killed = ended.Limit != ""
+	text, cut := merged.Text(e.Masker)
+	var notes []string
+	if cut {
+		notes = append(notes, fmt.Sprintf("This is the end of %d bytes of output. To see the rest, send it to a file in $TMPDIR and search that.", merged.Total()))
+	}
+	if ended.Note != "" {
+		notes = append(notes, ended.Note)
+	}
+	if ended.ExitCode != 0 {
+		notes = append(notes, fmt.Sprintf("The command exited with code %d.", ended.ExitCode))
+	}
+	return tool.Result{Output: tool.WithNotes(cmp.Or(text, "(no output)"), notes...), IsError: !ended.OK()}, nil
+}

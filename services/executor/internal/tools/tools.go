@@ -1,0 +1,142 @@
+// Package tools holds the tools that work on a workspace: the seven built-in ones and the operator's commands.
+//
+// Each keeps its memory and its output bounded, reaches files only through the workspace, and changes no byte
+// that it was not asked to.
+package tools
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/contract"
+	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
+)
+
+// IdempotencyKey is the variable in which a command finds its call's id.
+const IdempotencyKey = "PI_HARNESS_IDEMPOTENCY_KEY"
+
+// Env is what one call runs in.
+type Env struct {
+	Workspace *workspace.Workspace
+	Masker    tool.Masker
+	CallID    string
+	// Outcome, when set, receives what a contract's guarantee is judged on.
+	Outcome *contract.Outcome
+	// Killed is set when the call was cut short and so may have done any part of its work.
+	Killed bool
+}
+
+// Tool is a tool that runs in an Env.
+type Tool = tool.Tool[*Env]
+
+// Registry is a set of them.
+type Registry = tool.Registry[*Env]
+
+// New returns the built-in tools and the operator's. With unconfined set, any command can reach the world.
+func New(cfg *config.Config, skills string, unconfined bool) (*Registry, error) {
+	all := []Tool{readTool(skills), bashTool(cfg.Sandbox, unconfined), editTool, writeTool, grepTool, findTool, lsTool}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Tools)) {
+		command, err := commandTool(name, cfg.Tools[name], unconfined)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, command)
+	}
+	registry := &Registry{}
+	for _, t := range all {
+		if err := registry.Add(t); err != nil {
+			return nil, err
+		}
+	}
+	return registry, nil
+}
+
+// NamesPath reports whether a tool's `path` argument is a path in the workspace.
+func NamesPath(name string) bool {
+	return slices.Contains([]string{"read", "edit", "write", "grep", "find", "ls"}, name)
+}
+
+// RealPath returns a call's path relative to the workspace, with symlinks followed as far as they stay inside it.
+func RealPath(w *workspace.Workspace, args tool.Args) string {
+	name, err := w.Rel(cmp.Or(args.String("path"), "."))
+	if err != nil {
+		return path.Clean(args.String("path"))
+	}
+	const maxLinks = 40
+	resolved, rest := ".", strings.Split(name, "/")
+	for links := 0; len(rest) > 0; {
+		next := path.Join(resolved, rest[0])
+		target, err := fs.ReadLink(w.FS(), next)
+		if rest = rest[1:]; err != nil || path.IsAbs(target) || links == maxLinks {
+			resolved = next
+		} else {
+			rest, links = append(strings.Split(target, "/"), rest...), links+1
+		}
+	}
+	return resolved
+}
+
+// locate returns a call's path as the workspace's file system names it, and what is there.
+func (e *Env) locate(args tool.Args) (string, fs.FileInfo, error) {
+	name, err := e.Workspace.Rel(cmp.Or(args.String("path"), "."))
+	if err != nil {
+		return "", nil, err
+	}
+	info, err := fs.Stat(e.Workspace.FS(), name)
+	return name, info, err
+}
+
+// failed reports a file's error under the name that the model used, and never under the executor's own.
+func failed(verb string, args tool.Args, err error) (tool.Result, error) {
+	var pathErr *fs.PathError
+	for errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	return tool.Errorf("Cannot %s %s: %v.", verb, args.String("path"), err), nil
+}
+
+func regular(info fs.FileInfo) error {
+	if info.IsDir() {
+		return errors.New("it is a folder")
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	return nil
+}
+
+// listing collects lines up to the output limit.
+type listing struct {
+	text []byte
+	full bool
+}
+
+func (l *listing) add(line string) bool {
+	line = tool.Clean(line)
+	if l.full = l.full || len(l.text)+len(line) > tool.MaxBytes; !l.full {
+		l.text = append(append(l.text, line...), '\n')
+	}
+	return !l.full
+}
+
+// result ends the listing. limit is the count that stopped it, or zero.
+func (l *listing) result(whenEmpty, things string, limit int) (tool.Result, error) {
+	if len(l.text) == 0 {
+		return tool.Result{Output: whenEmpty}, nil
+	}
+	text := string(l.text[:len(l.text)-1])
+	if l.full {
+		text += fmt.Sprintf("\n\n[Stopped at %d KB. Narrow the request.]", tool.MaxBytes>>10)
+	} else if limit > 0 {
+		text += fmt.Sprintf("\n\n[Stopped at %d %s. Use limit=%d for more, or narrow the request.]", limit, things, 2*limit)
+	}
+	return tool.Result{Output: text}, nil
+}
