@@ -68,13 +68,17 @@ func (p *Progress) Event(event *harnessv1.Event) {
 		if len(payload.TaskWaits.GetWaits()) > 0 {
 			p.say(payload.TaskWaits.GetSession(), terminal.Yellow, describe(event))
 		}
+	case *harnessv1.Event_HandoffMerge:
+		if len(payload.HandoffMerge.GetConflicts()) > 0 {
+			p.say(session, terminal.Yellow, describe(event))
+		}
 	case *harnessv1.Event_InvariantCheck:
 		if !payload.InvariantCheck.GetPassed() {
 			p.say(session, terminal.Red, describe(event))
 		}
 	case *harnessv1.Event_CheckpointRestore, *harnessv1.Event_HandoffRework, *harnessv1.Event_HandoffTimeout:
 		p.say(session, terminal.Yellow, describe(event))
-	case *harnessv1.Event_TaskStart, *harnessv1.Event_HandoffRequest, *harnessv1.Event_HandoffMerge,
+	case *harnessv1.Event_TaskStart, *harnessv1.Event_HandoffRequest,
 		*harnessv1.Event_TaskResume, *harnessv1.Event_TaskSteer, *harnessv1.Event_TaskDecide, *harnessv1.Event_TaskPush,
 		*harnessv1.Event_ContextCompact, *harnessv1.Event_ModelChange:
 		p.say(session, terminal.Plain, describe(event))

@@ -1,0 +1,14 @@
+// Command pi-harness is the command line, and the server that runs all four services in one process.
+package main
+
+import (
+	"os"
+
+	"github.com/piharness/pi-harness/internal/cli"
+	"github.com/piharness/pi-harness/internal/sandbox"
+)
+
+func main() {
+	sandbox.Init()
+	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
