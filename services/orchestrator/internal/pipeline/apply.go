@@ -97,7 +97,6 @@ func (p *Pipeline) applyPlan(eventID string, plan *harnessv1.HandoffPlan) {
 		parent.helper, parent.merge.conflicts = b.nodes[0], nil
 	case forRepair:
 		parent.helper, parent.refused = b.nodes[0], nil
-		p.unheard = nil
 		p.setBack(parent)
 	}
 	b.release()

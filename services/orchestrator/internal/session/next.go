@@ -97,6 +97,8 @@ func (s *Session) converse() Effect {
 		return s.compact()
 	case s.steering.stopped && s.interactive():
 		return s.awaitInput()
+	case s.steering.stopped && s.steering.finish:
+		return s.finish(&harnessv1.ModelReply{})
 	case s.last != nil:
 		if effect, busy := s.judge(s.last); busy {
 			return effect
