@@ -8,16 +8,10 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
-)
-
-const (
-	defaultTaskPage = 50
-	maxTaskPage     = 1000
 )
 
 type tasks struct {
@@ -60,7 +54,7 @@ func (t *tasks) describe(task *harnessv1.Task) *harnessv1.Task {
 func (t *tasks) ListTasks(ctx context.Context, request *harnessv1.ListTasksRequest) (*harnessv1.ListTasksResponse, error) {
 	query := &checkpointv1.ListTasksRequest{
 		Tenant: tenant(ctx), PageToken: request.GetPageToken(), States: request.GetStates(), Labels: map[string]string{},
-		PageSize: min(cmp.Or(request.GetPageSize(), defaultTaskPage), maxTaskPage),
+		PageSize: request.GetPageSize(),
 	}
 	for _, label := range request.GetLabels() {
 		key, value, ok := strings.Cut(label, "=")
@@ -73,20 +67,11 @@ func (t *tasks) ListTasks(ctx context.Context, request *harnessv1.ListTasksReque
 	if err != nil {
 		return nil, err
 	}
-	for {
-		page, err := t.Store.Journal.ListTasks(ctx, query)
-		if count := int32(len(page.GetTasks())); count > 1 && proto.Size(page) > maxPageSize {
-			query.PageSize = count / 2
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		for _, task := range page.GetTasks() {
-			t.describe(task)
-		}
-		return &harnessv1.ListTasksResponse{Tasks: page.GetTasks(), NextPageToken: page.GetNextPageToken()}, nil
+	page, err := t.Store.Journal.ListTasks(ctx, query)
+	for _, task := range page.GetTasks() {
+		t.describe(task)
 	}
+	return &harnessv1.ListTasksResponse{Tasks: page.GetTasks(), NextPageToken: page.GetNextPageToken()}, err
 }
 
 func (t *tasks) DeleteTask(ctx context.Context, request *harnessv1.DeleteTaskRequest) (*harnessv1.DeleteTaskResponse, error) {
