@@ -1,0 +1,122 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var platformTiers = []Tier{Namespaces, Landlock}
+
+// executable works even after the program's file has been replaced.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+func keeperAttributes(tier Tier, nested bool) *syscall.SysProcAttr {
+	// Its own session lets a keeper clean up after a kill of the executor's process group.
+	attributes := &syscall.SysProcAttr{Setsid: true}
+	switch {
+	case tier != Namespaces:
+	case nested:
+		attributes.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID
+	default:
+		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC
+		attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
+		attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
+		attributes.AmbientCaps = []uintptr{
+			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH,
+			unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD,
+		}
+	}
+	return attributes
+}
+
+func commandAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+func (k *keeper) wrap(args []string, _ bool) []string { return args }
+
+// isolate does the setting up that holds for the whole keeper.
+func (k *keeper) isolate(nested bool) error {
+	// Commands are forked from one of the keeper's threads, and must not reach its memory through that thread.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	switch k.spec.Tier {
+	case None, Landlock:
+		return nil
+	case Namespaces:
+		if nested {
+			return mountProc("/proc")
+		}
+		if err := raiseLoopback(); err != nil {
+			return fmt.Errorf("bring the loopback up: %w", err)
+		}
+		return buildRoot(k.spec)
+	}
+	return fmt.Errorf("the %s tier does not exist on Linux", k.spec.Tier)
+}
+
+// confine restricts the calling thread for good.
+func (k *keeper) confine(readOnly bool) error {
+	if k.spec.Tier == None {
+		return nil
+	}
+	if k.spec.Tier == Namespaces && readOnly {
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return err
+		}
+		if err := restrictMount(k.spec.Dir, unix.MOUNT_ATTR_RDONLY, unix.AT_RECURSIVE); err != nil {
+			return err
+		}
+	}
+	if err := dropCapabilities(); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	if k.spec.Tier == Namespaces {
+		_, err := installFilter(namespaceRules(), 0)
+		return err
+	}
+	abi, err := restrictPaths(k.spec, readOnly)
+	if err != nil {
+		return fmt.Errorf("apply Landlock: %w", err)
+	}
+	listener, err := installFilter(landlockRules(abi, k.spec.SharedNetwork), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	if err != nil {
+		return err
+	}
+	goOnOwnThread((&supervisor{keeper: k, listener: listener, writable: k.spec.writable(readOnly)}).serve)
+	return nil
+}
+
+// dropCapabilities leaves the calling thread none, and no way to gain any by executing a program, even as root.
+func dropCapabilities() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	// Only a privileged thread may empty its bounding set, and only such a thread needs to.
+	for capability := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) == nil; {
+		capability++
+	}
+	var none [2]unix.CapUserData
+	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(socket) }()
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+}

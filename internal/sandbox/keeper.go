@@ -1,0 +1,278 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// watchInterval is how often a command's processes are measured, and so how long it can stay past a limit.
+const watchInterval = 100 * time.Millisecond
+
+// keeperEnv is all that a keeper inherits: it holds no keys.
+var keeperEnv = []string{"GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"}
+
+// keeper is the state of a keeper process. One goroutine owns it, apart from the atomic fields.
+type keeper struct {
+	wire *wire
+	spec Spec
+	null *os.File
+	// threads holds a confined thread for each value of Command.ReadOnly, made when first needed.
+	threads map[bool]chan func()
+	// nested holds the keepers that this one started. Their processes are their own business.
+	nested map[int]bool
+	call   *call
+
+	killing       atomic.Bool
+	socketRefused atomic.Bool
+}
+
+// call is the running command.
+type call struct {
+	pid     int
+	service bool
+	status  *syscall.WaitStatus
+	// reapedCPU is the time used by processes that the keeper has reaped.
+	reapedCPU time.Duration
+}
+
+type incoming struct {
+	request
+	files []*os.File
+}
+
+// keep serves a Box until its end of the control socket closes, as it does when its process dies.
+func keep() error {
+	w, err := newWire(os.NewFile(3, "control"))
+	if err != nil {
+		return err
+	}
+	var start request
+	if _, err := w.receive(&start); err != nil {
+		return err
+	}
+	k := &keeper{wire: w, spec: *start.Spec, threads: map[bool]chan func(){}, nested: map[int]bool{}}
+	dir, err := k.prepare(start.Nested)
+	if err != nil {
+		return errors.Join(err, w.send(reply{Error: err.Error()}))
+	}
+	// Every signal is caught and none obeyed: whoever stops the executor stops this by closing the socket.
+	signal.Notify(make(chan os.Signal, 1))
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	if err := w.send(reply{}, dir); err != nil {
+		return err
+	}
+	closeAll(dir)
+
+	requests := make(chan incoming)
+	go func() {
+		defer close(requests)
+		for {
+			var in incoming
+			var err error
+			if in.files, err = w.receive(&in.request); err != nil {
+				return
+			}
+			requests <- in
+		}
+	}()
+	var watch <-chan time.Time
+	for {
+		if k.call == nil {
+			watch = nil
+		} else if watch == nil {
+			watch = time.After(watchInterval)
+		}
+		select {
+		case in, ok := <-requests:
+			if !ok {
+				clear(k.nested)
+				k.killAll()
+				return nil
+			}
+			k.serve(in)
+		case <-exits:
+			if k.reap(); k.call != nil && k.call.status != nil {
+				k.finish("")
+			}
+		case <-watch:
+			watch = nil
+			if limit := k.exceeded(); limit != "" {
+				k.finish(limit)
+			}
+		}
+	}
+}
+
+func (k *keeper) prepare(nested bool) (*os.File, error) {
+	if err := k.isolate(nested); err != nil {
+		return nil, err
+	}
+	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
+		return nil, err
+	}
+	if disk := uint64(k.spec.Limits.Disk); disk > 0 {
+		lowerLimit(unix.RLIMIT_FSIZE, disk)
+	}
+	var err error
+	if k.null, err = os.Open(os.DevNull); err != nil {
+		return nil, err
+	}
+	return os.Open(k.spec.Dir)
+}
+
+// lowerLimit sets a limit that commands inherit. It fails only if a lower one is in force already.
+func lowerLimit(resource int, value uint64) {
+	_ = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
+}
+
+func (k *keeper) serve(in incoming) {
+	answer := reply{Op: in.Op}
+	var err error
+	switch in.Op {
+	case opKill:
+		if k.call != nil {
+			k.finish("")
+		}
+		return
+	case opRun:
+		err = k.start(in)
+		if errno, ok := err.(syscall.Errno); ok {
+			answer.ExitCode, answer.NotStarted, err = 126, errno, nil
+		}
+	case opNest:
+		err = k.nest(in.files[0])
+	case opListen:
+		answer.files, err = listen()
+	}
+	closeAll(in.files...)
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	if in.Op != opRun || k.call == nil {
+		_ = k.wire.send(answer, answer.files...) // A closed socket is noticed by its reader.
+	}
+	closeAll(answer.files...)
+}
+
+// start forks the command. A bare Errno means that its program could not be executed.
+func (k *keeper) start(in incoming) error {
+	thread, err := k.thread(in.ReadOnly)
+	if err != nil {
+		return fmt.Errorf("confine commands: %w", err)
+	}
+	stdin := k.null
+	if len(in.files) > 2 {
+		stdin = in.files[2]
+	}
+	args := k.wrap(in.Args, in.ReadOnly)
+	k.socketRefused.Store(false)
+	var pid int
+	done := make(chan error)
+	thread <- func() {
+		var err error
+		pid, err = syscall.ForkExec(args[0], args, &syscall.ProcAttr{
+			Dir:   k.spec.Dir,
+			Env:   in.Env,
+			Files: []uintptr{stdin.Fd(), in.files[0].Fd(), in.files[1].Fd()},
+			Sys:   commandAttributes(),
+		})
+		done <- err
+	}
+	if err := <-done; err != nil {
+		return err
+	}
+	k.call = &call{pid: pid, service: in.Service}
+	return nil
+}
+
+// thread returns the queue of an OS thread that is confined as commands must be, and passes that on when it forks.
+func (k *keeper) thread(readOnly bool) (chan func(), error) {
+	if queue := k.threads[readOnly]; queue != nil {
+		return queue, nil
+	}
+	queue := make(chan func())
+	ready := make(chan error)
+	goOnOwnThread(func() {
+		err := k.confine(readOnly)
+		if ready <- err; err == nil {
+			for job := range queue {
+				job()
+			}
+		}
+	})
+	if err := <-ready; err != nil {
+		return nil, err
+	}
+	k.threads[readOnly] = queue
+	return queue, nil
+}
+
+// The main goroutine keeps the main thread, so that no confined thread is the one that /proc/self describes.
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == keeperName {
+		runtime.LockOSThread()
+	}
+}
+
+// goOnOwnThread runs f on a thread that nothing else uses, and that ends with it.
+func goOnOwnThread(f func()) {
+	go func() {
+		runtime.LockOSThread()
+		f()
+	}()
+}
+
+func (k *keeper) nest(control *os.File) error {
+	program, err := executable()
+	if err != nil {
+		return err
+	}
+	pid, err := syscall.ForkExec(program, []string{keeperName}, &syscall.ProcAttr{
+		Env:   keeperEnv,
+		Files: []uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()},
+		Sys:   keeperAttributes(k.spec.Tier, true),
+	})
+	if err == nil {
+		k.nested[pid] = true
+	}
+	return err
+}
+
+func listen() ([]*os.File, error) {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = listener.Close() }()
+	file, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	return []*os.File{file}, nil
+}
+
+// finish kills what is left of the command, and reports how it ended.
+func (k *keeper) finish(limit Limit) {
+	k.killAll()
+	end := reply{Op: opRun, Limit: limit, ExitCode: killedStatus, Signal: syscall.SIGKILL, SocketRefused: k.socketRefused.Load()}
+	if status := k.call.status; status != nil && status.Signaled() {
+		end.ExitCode, end.Signal = 128+int(status.Signal()), status.Signal()
+	} else if status != nil {
+		end.ExitCode, end.Signal = status.ExitStatus(), 0
+	}
+	if end.ExitCode == 128+int(syscall.SIGXFSZ) && k.spec.Limits.Disk > 0 {
+		end.Limit = LimitDisk
+	}
+	k.call = nil
+	_ = k.wire.send(end)
+}

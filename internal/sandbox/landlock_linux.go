@@ -1,0 +1,103 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	accessResolveUnix = 1 << 16
+	// unixSocketABI is the first version of Landlock that can keep commands from Unix sockets outside their folders.
+	unixSocketABI = 9
+
+	accessRead = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	// accessFile holds the rights that a rule for a single file may have.
+	accessFile = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
+		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
+)
+
+// restrictPaths puts the calling thread, and only it, under Landlock. It returns the kernel's version of Landlock.
+func restrictPaths(spec Spec, readOnly bool) (int, error) {
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0, fmt.Errorf("this kernel does not offer it: %w", errno)
+	}
+	abi := int(version)
+	attributes := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER - 1}
+	for since, access := range map[int]uint64{
+		2: unix.LANDLOCK_ACCESS_FS_REFER, 3: unix.LANDLOCK_ACCESS_FS_TRUNCATE, 5: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV,
+		unixSocketABI: accessResolveUnix,
+	} {
+		if abi >= since {
+			attributes.Handled_access_fs |= access
+		}
+	}
+	if abi >= 6 {
+		attributes.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+	}
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attributes)), unsafe.Sizeof(attributes), 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	defer func() { _ = unix.Close(int(ruleset)) }()
+
+	rules := map[string]uint64{"/proc": accessRead}
+	view, _ := spec.View.resolve()
+	for _, path := range view.Read {
+		addAround(rules, path, view.Hidden)
+	}
+	for _, m := range spec.Mounts {
+		rules[m.Source] = accessRead
+	}
+	for _, path := range append(spec.writable(readOnly), devices...) {
+		rules[path] = attributes.Handled_access_fs
+	}
+	for path, access := range rules {
+		if err := allow(ruleset, path, access); err != nil {
+			return 0, fmt.Errorf("allow %s: %w", path, err)
+		}
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+		return 0, errno
+	}
+	return abi, nil
+}
+
+// addAround allows reading path but for what is hidden under it. Landlock has no rule that denies, so a folder with
+// something to hide is allowed entry by entry.
+func addAround(rules map[string]uint64, path string, hidden []string) {
+	if slices.Contains(hidden, path) {
+		return
+	}
+	if !slices.ContainsFunc(hidden, func(h string) bool { return Within(path, h) }) {
+		rules[path] = accessRead
+		return
+	}
+	entries, _ := os.ReadDir(path)
+	for _, entry := range entries {
+		if entry.IsDir() || entry.Type().IsRegular() {
+			addAround(rules, filepath.Join(path, entry.Name()), hidden)
+		}
+	}
+}
+
+func allow(ruleset uintptr, path string, access uint64) error {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil // What cannot be reached stays denied.
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if !isFolder(path) {
+		access &= accessFile
+	}
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
+	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// staging is where the new root is put together. It is mounted over, in the keeper's namespace alone, so it has to be
+// a folder that every host has and that holds nothing a sandbox is made from.
+const staging = "/sys"
+
+const (
+	sealed       = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	noPrivileges = unix.MS_NOSUID | unix.MS_NODEV
+)
+
+var errNotMountable = errors.New("a symlink or a file is in the way")
+
+// step puts one thing at a path of the new root.
+type step struct {
+	target string
+	do     func() error
+}
+
+// buildRoot replaces the keeper's root with one that holds only what spec grants.
+func buildRoot(spec Spec) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("make mounts private: %w", err)
+	}
+	var masks []string
+	steps, err := viewSteps(spec, &masks)
+	if err != nil {
+		return err
+	}
+	for _, m := range spec.Mounts {
+		steps = append(steps, step{m.Target, func() error { return mountFolder(m) }})
+	}
+	steps = append(steps,
+		step{"/dev", func() error { return mountDevices(spec.Limits.Memory) }},
+		step{"/proc", func() error { return errors.Join(makeMountPoint("/proc", true), mountProc(staging+"/proc")) }})
+	slices.SortStableFunc(steps, func(a, b step) int { return strings.Compare(a.target, b.target) })
+
+	if err := unix.Mount("tmpfs", staging, "tmpfs", noPrivileges, "mode=755"); err != nil {
+		return fmt.Errorf("mount the root: %w", err)
+	}
+	for _, s := range steps {
+		if err := s.do(); err != nil {
+			return fmt.Errorf("mount %s: %w", s.target, err)
+		}
+	}
+	for _, path := range append(masks, "/dev", "/") {
+		if err := restrictMount(staging+path, unix.MOUNT_ATTR_RDONLY, 0); err != nil {
+			return fmt.Errorf("seal %s: %w", path, err)
+		}
+	}
+	if err := os.Chdir(staging); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("change the root: %w", err)
+	}
+	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))
+}
+
+// viewSteps binds what may be read and covers what is hidden in it. Covered folders are added to masks.
+func viewSteps(spec Spec, masks *[]string) ([]step, error) {
+	var steps []step
+	view, links := spec.View.resolve()
+	for _, path := range view.Read {
+		// The source is taken now, because staging is about to be covered.
+		tree, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+		if err != nil {
+			return nil, fmt.Errorf("bind %s: %w", path, err)
+		}
+		folder := isFolder(path)
+		steps = append(steps, step{path, func() error {
+			defer func() { _ = unix.Close(tree) }()
+			if err := makeMountPoint(path, folder); err != nil {
+				return err
+			}
+			if err := unix.MoveMount(tree, "", unix.AT_FDCWD, staging+path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+				return err
+			}
+			return restrictMount(staging+path, sealed, unix.AT_RECURSIVE)
+		}})
+	}
+	for _, path := range view.Hidden {
+		if slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == path || m.Target == spec.Dir && Within(m.Target, path) }) {
+			continue // The mount covers it.
+		}
+		steps = append(steps, step{path, func() error {
+			if !isFolder(path) {
+				return bind(os.DevNull, staging+path, sealed)
+			}
+			*masks = append(*masks, path)
+			return unix.Mount("tmpfs", staging+path, "tmpfs", noPrivileges, "mode=755")
+		}})
+	}
+	for link, target := range links {
+		steps = append(steps, step{link, func() error {
+			// Either call fails if the link is there already, as part of a folder that was bound.
+			if makeMountPoint(filepath.Dir(link), true) == nil {
+				_ = os.Symlink(target, staging+link)
+			}
+			return nil
+		}})
+	}
+	return steps, nil
+}
+
+func mountFolder(m Mount) error {
+	target := staging + m.Target
+	if m.Optional && !isFolder(filepath.Dir(target)) {
+		return nil
+	}
+	if err := makeMountPoint(m.Target, true); m.Optional && errors.Is(err, errNotMountable) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if m.ReadOnly {
+		return bind(m.Source, target, sealed)
+	}
+	if m.Upper == "" {
+		return bind(m.Source, target, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	}
+	// "volatile" spares a sync of the whole disk at unmount. It leaves a mark in Work that would refuse the next mount.
+	if err := os.RemoveAll(filepath.Join(m.Work, "work")); err != nil {
+		return err
+	}
+	options := "userxattr,volatile"
+	for option, path := range map[string]string{"lowerdir": m.Source, "upperdir": m.Upper, "workdir": m.Work} {
+		// Named by descriptor, a folder may have commas and colons in its path.
+		folder, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer closeAll(folder)
+		options += fmt.Sprintf(",%s=/proc/self/fd/%d", option, folder.Fd())
+	}
+	return unix.Mount("overlay", target, "overlay", noPrivileges, options)
+}
+
+// makeMountPoint creates a path in the new root. It follows no symlink, since commands may have left some.
+func makeMountPoint(path string, folder bool) error {
+	if path == "/" {
+		return nil
+	}
+	if err := makeMountPoint(filepath.Dir(path), true); err != nil {
+		return err
+	}
+	info, err := os.Lstat(staging + path)
+	switch {
+	case err == nil && (info.IsDir() != folder || info.Mode()&fs.ModeSymlink != 0):
+		return errNotMountable
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case folder:
+		return os.Mkdir(staging+path, 0o755)
+	}
+	return os.WriteFile(staging+path, nil, 0o644)
+}
+
+func bind(source, target string, attributes uint64) error {
+	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	return restrictMount(target, attributes, unix.AT_RECURSIVE)
+}
+
+func restrictMount(path string, attributes uint64, flags uint) error {
+	return unix.MountSetattr(unix.AT_FDCWD, path, flags, &unix.MountAttr{Attr_set: attributes})
+}
+
+// mountProc mounts read-only, because root needs no capability to write much of /proc/sys.
+func mountProc(target string) error {
+	return unix.Mount("proc", target, "proc", noPrivileges|unix.MS_NOEXEC|unix.MS_RDONLY, "")
+}
+
+func mountDevices(sharedMemory int64) error {
+	const dev = staging + "/dev"
+	if err := errors.Join(makeMountPoint("/dev", true), unix.Mount("tmpfs", dev, "tmpfs", unix.MS_NOSUID, "mode=755")); err != nil {
+		return err
+	}
+	var errs []error
+	for _, device := range devices {
+		errs = append(errs, makeMountPoint(device, false), bind(device, staging+device, unix.MOUNT_ATTR_RDONLY))
+	}
+	for name, target := range map[string]string{
+		"fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2", "ptmx": "pts/ptmx",
+	} {
+		errs = append(errs, os.Symlink(target, dev+"/"+name))
+	}
+	size := "size=50%"
+	if sharedMemory > 0 {
+		size = fmt.Sprint("size=", sharedMemory)
+	}
+	return errors.Join(append(errs,
+		makeMountPoint("/dev/pts", true), unix.Mount("devpts", dev+"/pts", "devpts", unix.MS_NOSUID, "newinstance,ptmxmode=666"),
+		makeMountPoint("/dev/shm", true), unix.Mount("tmpfs", dev+"/shm", "tmpfs", noPrivileges, size))...)
+}

@@ -1,0 +1,226 @@
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/netutil"
+)
+
+const (
+	username       = "call"
+	maxConnections = 256
+	maxRefusals    = 5
+)
+
+var quiet = log.New(io.Discard, "", 0)
+
+// Call serves one command. Its password keeps services and other commands on the same loopback from using it.
+type Call struct {
+	proxy    *Proxy
+	grants   []string
+	address  string
+	password string
+	ctx      context.Context
+	stop     context.CancelFunc
+	server   *http.Server
+	// direct checks the addresses that it dials. viaUpstream dials only the operator's proxy.
+	direct, viaUpstream *http.Transport
+
+	mu      sync.Mutex
+	refused []string
+}
+
+// Serve lets the clients of listener reach the granted hosts until Close.
+func (p *Proxy) Serve(listener net.Listener, grants []string) *Call {
+	c := &Call{proxy: p, grants: grants, address: listener.Addr().String(), password: rand.Text()}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.direct = &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true,
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			target, _ := parseGrant(address)
+			return p.dialDirect(ctx, target)
+		},
+	}
+	c.viaUpstream = &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true,
+		Proxy: func(r *http.Request) (*url.URL, error) { return p.upstream(r.URL) },
+	}
+	c.server = c.newServer(c.handle)
+	go func() { _ = c.server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	return c
+}
+
+func (c *Call) newServer(handler http.HandlerFunc) *http.Server {
+	return &http.Server{Handler: handler, ErrorLog: quiet, BaseContext: func(net.Listener) context.Context { return c.ctx }}
+}
+
+// Env returns the variables that send a command's requests here, and make it trust the Bundle saved as bundleFile.
+func (c *Call) Env(bundleFile string) map[string]string {
+	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
+	address := (&url.URL{Scheme: "http", User: url.UserPassword(username, c.password), Host: c.address}).String()
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
+		env[name] = address
+	}
+	// The command's loopback is its own, unless the operator's grant is for the executor's.
+	local := slices.DeleteFunc([]string{"localhost", "127.0.0.1", "::1"}, func(host string) bool {
+		return slices.ContainsFunc(c.grants, func(text string) bool { g, _ := parseGrant(text); return g.host == host })
+	})
+	env["NO_PROXY"], env["no_proxy"] = strings.Join(local, ","), strings.Join(local, ",")
+	for _, name := range []string{
+		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO",
+	} {
+		env[name] = bundleFile
+	}
+	return env
+}
+
+// Close ends every connection, and returns the first few hosts that were refused.
+func (c *Call) Close() []string {
+	c.stop()
+	_ = c.server.Close()
+	c.direct.CloseIdleConnections()
+	c.viaUpstream.CloseIdleConnections()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.refused)
+}
+
+func (c *Call) handle(w http.ResponseWriter, r *http.Request) {
+	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Proxy-Authorization")), []byte(basic(username, c.password))) != 1 {
+		w.Header().Set("Proxy-Authenticate", `Basic realm="sandbox"`)
+		w.WriteHeader(http.StatusProxyAuthRequired)
+		return
+	}
+	target := targetOf(r.URL)
+	switch {
+	case !granted(c.grants, target.address()):
+		c.fail(w, target, errNotGranted)
+	case r.Method != http.MethodConnect:
+		c.forward(w, r, r.URL.Scheme, target)
+	case c.proxy.authorization(target, true) != "":
+		c.intercept(w, target)
+	default:
+		c.connect(w, target)
+	}
+}
+
+var errNotGranted = errors.New("this call has no grant for it")
+
+func (c *Call) fail(w http.ResponseWriter, target grant, err error) {
+	status := http.StatusBadGateway
+	if errors.Is(err, errNotGranted) || errors.Is(err, errForbiddenAddress) {
+		status = http.StatusForbidden
+		c.mu.Lock()
+		if len(c.refused) < maxRefusals && !slices.Contains(c.refused, target.address()) {
+			c.refused = append(c.refused, target.address())
+		}
+		c.mu.Unlock()
+	}
+	http.Error(w, fmt.Sprintf("The sandbox did not reach %s: %v.", target.address(), err), status)
+}
+
+// forward sends a request to target, whatever host its headers name.
+func (c *Call) forward(w http.ResponseWriter, r *http.Request, scheme string, target grant) {
+	if r.Method == http.MethodTrace {
+		http.Error(w, "TRACE would echo credentials.", http.StatusMethodNotAllowed)
+		return
+	}
+	upstream, err := c.proxy.route(r.Context(), scheme, target)
+	if err != nil {
+		c.fail(w, target, err)
+		return
+	}
+	transport := c.direct
+	if upstream != nil {
+		transport = c.viaUpstream
+	}
+	(&httputil.ReverseProxy{
+		Transport: transport, ErrorLog: quiet,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { c.fail(w, target, err) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = scheme, target.address()
+			r.Out.Host = strings.TrimSuffix(target.address(), map[string]string{"http": ":80", "https": ":443"}[scheme])
+			if header := c.proxy.authorization(target, scheme == "https"); header != "" {
+				r.Out.Header.Set("Authorization", header)
+			}
+		},
+	}).ServeHTTP(w, r)
+}
+
+// accept takes over the connection of a CONNECT request, and lets use have it until the call ends.
+func (c *Call) accept(w http.ResponseWriter, use func(net.Conn)) {
+	conn, buffer, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(c.ctx, func() { _ = conn.Close() })()
+	if _, err := io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n"); err == nil {
+		use(bufferedConn{conn, buffer.Reader})
+	}
+}
+
+func (c *Call) connect(w http.ResponseWriter, target grant) {
+	remote, err := c.proxy.tunnel(c.ctx, target)
+	if err != nil {
+		c.fail(w, target, err)
+		return
+	}
+	defer func() { _ = remote.Close() }()
+	c.accept(w, func(client net.Conn) {
+		go func() {
+			_, _ = io.Copy(remote, client)
+			_ = remote.Close()
+		}()
+		_, _ = io.Copy(client, remote)
+	})
+}
+
+// intercept ends the command's TLS here, which is the only way to add a header to its requests.
+func (c *Call) intercept(w http.ResponseWriter, target grant) {
+	c.accept(w, func(client net.Conn) {
+		listener := &oneConnection{done: make(chan struct{}), conn: tls.Server(client, &tls.Config{
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.proxy.authority.issue(target.host) },
+		})}
+		server := c.newServer(func(w http.ResponseWriter, r *http.Request) { c.forward(w, r, "https", target) })
+		server.ConnState = func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				close(listener.done)
+			}
+		}
+		_ = server.Serve(listener)
+	})
+}
+
+// oneConnection is a listener that yields one connection, and fails once that is done.
+type oneConnection struct {
+	conn  net.Conn
+	taken bool
+	done  chan struct{}
+}
+
+func (l *oneConnection) Accept() (net.Conn, error) {
+	if !l.taken {
+		l.taken = true
+		return l.conn, nil
+	}
+	<-l.done
+	return nil, net.ErrClosed
+}
+
+func (l *oneConnection) Close() error   { return nil }
+func (l *oneConnection) Addr() net.Addr { return l.conn.LocalAddr() }

@@ -1,0 +1,182 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/sandbox"
+)
+
+// scratchPath is where commands see their home and caches, in the tier that has mounts.
+const scratchPath = "/run/pi-harness"
+
+var baseEnv = map[string]string{
+	"LANG": "C.UTF-8", "TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0",
+	"GIT_AUTHOR_NAME": "Pi-Harness", "GIT_AUTHOR_EMAIL": "agent@pi-harness.invalid",
+	"GIT_COMMITTER_NAME": "Pi-Harness", "GIT_COMMITTER_EMAIL": "agent@pi-harness.invalid",
+	"PIP_DISABLE_PIP_VERSION_CHECK": "1", "npm_config_update_notifier": "false",
+}
+
+// installVariables name the folders, outside the tree, in which package managers install.
+var installVariables = []string{"GOMODCACHE", "CARGO_HOME", "PYTHONUSERBASE", "COREPACK_HOME", "UV_PYTHON_INSTALL_DIR"}
+
+func upperOf(scratch string) string { return filepath.Join(scratch, "upper") }
+
+func overlay(source, target, scratch string) sandbox.Mount {
+	return sandbox.Mount{Source: source, Target: target, Upper: upperOf(scratch), Work: filepath.Join(scratch, "work")}
+}
+
+func makeFolders(mounts ...sandbox.Mount) error {
+	var errs []error
+	for _, m := range mounts {
+		if !m.Optional {
+			errs = append(errs, os.MkdirAll(m.Source, 0o700))
+		}
+		if m.Upper != "" {
+			errs = append(errs, os.MkdirAll(m.Upper, 0o755), os.MkdirAll(m.Work, 0o700))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// scratch returns the mount of one of the folders that commands have besides the tree.
+func (w *Workspace) scratch(name, source string) sandbox.Mount {
+	mount := sandbox.Mount{Source: cmp.Or(source, filepath.Join(w.dir, name)), Target: filepath.Join(scratchPath, name)}
+	if w.m.tier != sandbox.Namespaces {
+		mount.Target = mount.Source
+	} else if name == "tmp" {
+		mount.Target = "/tmp"
+	}
+	return mount
+}
+
+// startBox starts the workspace's sandbox, and works out the environment of its commands.
+func (w *Workspace) startBox(ctx context.Context) error {
+	settings := w.m.options.Sandbox
+	toolchain := w.toolchain()
+	cache, err := w.buildCache(ctx)
+	if err != nil {
+		return err
+	}
+	home, tmp, trust := w.scratch("home", ""), w.scratch("tmp", ""), w.scratch("trust", "")
+	trust.ReadOnly = true
+	mounts := append([]sandbox.Mount{home, tmp, trust, cache}, w.treeMounts()...)
+
+	env := maps.Clone(baseEnv)
+	maps.Copy(env, toolchain.Env)
+	maps.Copy(env, map[string]string{
+		"HOME": home.Target, "TMPDIR": tmp.Target, "PWD": w.path(),
+		"XDG_CACHE_HOME": cache.Target, "GOCACHE": cache.Target + "/go-build", "npm_config_cache": cache.Target + "/npm",
+	})
+	if w.installed != "" {
+		installed := w.scratch("installed", w.installed)
+		installed.ReadOnly = w.setupDir == ""
+		mounts = append(mounts, installed)
+		for _, name := range installVariables {
+			if !installed.ReadOnly || exists(filepath.Join(w.installed, name)) {
+				env[name] = filepath.Join(installed.Target, name)
+			}
+		}
+		env["PATH"] = filepath.Join(installed.Target, "PYTHONUSERBASE/bin") + ":" + env["PATH"]
+	}
+	w.pointAtCopy(env)
+	maps.Copy(env, settings.Env)
+
+	if err := makeFolders(mounts...); err != nil {
+		return err
+	}
+	view := toolchain.View
+	view.Read = append(view.Read, settings.Read...)
+	view.Hidden = append(append(view.Hidden, w.m.disk.dir), w.m.options.Hidden...)
+	w.env = env
+	w.box, err = sandbox.Start(ctx, sandbox.Spec{
+		Tier: w.m.tier, Dir: w.path(), View: view, Mounts: mounts, SharedNetwork: settings.SharedNetwork,
+		Limits: sandbox.Limits{
+			CPU: settings.CPU, Memory: settings.MemoryMB << 20, Processes: settings.Processes,
+			Output: settings.OutputMB << 20, Disk: w.maxBytes(),
+		},
+	})
+	return err
+}
+
+func (w *Workspace) toolchain() *sandbox.Toolchain {
+	local := w.spec.Environment.GetLocal()
+	env := local.GetEnv()
+	if len(env) == 0 {
+		env = sandbox.ToolchainEnv(os.Environ())
+	}
+	// What a setup made is the repository's to decide, so only the user's own layers may name an interpreter.
+	var folders []string
+	for _, name := range local.GetLayers() {
+		folders = append(folders, filepath.Join(w.checkout(), name))
+	}
+	return sandbox.FindToolchain(env, local.GetPath(), folders)
+}
+
+func (w *Workspace) treeMounts() []sandbox.Mount {
+	if !w.overlay {
+		return []sandbox.Mount{{Source: w.tree(), Target: w.path()}}
+	}
+	mounts := []sandbox.Mount{overlay(w.base.dir, w.path(), w.tree())}
+	for _, l := range w.layers {
+		mount := overlay(l.source, filepath.Join(w.path(), l.name), w.layerScratch(l))
+		mount.Optional = true
+		mounts = append(mounts, mount)
+	}
+	return mounts
+}
+
+// pointAtCopy makes variables that name the checkout name the workspace, and activates the repository's virtualenv.
+func (w *Workspace) pointAtCopy(env map[string]string) {
+	for _, name := range []string{"PATH", "VIRTUAL_ENV", "CONDA_PREFIX"} {
+		paths := filepath.SplitList(env[name])
+		for i, path := range paths {
+			if sandbox.Within(w.checkout(), path) {
+				paths[i] = w.path() + strings.TrimPrefix(path, w.checkout())
+				env[name] = strings.Join(paths, ":")
+			}
+		}
+	}
+	for _, l := range w.layers {
+		if env["VIRTUAL_ENV"] == "" && filepath.Dir(l.name) == "." && exists(filepath.Join(l.source, "pyvenv.cfg")) {
+			env["VIRTUAL_ENV"] = filepath.Join(w.path(), l.name)
+			env["PATH"] = env["VIRTUAL_ENV"] + "/bin:" + env["PATH"]
+		}
+	}
+}
+
+// buildCache returns the mount of GOCACHE and its like. A repository has one that only checks of its starting tree
+// write. Every other workspace starts from that and keeps its writes to itself: a check of an agent's work runs the
+// agent's code, and so is trusted no more than the agent.
+func (w *Workspace) buildCache(ctx context.Context) (sandbox.Mount, error) {
+	if w.setupDir != "" {
+		downloads, err := w.m.disk.shared("downloads", w.spec.Tenant)
+		return w.scratch("cache", downloads), err
+	}
+	environment := w.spec.Environment
+	seed, err := w.m.disk.shared("build", w.spec.Tenant, cmp.Or(environment.GetLocal().GetPath(), w.spec.Task))
+	if err != nil {
+		return sandbox.Mount{}, err
+	}
+	// The files are a level down, so that no command can change the time that marks the folder's last use.
+	seed = filepath.Join(seed, "files")
+	own := w.scratch("cache", "")
+	switch {
+	case w.spec.Verification && w.spec.Snapshot == environment.GetBaseSnapshot():
+		return w.scratch("cache", seed), nil
+	case w.overlay:
+		return overlay(seed, own.Target, own.Source), nil
+	case !exists(own.Source) && exists(seed):
+		if err := copyTree(ctx, seed, own.Source, nil); err != nil {
+			w.m.options.Log.Warn("a workspace starts with an empty build cache", "error", err)
+			return own, removeTree(own.Source)
+		}
+		w.given += diskUsed(own.Source)
+	}
+	return own, nil
+}

@@ -1,0 +1,121 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/piharness/pi-harness/internal/sandbox"
+)
+
+const (
+	copyWorkers = 4
+	// maxPointerSize is far more than any script or path file that an installer writes.
+	maxPointerSize = 1 << 20
+)
+
+// relocation makes a layer that was installed for one folder work in another. Editable installs, the scripts of a
+// virtualenv and some workspace links hold the first folder's absolute path.
+type relocation struct {
+	from, to string
+	mention  *regexp.Regexp
+}
+
+func newRelocation(from, to string) *relocation {
+	return &relocation{from, to, regexp.MustCompile(`(^|[^\w.-])` + regexp.QuoteMeta(from) + `($|[^\w.-])`)}
+}
+
+func (r *relocation) applies(path string) bool {
+	name := filepath.Base(path)
+	switch filepath.Base(filepath.Dir(path)) {
+	case "bin", ".bin":
+		return true
+	case "site-packages":
+		return strings.HasSuffix(name, ".pth") || strings.HasSuffix(name, ".egg-link") || strings.Contains(name, "editable")
+	}
+	return name == "pyvenv.cfg" || name == "direct_url.json"
+}
+
+func (r *relocation) rewrite(text []byte) []byte {
+	if bytes.IndexByte(text, 0) >= 0 {
+		return text
+	}
+	return r.mention.ReplaceAll(text, []byte("${1}"+strings.ReplaceAll(r.to, "$", "$$")+"${2}"))
+}
+
+// copyTree copies files, folders and symlinks with their modes. Files keep their times, by which compiled Python
+// is known to be fresh. What vanishes meanwhile is left out.
+func copyTree(ctx context.Context, from, to string, moved *relocation) error {
+	var group errgroup.Group
+	group.SetLimit(copyWorkers)
+	var finish []func() error
+	err := filepath.WalkDir(from, func(source string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if err != nil || ctx.Err() != nil {
+			if source != from && errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			return errors.Join(err, ctx.Err())
+		}
+		target := to + strings.TrimPrefix(source, from)
+		switch {
+		case info.IsDir():
+			finish = append(finish, func() error { return os.Chmod(target, info.Mode()) })
+			return os.MkdirAll(target, 0o700)
+		case info.Mode().IsRegular():
+			group.Go(func() error { return copyFile(source, target, info, moved) })
+		case info.Mode()&fs.ModeSymlink != 0:
+			link, err := os.Readlink(source)
+			if err != nil {
+				return err
+			}
+			if moved != nil && sandbox.Within(moved.from, link) {
+				link = moved.to + strings.TrimPrefix(link, moved.from)
+			}
+			return os.Symlink(link, target)
+		}
+		return nil
+	})
+	err = errors.Join(err, group.Wait())
+	for i := len(finish) - 1; i >= 0 && err == nil; i-- {
+		err = finish[i]()
+	}
+	return err
+}
+
+func copyFile(source, target string, info fs.FileInfo, moved *relocation) error {
+	in, err := os.Open(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = in.Close() }()
+	var content io.Reader = in
+	modified := info.ModTime()
+	if moved != nil && info.Size() <= maxPointerSize && moved.applies(source) {
+		text, err := io.ReadAll(in)
+		if err != nil {
+			return err
+		}
+		// A new time keeps Python from using a compiled finder that has the old path.
+		content, modified = bytes.NewReader(moved.rewrite(text)), modified.AddDate(0, 0, -1)
+	}
+	out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, content)
+	return errors.Join(err, out.Chmod(info.Mode()), out.Close(), os.Chtimes(target, modified, modified))
+}

@@ -1,0 +1,146 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"github.com/piharness/pi-harness/internal/sandbox"
+)
+
+// ErrOutside means that a path leads out of the workspace.
+var ErrOutside = errors.New("the path is outside the workspace")
+
+var errSpecialFile = errors.New("not a regular file")
+
+// Rel turns a path that is relative to the workspace, or absolute under it, into a name for FS.
+func (w *Workspace) Rel(name string) (string, error) {
+	clean := filepath.Clean(name)
+	if filepath.IsAbs(clean) {
+		w.mu.Lock()
+		roots := []string{w.path(), w.checkout()}
+		w.mu.Unlock()
+		for _, root := range roots {
+			if sandbox.Within(root, clean) {
+				return filepath.Rel(root, clean)
+			}
+		}
+	}
+	if !filepath.IsLocal(clean) {
+		return "", fmt.Errorf("%s: %w", name, ErrOutside)
+	}
+	return clean, nil
+}
+
+// FS reads the workspace and its layers. No name or symlink leads out of it.
+func (w *Workspace) FS() fs.FS { return files{w} }
+
+type files struct{ w *Workspace }
+
+// view returns the root in which to look a name up. The shared base serves until the workspace has files of its own,
+// except for what might be in a layer or list one.
+func (f files) view(name string) (root *os.Root, err error) {
+	w := f.w
+	err = w.locked(func() error {
+		if !w.own && w.snapshot == w.base.snapshot {
+			if root = w.base.root; len(w.layers) == 0 {
+				return nil
+			}
+			if info, err := root.Stat(name); err == nil && info.Mode().IsRegular() {
+				return nil
+			}
+		}
+		err := w.materialize(context.Background())
+		root = w.root
+		return err
+	})
+	return root, err
+}
+
+func (f files) Open(name string) (fs.File, error) {
+	root, err := f.view(name)
+	if err != nil {
+		return nil, err
+	}
+	file, err := openPlain(root, name, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// openPlain opens only a regular file or a folder, and does not wait for a FIFO's other end.
+func openPlain(root *os.Root, name string, flags int) (*os.File, error) {
+	file, err := root.OpenFile(name, flags|syscall.O_NONBLOCK, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		err = &fs.PathError{Op: "open", Path: name, Err: errSpecialFile}
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func (f files) Stat(name string) (fs.FileInfo, error) {
+	root, err := f.view(name)
+	if err != nil {
+		return nil, err
+	}
+	return root.Stat(name)
+}
+
+func (f files) Lstat(name string) (fs.FileInfo, error) {
+	root, err := f.view(name)
+	if err != nil {
+		return nil, err
+	}
+	return root.Lstat(name)
+}
+
+func (f files) ReadLink(name string) (string, error) {
+	root, err := f.view(name)
+	if err != nil {
+		return "", err
+	}
+	return root.Readlink(name)
+}
+
+func (w *Workspace) change(ctx context.Context, f func(*os.Root) error) error {
+	return w.locked(func() error {
+		if err := w.materialize(ctx); err != nil {
+			return err
+		}
+		w.dirty = true
+		return f(w.root)
+	})
+}
+
+// WriteFile makes the file's folders as needed, and keeps the mode of a file that exists.
+func (w *Workspace) WriteFile(ctx context.Context, name string, data []byte) error {
+	return w.change(ctx, func(root *os.Root) error {
+		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+			return err
+		}
+		file, err := openPlain(root, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(data)
+		return errors.Join(err, file.Close())
+	})
+}
+
+// Remove removes a file or an empty folder.
+func (w *Workspace) Remove(ctx context.Context, name string) error {
+	return w.change(ctx, func(root *os.Root) error { return root.Remove(name) })
+}

@@ -1,0 +1,152 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/sandbox/proxy"
+)
+
+// Command is a shell script to run in the workspace's folder.
+type Command struct {
+	Script string
+	Env    map[string]string
+	Stdin  io.Reader
+	// Output gets stdout, and stderr too unless Stderr is set.
+	Output, Stderr io.Writer
+	// ReadOnly keeps the script from changing the workspace.
+	ReadOnly bool
+	// Network lists the hosts that it may reach. See Manager.CheckNetwork for those that a model asks for.
+	Network []string
+	// Timeout can lower sandbox.timeout.
+	Timeout time.Duration
+}
+
+var shell = sync.OnceValue(func() string {
+	shells := []string{"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh"}
+	return shells[max(0, slices.IndexFunc(shells, exists))]
+})
+
+// runner runs commands in a started sandbox.
+type runner struct {
+	box      *sandbox.Box
+	env      map[string]string
+	diskUsed func() int64
+}
+
+func (r runner) command(cmd Command) sandbox.Command {
+	env := maps.Clone(r.env)
+	maps.Copy(env, cmd.Env)
+	environ := make([]string, 0, len(env))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		environ = append(environ, name+"="+env[name])
+	}
+	return sandbox.Command{
+		Args: []string{shell(), "-c", cmd.Script}, Env: environ, Stdin: cmd.Stdin, Output: cmd.Output, Stderr: cmd.Stderr,
+		ReadOnly: cmd.ReadOnly, Timeout: cmd.Timeout, DiskUsed: r.diskUsed,
+	}
+}
+
+// Run returns once the script and all its processes are gone. It first starts any declared service that is not
+// running. The error is the context's, a *sandbox.UnavailableError, a *ServiceError, or a failure of the sandbox.
+func (w *Workspace) Run(ctx context.Context, cmd Command) (sandbox.Result, error) {
+	failed := sandbox.Result{ExitCode: -1}
+	if w.m.refusal != nil {
+		return failed, w.m.refusal
+	}
+	var r runner
+	err := w.locked(func() error {
+		if err := w.materialize(ctx); err != nil {
+			return err
+		}
+		if w.box == nil {
+			if err := w.startBox(ctx); err != nil {
+				return err
+			}
+		}
+		w.dirty = w.dirty || !cmd.ReadOnly || w.m.tier == sandbox.None
+		dir, given := w.dir, w.given
+		r = runner{w.box, w.env, func() int64 { return diskUsed(dir) + diskUsed(w.setupDir) - given }}
+		return nil
+	})
+	if err == nil {
+		err = w.services.ensure(ctx, r, w.spec.Environment.GetServices())
+	}
+	if err != nil {
+		return failed, err
+	}
+	if ceiling := w.m.options.Sandbox.Timeout; ceiling > 0 {
+		cmd.Timeout = min(cmp.Or(max(cmd.Timeout, 0), ceiling), ceiling)
+	}
+	if len(cmd.Network) == 0 || !w.m.hasSockets() {
+		return r.box.Run(ctx, r.command(cmd))
+	}
+	call, env, err := w.serveProxy(r.box, cmd.Network)
+	if err != nil {
+		return failed, err
+	}
+	maps.Copy(env, cmd.Env)
+	cmd.Env = env
+	result, err := r.box.Run(ctx, r.command(cmd))
+	if refused := call.Close(); len(refused) > 0 {
+		result.Note = strings.TrimSpace(fmt.Sprintf("%s The sandbox refused connections to %s; this call may reach %s.",
+			result.Note, strings.Join(refused, ", "), strings.Join(cmd.Network, ", ")))
+	}
+	return result, err
+}
+
+func (w *Workspace) serveProxy(box *sandbox.Box, hosts []string) (*proxy.Call, map[string]string, error) {
+	p, err := w.m.proxy()
+	if err != nil {
+		return nil, nil, err
+	}
+	trust := w.scratch("trust", "")
+	err = w.locked(func() error {
+		if file := filepath.Join(trust.Source, "ca.pem"); !exists(file) {
+			return os.WriteFile(file, p.Bundle(), 0o644)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, err := box.Listen()
+	if err != nil {
+		return nil, nil, err
+	}
+	call := p.Serve(listener, hosts)
+	return call, call.Env(filepath.Join(trust.Target, "ca.pem")), nil
+}
+
+// tailSize is how much of a setup's or a service's output is kept to explain its failure.
+const tailSize = 4 << 10
+
+// tail keeps the end of what is written to it.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-tailSize):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.TrimSpace(strings.ToValidUTF8(string(t.text), "?"))
+}

@@ -1,0 +1,108 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/piharness/pi-harness/internal/sandbox"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+const (
+	readyTimeout  = time.Minute
+	readyInterval = 50 * time.Millisecond
+)
+
+// ServiceError says that a declared service did not come up.
+type ServiceError struct{ Name, Problem, Output string }
+
+func (e *ServiceError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("The service %q %s\n%s", e.Name, e.Problem, e.Output))
+}
+
+// services keeps a workspace's declared services running. They end with its sandbox.
+type services struct {
+	mu      sync.Mutex
+	running map[*harnessv1.Service]*service
+}
+
+type service struct {
+	box    *sandbox.Box
+	stop   context.CancelFunc
+	output tail
+	// ended is closed once result is set.
+	ended  chan struct{}
+	result sandbox.Result
+}
+
+func (s *service) runsIn(box *sandbox.Box) bool {
+	if s == nil || s.box != box {
+		return false
+	}
+	select {
+	case <-s.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+// ensure starts, in order, the services that are not running, and waits until each is ready.
+func (all *services) ensure(ctx context.Context, r runner, declared []*harnessv1.Service) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, d := range declared {
+		if all.running[d].runsIn(r.box) {
+			continue
+		}
+		s := startService(r, d)
+		if err := s.awaitReady(ctx, r, d); err != nil {
+			s.stop()
+			<-s.ended
+			return err
+		}
+		if all.running == nil {
+			all.running = map[*harnessv1.Service]*service{}
+		}
+		all.running[d] = s
+	}
+	return nil
+}
+
+func startService(r runner, declared *harnessv1.Service) *service {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &service{box: r.box, stop: stop, ended: make(chan struct{})}
+	cmd := r.command(Command{Script: declared.GetCommand(), Output: &s.output})
+	cmd.Service = true
+	go func() {
+		defer close(s.ended)
+		defer stop()
+		var err error
+		if s.result, err = r.box.Run(ctx, cmd); err != nil {
+			s.result.Note = err.Error()
+		}
+	}()
+	return s
+}
+
+func (s *service) awaitReady(ctx context.Context, r runner, declared *harnessv1.Service) error {
+	if declared.GetReady() == "" {
+		return nil
+	}
+	for deadline := time.Now().Add(readyTimeout); time.Now().Before(deadline); {
+		result, err := r.box.Run(ctx, r.command(Command{Script: declared.GetReady(), Timeout: max(time.Until(deadline), time.Second)}))
+		if err != nil || result.OK() {
+			return err
+		}
+		select {
+		case <-s.ended:
+			problem := fmt.Sprintf("ended with status %d before it was ready. Its command must stay in the foreground. %s", s.result.ExitCode, s.result.Note)
+			return &ServiceError{declared.GetName(), problem, s.output.String()}
+		case <-time.After(readyInterval):
+		}
+	}
+	return &ServiceError{declared.GetName(), fmt.Sprintf("was not ready after %s: `%s` kept failing.", readyTimeout, declared.GetReady()), s.output.String()}
+}
