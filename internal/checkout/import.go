@@ -29,7 +29,7 @@ type ImportOptions struct {
 // Import stores the working tree that dir is in, less ignored files, with a small .git made for the agents.
 // The same files give the same snapshot. The source's Local has a path and layers, and no variables.
 func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOptions) (*harnessv1.Source, error) {
-	store = snapshot.Cached(store)
+	store = snapshot.Frugal(store)
 	repo, err := open(ctx, dir)
 	if err != nil {
 		return nil, err

@@ -59,7 +59,7 @@ func (r Remote) token() string {
 
 // run runs a git command that talks to the remote. What it does goes into its error.
 func (r Remote) run(ctx context.Context, repo repository, doing string, args ...string) (string, error) {
-	connected := repo.WithEnv("GIT_ALLOW_PROTOCOL=https:http:ssh:git:file").
+	connected := repo.WithEnv("GIT_ALLOW_PROTOCOL=https:http:ssh:git:file", "GIT_SSH_COMMAND=ssh -o BatchMode=yes").
 		WithConfig("http.followRedirects=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120")
 	for _, name := range networkVariables {
 		if value, ok := os.LookupEnv(name); ok {

@@ -32,13 +32,28 @@ func (r *Rules) With(folder string, text []byte) *Rules {
 		line, p.negated = strings.CutPrefix(line, "!")
 		line, p.folderOnly = strings.CutSuffix(line, "/")
 		p.anchored = strings.Contains(line, "/")
-		p.segments = strings.Split(strings.TrimPrefix(line, "/"), "/")
+		p.segments = splitSegments(strings.TrimPrefix(line, "/"))
 		if p.anchored && isGlobstar(p.segments[len(p.segments)-1]) {
 			p.segments = append(p.segments, "*") // "a/**" matches what is in a, and not a itself.
 		}
 		inner.patterns = append(inner.patterns, p)
 	}
 	return inner
+}
+
+// splitSegments cuts at each slash that is not inside a class such as [^/].
+func splitSegments(glob string) (segments []string) {
+	start := 0
+	for i := 0; i < len(glob); {
+		if glob[i] == '/' {
+			segments, start = append(segments, glob[start:i]), i+1
+		}
+		if strings.HasPrefix(glob[i:], `\/`) {
+			segments, start = append(segments, glob[start:i]), i+2
+		}
+		i, _ = matchByte(glob, i, 0)
+	}
+	return append(segments, glob[start:])
 }
 
 func trimSpaces(line string) string {

@@ -37,6 +37,13 @@ func (c *Cache) Store(tenant string, store Store) Store {
 // Cached returns store with a cache of its own in front, unless it has one.
 func Cached(store Store) Store { return cached(store) }
 
+// Frugal is Cached, except that not even a few small blobs are uploaded before asking whether store lacks them.
+func Frugal(store Store) Store {
+	frugal := *cached(store)
+	frugal.frugal = true
+	return &frugal
+}
+
 func cached(store Store) *cachedStore {
 	if s, ok := store.(*cachedStore); ok {
 		return s
@@ -48,6 +55,7 @@ type cachedStore struct {
 	*Cache
 	tenant string
 	inner  Store
+	frugal bool
 }
 
 func (s *cachedStore) key(hash []byte) memoKey {

@@ -107,7 +107,7 @@ func capture(ctx context.Context, store Store, dir, parent string, only selectio
 	for attempt := 0; ; attempt++ {
 		w := &walker{
 			Options: opts, root: root, kind: kind,
-			writer:  &writer{store: s, ask: opts.Foreign},
+			writer:  &writer{store: s},
 			helpers: make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
 		}
 		id, err := w.run(ctx, base, only)

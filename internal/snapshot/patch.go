@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -44,7 +45,7 @@ func load(ctx context.Context, store Store, repo git.Repo, branches map[string][
 	feeder.Go(func() error {
 		err := writeImport(ctx, store, bufio.NewWriterSize(writer, 1<<16), branches, loaded)
 		_ = writer.Close()
-		if err == io.ErrClosedPipe {
+		if errors.Is(err, io.ErrClosedPipe) {
 			return nil // Git has stopped reading, and says why.
 		}
 		return err

@@ -1,4 +1,7 @@
 // Package snapshot stores folders as content-addressed trees, and compares, merges and restores them.
+//
+// An id is returned only once all that it names is durable. Trees are untrusted: each is checked as it is read, and
+// every walk is bounded. Operations cost what changed, and neither follow a symlink nor leave the folder they are given.
 package snapshot
 
 import (

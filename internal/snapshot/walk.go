@@ -149,7 +149,7 @@ type place struct {
 
 // explain names the place in a system call's error. Something that has just been removed or replaced is no error.
 func (p place) explain(err error) error {
-	errno, ok := err.(unix.Errno)
+	errno, ok := err.(unix.Errno) //nolint:errorlint // A wrapped one comes from elsewhere, such as the store.
 	switch {
 	case !ok:
 		return err
@@ -161,7 +161,7 @@ func (p place) explain(err error) error {
 
 func retry(call func() error) error {
 	for {
-		if err := call(); err != unix.EINTR {
+		if err := call(); !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}
@@ -220,7 +220,7 @@ func isOpaque(dir *os.File) bool {
 func readSymlink(at place) (*Entry, error) {
 	target := make([]byte, maxLinkSize)
 	n, err := unix.Readlinkat(at.dir, at.name, target)
-	if err == unix.EINVAL {
+	if errors.Is(err, unix.EINVAL) {
 		return nil, nil // It is no longer a symlink.
 	}
 	if err != nil {
@@ -279,9 +279,9 @@ func (w *walker) read(ctx context.Context, file *os.File, size int64, entry *Ent
 	for entry.Size < size {
 		chunk := make([]byte, min(chunkSize, size-entry.Size))
 		n, err := io.ReadFull(file, chunk)
-		if err == io.ErrUnexpectedEOF {
+		if errors.Is(err, io.ErrUnexpectedEOF) {
 			size = 0
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err

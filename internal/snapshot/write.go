@@ -18,8 +18,6 @@ const blindUpload = 64 << 10
 // writer gathers new blobs and uploads them in batches. It is safe for concurrent use.
 type writer struct {
 	store *cachedStore
-	// ask makes even a small batch ask first.
-	ask bool
 
 	mu      sync.Mutex
 	pending map[digest]*harnessv1.Blob
@@ -52,7 +50,7 @@ func (w *writer) flush(ctx context.Context) error {
 	for _, blob := range pending {
 		hashes = append(hashes, blob.Hash)
 	}
-	if w.ask || size > blindUpload {
+	if w.store.frugal || size > blindUpload {
 		var err error
 		if hashes, err = w.store.FindMissing(ctx, hashes); err != nil {
 			return fmt.Errorf("store a snapshot: %w", err)

@@ -1,13 +1,13 @@
 package verify
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"path"
 	"regexp"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -140,8 +140,9 @@ func (t *tail) String() string {
 	data, prefix := t.data, ""
 	if t.cut || len(data) > tailSize {
 		data, prefix = data[len(data)-tailSize:], "[earlier output is cut]\n"
-		for skipped := 0; skipped < utf8.UTFMax && !utf8.RuneStart(data[0]); skipped++ {
-			data = data[1:]
+		// Half of a secret would get past redaction, so the word that was cut goes too.
+		if end := bytes.IndexAny(data[:tailSize/2], " \n"); end >= 0 {
+			data = data[end+1:]
 		}
 	}
 	return prefix + printable(string(data))
