@@ -179,7 +179,8 @@ type TreeEntry struct {
 	// Permission bits.
 	Mode uint32 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
 	Size int64  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
-	// A folder's Tree, or a file's content in order, in blobs of at most 1 MiB.
+	// A file's content, cut after every 1 MiB. A folder's entries, as one Tree or, past 1 MiB, as several in order.
+	// An empty file or folder has none.
 	Blobs [][]byte `protobuf:"bytes,5,rep,name=blobs,proto3" json:"blobs,omitempty"`
 	// A symlink's target.
 	Target        []byte `protobuf:"bytes,6,opt,name=target,proto3" json:"target,omitempty"`
@@ -312,12 +313,13 @@ func (x *Blob) GetData() []byte {
 }
 
 type FileChange struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Path         string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Kind         ChangeKind             `protobuf:"varint,2,opt,name=kind,proto3,enum=piharness.v1.ChangeKind" json:"kind,omitempty"`
-	LinesAdded   int32                  `protobuf:"varint,3,opt,name=lines_added,json=linesAdded,proto3" json:"lines_added,omitempty"`
-	LinesRemoved int32                  `protobuf:"varint,4,opt,name=lines_removed,json=linesRemoved,proto3" json:"lines_removed,omitempty"`
-	Binary       bool                   `protobuf:"varint,5,opt,name=binary,proto3" json:"binary,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A path that is not UTF-8, or that starts with a double quote, is given in quotes with \x escapes.
+	Path         string     `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Kind         ChangeKind `protobuf:"varint,2,opt,name=kind,proto3,enum=piharness.v1.ChangeKind" json:"kind,omitempty"`
+	LinesAdded   int32      `protobuf:"varint,3,opt,name=lines_added,json=linesAdded,proto3" json:"lines_added,omitempty"`
+	LinesRemoved int32      `protobuf:"varint,4,opt,name=lines_removed,json=linesRemoved,proto3" json:"lines_removed,omitempty"`
+	Binary       bool       `protobuf:"varint,5,opt,name=binary,proto3" json:"binary,omitempty"`
 	// The path looks like a test's.
 	Test          bool `protobuf:"varint,6,opt,name=test,proto3" json:"test,omitempty"`
 	unknownFields protoimpl.UnknownFields

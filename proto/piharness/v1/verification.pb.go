@@ -227,7 +227,8 @@ type SuiteReport struct {
 	// These two do not.
 	AlreadyFailing []string `protobuf:"bytes,6,rep,name=already_failing,json=alreadyFailing,proto3" json:"already_failing,omitempty"`
 	Flaky          []string `protobuf:"bytes,7,rep,name=flaky,proto3" json:"flaky,omitempty"`
-	Passing        int32    `protobuf:"varint,8,opt,name=passing,proto3" json:"passing,omitempty"`
+	// A command that succeeds and does not name its tests counts as one. Zero if no test ran.
+	Passing int32 `protobuf:"varint,8,opt,name=passing,proto3" json:"passing,omitempty"`
 	// The end of its output on the result.
 	Output        string `protobuf:"bytes,9,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
