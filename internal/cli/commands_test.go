@@ -135,6 +135,36 @@ func TestCommandsOnALocalServer(t *testing.T) {
 		s.ok("attach", id)
 	})
 
+	scenario("on a terminal, run asks and watch acts", func(s shell) {
+		run := s.onTerminal(solo("$ touch held-1", "--accept", "test -f held-1")...)
+		run.expect(`"touch held-1"`, "Approve?")
+		run.press("maybe\n")
+		run.expect("Approve?")
+		run.press("y go on\n")
+		run.expect("approved by admin: go on", "\x1b[32mSUCCEEDED", "Branch")
+		require.Zero(s, run.status())
+
+		replay := s.onTerminal("trace", s.newest(), "--replay")
+		replay.expect("touch held-1", "1 of 2")
+		replay.press("n")
+		replay.expect("Done.")
+		replay.press("q")
+		require.Zero(s, replay.status())
+
+		// The question goes away when someone else answers it.
+		run = s.with("NO_COLOR=1").onTerminal(solo("$ touch held-2", "--accept", "test -f held-2")...)
+		run.expect("Approve?")
+		watch := s.onTerminal("watch")
+		watch.expect("WAITING")
+		watch.press("a")
+		watch.expect("Press y to approve")
+		watch.press("y")
+		run.expect(" SUCCEEDED after")
+		require.Zero(s, run.status())
+		watch.press("q")
+		require.Zero(s, watch.status())
+	})
+
 	scenario("a spent limit fails, and resume goes on with a higher one", func(s shell) {
 		s.exits(exitFailed, solo("$ touch more", "--max-steps", "1")...)
 		id := s.newest()

@@ -16,6 +16,7 @@ import (
 	"github.com/piharness/pi-harness/internal/config"
 	"github.com/piharness/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/postgres"
 	"github.com/piharness/pi-harness/internal/sandbox"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -87,6 +88,11 @@ func (e *examination) git(ctx context.Context) {
 
 func (e *examination) localServer(ctx context.Context, home local.Home, configFlag string, offline bool) {
 	e.note("data folder", string(home), home.Create())
+	if dir, version := postgres.Installed(ctx); dir != "" {
+		e.note("postgres", fmt.Sprintf("version %d in %s", version, dir), nil)
+	} else {
+		e.note("postgres", "not installed; the first start fetches a build, which needs the network", nil)
+	}
 	harness, files, err := validate(ctx, configFlag, "")
 	if len(files) == 0 {
 		files = []string{"no file, so the defaults apply"}

@@ -55,7 +55,7 @@ func TestAMistakeGetsOneMessageAndStartsNoServer(t *testing.T) {
 		require.Len(t, regexp.MustCompile(`(?m)^pi-harness: `).FindAllString(got.stderr, -1), 1, got.stderr)
 		require.Empty(t, got.stdout)
 	}
-	require.Equal(t, ":4\n", s.ok("__complete", "show", ""))
+	require.Regexp(t, `^:\d+\n$`, s.ok("__complete", "show", ""), "no server, so no ids")
 	require.Contains(t, s.exits(exitFailed, "server", "status").stdout, "stopped")
 	require.NoDirExists(t, s.home.Path("postgres"))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/failure"
 	"github.com/piharness/pi-harness/internal/insight"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -14,11 +15,13 @@ type Progress struct {
 	out *terminal.Printer
 	// streaming holds the end of each session's reply so far.
 	streaming map[string]string
+	// troubles holds the reason of each session's latest error since its last reply.
+	troubles map[string]string
 }
 
 // NewProgress prints to out.
 func NewProgress(out *terminal.Printer) *Progress {
-	return &Progress{out: out, streaming: map[string]string{}}
+	return &Progress{out: out, streaming: map[string]string{}, troubles: map[string]string{}}
 }
 
 // Preview shows the end of a reply that is still streaming.
@@ -37,6 +40,7 @@ func (p *Progress) Event(event *harnessv1.Event) {
 		delete(p.streaming, session)
 		p.out.Status(fmt.Sprintf("%s step %d: asking the model", session, event.GetStep()))
 	case *harnessv1.Event_ModelReply:
+		delete(p.troubles, session)
 		// A reply with no call is the turn's summary, which its session.end repeats.
 		if message := payload.ModelReply.GetMessage(); len(message.GetToolUses()) > 0 {
 			p.say(session, terminal.Dim, message.GetText())
@@ -55,9 +59,7 @@ func (p *Progress) Event(event *harnessv1.Event) {
 			p.say(session, terminal.Plain, describe(event))
 		}
 	case *harnessv1.Event_ErrorRaised:
-		if payload.ErrorRaised.GetFailure().GetClass() != harnessv1.FailureClass_FAILURE_CLASS_FATAL {
-			p.say(session, terminal.Yellow, describe(event))
-		}
+		p.trouble(session, payload.ErrorRaised)
 	case *harnessv1.Event_HandoffVerify:
 		Verification(p.out, strings.Repeat(" ", 12), payload.HandoffVerify.GetVerification())
 	case *harnessv1.Event_HandoffDone:
@@ -85,6 +87,20 @@ func (p *Progress) Event(event *harnessv1.Event) {
 	case *harnessv1.Event_TaskEnd:
 		p.out.Status("")
 	}
+}
+
+// trouble tells of an error once, however often it is retried. One that ends the task is left to the report.
+func (p *Progress) trouble(session string, raised *harnessv1.ErrorRaised) {
+	switch cause := raised.GetFailure(); {
+	case cause.GetClass() == failure.Fatal:
+	case p.troubles[session] == cause.GetReason():
+		p.out.Status(fmt.Sprintf("%s: attempt %d failed too", session, raised.GetAttempt()))
+	case cause.GetReason() == failure.ModelUnreachable:
+		p.say(session, terminal.Yellow, "cannot connect to the model; trying again")
+	default:
+		p.say(session, terminal.Yellow, cause.GetMessage())
+	}
+	p.troubles[session] = raised.GetFailure().GetReason()
 }
 
 func (p *Progress) say(session string, style terminal.Style, text string) {
