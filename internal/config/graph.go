@@ -30,7 +30,7 @@ func CheckGraph(handoffs []*harnessv1.Handoff, done []string) error {
 	}
 	for _, h := range handoffs {
 		if err := checkTerms(h); err != nil {
-			return fmt.Errorf("%q: %v", h.Id, err)
+			return fmt.Errorf("%q: %w", h.Id, err)
 		}
 		for _, id := range h.After {
 			if byID[id] == nil && !slices.Contains(done, id) {

@@ -54,7 +54,7 @@ func TestMistakesNameTheirLineAndTheNextStep(t *testing.T) {
 		local + "    api: openai-caht":                                         `line 5: models.default.api is "openai-caht"; did you mean "openai-chat"?`,
 		local + "    api_key_env: sk-secret":                                   "name of an environment variable, such as MY_KEY, not its value",
 		"models:\n  a:\n    model: m":                                          "line 2: models.a.base_url must be an address",
-		local + "agents:\n  coder:\n    model: defualt":                        `line 7: agents.coder.model names the model "defualt"`,
+		local + "agents:\n  coder:\n    model: fastest":                        `line 7: agents.coder.model names the model "fastest"`,
 		"agents:\n  coder:\n    tools: [raed]":                                 `did you mean "read"?`,
 		"policy:\n  rules:\n  - when: tool ==":                                 "line 3: policy.rules[0].when",
 		"pipelines:\n  p:\n    stages:\n    - agent: codr":                     `line 4: pipelines.p.stages[0].agent names the unknown agent "codr"; did you mean "coder"?`,

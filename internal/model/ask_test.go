@@ -191,12 +191,12 @@ func TestSessionsBackOffTogether(t *testing.T) {
 		}).Config(scripted.Chat))
 	}
 	r, start := limitedOnce("Retry-After-Ms", "200"), time.Now()
-	failureOf(t, converse(t, r, user("one")))
+	assert.Equal(t, failure.ModelRateLimited, failureOf(t, converse(t, r, user("one"))).Reason)
 	work(t, converse(t, r, user("two")), 1)
 	assert.GreaterOrEqual(t, time.Since(start), 200*time.Millisecond)
 
 	r = limitedOnce("Retry-After", time.Now().Add(10*time.Minute).UTC().Format(http.TimeFormat))
-	failureOf(t, converse(t, r, user("one")))
+	assert.Equal(t, failure.ModelRateLimited, failureOf(t, converse(t, r, user("one"))).Reason)
 	assert.Greater(t, failureOf(t, converse(t, r, user("two"))).RetryAfter, 5*time.Minute)
 	assert.EqualValues(t, 1, asked.Load(), "a long pause goes back to the caller without a request")
 }
