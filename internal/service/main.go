@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -79,7 +80,9 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 	if env.Listener, err = Listen(flags.listen, "--listen"); err != nil {
 		return err
 	}
-	defer func() { _ = env.Listener.Close() }()
+	port := &servedListener{Listener: env.Listener}
+	env.Listener = port
+	defer func() { _ = port.Close() }()
 	if env.Name == "" {
 		host, _ := os.Hostname()
 		env.Name = fmt.Sprintf("%s-%s-%d", service, host, env.Listener.Addr().(*net.TCPAddr).Port)
@@ -95,7 +98,7 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 		if err != nil {
 			return err
 		}
-		server := &http.Server{Handler: monitoring(ctx), ReadHeaderTimeout: 10 * time.Second}
+		server := &http.Server{Handler: monitoring(ctx, port), ReadHeaderTimeout: 10 * time.Second}
 		go func() { _ = server.Serve(listener) }()
 		defer func() { _ = server.Close() }()
 	}
@@ -114,14 +117,27 @@ func Listen(address, flag string) (net.Listener, error) {
 	return listener, err
 }
 
-// monitoring stops being ready when ctx ends, and stays healthy while the service drains.
-func monitoring(ctx context.Context) http.Handler {
+// servedListener notes when its service begins to take connections.
+type servedListener struct {
+	net.Listener
+	served atomic.Bool
+}
+
+func (l *servedListener) Accept() (net.Conn, error) {
+	l.served.Store(true)
+	return l.Listener.Accept()
+}
+
+// monitoring is ready from when port is served until ctx ends, and healthy throughout.
+func monitoring(ctx context.Context, port *servedListener) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if ctx.Err() != nil {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
+		} else if !port.served.Load() {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
 		}
 	})
 	return mux

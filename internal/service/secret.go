@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/rand"
@@ -8,8 +9,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"math/big"
+	"net"
 	"strings"
 	"time"
 
@@ -58,12 +61,29 @@ func OverNetwork(secret string) (*Links, error) {
 	}
 	trusted := x509.NewCertPool()
 	trusted.AddCert(certificate)
-	return &Links{tls: credentials.NewTLS(&tls.Config{
+	return &Links{tls: explained{credentials.NewTLS(&tls.Config{
 		Certificates:                []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
 		RootCAs:                     trusted,
 		ClientCAs:                   trusted,
 		ClientAuth:                  tls.RequireAndVerifyClientCert,
 		MinVersion:                  tls.VersionTLS13,
 		DynamicRecordSizingDisabled: true,
-	})}, nil
+	})}}, nil
+}
+
+// explained names the cause of a handshake that fails on the certificate.
+type explained struct {
+	credentials.TransportCredentials
+}
+
+func (e explained) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := e.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		err = fmt.Errorf("the service at %s has a different %s: give every service the same one", raw.RemoteAddr(), SecretVariable)
+	}
+	return conn, info, err
+}
+
+func (e explained) Clone() credentials.TransportCredentials {
+	return explained{e.TransportCredentials.Clone()}
 }
