@@ -32,7 +32,7 @@ func TestARequestIDMakesOneTask(t *testing.T) {
 		"state": "TASK_STATE_QUEUED", "goal": "修复 it", "submitted_by": "admin", "health": 100.0, "trace_url": "https://traces.example/" + trace,
 	})
 
-	_, again := r.rest("POST", "/v1/tasks", adminToken, body)
+	_, again := r.rest("POST", "/v1/tasks", adminToken, strings.Replace(body, "{", `{"deadline": "2999-01-01T00:00:00Z", `, 1))
 	assert.Equal(t, task["id"], again["id"])
 	code, _ = r.rest("POST", "/v1/tasks", adminToken, `{"goal": "another", "request_id": "r1"}`)
 	assert.Equal(t, http.StatusConflict, code)

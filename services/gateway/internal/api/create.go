@@ -122,10 +122,18 @@ func (t *tasks) create(ctx context.Context, operation string, task *harnessv1.Ta
 			trace.WithAttributes(telemetry.TaskID.String(task.GetId()), telemetry.Tenant.String(task.GetTenant())))
 		span.End()
 		t.Log.Info("task created", "task", task.GetId(), "trace_id", task.GetTraceId(), "tenant", task.GetTenant(), "by", caller.GetName())
-	} else if !proto.Equal(stored.GetSpec(), task.GetSpec()) || !proto.Equal(stored.GetForkedFrom(), task.GetForkedFrom()) {
+	} else if !proto.Equal(asked(stored), asked(task)) {
 		return nil, refuse.Reused.Errorf("request_id %q made task %s from a different request: use a new request_id", request.GetRequestId(), stored.GetId())
 	}
 	return t.describe(stored), nil
+}
+
+// asked leaves out what differs when the same command is run again: its deadline and its shell's toolchain.
+func asked(task *harnessv1.Task) *harnessv1.Task {
+	spec := proto.CloneOf(task.GetSpec())
+	spec.Deadline, spec.Source = nil, cmp.Or(spec.GetSource(), &harnessv1.Source{})
+	spec.Source.Local = nil
+	return &harnessv1.Task{Spec: spec, ForkedFrom: task.GetForkedFrom()}
 }
 
 // The alphabet is in ASCII order and has no i, l, o or u.
