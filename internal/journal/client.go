@@ -8,6 +8,7 @@ import (
 	"context"
 	"iter"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -81,6 +82,11 @@ func (r retrying) Invoke(ctx context.Context, method string, request, reply any,
 	}
 }
 
+// closedHere reports whether a call failed because its connection has been closed for good.
+func closedHere(err error) bool {
+	return status.Code(err) == codes.Canceled && strings.Contains(err.Error(), "client connection is closing")
+}
+
 // attempts paces the tries of one call.
 type attempts struct{ timeout, pause time.Duration }
 
@@ -94,6 +100,11 @@ func (a *attempts) try(ctx context.Context, call func(context.Context) error) (a
 	cancel()
 	switch status.Code(err) {
 	case codes.Unavailable:
+	case codes.Canceled:
+		// Unless it was cancelled here, a replica that was stopping did it.
+		if closedHere(err) {
+			return false, err
+		}
 	case codes.DeadlineExceeded:
 		a.timeout = min(2*a.timeout, 2*time.Minute)
 	default:

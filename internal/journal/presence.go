@@ -196,12 +196,10 @@ func (p *Presence) run(ctx context.Context) {
 // hopeless reports whether the connection was closed here, or the service refuses to register the process.
 func (p *Presence) hopeless(err error) bool {
 	switch status.Code(err) {
-	case codes.Canceled:
-		return true
 	case codes.InvalidArgument, codes.Unauthenticated, codes.PermissionDenied, codes.Unimplemented:
 		return p.executors.Load() == nil
 	}
-	return false
+	return closedHere(err)
 }
 
 func (p *Presence) accept(response *checkpointv1.AttendResponse) {

@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +25,12 @@ const (
 	tenant   = "acme"
 	patience = time.Minute
 )
+
+// TestMain runs more tests at once than there are cores, because the long ones only wait for timeouts.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4")
+	m.Run()
+}
 
 // rig is a replica and one live process that works through it.
 type rig struct {

@@ -23,9 +23,9 @@ import (
 
 const (
 	reconnectGrace = 200 * time.Millisecond
-	checkInterval  = time.Second
+	checkInterval  = 700 * time.Millisecond
 	// silentChecks makes the wait about four seconds, or five or six missed heartbeats.
-	silentChecks = 3
+	silentChecks = 5
 	// queryTimeout is how long Postgres may take and still count as reachable.
 	queryTimeout = 2 * time.Second
 )

@@ -16,7 +16,7 @@ const (
 		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)`
 	monthsUsage = `
 		SELECT ` + usageColumns + ` FROM tenant_usage
-		WHERE tenant = (SELECT t.tenant FROM heads h JOIN tasks t ON t.key = h.task WHERE h.id = $1)
+		WHERE tenant = (SELECT tenant FROM named_tasks WHERE id = $1)
 			AND month = date_trunc('month', now() AT TIME ZONE 'UTC')::date`
 	usageColumns = `input, output, cache_read, cache_write, steps, cost_usd, unpriced`
 )

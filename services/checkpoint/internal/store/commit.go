@@ -109,7 +109,7 @@ func (s *Store) commitBatch(batch []*job) {
 // lockTenants comes first in a batch that meters, because tenants' rows would be locked in no common order.
 const lockTenants = `
 	SELECT pg_advisory_xact_lock(3, tenant_hash) FROM (
-		SELECT DISTINCT hashtext(t.tenant) FROM heads h JOIN tasks t ON t.key = h.task WHERE h.id = ANY($1) ORDER BY 1
+		SELECT DISTINCT hashtext(tenant) FROM named_tasks WHERE id = ANY($1) ORDER BY 1
 	) tenants (tenant_hash)`
 
 // transact sends the writes as one pipeline: one round trip, one transaction and one flush.

@@ -24,13 +24,12 @@ func (s *Store) ReadEvents(ctx context.Context, request *checkpointv1.ReadEvents
 	page := new(checkpointv1.ReadEventsResponse)
 	batch := new(pgx.Batch)
 	batch.Queue(`
-		SELECT t.state, h.last_seq, s.mail_count > s.mail_read
-		FROM heads h JOIN tasks t ON t.key = h.task JOIN streams s ON s.task = h.task AND s.name = 'pipeline'
-		WHERE h.id = $1 AND t.tenant = $2`, request.TaskId, request.Tenant,
+		SELECT state, last_seq, (SELECT mail_count > mail_read FROM streams WHERE task = t.key AND name = 'pipeline')
+		FROM named_tasks t WHERE id = $1 AND tenant = $2`, request.TaskId, request.Tenant,
 	).QueryRow(func(row pgx.Row) error { return row.Scan((*int32)(&page.State), &page.LastSeq, &page.PipelineHasMail) })
 	batch.Queue(`
-		SELECT e.* FROM heads h JOIN tasks t ON t.key = h.task, read_events(t.key, $3, $4, $5, $6) e
-		WHERE h.id = $1 AND t.tenant = $2 AND h.last_seq > $3 ORDER BY least(e.last_seq, e.upto)`,
+		SELECT e.* FROM named_tasks t, read_events(t.key, $3, $4, $5, $6) e
+		WHERE t.id = $1 AND t.tenant = $2 AND t.last_seq > $3 ORDER BY least(e.last_seq, e.upto)`,
 		request.TaskId, request.Tenant, max(request.AfterSeq, 0), request.Stream, limit, maxPageBytes,
 	).Query(func(rows pgx.Rows) error { return fillPage(page, rows, request.AfterSeq, limit) })
 

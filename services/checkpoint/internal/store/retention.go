@@ -18,7 +18,7 @@ const tasksPerExpiry = 500
 func (s *Store) DeleteTask(ctx context.Context, request *checkpointv1.DeleteTaskRequest) (*checkpointv1.DeleteTaskResponse, error) {
 	var outcome string
 	var key *int64
-	err := s.pool.QueryRow(ctx, `SELECT (SELECT task FROM heads WHERE id = $2), delete_task($1, $2, 'infinity')`,
+	err := s.pool.QueryRow(ctx, `SELECT (SELECT task FROM heads WHERE id = $2), delete_task($1, $2, NULL)`,
 		request.Tenant, request.Id).Scan(&key, &outcome)
 	switch {
 	case err != nil:
@@ -37,7 +37,7 @@ func (s *Store) DeleteTask(ctx context.Context, request *checkpointv1.DeleteTask
 func (s *Store) ExpireTasks(ctx context.Context, retention time.Duration) (expired int, err error) {
 	for {
 		rows, _ := s.pool.Query(ctx, `
-			SELECT t.tenant, h.id FROM tasks t JOIN heads h ON h.task = t.key
+			SELECT t.tenant, (SELECT id FROM heads WHERE task = t.key) FROM tasks t
 			WHERE t.ended_at < now() - $1::interval AND NOT EXISTS (SELECT FROM letters WHERE task = t.key AND stream = 'pipeline')
 			ORDER BY t.ended_at LIMIT $2`, retention, tasksPerExpiry)
 		due, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Tenant, ID string }])

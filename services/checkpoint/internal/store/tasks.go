@@ -21,7 +21,7 @@ import (
 const (
 	defaultPageTasks = 50
 	maxPageTasks     = 1000
-	taskColumns      = `t.key, t.state, t.origin, t.summary, h.last_seq, h.updated_at, ` + usageColumns
+	taskColumns      = `key, state, origin, summary, last_seq, updated_at, ` + usageColumns
 )
 
 // CreateTask stores a task, or returns the one that its request id or its id already names.
@@ -102,7 +102,7 @@ func (s *Store) GetTask(ctx context.Context, request *checkpointv1.GetTaskReques
 
 func (s *Store) readTask(ctx context.Context, tenant, id string) (*harnessv1.Task, error) {
 	row, err := scanTask(s.pool.QueryRow(ctx,
-		`SELECT `+taskColumns+` FROM heads h JOIN tasks t ON t.key = h.task WHERE h.id = $1 AND t.tenant = $2`, id, tenant))
+		`SELECT `+taskColumns+` FROM named_tasks WHERE id = $1 AND tenant = $2`, id, tenant))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, noSuchTask(id)
 	} else if err != nil {
@@ -135,10 +135,10 @@ func (s *Store) ListTasks(ctx context.Context, request *checkpointv1.ListTasksRe
 		SELECT `+taskColumns+` FROM (
 			SELECT newest.key FROM (SELECT DISTINCT unnest($2::integer[])) wanted (state), LATERAL (
 				SELECT key FROM tasks
-				WHERE state = wanted.state AND tenant = $1 AND key < $3 AND ($4::bytea[] IS NULL OR labels @> $4)
+				WHERE state > 0 AND state = wanted.state AND tenant = $1 AND key < $3 AND ($4::bytea[] IS NULL OR labels @> $4)
 				ORDER BY key DESC LIMIT $5) newest
 			ORDER BY 1 DESC LIMIT $5) page
-		JOIN tasks t USING (key) JOIN heads h ON h.task = t.key ORDER BY t.key DESC`,
+		JOIN tasks USING (key) JOIN heads ON task = key ORDER BY key DESC`,
 		pgx.QueryExecModeCacheDescribe, request.Tenant, states, before, labelHashes(request.Labels), size+1)
 	defer rows.Close()
 

@@ -15,13 +15,14 @@ import (
 const streamsPerWake = 1000
 
 // wake publishes the streams that `which` selects, after making them runnable with the assignments in `also`.
-// It skips streams that a commit has locked, so it cannot deadlock, and returns how many it woke.
+// It leaves a stream that a commit is changing to the next sweep, so it cannot deadlock.
 func (s *Store) wake(ctx context.Context, which, also string, args ...any) (woken int, err error) {
 	type work struct{ Task, Stream, Queue, Traceparent string }
 	for {
 		rows, _ := s.pool.Query(ctx, `
-			WITH chosen AS MATERIALIZED (SELECT s.task, s.name `+which+` LIMIT `+strconv.Itoa(streamsPerWake)+` FOR NO KEY UPDATE OF s SKIP LOCKED)
-			UPDATE streams s SET queued_at = clock_timestamp() `+also+` FROM chosen WHERE s.task = chosen.task AND s.name = chosen.name
+			UPDATE streams s SET queued_at = clock_timestamp() `+also+`
+			WHERE ctid = ANY(ARRAY(
+				SELECT ctid FROM streams WHERE `+which+` LIMIT `+strconv.Itoa(streamsPerWake)+` FOR NO KEY UPDATE SKIP LOCKED))
 			RETURNING (SELECT id FROM heads WHERE task = s.task), s.name, s.queue, (SELECT traceparent FROM tasks WHERE key = s.task)`, args...)
 		batch, err := pgx.CollectRows(rows, pgx.RowToStructByPos[work])
 		if err != nil || len(batch) == 0 {
@@ -73,20 +74,20 @@ func (s *Store) TimerSet() <-chan struct{} { return s.timerSet }
 
 // FireTimers wakes the parked streams whose time has come.
 func (s *Store) FireTimers(ctx context.Context) error {
-	_, err := s.wake(ctx, `FROM streams s WHERE wake_at <= now() ORDER BY wake_at`, `, wake_at = NULL`)
+	_, err := s.wake(ctx, `wake_at <= now() ORDER BY wake_at`, `, wake_at = NULL`)
 	return err
 }
 
 // Republish publishes again the runnable streams that were last published before the cutoff.
 func (s *Store) Republish(ctx context.Context, cutoff time.Time) error {
-	n, err := s.wake(ctx, `FROM streams s WHERE queued_at < $1 ORDER BY queued_at`, ``, cutoff)
+	n, err := s.wake(ctx, `queued_at < $1 ORDER BY queued_at`, ``, cutoff)
 	republished.Add(float64(n))
 	return err
 }
 
 // FreeAbandoned wakes the streams of processes that have ended. A process that left did not crash.
 func (s *Store) FreeAbandoned(ctx context.Context) error {
-	n, err := s.wake(ctx, `FROM streams s WHERE owner = ANY(ARRAY(SELECT incarnation FROM processes WHERE ending IS NOT NULL))`,
+	n, err := s.wake(ctx, `owner = ANY(ARRAY(SELECT incarnation FROM processes WHERE ending IS NOT NULL))`,
 		`, owner = NULL, claim_key = NULL, takeover = true,
 			crashes = crashes + (SELECT count(*) FROM processes WHERE incarnation = s.owner AND ending <> 'left')`)
 	takeovers.Add(float64(n))

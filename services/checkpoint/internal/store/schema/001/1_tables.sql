@@ -1,5 +1,8 @@
 -- Lock order: a transaction locks a task's row in heads before anything else of that task, and several tasks in
 -- the order of their ids. The sweeps take no such lock, and skip rows that are locked instead of waiting.
+--
+-- Plans are cached, often while a table is nearly empty and every index looks equally cheap. So each statement is
+-- written to leave the planner one way to go: hence the partial and hash indexes, and OFFSET 0 in lateral joins.
 
 -- What is read often and changes seldom. Other tables name a task by its key, which is never reused.
 CREATE TABLE tasks (
@@ -20,9 +23,10 @@ CREATE TABLE tasks (
     origin             bytea NOT NULL,
     summary            bytea NOT NULL
 );
-CREATE INDEX tasks_listing ON tasks (state, tenant, key);
+CREATE INDEX tasks_listing ON tasks (state, tenant, key) WHERE state > 0;
 CREATE INDEX tasks_labels ON tasks USING gin (labels) WHERE labels IS NOT NULL;
 CREATE INDEX tasks_ended ON tasks (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX tasks_forks ON tasks (lineage) WHERE lineage <> key;
 CREATE UNIQUE INDEX tasks_request ON tasks (tenant, request_hash) WHERE request_hash IS NOT NULL;
 
 -- What changes with each append. The row is small and its page has room, so updates stay in place.
@@ -39,6 +43,9 @@ CREATE TABLE heads (
     unpriced    boolean NOT NULL DEFAULT false,
     id          text COLLATE "C" PRIMARY KEY
 ) WITH (fillfactor = 50);
+
+-- For finding a task by its id.
+CREATE VIEW named_tasks AS SELECT h.*, t.* FROM heads h, LATERAL (SELECT * FROM tasks WHERE key = h.task OFFSET 0) t;
 
 -- One row for each append. It holds the events from last_seq - count + 1 to last_seq.
 CREATE TABLE events (
@@ -61,14 +68,13 @@ CREATE TABLE prefixes (
     upto   bigint NOT NULL,
     PRIMARY KEY (task, source)
 );
-CREATE INDEX prefixes_source ON prefixes (source, upto);
+CREATE INDEX prefixes_source ON prefixes USING hash (source);
 
 -- Deleted tasks whose events, pins and calls may still have to be cut down to what forks need.
 CREATE TABLE deleted (
     task    bigint PRIMARY KEY,
     lineage bigint NOT NULL
 );
-CREATE INDEX tasks_forks ON tasks (lineage) WHERE lineage <> key;
 
 -- A stream is owned when it has an owner, runnable when it has a queued_at, and otherwise parked.
 CREATE TABLE streams (

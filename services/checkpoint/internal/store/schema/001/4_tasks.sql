@@ -43,15 +43,14 @@ DECLARE
     v_parent_seq bigint;
 BEGIN
     IF p_request_hash IS NOT NULL THEN
-        SELECT 'earlier', h.id INTO outcome, found_id FROM tasks t JOIN heads h ON h.task = t.key
-        WHERE t.tenant = p_tenant AND t.request_hash = p_request_hash;
+        SELECT 'earlier', (SELECT id FROM heads WHERE task = key) INTO outcome, found_id FROM tasks
+        WHERE tenant = p_tenant AND request_hash = p_request_hash;
         IF FOUND THEN
             RETURN;
         END IF;
     END IF;
     found_id := p_id;
-    SELECT CASE WHEN t.tenant = p_tenant THEN 'repeat' ELSE 'conflict' END INTO outcome
-    FROM heads h JOIN tasks t ON t.key = h.task WHERE h.id = p_id;
+    SELECT CASE WHEN tenant = p_tenant THEN 'repeat' ELSE 'conflict' END INTO outcome FROM named_tasks WHERE id = p_id;
     IF FOUND THEN
         RETURN;
     END IF;
@@ -85,7 +84,7 @@ BEGIN
         INSERT INTO streams AS old (task, name, queue, epoch, next_index)
         SELECT v_task, s.name, s.queue, s.epoch, shared.next_index
         FROM (SELECT e.stream, max(e.first_index + e.count - greatest(e.last_seq - p.upto, 0)) AS next_index
-              FROM prefixes p JOIN events e ON e.task = p.source AND e.last_seq - e.count < p.upto
+              FROM prefixes p, LATERAL (SELECT * FROM events WHERE task = p.source AND last_seq - count < p.upto OFFSET 0) e
               WHERE p.task = v_task GROUP BY e.stream) shared
         JOIN streams s ON s.task = v_parent AND s.name = shared.stream
         ON CONFLICT (task, name) DO UPDATE SET epoch = excluded.epoch, next_index = excluded.next_index;
@@ -94,8 +93,8 @@ BEGIN
     signals := ARRAY['work', 'pipeline', 'pipeline', p_traceparent];
 END $$;
 
--- Removes a task that ended before p_ended_before, and leaves its history for trim_deleted.
--- Its outcome is 'ok', 'missing' or 'active'.
+-- Removes a task that has ended, and leaves its history for trim_deleted. With p_ended_before it spares one that
+-- ended since, or that has mail which may resume it. Its outcome is 'ok', 'missing' or 'active'.
 CREATE FUNCTION delete_task(p_tenant text, p_id text, p_ended_before timestamptz) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
@@ -105,7 +104,8 @@ BEGIN
     SELECT lineage, ended_at INTO t FROM tasks WHERE key = v_task AND tenant = p_tenant;
     IF NOT FOUND THEN
         RETURN 'missing';
-    ELSIF t.ended_at IS NULL OR t.ended_at >= p_ended_before THEN
+    ELSIF t.ended_at IS NULL OR t.ended_at >= p_ended_before
+        OR (p_ended_before IS NOT NULL AND EXISTS (SELECT FROM letters WHERE task = v_task AND stream = 'pipeline')) THEN
         RETURN 'active';
     END IF;
     DELETE FROM heads WHERE task = v_task;

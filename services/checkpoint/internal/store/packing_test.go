@@ -1,0 +1,26 @@
+package store
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzEventsSurvivePacking(f *testing.F) {
+	f.Add([]byte("a,,b"))
+	f.Add([]byte{formatPlain, 0xff, 0xff, 0xff, 0x7f})
+	f.Add(bytes.Repeat([]byte("compress me,"), 100))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		events := bytes.Split(data, []byte(","))
+		packed, _ := packEvents(events)
+		unpacked, err := unpackEvents(packed)
+		require.NoError(t, err)
+		require.Len(t, unpacked, len(events))
+		require.True(t, bytes.Equal(data, bytes.Join(unpacked, []byte(","))))
+
+		if _, err := unpackEvents(append([]byte{formatPlain}, data...)); err != nil {
+			require.ErrorIs(t, err, errDamaged)
+		}
+	})
+}
