@@ -23,8 +23,8 @@ type Box struct {
 	first   *link
 	close   sync.Once
 
-	mu        sync.Mutex
-	all, idle []*link
+	mu  sync.Mutex
+	all []*link
 }
 
 // link is a Box's end of one keeper.
@@ -34,6 +34,8 @@ type link struct {
 	answers chan reply
 	ends    chan reply
 	gone    chan struct{}
+	// busy is guarded by the Box's mutex.
+	busy bool
 }
 
 func newLink(w *wire) *link {
@@ -108,7 +110,7 @@ func Start(ctx context.Context, spec Spec) (*Box, error) {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	first := newLink(w)
-	b := &Box{spec: spec, process: process, first: first, all: []*link{first}, idle: []*link{first}}
+	b := &Box{spec: spec, process: process, first: first, all: []*link{first}}
 	stop := context.AfterFunc(ctx, func() { _ = process.Process.Kill() })
 	r, err := first.ask(request{Op: opStart, Spec: &spec})
 	if err == nil {
@@ -159,13 +161,14 @@ func (b *Box) Close() {
 	})
 }
 
-// take returns a keeper that is running nothing. A service leaves the first one free for calls.
+// take returns a keeper that is running nothing. Calls prefer the first, from which the processes of all the others
+// can be seen, and services leave it free.
 func (b *Box) take(service bool) (*link, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for i := len(b.idle) - 1; i >= 0; i-- {
-		if l := b.idle[i]; l.alive() && (!service || l != b.first) {
-			b.idle = append(b.idle[:i], b.idle[i+1:]...)
+	for _, l := range b.all {
+		if !l.busy && l.alive() && (!service || l != b.first) {
+			l.busy = true
 			return l, nil
 		}
 	}
@@ -185,12 +188,12 @@ func (b *Box) take(service bool) (*link, error) {
 		_ = w.conn.Close()
 		return nil, err
 	}
-	b.all = append(b.all, l)
+	l.busy, b.all = true, append(b.all, l)
 	return l, nil
 }
 
 func (b *Box) put(l *link) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.idle = append(b.idle, l)
+	l.busy = false
 }

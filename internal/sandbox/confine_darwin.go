@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	adoptsOrphans = false
-	waitAll       = 0
+	descriptorFolder = "/dev/fd"
+	adoptsOrphans    = false
+	waitAll          = 0
 )
 
 var platformTiers = []Tier{Seatbelt}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -114,6 +116,16 @@ func keep() error {
 }
 
 func (k *keeper) prepare(nested bool) (*os.File, error) {
+	// Whoever started the executor may have left it open files, which commands must not inherit.
+	inherited, err := os.ReadDir(descriptorFolder)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range inherited {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil {
+			syscall.CloseOnExec(fd)
+		}
+	}
 	if err := k.isolate(nested); err != nil {
 		return nil, err
 	}
@@ -123,7 +135,6 @@ func (k *keeper) prepare(nested bool) (*os.File, error) {
 	if disk := uint64(k.spec.Limits.Disk); disk > 0 {
 		lowerLimit(unix.RLIMIT_FSIZE, disk)
 	}
-	var err error
 	if k.null, err = os.Open(os.DevNull); err != nil {
 		return nil, err
 	}
@@ -176,6 +187,9 @@ func (k *keeper) start(in incoming) error {
 	}
 	args := k.wrap(in.Args, in.ReadOnly)
 	k.socketRefused.Store(false)
+	// The child makes a supervised call before it executes, while the forking thread cannot be stopped. A collection
+	// that began then would stop the supervisor, wait for that thread, and never end.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	var pid int
 	done := make(chan error)
 	thread <- func() {

@@ -2,9 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -47,9 +44,9 @@ func restrictPaths(spec Spec, readOnly bool) (int, error) {
 	defer func() { _ = unix.Close(int(ruleset)) }()
 
 	rules := map[string]uint64{"/proc": accessRead}
-	view, _ := spec.View.resolve()
-	for _, path := range view.Read {
-		addAround(rules, path, view.Hidden)
+	paths, _ := spec.View.expand()
+	for _, path := range paths {
+		rules[path] = accessRead
 	}
 	for _, m := range spec.Mounts {
 		rules[m.Source] = accessRead
@@ -66,24 +63,6 @@ func restrictPaths(spec Spec, readOnly bool) (int, error) {
 		return 0, errno
 	}
 	return abi, nil
-}
-
-// addAround allows reading path but for what is hidden under it. Landlock has no rule that denies, so a folder with
-// something to hide is allowed entry by entry.
-func addAround(rules map[string]uint64, path string, hidden []string) {
-	if slices.Contains(hidden, path) {
-		return
-	}
-	if !slices.ContainsFunc(hidden, func(h string) bool { return Within(path, h) }) {
-		rules[path] = accessRead
-		return
-	}
-	entries, _ := os.ReadDir(path)
-	for _, entry := range entries {
-		if entry.IsDir() || entry.Type().IsRegular() {
-			addAround(rules, filepath.Join(path, entry.Name()), hidden)
-		}
-	}
 }
 
 func allow(ruleset uintptr, path string, access uint64) error {

@@ -34,8 +34,7 @@ func buildRoot(spec Spec) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make mounts private: %w", err)
 	}
-	var masks []string
-	steps, err := viewSteps(spec, &masks)
+	steps, err := viewSteps(spec.View)
 	if err != nil {
 		return err
 	}
@@ -55,7 +54,7 @@ func buildRoot(spec Spec) error {
 			return fmt.Errorf("mount %s: %w", s.target, err)
 		}
 	}
-	for _, path := range append(masks, "/dev", "/") {
+	for _, path := range []string{"/dev", "/"} {
 		if err := restrictMount(staging+path, unix.MOUNT_ATTR_RDONLY, 0); err != nil {
 			return fmt.Errorf("seal %s: %w", path, err)
 		}
@@ -69,14 +68,16 @@ func buildRoot(spec Spec) error {
 	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))
 }
 
-// viewSteps binds what may be read and covers what is hidden in it. Covered folders are added to masks.
-func viewSteps(spec Spec, masks *[]string) ([]step, error) {
+// viewSteps binds what may be read.
+func viewSteps(view View) ([]step, error) {
 	var steps []step
-	view, links := spec.View.resolve()
-	for _, path := range view.Read {
+	paths, links := view.expand()
+	for _, path := range paths {
 		// The source is taken now, because staging is about to be covered.
 		tree, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
-		if err != nil {
+		if err == unix.ENOENT || err == unix.EACCES {
+			continue
+		} else if err != nil {
 			return nil, fmt.Errorf("bind %s: %w", path, err)
 		}
 		folder := isFolder(path)
@@ -89,18 +90,6 @@ func viewSteps(spec Spec, masks *[]string) ([]step, error) {
 				return err
 			}
 			return restrictMount(staging+path, sealed, unix.AT_RECURSIVE)
-		}})
-	}
-	for _, path := range view.Hidden {
-		if slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == path || m.Target == spec.Dir && Within(m.Target, path) }) {
-			continue // The mount covers it.
-		}
-		steps = append(steps, step{path, func() error {
-			if !isFolder(path) {
-				return bind(os.DevNull, staging+path, sealed)
-			}
-			*masks = append(*masks, path)
-			return unix.Mount("tmpfs", staging+path, "tmpfs", noPrivileges, "mode=755")
 		}})
 	}
 	for link, target := range links {

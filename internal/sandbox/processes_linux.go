@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	adoptsOrphans = true
-	waitAll       = unix.WALL
-	clockTick     = 10 * time.Millisecond
+	descriptorFolder = "/proc/self/fd"
+	adoptsOrphans    = true
+	waitAll          = unix.WALL
+	clockTick        = 10 * time.Millisecond
 )
 
 func processTable() []process {

@@ -35,7 +35,7 @@ var (
 	installParts = []string{"lib", "lib64", "libexec", "include", "share", "Cellar", "opt", "Frameworks", "installs", "plugins"}
 	// credentialFiles are hidden at the top of every toolchain folder.
 	credentialFiles = []string{
-		".condarc", "condarc", ".mambarc", ".npmrc", "etc/npmrc", ".pypirc", "pip.conf", ".netrc", ".env", ".git/config",
+		".condarc", "condarc", ".mambarc", ".npmrc", "etc/npmrc", ".pypirc", "pip.conf", ".netrc", ".env", ".git",
 		".git-credentials", "credentials", "credentials.toml", ".ssh", ".aws", "conda-meta/state", "etc/conda",
 	}
 )

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 )
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
@@ -28,12 +30,30 @@ var systemSecrets = []string{
 
 // SystemView is what every command may read: the operating system's folders, less their secrets.
 func SystemView() View {
-	return View{Read: slices.Clone(systemFolders), Hidden: append(privateSettings(), systemSecrets...)}
+	return View{Read: slices.Clone(systemFolders), Hidden: slices.Concat(recentPrivateSettings(), systemSecrets)}
 }
 
-func privateSettings() []string {
+// searchLifetime spares workspaces that start together a search each.
+const searchLifetime = 2 * time.Second
+
+var lastSearch struct {
+	sync.Mutex
+	at    time.Time
+	found []string
+}
+
+func recentPrivateSettings() []string {
+	lastSearch.Lock()
+	defer lastSearch.Unlock()
+	if time.Since(lastSearch.at) > searchLifetime {
+		lastSearch.at, lastSearch.found = time.Now(), privateFiles(settingsFolders...)
+	}
+	return lastSearch.found
+}
+
+func privateFiles(folders ...string) []string {
 	var private []string
-	for _, folder := range settingsFolders {
+	for _, folder := range folders {
 		_ = filepath.WalkDir(folder+"/", func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.Type() == fs.ModeSymlink {
 				return nil

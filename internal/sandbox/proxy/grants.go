@@ -26,8 +26,8 @@ func parseGrant(text string) (grant, bool) {
 		g = grant{host, strconv.FormatUint(number, 10)}
 	}
 	g.host = strings.TrimSuffix(g.host, ".")
-	_, err := netip.ParseAddr(g.host)
-	return g, err == nil || hostName.MatchString(g.host)
+	address, err := netip.ParseAddr(g.host)
+	return g, err == nil && address.Zone() == "" || hostName.MatchString(g.host)
 }
 
 func (g grant) covers(asked grant) bool {
