@@ -291,6 +291,7 @@ func TestMalformedTreesAreRefused(t *testing.T) {
 		require.ErrorIs(t, Restore(t.Context(), store, dir, "", hex.EncodeToString(test.root), Options{}), test.want, name)
 		require.NoDirExists(t, dir, name)
 	}
+	require.ErrorIs(t, Restore(t.Context(), store, t.TempDir(), "", hex.EncodeToString(tree(file(strings.Repeat("x", 1000)))), Options{}), ErrInvalid)
 	mebibyte.Size = 1
 	require.ErrorIs(t, Restore(t.Context(), store, t.TempDir(), "", hex.EncodeToString(tree(mebibyte)), Options{}), ErrInvalid)
 }

@@ -44,7 +44,9 @@ func Restore(ctx context.Context, store Store, dir, from, to string, opts Option
 	}
 	defer func() { _ = root.Close() }()
 	r := restorer{Options: opts, store: s, root: root}
-	if err := r.run(ctx, changes); err != nil {
+	if err := r.run(ctx, changes); errors.Is(err, unix.ENAMETOOLONG) || errors.Is(err, unix.EILSEQ) {
+		return fmt.Errorf("%w: this file system cannot hold one of its names: %w", ErrInvalid, err)
+	} else if err != nil {
 		return fmt.Errorf("restore the files: %w", err)
 	}
 	return nil

@@ -97,7 +97,8 @@ func (w *walker) folder(ctx context.Context, dir *os.File, path string, depth in
 		}
 		var st unix.Stat_t
 		if err = retry(func() error { return unix.Fstatat(fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) }); err == nil {
-			switch at.mode = uint32(st.Mode) & 0o777; st.Mode & unix.S_IFMT {
+			at.mode = uint32(st.Mode) & 0o777 //nolint:unconvert // It has 16 bits on macOS.
+			switch st.Mode & unix.S_IFMT {
 			case unix.S_IFREG:
 				found[i], err = w.file(ctx, at, stampOf(&st))
 			case unix.S_IFLNK:

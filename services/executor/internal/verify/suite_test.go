@@ -59,6 +59,15 @@ func TestPytestNamesRemovedAndSkippedTests(t *testing.T) {
 	require.Equal(t, "true 0", summary(newBench(t, nil).verify(nil, req).Suite))
 }
 
+func TestNodeNamesItsTestsWithAJUnitReporter(t *testing.T) {
+	t.Parallel()
+	const header = "const test = require('node:test'); test('kept', () => {}); "
+	suite := newBench(t, files{"a.test.js": header + "test('broken', () => {})"}).verify(
+		files{"a.test.js": header + "test('broken', () => { throw new Error('<no>') })"},
+		&executorv1.VerifyRequest{Suite: "node --test --test-reporter=junit"}).Suite
+	require.Equal(t, "false 1 failing[test.broken]", summary(suite), suite.Output)
+}
+
 func TestSuiteComparison(t *testing.T) {
 	// Each script runs with $run set to how many times it has run before.
 	const prelude = `run=$(cat "$COUNTER$SIDE" 2>/dev/null || echo 0); echo $((run + 1)) >"$COUNTER$SIDE"
