@@ -16,6 +16,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/telemetry"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/checkpoint"
 )
 
 // onDisk finds a file that a running command has made, or returns "".
@@ -114,6 +115,23 @@ func TestReleaseStopsCallsAndTheSameEpochCanGoOn(t *testing.T) {
 	req.SettleOnly = true
 	require.Nil(t, s.send(req).Reply)
 	require.Equal(t, "f", s.ok("ls", args{}))
+}
+
+func TestACheckpointOutageDelaysACallAndDoesNotFailIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s := r.session(r.executor(), map[string]string{"f": "0\n"})
+	s.ok("ls", args{})
+	r.Stop()
+	delayed := s.begin(t.Context(), s.request("bash", args{"command": "echo 1 >> f; touch started"}))
+	r.eventually(func() bool { return s.on.onDisk("started") != "" })
+	require.Empty(t, delayed, "the result came before its snapshot was stored")
+
+	r.Replica(t, func(cfg *checkpoint.Config) { cfg.Name = r.Address })
+	answered := receive(t, delayed)
+	require.NoError(t, answered.err)
+	s.snapshot = answered.GetResult().GetSnapshot()
+	require.Equal(t, "0\n1\n", s.stored("f"))
 }
 
 func TestAMissingSnapshotEndsTheTask(t *testing.T) {

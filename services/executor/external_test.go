@@ -77,7 +77,7 @@ func TestAfterAnExpiryTheOutcomeIsUnknownAndARepeatNeedsApproval(t *testing.T) {
 	running := s.begin(t.Context(), req)
 	receive(t, w.waiting)
 
-	usurper := r.attend(&checkpointv1.Process{Name: s.on.name})
+	usurper := r.attend(&checkpointv1.Process{Name: s.on.name, Address: "nowhere"})
 	require.Equal(t, codes.Unavailable, status.Code(receive(t, running).err))
 	receive(t, usurper.Expired())
 	var result *harnessv1.ToolResult

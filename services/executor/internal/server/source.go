@@ -97,10 +97,13 @@ func (s *Server) Push(ctx context.Context, req *executorv1.PushRequest) (*execut
 		return nil, s.toStatus(ctx, err)
 	}
 	defer a.turn.Release(alone)
+	// A claim that was abandoned halfway would look to other executors like a push that never ends.
+	patient, release := s.patiently()
+	defer release()
 
 	for try, lost := 1, ""; ; {
 		id := fmt.Sprintf("%s:%s:push:%.16s:%d", req.Caller.TaskId, req.Caller.Stream, req.Snapshot, try)
-		answer, err := a.claim(ctx, req.Caller, &checkpointv1.ClaimCallRequest{CallId: id, Fingerprint: fingerprint("push", id), TakeOverFrom: lost})
+		answer, err := a.claim(patient, req.Caller, &checkpointv1.ClaimCallRequest{CallId: id, Fingerprint: fingerprint("push", id), TakeOverFrom: lost})
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -42,7 +43,8 @@ func BrokenFiles(files fs.FS, changed []string) []string {
 			continue
 		}
 		text, err := fs.ReadFile(files, name)
-		if err != nil {
+		// A script or a data file in another encoding is not broken, though these parsers would say so.
+		if err != nil || !utf8.Valid(text) && path.Ext(name) != ".go" {
 			continue
 		}
 		if err := check(name, bytes.TrimPrefix(text, []byte("\ufeff"))); err != nil {
