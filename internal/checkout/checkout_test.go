@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -276,6 +277,19 @@ func TestApplyKeepsTheUsersEdits(t *testing.T) {
 	changed, err = apply()
 	require.NoError(t, err)
 	require.Empty(t, changed)
+}
+
+func TestLongGoalGetsAShortSubject(t *testing.T) {
+	words, letters := strings.Repeat("word ", 20)+"end", strings.Repeat("中", 73)
+	for goal, want := range map[string]string{
+		"Fix it":             "Fix it",
+		"Fix it\r\nand more": "Fix it\n\nand more",
+		"Fix it\n\nWhy.":     "Fix it\n\nWhy.",
+		words:                strings.Repeat("word ", 13) + "word…\n\n" + words,
+		letters:              strings.Repeat("中", 71) + "…\n\n" + letters,
+	} {
+		require.Equal(t, want, commitMessage(goal))
+	}
 }
 
 func BenchmarkSecondImport(b *testing.B) {

@@ -122,3 +122,18 @@ func (c committer) submoduleOf(path string) *snapshot.Submodule {
 	}
 	return nil
 }
+
+// commitMessage gives text a subject of at most 72 characters, and loses none of it.
+func commitMessage(text string) string {
+	const width = 72
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	subject, body, _ := strings.Cut(text, "\n")
+	if letters := []rune(subject); len(letters) > width {
+		subject, body = string(letters[:width-1]), text
+		if space := strings.LastIndexByte(subject, ' '); space > len(subject)/2 {
+			subject = subject[:space]
+		}
+		subject += "…"
+	}
+	return strings.TrimSpace(subject + "\n\n" + strings.TrimLeft(body, "\n"))
+}

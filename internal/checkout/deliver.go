@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/piharness/pi-harness/internal/git"
@@ -30,7 +31,8 @@ type Result struct {
 	Uncommitted              []string
 	// Snapshot is the verified deliverable.
 	Snapshot string
-	Message  string
+	// Message is any text, such as the goal. Its start becomes the subject.
+	Message string
 	// Time dates the commits. If it is zero they take their parent's date.
 	Time time.Time
 }
@@ -105,7 +107,7 @@ func commitResult(ctx context.Context, repo repository, store snapshot.Store, re
 	if branch.Commit, err = commitStart(ctx, c, branch.Commit, result); err != nil {
 		return Branch{}, err
 	}
-	branch.Commit, err = c.commit(ctx, branch.Commit, changes, cmp.Or(result.Message, "Result of task "+result.TaskID))
+	branch.Commit, err = c.commit(ctx, branch.Commit, changes, commitMessage(cmp.Or(strings.TrimSpace(result.Message), "Result of task "+result.TaskID)))
 	return branch, err
 }
 
