@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -24,7 +25,7 @@ const approvalRule = `policy:
 
 // withModel gives a shell a scripted coder, which runs the command that follows "$ " in its goal.
 // A goal with "hang" in it gets no reply, and the channel says when one has been asked.
-func withModel(s shell) (shell, <-chan struct{}) {
+func withModel(s shell, moreConfig string) (shell, <-chan struct{}) {
 	hanging := make(chan struct{}, 16)
 	model, err := scripted.Start(func(request *scripted.Request) scripted.Reply {
 		if request.Mentions("please hang") {
@@ -37,7 +38,7 @@ func withModel(s shell) (shell, <-chan struct{}) {
 	}, scripted.RequireKey("right"))
 	require.NoError(s, err)
 	s.Cleanup(model.Close)
-	s.write(s.home.ConfigPath(), fmt.Sprintf("models:\n  default: {base_url: %q, model: scripted, api_key_env: MY_KEY}\n%s", model.BaseURL(scripted.Chat), approvalRule))
+	s.write(s.home.ConfigPath(), fmt.Sprintf("models:\n  default: {base_url: %q, model: scripted, api_key_env: MY_KEY}\n%s", model.BaseURL(scripted.Chat), moreConfig))
 	return s.with("MY_KEY=right"), hanging
 }
 
@@ -70,7 +71,8 @@ func (s shell) newest() string {
 // One server does for all of these, since starting one is most of the cost.
 func TestCommandsOnALocalServer(t *testing.T) {
 	t.Parallel()
-	s, hanging := withModel(newShell(t))
+	remote := filepath.Join(t.TempDir(), "remote.git")
+	s, hanging := withModel(newShell(t), approvalRule+fmt.Sprintf("git: [{url: %q, push: true}]\n", "file://"+remote))
 	scenario := func(name string, test func(s shell)) {
 		t.Run(name, func(t *testing.T) {
 			s := s
@@ -180,6 +182,9 @@ func TestCommandsOnALocalServer(t *testing.T) {
 			process, wait := s.start(solo("please hang")...)
 			<-hanging
 			require.NoError(s, process.Signal(signal))
+			// Wrappers such as timeout send a signal twice. The process may have left already.
+			time.Sleep(time.Millisecond)
+			_ = process.Signal(signal)
 			require.Equal(s, exitInterrupted, wait().status)
 			id := s.newest()
 			require.Equal(s, want, s.task(id).GetState())
@@ -217,6 +222,14 @@ func TestCommandsOnALocalServer(t *testing.T) {
 		require.Contains(s, viewer.ok("list"), s.newest())
 		viewer.exits(exitUsage, solo("$ true")...)
 		require.Contains(s, viewer.with("PI_HARNESS_TOKEN=wrong").exits(exitUsage, "list").stderr, "PI_HARNESS_TOKEN")
+	})
+
+	scenario("a task on a git URL is pushed, and fetch gives the same commit", func(s shell) {
+		s.git("clone", "--quiet", "--bare", ".", remote)
+		s.ok(solo("$ touch pushed", "--git", "file://"+remote, "--push")...)
+		id := s.newest()
+		s.ok("fetch", id)
+		require.Equal(s, s.git("-C", remote, "rev-parse", "pi-harness/"+id), s.git("rev-parse", "pi-harness/"+id))
 	})
 
 	scenario("doctor asks the model", func(s shell) {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
+	"github.com/piharness/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/local"
 )
 
@@ -39,7 +40,7 @@ func (a *app) onServer(command *cobra.Command, action func(ctx context.Context, 
 
 // connect returns the server, starting the local one if there is none. It never restarts one.
 func (a *app) connect(ctx context.Context) (*server, error) {
-	if a.server == nil && remoteAddress() == "" {
+	if remoteAddress() == "" {
 		home, err := local.FindHome()
 		if err != nil {
 			return nil, err
@@ -47,6 +48,9 @@ func (a *app) connect(ctx context.Context) (*server, error) {
 		configPath, err := home.LastConfig()
 		if err != nil {
 			return nil, err
+		}
+		if missing := home.MissingVariables(); len(missing) > 0 {
+			a.notes.Printf("Starting the local server without %s, which it last had. If a task fails for that, resume it from a shell that has it.\n", render.Some(missing))
 		}
 		if _, err := home.Ensure(ctx, configPath); err != nil {
 			return nil, err

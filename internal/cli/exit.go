@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"regexp"
 	"syscall"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -68,7 +69,7 @@ func (a *app) explain(err error) int {
 
 // plainMessage is an error's text without gRPC's wrapping.
 func plainMessage(err error) string {
-	wrapping := regexp.MustCompile(`rpc error: code = \w+ desc = (?:connection error: desc = "transport: (?:Error while dialing: )?(.*)")?`)
+	wrapping := regexp.MustCompile(`rpc error: code = \w+ desc = (?:connection error: desc = "(?:transport: )?(?:Error while dialing: )?(.*)")?`)
 	return wrapping.ReplaceAllString(err.Error(), "$1")
 }
 
@@ -78,8 +79,10 @@ var (
 	errTerminated  = errors.New("terminated")
 )
 
-// interruptible returns a context that the next Ctrl-C or SIGTERM ends. After that one, a signal ends the
-// process unless another such context is waiting for it.
+// echoWindow is how long further signals count as the first. Wrappers such as timeout send each one twice.
+const echoWindow = time.Second
+
+// interruptible returns a context that Ctrl-C or SIGTERM ends. A later signal ends the process.
 func interruptible(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
@@ -89,6 +92,7 @@ func interruptible(parent context.Context) (context.Context, func()) {
 		select {
 		case received := <-signals:
 			cancel(map[os.Signal]error{os.Interrupt: errInterrupted, syscall.SIGTERM: errTerminated}[received])
+			time.Sleep(echoWindow)
 		case <-ctx.Done():
 		}
 	}()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -144,6 +145,8 @@ func (s *server) describeResult(ctx context.Context, task *harnessv1.Task, files
 		BaseSnapshot: task.GetBaseSnapshot(), BaseCommit: source.GetCheckout().GetCommit(), Uncommitted: source.GetCheckout().GetUncommitted(),
 	}
 	if source.GetGit() != nil {
+		// A push dates its commit by the parent, and this must be the same commit.
+		result.Time = time.Time{}
 		for event, err := range s.listEvents(ctx, &harnessv1.ListEventsRequest{Id: task.GetId(), Types: []string{"task.start"}}) {
 			result.BaseCommit = event.GetTaskStart().GetBaseCommit()
 			return result, err

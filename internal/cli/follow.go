@@ -44,6 +44,10 @@ func (f *follower) follow(ctx context.Context) error {
 	defer cancel()
 	f.progress, f.asked = render.NewProgress(f.out), nil
 	f.noInput = f.noInput || !terminal.IsTerminal(f.stdin) || !f.notes.IsTerminal()
+	// An outage from before now is over.
+	if len(f.server.outages) > 0 {
+		<-f.server.outages
+	}
 	items := f.watch(ctx)
 	// The task is looked at only when the events have caught up with it, since history has ends and waits of its own.
 	for stale := true; ; {

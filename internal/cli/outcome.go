@@ -31,9 +31,7 @@ func (f *follower) drive(ctx context.Context, ci bool) error {
 		return f.leave()
 	}
 	id := f.task.GetId()
-	ctx, stop := interruptible(context.WithoutCancel(ctx))
-	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, cancelLimit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelLimit)
 	defer cancel()
 	f.out.Status("")
 	f.notes.Printf("\nCancelling task %s. Interrupt again to stop waiting.\n", id)

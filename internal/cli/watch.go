@@ -27,6 +27,11 @@ func watchCommand(a *app) *cobra.Command {
 		Short: "Watch all tasks live, and pause, resume, approve, reject or cancel them",
 		Long:  "Watch all tasks live, with their health: under 60 needs attention now, over 85 is healthy. Off a terminal it prints them once.",
 		Args:  cobra.NoArgs,
+		// An open window must not undo `server stop`.
+		PreRunE: func(*cobra.Command, []string) error {
+			_, err := a.dial(false)
+			return err
+		},
 	}, func(ctx context.Context, server *server, _ []string) error {
 		measureSLA, err := newSLAMeter(target)
 		if err != nil {

@@ -43,8 +43,8 @@ type demo struct {
 
 // Run plays the demo. However it ends, it leaves no process behind.
 func Run(ctx context.Context, options Options) (err error) {
-	// A closed terminal or pipe must not skip the clean-up.
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
+	// A closed terminal or pipe, or a second Ctrl-C, must not skip the clean-up.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	dir, err := os.MkdirTemp("", "pi-harness-demo-")
 	if err != nil {
@@ -111,10 +111,10 @@ func (d *demo) runWithCrash(ctx context.Context) error {
 	if crashErr := <-crashed; err == nil && crashErr != nil {
 		return fmt.Errorf("the demo did not get to kill the server: %w", crashErr)
 	}
-	if err != nil {
+	if run.ProcessState.ExitCode() > 0 {
 		return fmt.Errorf("the demo's task did not succeed (%w): `pi-harness doctor` checks this machine", err)
 	}
-	return nil
+	return err
 }
 
 func (d *demo) showResult(ctx context.Context, repeats int) error {

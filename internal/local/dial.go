@@ -62,12 +62,18 @@ func (l *link) GetRequestMetadata(context.Context, ...string) (map[string]string
 
 func (l *link) RequireTransportSecurity() bool { return false }
 
+// MissingVariables lists what the last server had in its environment and one started from here would lack.
+// It is empty while a server runs.
+func (h Home) MissingVariables() []string {
+	if _, err := h.Running(); !errors.Is(err, ErrNotRunning) {
+		return nil
+	}
+	return h.last().Settings.missing()
+}
+
 // revive starts a server like the last one. Without that one's keys its tasks would only fail, so it refuses.
 func (h Home) revive(ctx context.Context) error {
-	if _, err := h.Running(); !errors.Is(err, ErrNotRunning) {
-		return err
-	}
-	if missing := h.last().Settings.missing(); len(missing) > 0 {
+	if missing := h.MissingVariables(); len(missing) > 0 {
 		return fmt.Errorf("the local server has stopped and this shell lacks its %s: start it with `pi-harness serve` from one that has", strings.Join(missing, ", "))
 	}
 	configPath, err := h.LastConfig()

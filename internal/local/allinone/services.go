@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/service"
 	"github.com/piharness/pi-harness/internal/telemetry"
@@ -22,6 +23,9 @@ const (
 	orchestratorName = "local-orchestrator"
 	gatewayName      = "local-gateway"
 )
+
+// replyDrain is short because a person waits for the stop. A reply that misses it is asked for again.
+const replyDrain = 3 * time.Second
 
 // startServices runs the four, and calls fail when one ends. They stop in the reverse order, so that each
 // drains while those that it needs are still there.
@@ -62,7 +66,7 @@ func (s Server) startServices(stores *stores, tracing *telemetry.Tracing, fail c
 	start(orchestratorName, func(ctx context.Context) error {
 		return orchestrator.Run(ctx, orchestrator.Config{
 			Name: orchestratorName, Harness: s.Harness, Log: s.Log.With("service", "orchestrator"), Tracing: tracing,
-			Listener: orchestratorListener, Links: links, Checkpoint: checkpointName, NATS: stores.nats,
+			Listener: orchestratorListener, Links: links, Checkpoint: checkpointName, NATS: stores.nats, Drain: replyDrain,
 		})
 	})
 	start(gatewayName, func(ctx context.Context) error {
