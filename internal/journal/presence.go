@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -69,7 +70,7 @@ func (c *Client) Attend(ctx context.Context, process *checkpointv1.Process, onMa
 	case <-ctx.Done():
 		stop()
 		<-p.stopped
-		return nil, fmt.Errorf("register with the checkpoint service: %w (last error: %v)", ctx.Err(), p.failure)
+		return nil, fmt.Errorf("register with the checkpoint service: %w", errors.Join(ctx.Err(), p.failure))
 	}
 }
 

@@ -84,7 +84,11 @@ func (s *Server) createCluster(ctx context.Context) error {
 	}
 	defer context.AfterFunc(ctx, initdb.shutDown)()
 	if <-initdb.exited; initdb.err != nil {
-		return s.failure("initdb", initdb.err)
+		err := s.failure("initdb", initdb.err)
+		if strings.Contains(err.Error(), "could not look up effective user ID") {
+			return fmt.Errorf("%w; run as a user who has an entry in /etc/passwd", err)
+		}
+		return err
 	}
 	if err := errors.Join(syncAll(stage), syncPath(s.path("password"))); err != nil {
 		return err

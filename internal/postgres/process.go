@@ -127,7 +127,7 @@ func (s *Server) interruptOrphan() {
 // failure explains a program's exit with the end of its output.
 func (s *Server) failure(program string, err error) error {
 	log, _ := os.ReadFile(s.path("log"))
-	return fmt.Errorf("%s stopped (%v): %s", program, err, bytes.TrimSpace(log[max(0, len(log)-1000):]))
+	return errors.Join(fmt.Errorf("%s stopped: %s", program, bytes.TrimSpace(log[max(0, len(log)-1000):])), err)
 }
 
 func closeQuietly(f *os.File) { _ = f.Close() }
