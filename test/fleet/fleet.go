@@ -99,7 +99,7 @@ func (f *Fleet) layOut(ctx context.Context) (err error) {
 			p := f.add(service, i)
 			p.Metrics = FreeAddress()
 			p.Args = []string{filepath.Join(f.Bin, "pi-harness-"+service), "--name", p.Name, "--listen", p.Address, "--metrics-listen", p.Metrics, "--config", f.ConfigPath()}
-			p.Env = append(p.Env, "PI_HARNESS_LINK_SECRET="+secret, "PI_HARNESS_NATS_URL="+f.NATS.URL, "PI_HARNESS_CHECKPOINT="+strings.Join(checkpoints, ","))
+			p.Env = append(p.Env, "PI_HARNESS_LINK_SECRET="+secret, "PI_HARNESS_NATS="+f.NATS.URL, "PI_HARNESS_CHECKPOINT="+strings.Join(checkpoints, ","))
 			switch service {
 			case "checkpoint":
 				checkpoints = append(checkpoints, p.Address)

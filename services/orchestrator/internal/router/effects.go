@@ -124,7 +124,7 @@ func (j *job) push(ctx context.Context, push pipeline.Push) (input, error) {
 	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.PushResponse, error) {
 		return e.Push(ctx, &executorv1.PushRequest{
 			Caller: j.caller, Remote: j.spec.GetSource().GetGit(), BaseCommit: j.start.GetBaseCommit(),
-			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: machine.Title(j.spec.GetGoal()),
+			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: j.spec.GetGoal(),
 		})
 	})
 	return func(p *pipeline.Pipeline) {
