@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"time"
 )
 
 var (
@@ -152,9 +153,13 @@ func (b *Box) Close() {
 	b.close.Do(func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for i := len(b.all) - 1; i >= 0; i-- {
-			_ = b.all[i].conn.CloseWrite()
-			<-b.all[i].gone
+		for _, l := range b.all {
+			_ = l.conn.CloseWrite()
+		}
+		// A keeper that is stuck is killed, and its sandbox with it.
+		defer time.AfterFunc(2*killPatience, func() { _ = b.process.Process.Kill() }).Stop()
+		for _, l := range b.all {
+			<-l.gone
 		}
 		_ = b.process.Wait()
 		closeAll(b.dir)

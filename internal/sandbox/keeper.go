@@ -19,8 +19,9 @@ import (
 // watchInterval is how often a command's processes are measured, and so how long it can stay past a limit.
 const watchInterval = 100 * time.Millisecond
 
-// keeperEnv is all that a keeper inherits: it holds no keys.
-var keeperEnv = []string{"GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"}
+// keeperEnv is all that a keeper inherits: it holds no keys. The supervisor needs a processor while a fork holds one
+// and the tail of a garbage collection holds another, however few cores there are.
+var keeperEnv = []string{"GOMAXPROCS=4", "GORACE=atexit_sleep_ms=0"}
 
 // keeper is the state of a keeper process. One goroutine owns it, apart from the atomic fields.
 type keeper struct {

@@ -59,13 +59,13 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 		go watchDisk(watch, func() bool { return cmd.DiskUsed() > limits.Disk }, stop)
 	}
 
-	end, interrupted := keeper.await(watch)
+	end, interrupted := b.await(watch, keeper)
 	pipes.drain()
-	if end.Error != "" {
-		return killed, fmt.Errorf("run a command: %s", end.Error)
-	}
 	if interrupted && ctx.Err() != nil {
 		return killed, ctx.Err()
+	}
+	if end.Error != "" {
+		return killed, fmt.Errorf("run a command: %s", end.Error)
 	}
 	var cause exceeded
 	if errors.As(context.Cause(watch), &cause) && (interrupted || Limit(cause) == LimitOutput) {
@@ -89,7 +89,8 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 }
 
 // await waits for the running command's end, which it brings about if ctx ends first.
-func (l *link) await(ctx context.Context) (end reply, interrupted bool) {
+func (b *Box) await(ctx context.Context, l *link) (end reply, interrupted bool) {
+	var overdue <-chan time.Time
 	for done := ctx.Done(); ; {
 		select {
 		case end = <-l.ends:
@@ -97,8 +98,12 @@ func (l *link) await(ctx context.Context) (end reply, interrupted bool) {
 		case <-l.gone:
 			return reply{Error: errGone.Error()}, interrupted
 		case <-done:
-			done, interrupted = nil, true
+			done, overdue, interrupted = nil, time.After(2*killPatience), true
 			_ = l.send(request{Op: opKill})
+		case <-overdue:
+			// The keeper is stopped or stuck. The whole Box has to go.
+			_ = b.first.conn.CloseWrite()
+			return reply{Error: "its processes could not be killed"}, false
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Tier is a way of confining commands.
@@ -75,17 +76,21 @@ var enforces = map[Tier][]string{
 	},
 }
 
+const trialTimeout = time.Minute
+
 // trials remembers, for each tier, whether a command ran in it.
 var trials sync.Map
 
 func try(tier Tier) error {
 	trial, _ := trials.LoadOrStore(tier, sync.OnceValue(func() error {
-		box, err := Start(context.Background(), Spec{Tier: tier, Dir: "/", View: SystemView()})
+		ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
+		defer cancel()
+		box, err := Start(ctx, Spec{Tier: tier, Dir: "/", View: SystemView()})
 		if err != nil {
 			return err
 		}
 		defer box.Close()
-		result, err := box.Run(context.Background(), Command{Args: []string{"/bin/sh", "-c", ":"}})
+		result, err := box.Run(ctx, Command{Args: []string{"/bin/sh", "-c", ":"}})
 		if err == nil && !result.OK() {
 			err = fmt.Errorf("a trial command ended with status %d. %s", result.ExitCode, result.Note)
 		}

@@ -33,6 +33,10 @@ func load(offset uint32) verdict {
 // argument loads the low half of an argument.
 func argument(index uint32) verdict { return load(16 + 8*index) }
 
+func mask(bits uint32) verdict {
+	return verdict{{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: bits}}
+}
+
 // when gives a verdict if the loaded value passes a test.
 func when(test uint16, value uint32, then verdict) verdict {
 	return append(verdict{{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jf: uint8(len(then))}}, then...)
@@ -70,7 +74,7 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 	if abi < unixSocketABI {
 		local = fails(unix.EACCES)
 		// One of a pair of datagram sockets can still send to any path.
-		r[unix.SYS_SOCKETPAIR] = slices.Concat(argument(1), verdict{{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: 0xf}},
+		r[unix.SYS_SOCKETPAIR] = slices.Concat(argument(1), mask(0xf),
 			is(unix.SOCK_STREAM, allowed), is(unix.SOCK_SEQPACKET, allowed), local)
 	}
 	r[unix.SYS_SOCKET] = slices.Concat(argument(0), is(unix.AF_UNIX, local), is(unix.AF_INET, internet),
@@ -93,6 +97,14 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 	r[unix.SYS_IOCTL] = slices.Concat(argument(1), is(fioSetOwn, forbidden), is(unix.SIOCSPGRP, forbidden),
 		is(unix.FS_IOC_SETFLAGS, forbidden), allowed)
 
+	// Before its third version, Landlock lets a file that may only be read be truncated as it is opened.
+	if abi < 3 {
+		r[unix.SYS_OPENAT2] = absent
+		for call, flags := range openCalls {
+			r[call] = slices.Concat(argument(flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
+				is(unix.O_TRUNC|unix.O_RDONLY, forbidden), is(unix.O_TRUNC|unix.O_ACCMODE, forbidden), allowed)
+		}
+	}
 	r.set(supervised, slices.Collect(maps.Keys(fileCalls))...)
 	r.set(absent, append(obsoleteCalls, unix.SYS_FCHMODAT2, unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR)...)
 	r.set(fails(unix.EOPNOTSUPP), unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_REMOVEXATTR,

@@ -5,3 +5,6 @@ import "golang.org/x/sys/unix"
 const architecture = unix.AUDIT_ARCH_AARCH64
 
 var obsoleteCalls []uint32
+
+// openCalls holds the position of each call's flags.
+var openCalls = map[uint32]uint32{unix.SYS_OPENAT: 2}

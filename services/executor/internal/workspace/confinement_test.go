@@ -87,6 +87,10 @@ func TestToolchainsAreLentWithoutTheRestOfTheHome(t *testing.T) {
 		f.fails(w, "cat "+home+"/conda/.condarc")
 		f.fails(w, "echo x >> "+home+"/.cargo/bin/tool")
 		f.fails(w, "chmod 0 "+home+"/.cargo/bin/tool")
+		for _, call := range []string{"os.open(sys.argv[1], os.O_RDONLY | os.O_TRUNC)", "os.truncate(sys.argv[1], 0)"} {
+			f.fails(w, "python3 -c 'import os, sys; "+call+"' "+home+"/.cargo/bin/tool")
+		}
+		assert.Equal(f, "cargo", f.succeeds(w, "tool"))
 	})
 }
 
