@@ -1,6 +1,8 @@
 package executor_test
 
 import (
+	"net/http/cgi"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -72,4 +74,30 @@ func TestGitSourcesAreOnlyThoseAllowedAndAPushHappensOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, pushed.Commit, again.Commit)
 	require.Equal(t, "* main", sh("git -C team/app.git branch"))
+}
+
+func TestAnInterruptedGitPushIsRepeatedOnlyIfTheRemoteLacksIt(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	git, err := exec.LookPath("git")
+	require.NoError(t, err)
+	require.NoError(t, exec.Command(git, "init", "-q", "--bare", dir+"/app.git").Run())
+	remote := httptest.NewServer(&cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=t"},
+	})
+	t.Cleanup(remote.Close)
+	host := remote.Listener.Addr().String()
+	r := newRig(t)
+	r.config.Sandbox.Network = []string{host}
+	s := r.session(r.executor(), nil)
+	s.ok("bash", args{"command": "git init -q && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m x"})
+
+	for _, want := range []string{"allowed this second one", "shows that it took effect"} {
+		req := s.request("bash", args{"command": "git push " + remote.URL + "/app.git HEAD:refs/heads/main", "network": host})
+		s.interrupt(req)
+		result := s.send(req).GetResult()
+		require.Contains(t, result.Output, want)
+		require.False(t, result.IsError, result.Output)
+		require.NotContains(t, result.Output, "could not confirm")
+	}
 }

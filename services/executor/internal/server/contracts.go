@@ -59,7 +59,7 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 	// A silent executor may still be running the call, and could finish it after a rollback. A probe that cannot
 	// tell is no ground for undoing what may be complete.
 	rollBack := x.contract.Rollback != "" && lost.HolderKnownDead && (found == absent || x.contract.Guarantee.Probe == "")
-	if !rollBack && !x.contract.IsRepeatable(&x.judgement.call) {
+	if !rollBack && !x.contract.IsRepeatable(&x.call) {
 		return giveUp(ctx, fmt.Sprintf(", and the contract %s cannot show it done or make it safe to repeat", x.contract.Name))
 	}
 	answer, err := x.askLedger(ctx, &checkpointv1.ClaimCallRequest{
@@ -114,7 +114,7 @@ func (x *external) checkPreconditions(ctx context.Context, start contract.Start,
 // checkGuarantee marks a result that falls short of its contract, and settles one that was cut short if it can.
 func (x *external) checkGuarantee(ctx context.Context, env *tools.Env, result *harnessv1.ToolResult) {
 	env.Outcome.FilesChanged = result.FilesChanged
-	unmet := x.contract.Verify(&x.judgement.call, *env.Outcome)
+	unmet := x.contract.Verify(&x.call, *env.Outcome)
 	if x.contract.Guarantee.Probe != "" && (unmet == nil || result.OutcomeUnknown) {
 		switch found := x.probe(ctx); {
 		case found == present && result.OutcomeUnknown:
@@ -127,7 +127,7 @@ func (x *external) checkGuarantee(ctx context.Context, env *tools.Env, result *h
 			x.note(result, fmt.Sprintf("The probe of the contract %s could not confirm the effect.", x.contract.Name))
 		}
 	}
-	if x.contract.IsRepeatable(&x.judgement.call) {
+	if x.contract.IsRepeatable(&x.call) {
 		result.OutcomeUnknown = false
 	}
 	if unmet != nil {
@@ -151,13 +151,13 @@ func (x *external) script(ctx context.Context, script string) (exitCode int, out
 		return couldNotRun, "the workspace is lost"
 	}
 	arguments := "set --"
-	for _, word := range contract.Words(&x.judgement.call) {
+	for _, word := range contract.Words(&x.call) {
 		arguments += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
 	var tail tool.Tail
 	ended, err := x.files.Run(ctx, workspace.Command{
 		Script: arguments + "\n" + script, Env: tools.Variables(x.Harness.Tools[x.req.Tool], x.req.CallId),
-		Stdin: strings.NewReader(x.args.JSON()), Output: &tail, ReadOnly: true, Network: x.judgement.call.Network,
+		Stdin: strings.NewReader(x.args.JSON()), Output: &tail, ReadOnly: true, Network: x.call.Network,
 		Timeout: x.Harness.Tools[x.req.Tool].Timeout,
 	})
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -95,7 +96,7 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 // fingerprint leaves out what does not change a command's effect, so that a new timeout does not make a new call.
 func (x *external) fingerprint() []byte {
 	if x.req.Tool == tools.Bash {
-		return fingerprint(x.req.Tool, x.judgement.call.Command)
+		return fingerprint(x.req.Tool, strings.TrimSpace(x.call.Command))
 	}
 	return fingerprint(x.req.Tool, x.args.JSON())
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -137,7 +138,7 @@ func (s *search) file(ctx context.Context, name string) error {
 	s.reader.Reset(file)
 	start, _ := s.reader.Peek(8000) // an error here comes back with the next read
 	if bytes.IndexByte(start, 0) >= 0 {
-		return fmt.Errorf("it is a binary file")
+		return errors.New("it is a binary file")
 	}
 	if bytes.HasPrefix(start, []byte("\ufeff")) {
 		_, _ = s.reader.Discard(len("\ufeff"))
@@ -146,7 +147,7 @@ func (s *search) file(ctx context.Context, name string) error {
 	shown, showUntil := 0, 0
 	for number := 1; !s.done() && (number%1024 != 0 || ctx.Err() == nil); number++ {
 		line, matched, err := s.nextLine()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -177,7 +178,7 @@ func (s *search) nextLine() (start []byte, matched bool, err error) {
 	const kept = 8 << 10
 	for first := true; ; first = false {
 		piece, err := s.reader.ReadSlice('\n')
-		if err != nil && err != bufio.ErrBufferFull && (err != io.EOF || first && len(piece) == 0) {
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) && (!errors.Is(err, io.EOF) || first && len(piece) == 0) {
 			return nil, false, err
 		}
 		piece = bytes.TrimSuffix(bytes.TrimSuffix(piece, []byte("\n")), []byte("\r"))
@@ -185,7 +186,7 @@ func (s *search) nextLine() (start []byte, matched bool, err error) {
 		if first {
 			start = piece[:min(len(piece), kept)]
 		}
-		if err != bufio.ErrBufferFull {
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			return start, matched, nil
 		}
 		start = bytes.Clone(start)

@@ -55,7 +55,7 @@ func readImage(file io.Reader, size int64) (tool.Result, error) {
 		picture, _, err = image.Decode(bytes.NewReader(data))
 	}
 	if err != nil {
-		return tool.Result{}, fmt.Errorf("it is an image that does not decode: %v", err)
+		return tool.Result{}, fmt.Errorf("it is an image that does not decode: %w", err)
 	}
 	output := fmt.Sprintf("A %s image, %dx%d.", format, header.Width, header.Height)
 	longest := max(header.Width, header.Height)

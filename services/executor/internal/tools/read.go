@@ -119,7 +119,7 @@ func readText(ctx context.Context, reader *bufio.Reader, size int64, args tool.A
 	lines, shown, stopped := 0, 0, false
 	for atStart := true; !stopped || size <= maxScanned; {
 		piece, err := reader.ReadSlice('\n')
-		if err != nil && err != io.EOF && err != bufio.ErrBufferFull {
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
 			return tool.Result{}, err
 		}
 		if atStart && len(piece) > 0 {
@@ -133,7 +133,7 @@ func readText(ctx context.Context, reader *bufio.Reader, size int64, args tool.A
 				}
 			}
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if atStart = err == nil; (!atStart || lines%4096 == 0) && ctx.Err() != nil {

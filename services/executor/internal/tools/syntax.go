@@ -80,7 +80,7 @@ func checkYAML(_ string, text []byte) error {
 		return nil
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		if err := decoder.Decode(new(yaml.Node)); err == io.EOF {
+		if err := decoder.Decode(new(yaml.Node)); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
