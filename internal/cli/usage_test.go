@@ -43,7 +43,7 @@ func TestAMistakeGetsOneMessageAndStartsNoServer(t *testing.T) {
 		{s, []string{"run", "goal", "--acept", "true"}, "pi-harness run --help"},
 		{s, []string{"fork", "id"}, `"step"`},
 		{s, []string{"lsit"}, "list"},
-		{s, []string{"server", "stpo"}, "unknown command"},
+		{s, []string{"server", "halt"}, "unknown command"},
 		{s, []string{"list", "--state", "done"}, "succeeded"},
 		{s, []string{"validate", misspelt}, "line 5"},
 		{s, []string{"serve", "--listen", taken.Addr().String()}, "choose another address with --listen"},
