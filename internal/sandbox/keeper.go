@@ -157,10 +157,8 @@ func (k *keeper) serve(in incoming) {
 		}
 		return
 	case opRun:
-		err = k.start(in)
-		if errno, ok := err.(syscall.Errno); ok {
-			answer.ExitCode, answer.NotStarted, err = 126, errno, nil
-		}
+		answer.ExitCode = cannotExecuteStatus
+		answer.NotStarted, err = k.start(in)
 	case opNest:
 		err = k.nest(in.files[0])
 	case opListen:
@@ -176,11 +174,11 @@ func (k *keeper) serve(in incoming) {
 	closeAll(answer.files...)
 }
 
-// start forks the command. A bare Errno means that its program could not be executed.
-func (k *keeper) start(in incoming) error {
+// start forks the command. The Errno says why its program could not be executed; the error is the sandbox's.
+func (k *keeper) start(in incoming) (syscall.Errno, error) {
 	thread, err := k.thread(in.ReadOnly)
 	if err != nil {
-		return fmt.Errorf("confine commands: %w", err)
+		return 0, fmt.Errorf("confine commands: %w", err)
 	}
 	stdin := k.null
 	if len(in.files) > 2 {
@@ -203,11 +201,14 @@ func (k *keeper) start(in incoming) error {
 		})
 		done <- err
 	}
-	if err := <-done; err != nil {
-		return err
+	var errno syscall.Errno
+	if err := <-done; errors.As(err, &errno) {
+		return errno, nil
+	} else if err != nil {
+		return 0, err
 	}
 	k.call = &call{pid: pid, service: in.Service}
-	return nil
+	return 0, nil
 }
 
 // thread returns the queue of an OS thread that is confined as commands must be, and passes that on when it forks.

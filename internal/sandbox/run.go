@@ -17,6 +17,8 @@ import (
 
 const (
 	killedStatus = 128 + int(syscall.SIGKILL)
+	// cannotExecuteStatus is what a shell would give.
+	cannotExecuteStatus = 126
 	// diskInterval is the least time between two measurements, each of which walks a tree.
 	diskInterval = 500 * time.Millisecond
 	// drainTime bounds the wait for the end of output, which only a pipe handed to a service can hold up.

@@ -52,7 +52,7 @@ func (s *supervisor) serve() {
 			return
 		}
 		answer := response{id: n.id}
-		if err := s.judge(&n); err == errProceed {
+		if err := s.judge(&n); errors.Is(err, errProceed) {
 			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		} else if err != nil {
 			errno := unix.EPERM
