@@ -1,10 +1,14 @@
 package model
 
 import (
+	"cmp"
+	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 
+	"github.com/piharness/pi-harness/internal/config"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -47,8 +51,37 @@ func (r *Registry) NewConversation(settings *harnessv1.ModelSettings, system str
 	if settings.GetApi() != e.API || settings.GetModel() != e.Model.Model {
 		settings = e.settings()
 	}
+	c := newConversation(e, settings, system, tools, cacheKey)
+	c.transport = r.transport
+	return c, nil
+}
+
+// CacheKey is the cache key of a session. Forks share it, as they do their prefixes: lineage is the first task of their line.
+func CacheKey(lineage, session string) string { return lineage + ":" + session }
+
+// Rebuild returns the body of a request that was made with these settings. It needs no key. The configuration supplies
+// only what settings leave out: the provider's dialect, which its address decides, and whether the model takes images.
+func Rebuild(cfg *config.Config, settings *harnessv1.ModelSettings, system string, tools []*harnessv1.ToolSpec, cacheKey string, messages []*harnessv1.Message) ([]byte, error) {
+	e := &endpoint{url: &url.URL{}, protocol: protocols[cmp.Or(settings.GetApi(), config.OpenAIChat)]}
+	if e.protocol == nil {
+		return nil, fmt.Errorf("the request was made with the unknown api %q", settings.GetApi())
+	}
+	// A model that is no longer configured is written in the plain dialect.
+	if _, m, err := cfg.ModelNamed(settings.GetName()); err == nil {
+		e.Model = m
+	}
+	if base, err := url.Parse(e.BaseURL); err == nil {
+		e.url = base
+	}
+	e.API, e.Model.Model = settings.GetApi(), settings.GetModel()
+	c := newConversation(e, settings, system, tools, cacheKey)
+	c.Append(messages...)
+	return c.Request(), nil
+}
+
+func newConversation(e *endpoint, settings *harnessv1.ModelSettings, system string, tools []*harnessv1.ToolSpec, cacheKey string) *Conversation {
 	c := &Conversation{
-		endpoint: e, transport: r.transport, settings: settings,
+		endpoint: e, settings: settings,
 		idRule: e.protocol.ids(e), usedIDs: map[string]bool{}, toolNames: map[string]string{}, tokens: textTokens(system),
 	}
 	p := preamble{settings: settings, system: system, cacheKey: cacheKey}
@@ -64,7 +97,7 @@ func (r *Registry) NewConversation(settings *harnessv1.ModelSettings, system str
 		c.tokens += textTokens(t.Description) + textTokens(t.Parameters)
 	}
 	e.protocol.head(&c.body, e, p)
-	return c, nil
+	return c
 }
 
 // Append adds messages to the history. They must not be changed afterwards.

@@ -81,8 +81,9 @@ func (d *driver) encodeHistory() error {
 	return nil
 }
 
-// cacheKey is shared by forks, whose prefixes are the same.
-func (d *driver) cacheKey() string { return d.lease.GetLineage() + ":" + d.lease.Stream.GetName() }
+func (d *driver) cacheKey() string {
+	return model.CacheKey(d.lease.GetLineage(), d.lease.Stream.GetName())
+}
 
 func (d *driver) ask(ctx context.Context, conversation *model.Conversation, onDelta func(text, reasoning string)) (*harnessv1.ModelReply, error) {
 	end := d.traceChat(ctx)

@@ -4,17 +4,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/history"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// Clip shortens text to about limit bytes by cutting out its middle.
-func Clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	head, tail := text[:limit/2], text[len(text)-limit/2:]
-	return strings.ToValidUTF8(head, "") + fmt.Sprintf("\n[… %d bytes cut …]\n", len(text)-limit) + strings.ToValidUTF8(tail, "")
-}
+// Clip shortens text in the way that a conversation does.
+func Clip(text string, limit int) string { return history.Clip(text, limit) }
 
 // Title returns the start of text's first line.
 func Title(text string) string {

@@ -10,12 +10,12 @@ import (
 // Apply folds one event into the state. It decides nothing.
 func (s *Session) Apply(event *harnessv1.Event) {
 	id := s.Count()
+	s.History.Apply(event)
 	switch p := event.GetPayload().(type) {
 	case *harnessv1.Event_HandoffAccept:
 		s.applyAccept(id, p.HandoffAccept)
 	case *harnessv1.Event_SessionStart:
 		s.Start, s.Model = p.SessionStart, p.SessionStart.GetModel()
-		s.History.start(p.SessionStart)
 		s.trouble = trouble{}
 	case *harnessv1.Event_SessionEnd:
 		s.Ended, s.halt = p.SessionEnd, nil
@@ -55,9 +55,7 @@ func (s *Session) Apply(event *harnessv1.Event) {
 	case *harnessv1.Event_ModelChange:
 		s.Model, s.steering.model = p.ModelChange.GetModel(), ""
 		s.trouble.attempts, s.trouble.fallBack = 0, false
-		s.History.dropReasoning()
 	case *harnessv1.Event_ContextCompact:
-		s.History.compact(p.ContextCompact)
 		meter.Add(s.usage, p.ContextCompact.GetUsage())
 		s.steering.compact, s.trouble.compact = nil, false
 		s.trouble.compactions++
@@ -116,27 +114,19 @@ func (s *Session) applyMessage(m *harnessv1.MessageUser) {
 		}
 	}
 	s.last, s.steering.stopped = nil, false
-	if !s.Outside() {
-		s.History.addUser(m)
-	}
 }
 
 func (s *Session) applyStepBegin(id string, begin *harnessv1.StepBegin) {
 	s.Step++
 	s.open, s.last = &step{id: id}, nil
-	if begin.GetActionKey() == "" {
-		return
-	}
-	s.open.action, s.actions = s.actions[0], s.actions[1:]
-	if question := s.open.action.GetAskModel(); question != nil {
-		s.History.rewind(question)
+	if begin.GetActionKey() != "" {
+		s.open.action, s.actions = s.actions[0], s.actions[1:]
 	}
 }
 
 func (s *Session) applyReply(reply *harnessv1.ModelReply) {
 	s.open.reply, s.open.answered = reply, true
 	s.replySteps = append(s.replySteps, s.Step)
-	s.History.addReply(reply)
 	meter.Add(s.usage, reply.GetUsage())
 	s.seconds += reply.GetDuration().AsDuration().Seconds()
 	s.trouble = trouble{}
@@ -156,9 +146,6 @@ func (s *Session) applyResult(result *harnessv1.ToolResult) {
 	}
 	if result.GetOutcomeUnknown() {
 		s.unconfirmed = append(s.unconfirmed, result.GetCallId()+" ("+result.GetTool()+")")
-	}
-	if !s.Outside() {
-		s.History.addResult(call.Use, result)
 	}
 }
 

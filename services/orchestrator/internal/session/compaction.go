@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/history"
 	"github.com/piharness/pi-harness/internal/model"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -35,9 +36,9 @@ type Compaction struct {
 	resultLimit int
 }
 
-func (h *History) full(settings *harnessv1.ModelSettings) bool {
-	window := settings.GetContextWindow()
-	return window > 0 && h.tokens > window-min(mostReserve, window/4)
+func (s *Session) contextFull() bool {
+	window := s.Model.GetContextWindow()
+	return window > 0 && s.History.Tokens > window-min(mostReserve, window/4)
 }
 
 func (s *Session) compact() Effect {
@@ -47,9 +48,9 @@ func (s *Session) compact() Effect {
 	// An overflow shows that the window is smaller than configured or than estimated, so each try aims lower.
 	window := s.Model.GetContextWindow()
 	if s.trouble.compact {
-		window = min(window, s.History.tokens) >> s.trouble.compactions
+		window = min(window, s.History.Tokens) >> s.trouble.compactions
 	}
-	plan := s.History.planCompaction(window, s.steering.compact)
+	plan := planCompaction(&s.History, window, s.steering.compact)
 	if plan.Request == "" {
 		s.Summarised(plan, nil)
 		return nil
@@ -57,26 +58,26 @@ func (s *Session) compact() Effect {
 	return Summarise{plan}
 }
 
-func (h *History) planCompaction(window int64, asked *harnessv1.Steering) Compaction {
+func planCompaction(h *history.History, window int64, asked *harnessv1.Steering) Compaction {
 	budget := min(mostKept, window/4)
 	if asked != nil {
-		budget = min(budget, h.tokens/4)
+		budget = min(budget, h.Tokens/4)
 	}
-	cut, keptTokens := h.cutPoint(budget)
+	cut, keptTokens := cutPoint(h, budget)
 	plan := Compaction{kept: len(h.Messages) - cut}
 	if keptTokens > budget {
 		// No script needs more than a token for two bytes, so this fits whatever the results hold.
 		plan.resultLimit = max(leastClip, int(2*budget)/plan.kept)
 	}
 	if cut > 1 {
-		plan.Request = h.summaryRequest(h.Messages[1:cut], window/2, asked.GetText())
+		plan.Request = summaryRequest(h, h.Messages[1:cut], window/2, asked.GetText())
 	}
 	return plan
 }
 
 // cutPoint returns the earliest message from which the rest fits the budget, or else the latest at which a cut is
 // possible. A cut never parts a call from its result, and always takes the first message.
-func (h *History) cutPoint(budget int64) (cut int, keptTokens int64) {
+func cutPoint(h *history.History, budget int64) (cut int, keptTokens int64) {
 	cut = len(h.Messages)
 	var tokens int64
 	for i := len(h.Messages) - 1; i > 0; i-- {
@@ -91,20 +92,20 @@ func (h *History) cutPoint(budget int64) (cut int, keptTokens int64) {
 	return cut, keptTokens
 }
 
-func (h *History) summaryRequest(older []*harnessv1.Message, budget int64, guidance string) string {
+func summaryRequest(h *history.History, older []*harnessv1.Message, budget int64, guidance string) string {
 	var request strings.Builder
-	if len(h.contract) > 0 {
-		fmt.Fprintf(&request, "<instructions>\n%s\n</instructions>\n", machine.Clip(h.contract[0], summarisedResult))
+	if len(h.Contract) > 0 {
+		fmt.Fprintf(&request, "<instructions>\n%s\n</instructions>\n", machine.Clip(h.Contract[0], summarisedResult))
 	}
-	if h.summary != "" {
-		fmt.Fprintf(&request, "<previous_summary>\n%s\n</previous_summary>\n", h.summary)
+	if h.Summary != "" {
+		fmt.Fprintf(&request, "<previous_summary>\n%s\n</previous_summary>\n", h.Summary)
 	}
 	clip, text := summarisedResult, transcript(older, summarisedResult)
-	for estimateText(text) > budget && clip > leastClip {
+	for history.EstimateText(text) > budget && clip > leastClip {
 		clip /= 2
 		text = transcript(older, clip)
 	}
-	if estimateText(text) > budget {
+	if history.EstimateText(text) > budget {
 		text = machine.Clip(text, int(2*budget))
 	}
 	fmt.Fprintf(&request, "<transcript>\n%s</transcript>\n", text)
@@ -138,19 +139,19 @@ func transcript(messages []*harnessv1.Message, clip int) string {
 // is never stored: a plain list of what happened stands in for it, so that the session cannot wedge here.
 func (s *Session) Summarised(plan Compaction, reply *harnessv1.ModelReply) {
 	s.recovered()
-	history := &s.History
+	h := &s.History
 	compact := &harnessv1.ContextCompact{
 		Summary: reply.GetMessage().GetText(), KeptMessages: int32(plan.kept), ResultLimit: int32(plan.resultLimit),
-		TokensBefore: history.tokens, Usage: reply.GetUsage(),
+		TokensBefore: h.Tokens, Usage: reply.GetUsage(),
 	}
 	if compact.GetUsage() != nil {
 		compact.Usage.Steps = 0
 		s.Out.Spent = append(s.Out.Spent, compact.GetUsage())
 	}
 	if reply.GetStopReason() != harnessv1.StopReason_STOP_REASON_END || strings.TrimSpace(compact.GetSummary()) == "" {
-		older := history.Messages[1 : len(history.Messages)-plan.kept]
+		older := h.Messages[1 : len(h.Messages)-plan.kept]
 		limit := int(min(mostKept, s.Model.GetContextWindow()/4))
-		compact.Summary = machine.Clip(strings.TrimSpace(history.summary+"\n"+transcript(older, leastClip)), limit)
+		compact.Summary = machine.Clip(strings.TrimSpace(h.Summary+"\n"+transcript(older, leastClip)), limit)
 	}
 	s.emit(compact)
 }

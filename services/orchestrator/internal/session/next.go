@@ -104,7 +104,7 @@ func (s *Session) converse() Effect {
 			return effect
 		}
 	}
-	if s.trouble.compact || s.History.full(s.Model) && s.trouble.compactions == 0 {
+	if s.trouble.compact || s.contextFull() && s.trouble.compactions == 0 {
 		return s.compact()
 	}
 	if spent := s.spent(meter.Tokens, meter.Cost, meter.Steps); spent != "" {

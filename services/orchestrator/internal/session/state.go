@@ -9,23 +9,20 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/history"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 )
 
-// Runtimes that no outside worker serves.
-const (
-	runtimeBuiltin = "builtin"
-	runtimePerson  = "person"
-)
+const runtimePerson = history.RuntimePerson
 
 // Origins of user messages.
 const (
-	fromHandoff  = "handoff"
+	fromHandoff  = history.FromHandoff
 	fromSteering = "steering"
 	fromFollowUp = "follow_up"
 	fromHarness  = "harness"
-	fromHook     = "hook"
+	fromHook     = history.FromHook
 )
 
 // Session is one session's state.
@@ -45,7 +42,7 @@ type Session struct {
 	Snapshot string
 	Executor string
 	Step     int32
-	History  History
+	History  history.History
 
 	turn
 	acceptID    string
@@ -121,10 +118,7 @@ func (s *Session) At(now time.Time) *Session {
 }
 
 // Outside reports whether an outside worker serves the session.
-func (s *Session) Outside() bool {
-	runtime := s.Agent.GetRuntime()
-	return runtime != runtimeBuiltin && runtime != runtimePerson && runtime != ""
-}
+func (s *Session) Outside() bool { return history.Outside(s.Agent) }
 
 func (s *Session) interactive() bool {
 	return s.Workplace.GetSpec().GetInteractive() && s.Agent.GetPolicy().GetWrites() && !s.steering.finish

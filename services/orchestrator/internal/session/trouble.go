@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/history"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 )
@@ -16,7 +17,7 @@ const (
 	actionRetry    = "retry"
 	actionCompact  = "compact"
 	actionFallBack = "fallback"
-	actionRepair   = "repair"
+	actionRepair   = history.ActionRepair
 	actionIgnore   = "ignore"
 	actionFail     = "fail"
 )
@@ -61,7 +62,6 @@ func (s *Session) applyRemedy(remedy *harnessv1.ErrorHandled) {
 		s.trouble.fallBack = true
 	case actionRepair:
 		s.trouble.repaired = true
-		s.History.withholdResults(s.trouble.last.GetMessage())
 	case actionIgnore:
 		s.steering.model, s.steering.compact = "", nil
 	case actionFail:
@@ -93,7 +93,7 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 		s.retryAfter(executorRetry, harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
 	case err.Reason == failure.ContextOverflow && !s.Outside() && s.trouble.compactions < mostCompactions:
 		s.handle(actionCompact)
-	case err.Reason == failure.ModelRejected && !s.Outside() && !s.trouble.repaired && s.History.endsInResults():
+	case err.Reason == failure.ModelRejected && !s.Outside() && !s.trouble.repaired && s.History.EndsInResults():
 		s.handle(actionRepair)
 	case transient && attempt <= quickRetries:
 		s.retryAfter(backoff, harnessv1.WaitKind_WAIT_KIND_UNSPECIFIED, "")

@@ -1,29 +1,36 @@
-package session
+// Package history folds a session's events into what its model is sent.
+//
+// The orchestrator asks the model from this fold and the gateway rebuilds past requests from it, so the two cannot differ.
+package history
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/model"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 )
 
-// History is what the model is sent.
+// History is what the model is sent. Only Apply changes it.
 type History struct {
+	Model    *harnessv1.ModelSettings
 	System   string
 	Tools    []*harnessv1.ToolSpec
 	Messages []*harnessv1.Message
 	// Edition rises whenever anything but an append happens, so that a driver knows when its encoding is stale.
 	Edition int
 
-	// contract holds what the harness and people asked for, which no compaction may reword.
-	contract []string
-	summary  string
-	// tokens is the provider's last count, plus estimates for what came after.
-	tokens     int64
+	// Contract holds what the harness and people asked for, which no compaction may reword.
+	Contract []string
+	Summary  string
+	// Tokens is the provider's last count, plus estimates for what came after.
+	Tokens int64
+
 	lastOrigin string
+	pending
 }
 
 func (h *History) start(start *harnessv1.SessionStart) {
@@ -32,19 +39,19 @@ func (h *History) start(start *harnessv1.SessionStart) {
 }
 
 // Hooked reports whether the newest message is a hook's.
-func (h *History) Hooked() bool { return h.lastOrigin == fromHook }
+func (h *History) Hooked() bool { return h.lastOrigin == FromHook }
 
 func (h *History) add(message *harnessv1.Message, origin string) {
 	h.Messages, h.lastOrigin = append(h.Messages, message), origin
-	h.tokens += model.EstimateTokens(message)
+	h.Tokens += model.EstimateTokens(message)
 }
 
 func (h *History) addUser(m *harnessv1.MessageUser) {
 	h.add(m.GetMessage(), m.GetOrigin())
-	if m.GetOrigin() == fromHandoff && len(h.contract) < 2 {
-		h.contract = append(h.contract, m.GetMessage().GetText())
-	} else if m.GetOrigin() == fromHandoff {
-		h.contract[1] = m.GetMessage().GetText()
+	if m.GetOrigin() == FromHandoff && len(h.Contract) < 2 {
+		h.Contract = append(h.Contract, m.GetMessage().GetText())
+	} else if m.GetOrigin() == FromHandoff {
+		h.Contract[1] = m.GetMessage().GetText()
 	}
 }
 
@@ -56,7 +63,7 @@ func (h *History) addReply(reply *harnessv1.ModelReply) {
 		return
 	}
 	h.Messages, h.lastOrigin = append(h.Messages, reply.GetMessage()), ""
-	h.tokens = prompt + usage.GetOutputTokens()
+	h.Tokens = prompt + usage.GetOutputTokens()
 }
 
 func (h *History) addResult(use *harnessv1.ToolUse, result *harnessv1.ToolResult) {
@@ -70,26 +77,25 @@ func (h *History) addResult(use *harnessv1.ToolUse, result *harnessv1.ToolResult
 // provider's last count describes a conversation that no longer exists.
 func (h *History) rewritten() {
 	h.Edition++
-	h.tokens = h.overhead()
+	h.Tokens = h.overhead()
 	messages := make([]*harnessv1.Message, len(h.Messages))
 	for i, message := range h.Messages {
 		messages[i] = model.WithoutReasoning(message)
-		h.tokens += model.EstimateTokens(messages[i])
+		h.Tokens += model.EstimateTokens(messages[i])
 	}
 	h.Messages = messages
 }
 
 func (h *History) overhead() int64 {
-	tokens := estimateText(h.System)
+	tokens := EstimateText(h.System)
 	for _, tool := range h.Tools {
-		tokens += estimateText(tool.GetDescription()) + estimateText(tool.GetParameters())
+		tokens += EstimateText(tool.GetDescription()) + EstimateText(tool.GetParameters())
 	}
 	return tokens
 }
 
-func estimateText(text string) int64 { return model.EstimateTokens(&harnessv1.Message{Text: text}) }
-
-func (h *History) dropReasoning() { h.rewritten() }
+// EstimateText estimates the tokens of a message that holds only text.
+func EstimateText(text string) int64 { return model.EstimateTokens(&harnessv1.Message{Text: text}) }
 
 // rewind follows an outside worker, which owns its conversation.
 func (h *History) rewind(question *harnessv1.ModelQuestion) {
@@ -119,7 +125,8 @@ func (h *History) newestResults() (from int, found bool) {
 	return 0, false
 }
 
-func (h *History) endsInResults() bool {
+// EndsInResults reports whether tool results follow the newest reply.
+func (h *History) EndsInResults() bool {
 	_, found := h.newestResults()
 	return found
 }
@@ -132,7 +139,7 @@ func (h *History) withholdResults(why string) {
 		if result := h.Messages[i]; result.GetRole() == harnessv1.Role_ROLE_TOOL {
 			h.Messages[i] = &harnessv1.Message{
 				Role: result.GetRole(), ToolUseId: result.GetToolUseId(), IsError: result.GetIsError(),
-				Text: "[The call ran, but its result is withheld because the model provider refused the request: " + machine.Clip(why, 400) + "]",
+				Text: "[The call ran, but its result is withheld because the model provider refused the request: " + Clip(why, 400) + "]",
 			}
 		}
 	}
@@ -140,12 +147,12 @@ func (h *History) withholdResults(why string) {
 }
 
 func (h *History) compact(c *harnessv1.ContextCompact) {
-	h.summary = c.GetSummary()
+	h.Summary = c.GetSummary()
 	messages := []*harnessv1.Message{{Role: harnessv1.Role_ROLE_USER, Text: h.preamble()}}
 	for _, kept := range h.Messages[len(h.Messages)-int(c.GetKeptMessages()):] {
 		if limit := int(c.GetResultLimit()); limit > 0 && kept.GetRole() == harnessv1.Role_ROLE_TOOL {
 			kept = proto.CloneOf(kept)
-			kept.Text, kept.Images = machine.Clip(kept.GetText(), limit), nil
+			kept.Text, kept.Images = Clip(kept.GetText(), limit), nil
 		}
 		messages = append(messages, kept)
 	}
@@ -155,8 +162,17 @@ func (h *History) compact(c *harnessv1.ContextCompact) {
 
 func (h *History) preamble() string {
 	var text string
-	for _, asked := range h.contract {
+	for _, asked := range h.Contract {
 		text += asked + "\n\n"
 	}
-	return text + "The earlier part of this conversation was replaced by this summary:\n\n<summary>\n" + h.summary + "\n</summary>"
+	return text + "The earlier part of this conversation was replaced by this summary:\n\n<summary>\n" + h.Summary + "\n</summary>"
+}
+
+// Clip shortens text to about limit bytes by cutting out its middle.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head, tail := text[:limit/2], text[len(text)-limit/2:]
+	return strings.ToValidUTF8(head, "") + fmt.Sprintf("\n[… %d bytes cut …]\n", len(text)-limit) + strings.ToValidUTF8(tail, "")
 }
