@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../../../deploy/k8s/overlays/production
+components:
+  - ../../../../deploy/k8s/components/small
+  - ../../../../deploy/k8s/components/shared-network
+  - ../scripted
