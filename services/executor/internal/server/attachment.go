@@ -189,6 +189,7 @@ func (a *attachment) retire(c *call) {
 
 // Release implements ExecutorService.
 func (s *Server) Release(ctx context.Context, req *executorv1.ReleaseRequest) (*executorv1.ReleaseResponse, error) {
+	s.checking.release(req.Caller)
 	a, err := s.attach(ctx, req.Caller)
 	if err != nil {
 		return nil, err

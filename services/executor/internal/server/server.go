@@ -77,6 +77,8 @@ type Server struct {
 
 	descriptions memo[description]
 	inspections  memo[*executorv1.InspectResponse]
+	warmed       memo[struct{}]
+	checking     checking
 
 	current atomic.Pointer[incarnation]
 	// registered is closed once current has been set for the first time.

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/snapshot"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -16,6 +18,8 @@ import (
 func (s *Server) Verify(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
 	ctx, done := s.untilDrain(ctx)
 	defer done()
+	ctx, closed := s.checking.begin(ctx, req.Caller)
+	defer closed()
 	tenant := req.Caller.GetTenant()
 	// The slot is taken before any check's clock starts.
 	if len(req.Commands) > 0 || req.Suite != "" {
@@ -34,6 +38,7 @@ func (s *Server) Verify(ctx context.Context, req *executorv1.VerifyRequest) (*ex
 		}
 		return checkCopy{files}, nil
 	}
+	s.warmBuildCache(ctx, req, open)
 	verification, err := verify.Run(ctx, s.store(tenant), open, req)
 	if err != nil {
 		return nil, s.toStatus(ctx, err)
@@ -45,6 +50,27 @@ func (s *Server) Verify(ctx context.Context, req *executorv1.VerifyRequest) (*ex
 		suite.Output = s.clean(suite.Output)
 	}
 	return &executorv1.VerifyResponse{Verification: verification}, nil
+}
+
+// warmBuildCache runs a Go repository's checks once on its starting tree, which alone may fill the build cache that
+// sessions and checks start from. Without it every round would compile the standard library and all dependencies anew.
+// A suite needs no help, since it runs on the starting tree anyway.
+func (s *Server) warmBuildCache(ctx context.Context, req *executorv1.VerifyRequest, open verify.Opener) {
+	const longest = 3 * time.Minute
+	tenant, base := req.Caller.GetTenant(), req.Environment.GetBaseSnapshot()
+	if req.StartOnly || len(req.Commands) == 0 || req.Suite != "" || req.Snapshot == base {
+		return
+	}
+	if _, err := snapshot.ReadFile(ctx, s.store(tenant), base, "go.mod", 1<<20); err != nil {
+		return
+	}
+	// Only speed depends on this, so its outcome does not matter.
+	_, _ = s.warmed.get(tenant, cmp.Or(req.Environment.GetLocal().GetPath(), req.Caller.GetTaskId()), func() (struct{}, error) {
+		bounded, cancel := context.WithTimeout(ctx, longest)
+		defer cancel()
+		_, _ = verify.Run(bounded, s.store(tenant), open, &executorv1.VerifyRequest{Environment: req.Environment, Snapshot: base, Commands: req.Commands})
+		return struct{}{}, ctx.Err()
+	})
 }
 
 // checkCopy is a workspace as checks use it.
