@@ -37,6 +37,8 @@ http:
       get: /v1/tasks/{id}/events
     - selector: piharness.v1.TaskService.GetDiff
       get: /v1/tasks/{id}/diff
+    - selector: piharness.v1.TaskService.GetModelRequest
+      get: /v1/tasks/{id}/request
     - selector: piharness.v1.BlobService.FindMissingBlobs
       post: /v1/blobs:findMissing
       body: "*"

@@ -97,6 +97,15 @@ func Dial(server, token string, options ...Option) (*Client, error) {
 // Close ends every call in progress.
 func (c *Client) Close() error { return c.conn.Close() }
 
+// BaseURL returns the URL of a server that is named as for Dial. REST and the web console are under it.
+func BaseURL(server string) (string, error) {
+	address, secure, err := parseServer(server)
+	if secure {
+		return "https://" + address, err
+	}
+	return "http://" + address, err
+}
+
 func parseServer(server string) (address string, secure bool, err error) {
 	text := strings.TrimSpace(server)
 	if !strings.Contains(text, "://") {

@@ -34,6 +34,7 @@ var commands = []struct {
 		diffCommand,
 		fetchCommand,
 		statsCommand,
+		consoleCommand,
 	}},
 	{"Control tasks:", []func(*app) *cobra.Command{
 		steerCommand,

@@ -29,7 +29,7 @@ func serveCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Run the whole server in one process, in the foreground",
 		Long: `Run the four services in one process, with NATS embedded and a Postgres managed in the data folder.
-gRPC and REST share the one port. The admin token is PI_HARNESS_TOKEN, or else the one kept in the data folder.`,
+gRPC, REST and the web console share the one port. The admin token is PI_HARNESS_TOKEN, or else the one kept in the data folder.`,
 	}, func(ctx context.Context, home local.Home) error { return a.serve(ctx, home, o) })
 	flags := command.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:7420", "the `ADDRESS` to listen on")
@@ -70,7 +70,7 @@ func (a *app) serve(ctx context.Context, home local.Home, o *serveOptions) error
 	slog.SetDefault(server.Log)
 	server.Ready = func(record local.Record) {
 		if !o.background {
-			a.greet(home, server, record)
+			a.greet(ctx, home, server, record)
 		}
 	}
 	if err := server.Run(ctx); err != nil {
@@ -79,9 +79,14 @@ func (a *app) serve(ctx context.Context, home local.Home, o *serveOptions) error
 	return nil
 }
 
-func (a *app) greet(home local.Home, server allinone.Server, record local.Record) {
+func (a *app) greet(ctx context.Context, home local.Home, server allinone.Server, record local.Record) {
 	_ = a.answer(statusOf(home, &record), func() {
 		a.out.Printf("Pi-Harness is listening on %s\n", terminal.Bold.Of("http://"+record.Address))
+		if link, err := consoleLink(ctx, "http://"+record.Address, record.Token); err == nil {
+			render.Field(a.out, "Console", link)
+		} else {
+			render.Field(a.out, "Console", err.Error())
+		}
 		render.Field(a.out, "Data", string(home))
 		render.Field(a.out, "Config", record.Settings.ConfigPath)
 		if server.Token == "" {

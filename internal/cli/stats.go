@@ -2,15 +2,12 @@ package cli
 
 import (
 	"context"
-	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/piharness/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/insight"
+	"github.com/piharness/pi-harness/internal/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -34,7 +31,7 @@ func statsCommand(a *app) *cobra.Command {
 			return err
 		}
 		recent := tasks[:min(len(tasks), int(toolLimit))]
-		tools, err := server.toolStats(ctx, recent)
+		tools, err := gather.Tools(ctx, server.Tasks, recent)
 		if err != nil {
 			return err
 		}
@@ -53,31 +50,4 @@ func statsCommand(a *app) *cobra.Command {
 	flags.StringArrayVar(&request.Labels, "label", nil, "only tasks with this `KEY=VALUE`; repeatable")
 	addSLAFlag(flags, &target)
 	return command
-}
-
-func (s *server) toolStats(ctx context.Context, tasks []*harnessv1.Task) ([]*insight.ToolStats, error) {
-	const tasksAtOnce = 8
-	var mu sync.Mutex
-	tally := insight.ToolTally{}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(tasksAtOnce)
-	for _, task := range tasks {
-		// A fork's first events are its ancestor's, and count there.
-		request := &harnessv1.ListEventsRequest{Id: task.GetId(), AfterSeq: task.GetForkedFrom().GetSeq(), Types: []string{"tool.result"}}
-		group.Go(func() error {
-			for event, err := range s.listEvents(ctx, request) {
-				if status.Code(err) == codes.NotFound {
-					break
-				} else if err != nil {
-					return err
-				}
-				mu.Lock()
-				tally.Add(event.GetToolResult())
-				mu.Unlock()
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	return tally.Stats(), err
 }

@@ -9,16 +9,15 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/cli/render"
+	"github.com/piharness/pi-harness/internal/insight/gather"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
 const (
-	taskPage  = 200
-	eventPage = 1000
+	taskPage = 200
 	// prefixSearch bounds the newest tasks among which the start of an id is looked for.
 	prefixSearch = 2000
 	// settleLimit bounds the wait for a durable request to show in the task, which takes an orchestrator.
@@ -90,41 +89,12 @@ func (a *app) completeTask(command *cobra.Command, args []string, prefix string)
 
 // listTasks returns the newest tasks that fit a request, at most limit of them.
 func (s *server) listTasks(ctx context.Context, request *harnessv1.ListTasksRequest, limit int) ([]*harnessv1.Task, error) {
-	request = proto.CloneOf(request)
-	var tasks []*harnessv1.Task
-	for len(tasks) < limit {
-		request.PageSize = int32(min(taskPage, limit-len(tasks)))
-		page, err := s.Tasks.ListTasks(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		tasks = append(tasks, page.GetTasks()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			break
-		}
-	}
-	return tasks, nil
+	return gather.Tasks(ctx, s.Tasks, request, limit)
 }
 
 // listEvents yields the events so far that fit a request.
 func (s *server) listEvents(ctx context.Context, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
-	return func(yield func(*harnessv1.Event, error) bool) {
-		request := proto.CloneOf(request)
-		request.PageSize = eventPage
-		for more := true; more; {
-			page, err := s.Tasks.ListEvents(ctx, request)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, event := range page.GetEvents() {
-				if !yield(event, nil) {
-					return
-				}
-			}
-			more, request.AfterSeq = page.GetMore(), page.GetNextAfterSeq()
-		}
-	}
+	return gather.Events(ctx, s.Tasks, request)
 }
 
 // await polls a task, across restarts of the server, until done is true of it.

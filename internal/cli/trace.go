@@ -3,16 +3,16 @@ package cli
 import (
 	"bufio"
 	"context"
-	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/insight"
+	"github.com/piharness/pi-harness/internal/insight/gather"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -31,7 +31,7 @@ var traceViews = map[string]struct {
 func traceCommand(a *app) *cobra.Command {
 	var (
 		viewName, session string
-		step              int32
+		step, request     int32
 		replay            bool
 	)
 	views := slices.Sorted(maps.Keys(traceViews))
@@ -45,11 +45,14 @@ func traceCommand(a *app) *cobra.Command {
   tree       the calls of each agent, under the agent that delegated to it
   cost       tokens and cost by agent and by step, and waste`,
 	}, func(ctx context.Context, server *server, task *harnessv1.Task, _ []string) error {
+		if request != 0 {
+			return a.printRequest(ctx, server, &harnessv1.GetModelRequestRequest{Id: task.GetId(), Step: request, Session: session})
+		}
 		view, known := traceViews[viewName]
 		if !known {
 			return usagef("%q is no view: use %s", viewName, strings.Join(views, ", "))
 		}
-		trace, err := server.trace(ctx, task)
+		trace, err := gather.Trace(ctx, server.Tasks, task)
 		if err != nil {
 			return err
 		}
@@ -84,6 +87,10 @@ func traceCommand(a *app) *cobra.Command {
 	for _, other := range []string{"replay", "step", "session"} {
 		command.MarkFlagsMutuallyExclusive("view", other)
 	}
+	flags.Int32Var(&request, "request", 0, "print the exact request that the model was sent in step `N`")
+	for _, other := range []string{"view", "replay", "step"} {
+		command.MarkFlagsMutuallyExclusive("request", other)
+	}
 	_ = command.RegisterFlagCompletionFunc("view", cobra.FixedCompletions(views, cobra.ShellCompDirectiveNoFileComp))
 	return command
 }
@@ -98,32 +105,20 @@ func (a *app) answerAtLength(value any, show func(*terminal.Printer)) error {
 	return buffered.Flush()
 }
 
-// trace reads a task's journal. Its events are numbered without gaps, so several parts can be fetched at once.
-func (s *server) trace(ctx context.Context, task *harnessv1.Task) (*insight.Trace, error) {
-	const partsAtOnce = 4
-	parts := make([][]*harnessv1.Event, (task.GetLastSeq()+eventPage-1)/eventPage)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(partsAtOnce)
-	for i := range parts {
-		group.Go(func() error {
-			after := int64(i) * eventPage
-			for event, err := range s.listEvents(ctx, &harnessv1.ListEventsRequest{Id: task.GetId(), AfterSeq: after}) {
-				if err != nil {
-					return fmt.Errorf("read the journal: %w", err)
-				}
-				if parts[i] = append(parts[i], event); event.GetSeq() >= min(after+eventPage, task.GetLastSeq()) {
-					break
-				}
-			}
-			return nil
-		})
+// printRequest prints the body that the model was sent in a step, or under --json its parts too.
+func (a *app) printRequest(ctx context.Context, server *server, request *harnessv1.GetModelRequestRequest) error {
+	sent, err := server.Tasks.GetModelRequest(ctx, request)
+	if err != nil {
+		return err
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	if a.json {
+		return a.printJSON(sent)
 	}
-	trace := insight.NewTrace(task)
-	for _, event := range slices.Concat(parts...) {
-		trace.Add(event)
+	// A file gets the exact bytes. A terminal gets the same JSON, with what it might obey escaped.
+	out, body := a.stdout, sent.GetBody()
+	if a.out.IsTerminal() {
+		out, body = terminal.JSONWriter{Writer: out}, body+"\n"
 	}
-	return trace, nil
+	_, err = io.WriteString(out, body)
+	return err
 }

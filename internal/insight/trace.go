@@ -63,6 +63,8 @@ type Step struct {
 	Notes []string `json:"notes,omitempty"`
 
 	open bool
+	// uses are the reply's calls, where the journal keeps their arguments.
+	uses []*harnessv1.ToolUse
 }
 
 // Call is a tool call.
@@ -199,14 +201,18 @@ func (s *Step) add(event *harnessv1.Event, at time.Time) {
 	case *harnessv1.Event_ModelReply:
 		reply := payload.ModelReply
 		s.Words, s.Reasoning = reply.GetMessage().GetText(), reply.GetMessage().GetReasoning()
+		s.uses = reply.GetMessage().GetToolUses()
 		s.Replied, s.ModelTime = at, s.ModelTime+reply.GetDuration().AsDuration()
 		if s.Usage == nil {
 			s.Usage = &harnessv1.Usage{}
 		}
 		addUsage(s.Usage, reply.GetUsage())
 	case *harnessv1.Event_ToolCall:
-		call := payload.ToolCall
-		s.Calls = append(s.Calls, &Call{ID: call.GetCallId(), Tool: call.GetTool(), Arguments: call.GetArguments(), Outcome: Pending})
+		call, arguments := payload.ToolCall, payload.ToolCall.GetArguments()
+		if arguments == "" && int(call.GetPosition()) < len(s.uses) {
+			arguments = s.uses[call.GetPosition()].GetArguments()
+		}
+		s.Calls = append(s.Calls, &Call{ID: call.GetCallId(), Tool: call.GetTool(), Arguments: arguments, Outcome: Pending})
 	case *harnessv1.Event_ToolResult:
 		result := payload.ToolResult
 		if i := slices.IndexFunc(s.Calls, func(call *Call) bool { return call.ID == result.GetCallId() }); i >= 0 {

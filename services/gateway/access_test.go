@@ -101,6 +101,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"ListEvents":       {"viewer", id, codes.NotFound},
 		"WatchEvents":      {"viewer", id, codes.NotFound},
 		"GetDiff":          {"viewer", id, codes.NotFound},
+		"GetModelRequest":  {"viewer", id, codes.NotFound},
 		"FindMissingBlobs": {"submitter", `"hashes": ["` + hash + `"]`, codes.OK},
 		"PutBlobs":         {"submitter", `"blobs": [{"hash": "` + hash + `", "data": "AAAA"}]`, codes.InvalidArgument},
 		"GetBlobs":         {"viewer", `"hashes": ["` + hash + `"]`, codes.NotFound},

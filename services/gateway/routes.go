@@ -12,6 +12,7 @@ import (
 
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/api"
+	"github.com/piharness/pi-harness/services/gateway/internal/console"
 	"github.com/piharness/pi-harness/services/gateway/internal/openapi"
 	"github.com/piharness/pi-harness/services/gateway/internal/rest"
 )
@@ -29,7 +30,7 @@ func routes(ctx context.Context, backend *api.Backend, self *grpc.ClientConn) (h
 	mux.Handle("GET /openapi.json", rest.RequireToken(backend.Guard, http.HandlerFunc(openapi.Serve)))
 	mux.Handle("/v1/", rest.RequireToken(backend.Guard, restAPI))
 	// Every other path is the web console's.
-	mux.HandleFunc("/", rest.NotFound)
+	mux.Handle("/", console.Handler(backend.Guard, self))
 	return mux, nil
 }
 

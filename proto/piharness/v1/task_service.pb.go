@@ -1117,6 +1117,153 @@ func (x *GetDiffResponse) GetPatchOmitted() bool {
 	return false
 }
 
+type GetModelRequestRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Step  int32                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	// Needed only when parallel sessions share the step's number.
+	Session       string `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetModelRequestRequest) Reset() {
+	*x = GetModelRequestRequest{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetModelRequestRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetModelRequestRequest) ProtoMessage() {}
+
+func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetModelRequestRequest.ProtoReflect.Descriptor instead.
+func (*GetModelRequestRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetModelRequestRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GetModelRequestRequest) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *GetModelRequestRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+// The request that the model answered, or else the last that the step tried.
+type GetModelRequestResponse struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Session      string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Model        *ModelSettings         `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	SystemPrompt string                 `protobuf:"bytes,3,opt,name=system_prompt,json=systemPrompt,proto3" json:"system_prompt,omitempty"`
+	Tools        []*ToolSpec            `protobuf:"bytes,4,rep,name=tools,proto3" json:"tools,omitempty"`
+	Messages     []*Message             `protobuf:"bytes,5,rep,name=messages,proto3" json:"messages,omitempty"`
+	// The same as the JSON that the provider received, byte for byte. It holds no key.
+	Body          string `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetModelRequestResponse) Reset() {
+	*x = GetModelRequestResponse{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetModelRequestResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetModelRequestResponse) ProtoMessage() {}
+
+func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetModelRequestResponse.ProtoReflect.Descriptor instead.
+func (*GetModelRequestResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetModelRequestResponse) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *GetModelRequestResponse) GetModel() *ModelSettings {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *GetModelRequestResponse) GetSystemPrompt() string {
+	if x != nil {
+		return x.SystemPrompt
+	}
+	return ""
+}
+
+func (x *GetModelRequestResponse) GetTools() []*ToolSpec {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *GetModelRequestResponse) GetMessages() []*Message {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *GetModelRequestResponse) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
 var File_piharness_v1_task_service_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_task_service_proto_rawDesc = "" +
@@ -1197,7 +1344,18 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x122\n" +
 	"\achanges\x18\x03 \x03(\v2\x18.piharness.v1.FileChangeR\achanges\x12\x14\n" +
 	"\x05patch\x18\x04 \x01(\fR\x05patch\x12#\n" +
-	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted2\xd8\a\n" +
+	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted\"V\n" +
+	"\x16GetModelRequestRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x18\n" +
+	"\asession\x18\x03 \x01(\tR\asession\"\x80\x02\n" +
+	"\x17GetModelRequestResponse\x12\x18\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x121\n" +
+	"\x05model\x18\x02 \x01(\v2\x1b.piharness.v1.ModelSettingsR\x05model\x12#\n" +
+	"\rsystem_prompt\x18\x03 \x01(\tR\fsystemPrompt\x12,\n" +
+	"\x05tools\x18\x04 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
+	"\bmessages\x18\x05 \x03(\v2\x15.piharness.v1.MessageR\bmessages\x12\x12\n" +
+	"\x04body\x18\x06 \x01(\tR\x04body2\xb8\b\n" +
 	"\vTaskService\x128\n" +
 	"\n" +
 	"CreateTask\x12\x16.piharness.v1.TaskSpec\x1a\x12.piharness.v1.Task\x12;\n" +
@@ -1218,7 +1376,8 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\n" +
 	"ListEvents\x12\x1f.piharness.v1.ListEventsRequest\x1a .piharness.v1.ListEventsResponse\x12T\n" +
 	"\vWatchEvents\x12 .piharness.v1.WatchEventsRequest\x1a!.piharness.v1.WatchEventsResponse0\x01\x12F\n" +
-	"\aGetDiff\x12\x1c.piharness.v1.GetDiffRequest\x1a\x1d.piharness.v1.GetDiffResponseBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
+	"\aGetDiff\x12\x1c.piharness.v1.GetDiffRequest\x1a\x1d.piharness.v1.GetDiffResponse\x12^\n" +
+	"\x0fGetModelRequest\x12$.piharness.v1.GetModelRequestRequest\x1a%.piharness.v1.GetModelRequestResponseBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
 	file_piharness_v1_task_service_proto_rawDescOnce sync.Once
@@ -1232,78 +1391,88 @@ func file_piharness_v1_task_service_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_task_service_proto_rawDescData
 }
 
-var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_piharness_v1_task_service_proto_goTypes = []any{
-	(*GetTaskRequest)(nil),      // 0: piharness.v1.GetTaskRequest
-	(*ListTasksRequest)(nil),    // 1: piharness.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),   // 2: piharness.v1.ListTasksResponse
-	(*DeleteTaskRequest)(nil),   // 3: piharness.v1.DeleteTaskRequest
-	(*DeleteTaskResponse)(nil),  // 4: piharness.v1.DeleteTaskResponse
-	(*CancelTaskRequest)(nil),   // 5: piharness.v1.CancelTaskRequest
-	(*PauseTaskRequest)(nil),    // 6: piharness.v1.PauseTaskRequest
-	(*ResumeTaskRequest)(nil),   // 7: piharness.v1.ResumeTaskRequest
-	(*SteerTaskRequest)(nil),    // 8: piharness.v1.SteerTaskRequest
-	(*DecideRequest)(nil),       // 9: piharness.v1.DecideRequest
-	(*ForkTaskRequest)(nil),     // 10: piharness.v1.ForkTaskRequest
-	(*ListEventsRequest)(nil),   // 11: piharness.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),  // 12: piharness.v1.ListEventsResponse
-	(*WatchEventsRequest)(nil),  // 13: piharness.v1.WatchEventsRequest
-	(*WatchEventsResponse)(nil), // 14: piharness.v1.WatchEventsResponse
-	(*GetDiffRequest)(nil),      // 15: piharness.v1.GetDiffRequest
-	(*GetDiffResponse)(nil),     // 16: piharness.v1.GetDiffResponse
-	(TaskState)(0),              // 17: piharness.v1.TaskState
-	(*Task)(nil),                // 18: piharness.v1.Task
-	(*Limits)(nil),              // 19: piharness.v1.Limits
-	(SteeringMode)(0),           // 20: piharness.v1.SteeringMode
-	(*Image)(nil),               // 21: piharness.v1.Image
-	(*Event)(nil),               // 22: piharness.v1.Event
-	(*Preview)(nil),             // 23: piharness.v1.Preview
-	(*FileChange)(nil),          // 24: piharness.v1.FileChange
-	(*TaskSpec)(nil),            // 25: piharness.v1.TaskSpec
+	(*GetTaskRequest)(nil),          // 0: piharness.v1.GetTaskRequest
+	(*ListTasksRequest)(nil),        // 1: piharness.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),       // 2: piharness.v1.ListTasksResponse
+	(*DeleteTaskRequest)(nil),       // 3: piharness.v1.DeleteTaskRequest
+	(*DeleteTaskResponse)(nil),      // 4: piharness.v1.DeleteTaskResponse
+	(*CancelTaskRequest)(nil),       // 5: piharness.v1.CancelTaskRequest
+	(*PauseTaskRequest)(nil),        // 6: piharness.v1.PauseTaskRequest
+	(*ResumeTaskRequest)(nil),       // 7: piharness.v1.ResumeTaskRequest
+	(*SteerTaskRequest)(nil),        // 8: piharness.v1.SteerTaskRequest
+	(*DecideRequest)(nil),           // 9: piharness.v1.DecideRequest
+	(*ForkTaskRequest)(nil),         // 10: piharness.v1.ForkTaskRequest
+	(*ListEventsRequest)(nil),       // 11: piharness.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),      // 12: piharness.v1.ListEventsResponse
+	(*WatchEventsRequest)(nil),      // 13: piharness.v1.WatchEventsRequest
+	(*WatchEventsResponse)(nil),     // 14: piharness.v1.WatchEventsResponse
+	(*GetDiffRequest)(nil),          // 15: piharness.v1.GetDiffRequest
+	(*GetDiffResponse)(nil),         // 16: piharness.v1.GetDiffResponse
+	(*GetModelRequestRequest)(nil),  // 17: piharness.v1.GetModelRequestRequest
+	(*GetModelRequestResponse)(nil), // 18: piharness.v1.GetModelRequestResponse
+	(TaskState)(0),                  // 19: piharness.v1.TaskState
+	(*Task)(nil),                    // 20: piharness.v1.Task
+	(*Limits)(nil),                  // 21: piharness.v1.Limits
+	(SteeringMode)(0),               // 22: piharness.v1.SteeringMode
+	(*Image)(nil),                   // 23: piharness.v1.Image
+	(*Event)(nil),                   // 24: piharness.v1.Event
+	(*Preview)(nil),                 // 25: piharness.v1.Preview
+	(*FileChange)(nil),              // 26: piharness.v1.FileChange
+	(*ModelSettings)(nil),           // 27: piharness.v1.ModelSettings
+	(*ToolSpec)(nil),                // 28: piharness.v1.ToolSpec
+	(*Message)(nil),                 // 29: piharness.v1.Message
+	(*TaskSpec)(nil),                // 30: piharness.v1.TaskSpec
 }
 var file_piharness_v1_task_service_proto_depIdxs = []int32{
-	17, // 0: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
-	18, // 1: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
-	19, // 2: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
-	20, // 3: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
-	21, // 4: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
-	22, // 5: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
-	22, // 6: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
-	23, // 7: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
-	24, // 8: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
-	25, // 9: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
-	0,  // 10: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
-	1,  // 11: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
-	3,  // 12: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
-	5,  // 13: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
-	6,  // 14: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
-	7,  // 15: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
-	8,  // 16: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
-	9,  // 17: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
-	9,  // 18: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
-	10, // 19: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
-	11, // 20: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
-	13, // 21: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
-	15, // 22: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
-	18, // 23: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
-	18, // 24: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
-	2,  // 25: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
-	4,  // 26: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
-	18, // 27: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
-	18, // 28: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
-	18, // 29: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
-	18, // 30: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
-	18, // 31: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
-	18, // 32: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
-	18, // 33: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
-	12, // 34: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
-	14, // 35: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
-	16, // 36: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
-	23, // [23:37] is the sub-list for method output_type
-	9,  // [9:23] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	19, // 0: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
+	20, // 1: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
+	21, // 2: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
+	22, // 3: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
+	23, // 4: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
+	24, // 5: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
+	24, // 6: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
+	25, // 7: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
+	26, // 8: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
+	27, // 9: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
+	28, // 10: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
+	29, // 11: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
+	30, // 12: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
+	0,  // 13: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
+	1,  // 14: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
+	3,  // 15: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
+	5,  // 16: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
+	6,  // 17: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
+	7,  // 18: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
+	8,  // 19: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
+	9,  // 20: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
+	9,  // 21: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
+	10, // 22: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
+	11, // 23: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
+	13, // 24: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
+	15, // 25: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
+	17, // 26: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
+	20, // 27: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
+	20, // 28: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
+	2,  // 29: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
+	4,  // 30: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
+	20, // 31: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
+	20, // 32: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
+	20, // 33: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
+	20, // 34: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
+	20, // 35: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
+	20, // 36: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
+	20, // 37: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
+	12, // 38: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
+	14, // 39: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
+	16, // 40: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
+	18, // 41: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
+	27, // [27:42] is the sub-list for method output_type
+	12, // [12:27] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_service_proto_init() }
@@ -1326,7 +1495,7 @@ func file_piharness_v1_task_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_task_service_proto_rawDesc), len(file_piharness_v1_task_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,20 +19,21 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TaskService_CreateTask_FullMethodName  = "/piharness.v1.TaskService/CreateTask"
-	TaskService_GetTask_FullMethodName     = "/piharness.v1.TaskService/GetTask"
-	TaskService_ListTasks_FullMethodName   = "/piharness.v1.TaskService/ListTasks"
-	TaskService_DeleteTask_FullMethodName  = "/piharness.v1.TaskService/DeleteTask"
-	TaskService_CancelTask_FullMethodName  = "/piharness.v1.TaskService/CancelTask"
-	TaskService_PauseTask_FullMethodName   = "/piharness.v1.TaskService/PauseTask"
-	TaskService_ResumeTask_FullMethodName  = "/piharness.v1.TaskService/ResumeTask"
-	TaskService_SteerTask_FullMethodName   = "/piharness.v1.TaskService/SteerTask"
-	TaskService_ApproveTask_FullMethodName = "/piharness.v1.TaskService/ApproveTask"
-	TaskService_RejectTask_FullMethodName  = "/piharness.v1.TaskService/RejectTask"
-	TaskService_ForkTask_FullMethodName    = "/piharness.v1.TaskService/ForkTask"
-	TaskService_ListEvents_FullMethodName  = "/piharness.v1.TaskService/ListEvents"
-	TaskService_WatchEvents_FullMethodName = "/piharness.v1.TaskService/WatchEvents"
-	TaskService_GetDiff_FullMethodName     = "/piharness.v1.TaskService/GetDiff"
+	TaskService_CreateTask_FullMethodName      = "/piharness.v1.TaskService/CreateTask"
+	TaskService_GetTask_FullMethodName         = "/piharness.v1.TaskService/GetTask"
+	TaskService_ListTasks_FullMethodName       = "/piharness.v1.TaskService/ListTasks"
+	TaskService_DeleteTask_FullMethodName      = "/piharness.v1.TaskService/DeleteTask"
+	TaskService_CancelTask_FullMethodName      = "/piharness.v1.TaskService/CancelTask"
+	TaskService_PauseTask_FullMethodName       = "/piharness.v1.TaskService/PauseTask"
+	TaskService_ResumeTask_FullMethodName      = "/piharness.v1.TaskService/ResumeTask"
+	TaskService_SteerTask_FullMethodName       = "/piharness.v1.TaskService/SteerTask"
+	TaskService_ApproveTask_FullMethodName     = "/piharness.v1.TaskService/ApproveTask"
+	TaskService_RejectTask_FullMethodName      = "/piharness.v1.TaskService/RejectTask"
+	TaskService_ForkTask_FullMethodName        = "/piharness.v1.TaskService/ForkTask"
+	TaskService_ListEvents_FullMethodName      = "/piharness.v1.TaskService/ListEvents"
+	TaskService_WatchEvents_FullMethodName     = "/piharness.v1.TaskService/WatchEvents"
+	TaskService_GetDiff_FullMethodName         = "/piharness.v1.TaskService/GetDiff"
+	TaskService_GetModelRequest_FullMethodName = "/piharness.v1.TaskService/GetModelRequest"
 )
 
 // TaskServiceClient is the client API for TaskService service.
@@ -61,6 +62,8 @@ type TaskServiceClient interface {
 	WatchEvents(ctx context.Context, in *WatchEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchEventsResponse], error)
 	// Compares the starting tree with the result, or with the files at a step.
 	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*GetDiffResponse, error)
+	// Rebuilds from the journal what the model was sent in a step.
+	GetModelRequest(ctx context.Context, in *GetModelRequestRequest, opts ...grpc.CallOption) (*GetModelRequestResponse, error)
 }
 
 type taskServiceClient struct {
@@ -220,6 +223,16 @@ func (c *taskServiceClient) GetDiff(ctx context.Context, in *GetDiffRequest, opt
 	return out, nil
 }
 
+func (c *taskServiceClient) GetModelRequest(ctx context.Context, in *GetModelRequestRequest, opts ...grpc.CallOption) (*GetModelRequestResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetModelRequestResponse)
+	err := c.cc.Invoke(ctx, TaskService_GetModelRequest_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TaskServiceServer is the server API for TaskService service.
 // All implementations must embed UnimplementedTaskServiceServer
 // for forward compatibility.
@@ -246,6 +259,8 @@ type TaskServiceServer interface {
 	WatchEvents(*WatchEventsRequest, grpc.ServerStreamingServer[WatchEventsResponse]) error
 	// Compares the starting tree with the result, or with the files at a step.
 	GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error)
+	// Rebuilds from the journal what the model was sent in a step.
+	GetModelRequest(context.Context, *GetModelRequestRequest) (*GetModelRequestResponse, error)
 	mustEmbedUnimplementedTaskServiceServer()
 }
 
@@ -297,6 +312,9 @@ func (UnimplementedTaskServiceServer) WatchEvents(*WatchEventsRequest, grpc.Serv
 }
 func (UnimplementedTaskServiceServer) GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDiff not implemented")
+}
+func (UnimplementedTaskServiceServer) GetModelRequest(context.Context, *GetModelRequestRequest) (*GetModelRequestResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetModelRequest not implemented")
 }
 func (UnimplementedTaskServiceServer) mustEmbedUnimplementedTaskServiceServer() {}
 func (UnimplementedTaskServiceServer) testEmbeddedByValue()                     {}
@@ -564,6 +582,24 @@ func _TaskService_GetDiff_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TaskService_GetModelRequest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetModelRequestRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TaskServiceServer).GetModelRequest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TaskService_GetModelRequest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TaskServiceServer).GetModelRequest(ctx, req.(*GetModelRequestRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TaskService_ServiceDesc is the grpc.ServiceDesc for TaskService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -622,6 +658,10 @@ var TaskService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDiff",
 			Handler:    _TaskService_GetDiff_Handler,
+		},
+		{
+			MethodName: "GetModelRequest",
+			Handler:    _TaskService_GetModelRequest_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

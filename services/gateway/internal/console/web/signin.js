@@ -1,0 +1,62 @@
+// Signing in: with this tab's token, another open tab's, a link's one-time code, or a token that is typed.
+
+import { get, post, session, sleep } from "./api.js";
+import { fill, h } from "./dom.js";
+import { field, form } from "./parts.js";
+
+// Only pages of this origin can join the channel.
+const tabs = new BroadcastChannel("session");
+let offered = () => {};
+tabs.onmessage = ({ data }) => {
+  if (data.wanted && session.server) tabs.postMessage({ token: session.token });
+  if (data.token) offered(data.token);
+  if (data.signedOut) leave();
+};
+
+function leave() {
+  session.token = null;
+  location.reload();
+}
+
+export function signOut() {
+  tabs.postMessage({ signedOut: true });
+  leave();
+}
+
+async function use(token) {
+  if (!/^[\x20-\x7e]+$/.test(token)) throw new Error("That is not a token: it has characters that no token has.");
+  session.server = await get("v1/server", {}, { token });
+  session.token = token;
+}
+
+function borrowed() {
+  tabs.postMessage({ wanted: true });
+  return Promise.race([new Promise((resolve) => { offered = resolve; }), sleep(150)]);
+}
+
+/** Resolves once session.server is set. */
+export async function signIn() {
+  const code = location.hash.match(/^#sign-in=(.*)/)?.[1];
+  if (code !== undefined) history.replaceState(null, "", "#/");
+  let why;
+  const explain = (error) => { why = error.message; };
+  // The code is spent even if it is not needed. It replaces no session, so another site cannot switch one with a link.
+  const linked = code && (await post("console/api/sign-in", {}, { token: code }).catch(explain))?.token;
+  for (const token of [session.token ?? await borrowed(), linked]) {
+    if (token && !session.server) await use(token).catch(explain);
+  }
+  if (!session.server) await ask(why);
+  addEventListener("refused", () => location.reload(), { once: true });
+}
+
+function ask(why) {
+  return new Promise((signedIn) => {
+    const entry = form(({ token }) => use(token.trim()).then(signedIn),
+      field("Token", h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "off" })),
+      h("button.primary", "Sign in"));
+    fill(entry.querySelector(".alert"), why);
+    fill(document.body, h("main.sign-in", h("section.card",
+      h("h1.brand", h("img", { src: "console/logo.svg", alt: "" }), "Pi-Harness"),
+      h("p", "Open the link that ", h("code", "pi-harness console"), " prints, or enter a token."), entry)));
+  });
+}
