@@ -12,6 +12,7 @@ import (
 	"github.com/piharness/pi-harness/internal/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/agent"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/router"
@@ -128,6 +129,9 @@ func (in *incarnation) drive(held *lease.Lease) (err error) {
 	defer worker.Recover(in.Log, &err)
 	if held.Stream.GetName() == journal.Pipeline {
 		return router.Drive(&in.Worker, held)
+	}
+	if alert.Exports(held.Stream.GetName()) {
+		return alert.Drive(&in.Worker, held)
 	}
 	return agent.Drive(&in.Worker, held)
 }

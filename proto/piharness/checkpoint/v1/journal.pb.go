@@ -1775,9 +1775,11 @@ func (x *Outgoing) GetMail() []byte {
 
 // Gives up the lease. The stream is parked, unless it has unread mail or `runnable` is set.
 type Release struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Runnable      bool                   `protobuf:"varint,1,opt,name=runnable,proto3" json:"runnable,omitempty"`
-	WakeTime      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=wake_time,json=wakeTime,proto3" json:"wake_time,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Runnable bool                   `protobuf:"varint,1,opt,name=runnable,proto3" json:"runnable,omitempty"`
+	WakeTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=wake_time,json=wakeTime,proto3" json:"wake_time,omitempty"`
+	// Parks it even with unread mail, until its wake time or its next letter.
+	Snooze        bool `protobuf:"varint,3,opt,name=snooze,proto3" json:"snooze,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1824,6 +1826,13 @@ func (x *Release) GetWakeTime() *timestamppb.Timestamp {
 		return x.WakeTime
 	}
 	return nil
+}
+
+func (x *Release) GetSnooze() bool {
+	if x != nil {
+		return x.Snooze
+	}
+	return false
 }
 
 type AppendResponse struct {
@@ -2294,10 +2303,11 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\bOutgoing\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x12\n" +
-	"\x04mail\x18\x03 \x01(\fR\x04mail\"^\n" +
+	"\x04mail\x18\x03 \x01(\fR\x04mail\"v\n" +
 	"\aRelease\x12\x1a\n" +
 	"\brunnable\x18\x01 \x01(\bR\brunnable\x127\n" +
-	"\twake_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\"N\n" +
+	"\twake_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\x12\x16\n" +
+	"\x06snooze\x18\x03 \x01(\bR\x06snooze\"N\n" +
 	"\x0eAppendResponse\x12<\n" +
 	"\breceipts\x18\x01 \x03(\v2 .piharness.checkpoint.v1.ReceiptR\breceipts\"{\n" +
 	"\aReceipt\x12\x1d\n" +

@@ -38,6 +38,7 @@ type Mail struct {
 	//	*Mail_HaltSession
 	//	*Mail_WorkerAction
 	//	*Mail_WorkerClaim
+	//	*Mail_Alert
 	Body          isMail_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -179,6 +180,15 @@ func (x *Mail) GetWorkerClaim() string {
 	return ""
 }
 
+func (x *Mail) GetAlert() *Alert {
+	if x != nil {
+		if x, ok := x.Body.(*Mail_Alert); ok {
+			return x.Alert
+		}
+	}
+	return nil
+}
+
 type isMail_Body interface {
 	isMail_Body()
 }
@@ -233,6 +243,11 @@ type Mail_WorkerClaim struct {
 	WorkerClaim string `protobuf:"bytes,11,opt,name=worker_claim,json=workerClaim,proto3,oneof"`
 }
 
+type Mail_Alert struct {
+	// From a session or a pipeline to a stream that exports alerts.
+	Alert *Alert `protobuf:"bytes,12,opt,name=alert,proto3,oneof"`
+}
+
 func (*Mail_Submit) isMail_Body() {}
 
 func (*Mail_HaltTask) isMail_Body() {}
@@ -254,6 +269,8 @@ func (*Mail_HaltSession) isMail_Body() {}
 func (*Mail_WorkerAction) isMail_Body() {}
 
 func (*Mail_WorkerClaim) isMail_Body() {}
+
+func (*Mail_Alert) isMail_Body() {}
 
 type Assign struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -324,11 +341,74 @@ func (x *Assign) GetParentEvent() string {
 	return ""
 }
 
+type Alert struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same in every delivery.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The event that raised it, with its session.
+	Event *v1.Event `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
+	// The session's newest step at the time.
+	Step          int32 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alert) Reset() {
+	*x = Alert{}
+	mi := &file_piharness_mail_v1_mail_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alert) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alert) ProtoMessage() {}
+
+func (x *Alert) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_mail_v1_mail_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alert.ProtoReflect.Descriptor instead.
+func (*Alert) Descriptor() ([]byte, []int) {
+	return file_piharness_mail_v1_mail_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Alert) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Alert) GetEvent() *v1.Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *Alert) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
 var File_piharness_mail_v1_mail_proto protoreflect.FileDescriptor
 
 const file_piharness_mail_v1_mail_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpiharness/mail/v1/mail.proto\x12\x11piharness.mail.v1\x1a\x18piharness/v1/event.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\"\xd2\x04\n" +
+	"\x1cpiharness/mail/v1/mail.proto\x12\x11piharness.mail.v1\x1a\x18piharness/v1/event.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\"\x84\x05\n" +
 	"\x04Mail\x120\n" +
 	"\x06submit\x18\x01 \x01(\v2\x16.piharness.v1.TaskSpecH\x00R\x06submit\x125\n" +
 	"\thalt_task\x18\x02 \x01(\v2\x16.piharness.v1.TaskHaltH\x00R\bhaltTask\x122\n" +
@@ -341,7 +421,8 @@ const file_piharness_mail_v1_mail_proto_rawDesc = "" +
 	"\fhalt_session\x18\t \x01(\v2\x19.piharness.v1.SessionHaltH\x00R\vhaltSession\x12A\n" +
 	"\rworker_action\x18\n" +
 	" \x01(\v2\x1a.piharness.v1.WorkerActionH\x00R\fworkerAction\x12#\n" +
-	"\fworker_claim\x18\v \x01(\tH\x00R\vworkerClaimB\x06\n" +
+	"\fworker_claim\x18\v \x01(\tH\x00R\vworkerClaim\x120\n" +
+	"\x05alert\x18\f \x01(\v2\x18.piharness.mail.v1.AlertH\x00R\x05alertB\x06\n" +
 	"\x04body\"\xc7\x01\n" +
 	"\x06Assign\x128\n" +
 	"\n" +
@@ -349,7 +430,11 @@ const file_piharness_mail_v1_mail_proto_rawDesc = "" +
 	"assignment\x12)\n" +
 	"\x05agent\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x125\n" +
 	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\x12!\n" +
-	"\fparent_event\x18\x04 \x01(\tR\vparentEventBDZBgithub.com/piharness/pi-harness/proto/piharness/mail/v1;mailv1b\x06proto3"
+	"\fparent_event\x18\x04 \x01(\tR\vparentEvent\"V\n" +
+	"\x05Alert\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
+	"\x05event\x18\x02 \x01(\v2\x13.piharness.v1.EventR\x05event\x12\x12\n" +
+	"\x04step\x18\x03 \x01(\x05R\x04stepBDZBgithub.com/piharness/pi-harness/proto/piharness/mail/v1;mailv1b\x06proto3"
 
 var (
 	file_piharness_mail_v1_mail_proto_rawDescOnce sync.Once
@@ -363,42 +448,46 @@ func file_piharness_mail_v1_mail_proto_rawDescGZIP() []byte {
 	return file_piharness_mail_v1_mail_proto_rawDescData
 }
 
-var file_piharness_mail_v1_mail_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_piharness_mail_v1_mail_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_piharness_mail_v1_mail_proto_goTypes = []any{
 	(*Mail)(nil),             // 0: piharness.mail.v1.Mail
 	(*Assign)(nil),           // 1: piharness.mail.v1.Assign
-	(*v1.TaskSpec)(nil),      // 2: piharness.v1.TaskSpec
-	(*v1.TaskHalt)(nil),      // 3: piharness.v1.TaskHalt
-	(*v1.TaskResume)(nil),    // 4: piharness.v1.TaskResume
-	(*v1.Steering)(nil),      // 5: piharness.v1.Steering
-	(*v1.Decision)(nil),      // 6: piharness.v1.Decision
-	(*v1.HandoffReport)(nil), // 7: piharness.v1.HandoffReport
-	(*v1.TaskWaits)(nil),     // 8: piharness.v1.TaskWaits
-	(*v1.SessionHalt)(nil),   // 9: piharness.v1.SessionHalt
-	(*v1.WorkerAction)(nil),  // 10: piharness.v1.WorkerAction
-	(*v1.Assignment)(nil),    // 11: piharness.v1.Assignment
-	(*v1.Agent)(nil),         // 12: piharness.v1.Agent
-	(*v1.Workplace)(nil),     // 13: piharness.v1.Workplace
+	(*Alert)(nil),            // 2: piharness.mail.v1.Alert
+	(*v1.TaskSpec)(nil),      // 3: piharness.v1.TaskSpec
+	(*v1.TaskHalt)(nil),      // 4: piharness.v1.TaskHalt
+	(*v1.TaskResume)(nil),    // 5: piharness.v1.TaskResume
+	(*v1.Steering)(nil),      // 6: piharness.v1.Steering
+	(*v1.Decision)(nil),      // 7: piharness.v1.Decision
+	(*v1.HandoffReport)(nil), // 8: piharness.v1.HandoffReport
+	(*v1.TaskWaits)(nil),     // 9: piharness.v1.TaskWaits
+	(*v1.SessionHalt)(nil),   // 10: piharness.v1.SessionHalt
+	(*v1.WorkerAction)(nil),  // 11: piharness.v1.WorkerAction
+	(*v1.Assignment)(nil),    // 12: piharness.v1.Assignment
+	(*v1.Agent)(nil),         // 13: piharness.v1.Agent
+	(*v1.Workplace)(nil),     // 14: piharness.v1.Workplace
+	(*v1.Event)(nil),         // 15: piharness.v1.Event
 }
 var file_piharness_mail_v1_mail_proto_depIdxs = []int32{
-	2,  // 0: piharness.mail.v1.Mail.submit:type_name -> piharness.v1.TaskSpec
-	3,  // 1: piharness.mail.v1.Mail.halt_task:type_name -> piharness.v1.TaskHalt
-	4,  // 2: piharness.mail.v1.Mail.resume:type_name -> piharness.v1.TaskResume
-	5,  // 3: piharness.mail.v1.Mail.steer:type_name -> piharness.v1.Steering
-	6,  // 4: piharness.mail.v1.Mail.decide:type_name -> piharness.v1.Decision
-	7,  // 5: piharness.mail.v1.Mail.report:type_name -> piharness.v1.HandoffReport
-	8,  // 6: piharness.mail.v1.Mail.waits:type_name -> piharness.v1.TaskWaits
+	3,  // 0: piharness.mail.v1.Mail.submit:type_name -> piharness.v1.TaskSpec
+	4,  // 1: piharness.mail.v1.Mail.halt_task:type_name -> piharness.v1.TaskHalt
+	5,  // 2: piharness.mail.v1.Mail.resume:type_name -> piharness.v1.TaskResume
+	6,  // 3: piharness.mail.v1.Mail.steer:type_name -> piharness.v1.Steering
+	7,  // 4: piharness.mail.v1.Mail.decide:type_name -> piharness.v1.Decision
+	8,  // 5: piharness.mail.v1.Mail.report:type_name -> piharness.v1.HandoffReport
+	9,  // 6: piharness.mail.v1.Mail.waits:type_name -> piharness.v1.TaskWaits
 	1,  // 7: piharness.mail.v1.Mail.assign:type_name -> piharness.mail.v1.Assign
-	9,  // 8: piharness.mail.v1.Mail.halt_session:type_name -> piharness.v1.SessionHalt
-	10, // 9: piharness.mail.v1.Mail.worker_action:type_name -> piharness.v1.WorkerAction
-	11, // 10: piharness.mail.v1.Assign.assignment:type_name -> piharness.v1.Assignment
-	12, // 11: piharness.mail.v1.Assign.agent:type_name -> piharness.v1.Agent
-	13, // 12: piharness.mail.v1.Assign.workplace:type_name -> piharness.v1.Workplace
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	10, // 8: piharness.mail.v1.Mail.halt_session:type_name -> piharness.v1.SessionHalt
+	11, // 9: piharness.mail.v1.Mail.worker_action:type_name -> piharness.v1.WorkerAction
+	2,  // 10: piharness.mail.v1.Mail.alert:type_name -> piharness.mail.v1.Alert
+	12, // 11: piharness.mail.v1.Assign.assignment:type_name -> piharness.v1.Assignment
+	13, // 12: piharness.mail.v1.Assign.agent:type_name -> piharness.v1.Agent
+	14, // 13: piharness.mail.v1.Assign.workplace:type_name -> piharness.v1.Workplace
+	15, // 14: piharness.mail.v1.Alert.event:type_name -> piharness.v1.Event
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_piharness_mail_v1_mail_proto_init() }
@@ -418,6 +507,7 @@ func file_piharness_mail_v1_mail_proto_init() {
 		(*Mail_HaltSession)(nil),
 		(*Mail_WorkerAction)(nil),
 		(*Mail_WorkerClaim)(nil),
+		(*Mail_Alert)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -425,7 +515,7 @@ func file_piharness_mail_v1_mail_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_mail_v1_mail_proto_rawDesc), len(file_piharness_mail_v1_mail_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

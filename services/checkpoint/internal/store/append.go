@@ -104,9 +104,13 @@ func appendWrite(a *checkpointv1.Append) (*write, error) {
 	if at := a.Release.GetWakeTime(); at != nil {
 		wake = new(at.AsTime())
 	}
+	runnable := new(a.Release.GetRunnable())
+	if a.Release.GetSnooze() {
+		runnable = nil
+	}
 	w.sql = fullAppend
 	w.args = append(w.args, snapshots, streams, queues, mails, summary, orNil(int16(a.Task.GetState())), a.Offer, a.MeterTenant,
-		a.Release != nil, a.Release.GetRunnable(), wake, orNil(unguarded))
+		a.Release != nil, runnable, wake, orNil(unguarded))
 	return w, nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/piharness/pi-harness/internal/model"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
@@ -95,6 +96,7 @@ func (d *driver) write() {
 	}
 	out := d.session.Take()
 	d.observe(out.Events)
+	alert.Raise(d.Harness.Observability.ExportOnAlert, &out, d.session.Stream, d.session.Step)
 	d.lease.Write(out, nil)
 }
 

@@ -33,6 +33,13 @@ func (l *Lease) Mail() []*mailv1.Mail {
 	return letters
 }
 
+// PutBack leaves the last n letters that Mail took unconsumed, for the stream's next owner.
+func (l *Lease) PutBack(n int) {
+	l.inbox.mu.Lock()
+	defer l.inbox.mu.Unlock()
+	l.inbox.taken -= int64(n)
+}
+
 // Arrived has a value after mail arrives.
 func (l *Lease) Arrived() <-chan struct{} { return l.inbox.arrived }
 

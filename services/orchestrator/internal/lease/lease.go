@@ -215,12 +215,17 @@ func (l *Lease) Park(until time.Time) error {
 // HandOver commits and leaves the stream for another worker to take at once.
 func (l *Lease) HandOver() error { return l.release(&checkpointv1.Release{Runnable: true}) }
 
-// Drop gives the stream up without what has not been flushed, until it has mail or until then.
+// Snooze commits and gives the stream up until its next letter or until then, even if it has unread mail.
+func (l *Lease) Snooze(until time.Time) error {
+	return l.release(&checkpointv1.Release{WakeTime: timestamppb.New(until), Snooze: true})
+}
+
+// Drop snoozes without what has not been flushed.
 func (l *Lease) Drop(until time.Time) error {
 	l.mu.Lock()
 	l.unsent = nil
 	l.mu.Unlock()
-	return l.Park(until)
+	return l.Snooze(until)
 }
 
 func (l *Lease) release(release *checkpointv1.Release) error {

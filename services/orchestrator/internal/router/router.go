@@ -15,6 +15,7 @@ import (
 	"github.com/piharness/pi-harness/internal/crashpoint"
 	"github.com/piharness/pi-harness/internal/failure"
 	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/pipeline"
@@ -112,6 +113,7 @@ func (d *driver) write() {
 	for _, event := range out.Events {
 		d.Observe(d.lease, event)
 	}
+	alert.Raise(d.Harness.Observability.ExportOnAlert, &out, "", 0)
 	if len(out.Events) == 0 {
 		d.lease.Write(out, nil)
 	} else {

@@ -52,6 +52,7 @@ END $$;
 
 -- Applies one Append. Its outcome is 'applied', 'repeat' or 'lost'.
 -- p_tokens is input, output, cache read, cache write and steps. A plain append passes nothing after p_unpriced.
+-- A null p_runnable snoozes: the stream is parked even with unread mail.
 -- p_unguarded is an outcome whose events are stored anyway: only the chaos suite's builds set it, to test their checker.
 CREATE FUNCTION append(
     p_id text, p_stream text, p_epoch bigint, p_number bigint, p_index bigint, p_count integer, p_size integer, p_data bytea,
@@ -130,7 +131,7 @@ BEGIN
         END LOOP;
     END IF;
     IF p_release THEN
-        p_runnable := p_runnable OR has_mail OR coalesce(p_wake <= clock_timestamp(), false);
+        p_runnable := (p_runnable IS NOT NULL AND (p_runnable OR has_mail)) OR coalesce(p_wake <= clock_timestamp(), false);
         UPDATE streams SET
             owner = NULL, claim_key = NULL, takeover = false, crashes = 0,
             releases = ARRAY[p_epoch, p_number] || releases[1:14],
