@@ -1,0 +1,114 @@
+"""Submitting, following and controlling tasks."""
+
+from __future__ import annotations
+
+import math
+import os
+import ssl
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from pi_harness import _upload, api
+from pi_harness._transport import HarnessError, Transport, decode
+
+
+def _task_path(task_id: str, suffix: str = "") -> str:
+    if not task_id.strip("."):
+        raise ValueError(f"{task_id!r} is not a task's id")
+    return f"/v1/tasks/{quote(task_id, safe='')}{suffix}"
+
+
+class Client:
+    """Talks to one server with one token. Threads may share it.
+
+    The server and the token default to PI_HARNESS_SERVER and PI_HARNESS_TOKEN. A call waits out a server that is away
+    for `patience` seconds, and takes effect once however often it had to be sent.
+    """
+
+    def __init__(
+        self, server: str = "", token: str = "", *, patience: float = 300, tls: ssl.SSLContext | None = None
+    ) -> None:
+        server = (server or os.environ.get("PI_HARNESS_SERVER", "")).strip()
+        token = (token or os.environ.get("PI_HARNESS_TOKEN", "")).strip()
+        if not server or not token:
+            raise ValueError("give a server and a token, or set PI_HARNESS_SERVER and PI_HARNESS_TOKEN")
+        if not (token.isascii() and token.isprintable()):
+            raise ValueError("the token has characters that no token has: copy it again")
+        self.transport = Transport(server, token, patience, tls)
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def upload(self, repository: str | os.PathLike[str]) -> api.Source:
+        """Uploads a git working tree as it stands, less ignored files, and returns it as a task's source."""
+        return _upload.upload(self.transport, Path(repository))
+
+    def submit(self, spec: api.TaskSpec) -> api.Task:
+        """Creates one task. It supplies a request id if the spec has none."""
+        spec = msgspec.structs.replace(spec, request_id=spec.request_id or uuid.uuid4().hex)
+        return self.transport.call("/v1/tasks", api.Task, spec)
+
+    def get(self, task_id: str) -> api.Task:
+        return self.transport.call(_task_path(task_id), api.Task)
+
+    def stream(self, task_id: str, after_seq: int = 0) -> Iterator[api.Event]:
+        """Yields each event after after_seq once and in order, across reconnections, until the task has ended."""
+        for data in self.transport.stream(_task_path(task_id, "/events"), after_seq):
+            if data:
+                yield decode(data, api.Event)
+
+    def wait(self, task_id: str, timeout: float = math.inf) -> api.Task:
+        """Returns the task once it has succeeded, failed or been cancelled.
+
+        It goes on waiting while the task is paused or waits for a person. TimeoutError can come up to 15 seconds late,
+        and leaves the task running.
+        """
+        deadline = time.monotonic() + timeout
+        for _ in self.transport.stream(_task_path(task_id, "/events"), self.get(task_id).last_seq):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"task {task_id} has not ended after {timeout} seconds")
+        return self.get(task_id)
+
+    def steer(
+        self, task_id: str, text: str, *, mode: api.SteeringMode = "STEERING_MODE_UNSPECIFIED", session: str = ""
+    ) -> api.Task:
+        """Sends a message to one session, or to all that are working."""
+        body = api.SteerTaskBody(text=text, mode=mode, session=session, request_id=uuid.uuid4().hex)
+        return self.transport.call(_task_path(task_id, ":steer"), api.Task, body)
+
+    def approve(self, task_id: str, wait_id: str, comment: str = "") -> api.Task:
+        """Approves one of `task.waits`. The id keeps a repeated request from approving the next one too."""
+        return self._decide(task_id, ":approve", wait_id, comment)
+
+    def reject(self, task_id: str, wait_id: str, comment: str = "") -> api.Task:
+        return self._decide(task_id, ":reject", wait_id, comment)
+
+    def _decide(self, task_id: str, verb: str, wait_id: str, comment: str) -> api.Task:
+        if not wait_id:
+            raise ValueError("wait_id is empty: take it from task.waits")
+        body = api.ApproveTaskBody(wait_id=wait_id, comment=comment)
+        return self.transport.call(_task_path(task_id, verb), api.Task, body)
+
+    def cancel(self, task_id: str) -> api.Task:
+        return self.transport.call(_task_path(task_id, ":cancel"), api.Task, api.CancelTaskBody())
+
+    def patch(self, task_id: str) -> bytes:
+        """Returns the result of a task that has succeeded, as `git apply` takes it."""
+        task = self.get(task_id)
+        if task.result is None:
+            raise HarnessError(f"task {task_id} is {task.state} and has no result")
+        diff = self.transport.call(_task_path(task_id, "/diff"), api.GetDiffResponse)
+        if diff.patch_omitted:
+            raise HarnessError(f"the patch is over the API's 3 MiB: get it with `pi-harness fetch {task_id}`")
+        return diff.patch
