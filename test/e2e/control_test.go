@@ -55,7 +55,7 @@ func TestCancelStopsEveryProcessAndResumeGoesOn(t *testing.T) {
 		require.Contains(s, s.patch(id), "+kept")
 		require.NotContains(s, s.patch(id), "second")
 
-		s.cli("", 0, "resume", id, "--detach")
+		s.cli("", 0, "resume", id)
 		s.finish(id, succeeded)
 		require.Equal(s, 1, strings.Count(s.patch(id), "\n+x"))
 		require.Len(s, s.requests("coder"), 3)
@@ -157,7 +157,7 @@ func TestAPausedTaskTakesSteeringAndResumes(t *testing.T) {
 		s.reach(id, paused)
 		asked := len(s.requests("coder"))
 		s.cli("", 0, "steer", id, "that will do")
-		s.cli("", 0, "resume", id, "--detach")
+		s.cli("", 0, "resume", id)
 		s.finish(id, succeeded)
 		require.Len(s, s.requests("coder"), asked+1)
 	})

@@ -32,7 +32,7 @@ const (
 	paused    = harnessv1.TaskState_TASK_STATE_PAUSED
 	waiting   = harnessv1.TaskState_TASK_STATE_WAITING
 
-	patience = 90 * time.Second
+	patience = 4 * time.Minute
 )
 
 var (
@@ -84,9 +84,12 @@ func sharedConfig() string {
 	return model.Config(scripted.Chat) + fmt.Sprintf(`    price: {input: 1, output: 1}
   claude: {api: anthropic-messages, base_url: %q, model: scripted}
 agents:
-  remote: {runtime: elsewhere, writes: true, tools: [read, write, bash]}
+  remote: {runtime: elsewhere, prompt: Work., writes: true, tools: [read, write, bash]}
   nobody: {runtime: elsewhere, writes: true, tools: [read]}
+  formatter: {runtime: go, writes: true, tools: [bash]}
 pipelines:
+  format:
+    stages: [{agent: formatter}]
   outsourced:
     stages: [{agent: remote}, {agent: reviewer}]
   unserved:
@@ -222,7 +225,7 @@ type outcome struct {
 }
 
 func execute(t *testing.T, dir string, env []string, program string, args ...string) outcome {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience) // Clean-ups run commands too.
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)

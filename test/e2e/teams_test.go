@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -118,4 +119,28 @@ func TestAHandoffThatNoWorkerServesSaysSoAndTimesOut(t *testing.T) {
 		id = s.submit(&harnessv1.TaskSpec{Goal: "Anyone?", Pipeline: "unserved"})
 		require.Equal(s, "handoff_timeout", s.finish(id, failed).GetFailure().GetReason())
 	})
+}
+
+// BenchmarkEightCodersAgainstOne reports how much longer eight coders take than one, when a step takes a second.
+func BenchmarkEightCodersAgainstOne(b *testing.B) {
+	timed := func(coders int) float64 {
+		var commands []string
+		for i := range coders {
+			commands = append(commands, fmt.Sprintf("echo %d > part%[1]d", i))
+		}
+		slow := func(r *scripted.Request) scripted.Reply { return runsItsCommand("false")(r).After(time.Second) }
+		goal := (&site{}).goal(team{"planner": fanOut(nil, commands...), "coder": slow})
+		client, began := shared[modes[1]].Client, time.Now()
+		task, err := client.Submit(b.Context(), &harnessv1.TaskSpec{Goal: goal, Acceptance: []string{"test -f part0"}})
+		require.NoError(b, err)
+		task, err = client.Wait(b.Context(), task.GetId())
+		require.NoError(b, err)
+		require.Len(b, task.GetResult().GetVerification().GetChanges(), coders)
+		return time.Since(began).Seconds()
+	}
+	var one, eight float64
+	for b.Loop() {
+		one, eight = one+timed(1), eight+timed(8)
+	}
+	b.ReportMetric(eight/one, "eight/one")
 }

@@ -1,0 +1,2 @@
+def price(cents: int) -> str:
+    return "$%.2f" % (cents / 100)
