@@ -158,6 +158,15 @@ touch node_modules/a/node_modules/x web/app/node_modules/x dist/x vendor/x.log e
 	require.Equal(t, []string{"env311", "node_modules", "web/app/node_modules"}, source.Local.Layers)
 }
 
+func TestInstallsThatGitDoesNotIgnoreAreLayersToo(t *testing.T) {
+	t.Parallel()
+	dir := newRepository(t, `mkdir -p kept/node_modules; echo x >kept/node_modules/tracked; commit
+mkdir -p .venv/bin web/node_modules/a; touch .venv/pyvenv.cfg .venv/bin/python web/node_modules/a/x web/new kept/node_modules/new`)
+	source := startTask(t, dir, ImportOptions{}).source
+	require.Equal(t, []string{".venv", "web/node_modules"}, source.Local.Layers)
+	require.Equal(t, []string{"kept/node_modules/new", "web/new"}, source.Checkout.Uncommitted)
+}
+
 type countingStore struct {
 	snapshot.MemoryStore
 	put atomic.Int64

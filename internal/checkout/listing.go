@@ -75,9 +75,10 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 			return nil, err
 		}
 	}
+	installed := installFinder(repo.Dir, index)
 	for _, record := range status {
 		switch state, path := record[:2], record[3:]; {
-		case state == "!!":
+		case state == "!!" || state == "??" && installed(path):
 			l.ignored = append(l.ignored, path)
 		case state != "??":
 			l.uncommitted = append(l.uncommitted, path)
@@ -94,6 +95,32 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 	slices.Sort(l.uncommitted)
 	l.uncommitted = slices.Compact(l.uncommitted)
 	return l, nil
+}
+
+// installFinder returns a test for paths inside a virtualenv or a node_modules that has no tracked file. People
+// often leave these out of .gitignore, and they are no more work to upload and commit than if they had not.
+func installFinder(root string, index []indexEntry) func(path string) bool {
+	known := map[string]bool{}
+	isInstall := func(folder string) bool {
+		if _, err := os.Lstat(filepath.Join(root, folder, "pyvenv.cfg")); err != nil && filepath.Base(folder) != "node_modules" {
+			return false
+		}
+		return !slices.ContainsFunc(index, func(entry indexEntry) bool { return snapshot.Within(entry.path, folder) })
+	}
+	return func(path string) bool {
+		for end, c := range []byte(path) {
+			if c != '/' {
+				continue
+			}
+			if _, seen := known[path[:end]]; !seen {
+				known[path[:end]] = isInstall(path[:end])
+			}
+			if known[path[:end]] {
+				return true
+			}
+		}
+		return false
+	}
 }
 
 // addUnwatched looks at a file that git status passes over, so that an edit to it is not uploaded unnamed.

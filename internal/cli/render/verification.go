@@ -23,8 +23,12 @@ func Verification(out *terminal.Printer, indent string, verification *harnessv1.
 		}
 	}
 	if suite := verification.GetSuite(); suite != nil {
-		out.Printf("%s%s %s %s\n", indent, Mark(suite.GetPassed()), suite.GetCommand(),
-			terminal.Dim.Of(fmt.Sprintf("(suite, %d passing)", suite.GetPassing())))
+		detail := fmt.Sprintf("(suite, %d passing)", suite.GetPassing())
+		if suite.GetPassing() == 1 {
+			// One also stands for a command that does not name its tests, however many it ran.
+			detail = "(suite)"
+		}
+		out.Printf("%s%s %s %s\n", indent, Mark(suite.GetPassed()), suite.GetCommand(), terminal.Dim.Of(detail))
 		listed(out, indent+"  ", terminal.Red.Of("newly failing"), suite.GetNewlyFailing())
 		listed(out, indent+"  ", terminal.Red.Of("removed"), suite.GetRemoved())
 		listed(out, indent+"  ", terminal.Red.Of("newly skipped"), suite.GetNewlySkipped())
