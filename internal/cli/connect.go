@@ -72,6 +72,8 @@ func (a *app) connectToWork(ctx context.Context, wish local.Wish) (_ *server, re
 		if release, err = home.Apply(ctx, wish); err != nil {
 			return nil, nil, err
 		}
+	} else if len(wish.Extensions) > 0 {
+		return nil, nil, usagef("--extension is for the local server: ask the operator of %s to add it there, or unset %s", remoteAddress(), local.ServerVariable)
 	} else if wish.ConfigFlag != "" {
 		return nil, nil, usagef("--config is for the local server, and the server at %s has its own file: leave the flag out, or unset %s", remoteAddress(), local.ServerVariable)
 	}

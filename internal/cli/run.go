@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/internal/model"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -28,6 +27,7 @@ type runOptions struct {
 	source     sourceFlags
 	limits     limitFlags
 	config     string
+	extensions []string
 	deadline   time.Duration
 	ci, detach bool
 	output     string
@@ -61,6 +61,7 @@ terminal to ask on, 130 interrupted.`,
 	flags.StringVar(&o.spec.Suite, "suite", "", "the `COMMAND` for the whole test suite, compared before and after")
 	flags.StringArrayVar(&o.spec.Protect, "protect", nil, "a `GLOB` of files that the result must not change; repeatable")
 	addConfigFlag(flags, &o.config)
+	addExtensionFlag(flags, &o.extensions)
 	flags.StringVar(&o.spec.Model, "model", "", "the `NAME` of a configured model for every agent to use")
 	flags.StringVar(&o.spec.Pool, "pool", "", "the `NAME` of the executor pool to run on")
 	flags.Int32Var(&o.spec.Priority, "priority", 0, "higher runs first when executors are full")
@@ -145,9 +146,12 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 
 // submit finds what it can that is wrong before it uploads anything.
 func (a *app) submit(ctx context.Context, repo string, o *runOptions) (*server, *harnessv1.Task, error) {
-	server, release, err := a.connectToWork(ctx, local.Wish{ConfigFlag: o.config, Check: func(harness *config.Config) error {
-		return o.checkAgainst(ctx, harness, repo)
-	}})
+	wish, err := a.wishFor(repo, o)
+	if err != nil {
+		return nil, nil, err
+	}
+	wish.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
+	server, release, err := a.connectToWork(ctx, wish)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -19,6 +19,7 @@ import (
 
 type serveOptions struct {
 	listen, config string
+	extensions     []string
 	background     bool
 	level          slog.Level
 }
@@ -34,6 +35,7 @@ gRPC, REST and the web console share the one port. The admin token is PI_HARNESS
 	flags := command.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:7420", "the `ADDRESS` to listen on")
 	addConfigFlag(flags, &o.config)
+	addExtensionFlag(flags, &o.extensions)
 	flags.TextVar(&o.level, "log-level", slog.LevelInfo, "the lowest `LEVEL` to log: debug, info, warn or error")
 	flags.BoolVar(&o.background, "background", false, "run as a server that another command started")
 	_ = flags.MarkHidden("background")
@@ -44,7 +46,10 @@ func (a *app) serve(ctx context.Context, home local.Home, o *serveOptions) error
 	server := allinone.Server{Home: home, Background: o.background, Token: strings.TrimSpace(os.Getenv(local.TokenVariable))}
 	configPath, err := home.ResolveConfig(o.config)
 	if err == nil {
-		server.Harness, server.Settings, err = home.LoadConfig(configPath)
+		o.extensions, err = extensionsFor(home, "", o.extensions)
+	}
+	if err == nil {
+		server.Harness, server.Settings, err = home.LoadConfig(configPath, o.extensions...)
 	}
 	if err == nil {
 		err = home.Create()

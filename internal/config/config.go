@@ -32,6 +32,8 @@ type Config struct {
 
 	// Dir holds the file, its contracts/, skills/ and extensions/.
 	Dir string `yaml:"-"`
+	// Extensions lists the folders whose tools, MCP servers and hooks are included.
+	Extensions []string `yaml:"-"`
 
 	// written holds the line of every key in the file, by its dotted path.
 	written map[string]int
@@ -214,6 +216,8 @@ type Tool struct {
 	// Env names the executor's variables that the command gets. Their values are masked in its output.
 	Env     []string      `yaml:"env"`
 	Timeout time.Duration `yaml:"timeout"`
+	// Extension is the folder of the extension that declares it, if one does.
+	Extension string `yaml:"-"`
 }
 
 // MCPServer is a source of tools, reached by Command over stdio or by URL.
@@ -222,6 +226,8 @@ type MCPServer struct {
 	Env     map[string]string `yaml:"env"`
 	URL     string            `yaml:"url"`
 	Headers map[string]string `yaml:"headers"`
+	// Extension is the folder of the extension that declares it, if one does.
+	Extension string `yaml:"-"`
 }
 
 // Hook is an operator's command that can block or rewrite a call.
@@ -232,6 +238,8 @@ type Hook struct {
 	Tools   []string      `yaml:"tools"`
 	Command string        `yaml:"command"`
 	Timeout time.Duration `yaml:"timeout"`
+	// Extension is the folder of the extension that declares it, if one does.
+	Extension string `yaml:"-"`
 }
 
 // GitRemote allows tasks to start from the repositories under URL.

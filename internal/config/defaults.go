@@ -38,6 +38,13 @@ func baseline() *Config {
 // fillDefaults completes the entries of maps and lists, and adds what is built in.
 func (c *Config) fillDefaults(unsetInModel map[string]string) {
 	c.fillModels(unsetInModel)
+	c.fillExtensions()
+	fillRules(c.Policy.Rules)
+	c.fillAgents()
+	c.fillPipelines()
+}
+
+func (c *Config) fillExtensions() {
 	for name, tool := range c.Tools {
 		// The one class that never runs a call twice.
 		tool.Effect = cmp.Or(tool.Effect, "external")
@@ -50,9 +57,6 @@ func (c *Config) fillDefaults(unsetInModel map[string]string) {
 	for i := range c.Hooks {
 		c.Hooks[i].Timeout = cmp.Or(c.Hooks[i].Timeout, 30*time.Second)
 	}
-	fillRules(c.Policy.Rules)
-	c.fillAgents()
-	c.fillPipelines()
 }
 
 func fillRules(rules []Rule) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,18 +20,28 @@ const MaxBytes = 1 << 20
 // No model key has to be set.
 func Load(path string) (*Config, error) {
 	if path == "" {
-		return Parse("the environment", nil)
+		return LoadIn("", "", nil)
 	}
-	text, err := readBounded(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the configuration: %w; check the path, or write one with `pi-harness init`", err)
-	}
-	c, err := Parse(path, text)
+	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
-	c.Dir, err = filepath.Abs(filepath.Dir(path))
-	return c, err
+	return LoadIn(dir, path, nil)
+}
+
+// LoadIn is Load with the extensions under dir, and those in the named folders.
+func LoadIn(dir, path string, named []string) (c *Config, err error) {
+	var text []byte
+	if path != "" {
+		if text, err = readBounded(path); err != nil {
+			return nil, fmt.Errorf("cannot read the configuration: %w; check the path, or write one with `pi-harness init`", err)
+		}
+	}
+	if c, err = parse(cmp.Or(path, "the environment"), text, FindExtensions(dir, named)); err != nil {
+		return nil, err
+	}
+	c.Dir = dir
+	return c, nil
 }
 
 func readBounded(path string) ([]byte, error) {
@@ -43,18 +54,25 @@ func readBounded(path string) ([]byte, error) {
 }
 
 // Parse reads the text of an operator's file. Errors begin with name and, where there is one, the line.
-func Parse(name string, text []byte) (*Config, error) {
+func Parse(name string, text []byte) (*Config, error) { return parse(name, text, nil) }
+
+func parse(name string, text []byte, extensions []string) (*Config, error) {
 	c := baseline()
 	d := &decoder{operator: true}
-	err := d.read(text, c)
-	if err == nil {
-		c.written, c.variables = d.lines, d.variables
-		c.fillDefaults(d.unsetInModel)
-		err = c.validate()
-	}
-	if err != nil {
+	if err := d.read(text, c); err != nil {
 		return nil, locate(name, d.lines, err)
 	}
+	c.written, c.variables = d.lines, d.variables
+	hooks, err := c.extend(extensions)
+	if err != nil {
+		return nil, err
+	}
+	c.fillDefaults(d.unsetInModel)
+	if err := c.validate(); err != nil {
+		return nil, locate(name, d.lines, err)
+	}
+	// The file's own hooks have the last word.
+	c.Hooks = append(hooks, c.Hooks...)
 	return c, nil
 }
 

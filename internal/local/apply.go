@@ -15,6 +15,8 @@ import (
 type Wish struct {
 	// ConfigFlag is the value of --config.
 	ConfigFlag string
+	// Extensions are the absolute paths of more extensions to load.
+	Extensions []string
 	// Continues says that the task has run before, so with no flag the last server's file still applies.
 	Continues bool
 	// Check, if set, may refuse the configuration before any server is started or disturbed.
@@ -58,20 +60,24 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	if err != nil {
 		return err
 	}
-	if record != nil && h.change(record, configPath) == "" && (wish.Check == nil || len(record.Settings.missing()) > 0) {
+	extensions := wish.Extensions
+	if len(extensions) == 0 && wish.asksNothingOf(record) {
+		extensions = h.lastExtensions()
+	}
+	if record != nil && h.change(record, configPath, extensions) == "" && (wish.Check == nil || len(record.Settings.missing()) > 0) {
 		return nil
 	}
-	harness, settings, err := h.LoadConfig(configPath)
+	harness, settings, err := h.LoadConfig(configPath, extensions...)
 	if err == nil && wish.Check != nil {
 		err = wish.Check(harness)
 	}
 	if err != nil {
 		return ConfigError{err}
 	}
-	if record, err = h.Ensure(ctx, configPath); err != nil {
+	if record, err = h.ensure(ctx, configPath, extensions); err != nil {
 		return err
 	}
-	change := h.change(record, configPath)
+	change := h.change(record, configPath, extensions)
 	switch {
 	case change == "":
 		return nil
@@ -94,12 +100,17 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	if _, err := h.stop(ctx); err != nil {
 		return err
 	}
-	_, err = h.start(ctx, configPath)
+	_, err = h.start(ctx, configPath, extensions)
 	return err
 }
 
+// asksNothingOf reports whether what the wish leaves out stays as the last server had it.
+func (w Wish) asksNothingOf(running *Record) bool {
+	return w.Continues || running != nil && !running.Background
+}
+
 func (h Home) wishedConfig(wish Wish, running *Record) (string, error) {
-	if wish.ConfigFlag == "" && (wish.Continues || running != nil && !running.Background) {
+	if wish.ConfigFlag == "" && wish.asksNothingOf(running) {
 		return h.LastConfig()
 	}
 	return h.ResolveConfig(wish.ConfigFlag)

@@ -23,8 +23,20 @@ const (
 )
 
 // Ensure returns the running server. If there is none, it starts one in the background with the operator's
-// file at configPath, which may be empty.
+// file at configPath, which may be empty, and with the extensions of the last one: a crash must not drop a hook.
 func (h Home) Ensure(ctx context.Context, configPath string) (*Record, error) {
+	return h.ensure(ctx, configPath, h.lastExtensions())
+}
+
+// lastExtensions lists the named extensions of the latest server that are still there.
+func (h Home) lastExtensions() []string {
+	return slices.DeleteFunc(h.last().Settings.Extensions, func(dir string) bool {
+		_, err := os.Stat(dir)
+		return errors.Is(err, os.ErrNotExist)
+	})
+}
+
+func (h Home) ensure(ctx context.Context, configPath string, extensions []string) (*Record, error) {
 	if record, err := h.Running(); !errors.Is(err, ErrNotRunning) {
 		return record, err
 	}
@@ -33,7 +45,7 @@ func (h Home) Ensure(ctx context.Context, configPath string) (*Record, error) {
 		return nil, err
 	}
 	defer release()
-	return h.start(ctx, configPath)
+	return h.start(ctx, configPath, extensions)
 }
 
 // LastConfig is the operator's file of the latest server if it is still there, or else the usual one.
@@ -94,7 +106,7 @@ func (h Home) Kill(signal syscall.Signal) (int, error) {
 }
 
 // start waits out a server that is starting or stopping, and launches one if none is left. The caller has the turn.
-func (h Home) start(ctx context.Context, configPath string) (*Record, error) {
+func (h Home) start(ctx context.Context, configPath string, extensions []string) (*Record, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, fmt.Errorf("the local server was not ready after %s: see `pi-harness server logs`", startLimit))
 	defer cancel()
 	var exited <-chan error
@@ -104,7 +116,7 @@ func (h Home) start(ctx context.Context, configPath string) (*Record, error) {
 		}
 		_, held, err := h.owner()
 		if err == nil && !held && exited == nil {
-			exited, err = h.launch(configPath)
+			exited, err = h.launch(configPath, extensions)
 		}
 		if err == nil {
 			err = pause(ctx)
@@ -121,8 +133,8 @@ func (h Home) start(ctx context.Context, configPath string) (*Record, error) {
 }
 
 // launch runs this program as a server in a session of its own. The channel says why, should it end.
-func (h Home) launch(configPath string) (<-chan error, error) {
-	if _, _, err := h.LoadConfig(configPath); err != nil {
+func (h Home) launch(configPath string, extensions []string) (<-chan error, error) {
+	if _, _, err := h.LoadConfig(configPath, extensions...); err != nil {
 		return nil, err
 	}
 	program, err := os.Executable()
@@ -139,6 +151,9 @@ func (h Home) launch(configPath string) (<-chan error, error) {
 		return nil, err
 	}
 	server := exec.Command(program, "serve", "--background", "--listen", "127.0.0.1:0", "--config", configPath)
+	for _, dir := range extensions {
+		server.Args = append(server.Args, "--extension", dir)
+	}
 	// A token in this shell is meant for some other server, and must not become an admin's here.
 	server.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, TokenVariable+"=") })
 	server.Env = append(server.Env, HomeVariable+"="+string(h))

@@ -18,7 +18,9 @@ import (
 type Settings struct {
 	// ConfigPath is empty when there is no file.
 	ConfigPath string `json:"config_path"`
-	Files      string `json:"files"`
+	// Extensions lists those that were named, beside the ones found next to the file.
+	Extensions []string `json:"extensions,omitempty"`
+	Files      string   `json:"files"`
 	// Variables has a digest of each variable that the configuration uses, or "" where it is unset.
 	Variables map[string]string `json:"variables"`
 	// Ambient has the same for the variables that set up tracing and proxies.
@@ -35,15 +37,15 @@ type ConfigError struct{ error }
 func (e ConfigError) Unwrap() error { return e.error }
 
 // LoadConfig reads the operator's configuration as a server started from this process would.
-func (h Home) LoadConfig(path string) (*config.Config, Settings, error) {
+func (h Home) LoadConfig(path string, extensions ...string) (*config.Config, Settings, error) {
 	// The digest comes first, so that an edit in between shows as a change.
-	settings := Settings{ConfigPath: path, Files: h.digestFiles(path), Binary: identifyBinary(),
+	settings := Settings{ConfigPath: path, Extensions: extensions, Files: h.digestFiles(path, extensions), Binary: identifyBinary(),
 		Variables: map[string]string{}, Ambient: ambientVariables(), Models: map[string]string{}}
-	harness, err := config.Load(path)
+	harness, err := config.LoadIn(h.configDir(path), path, extensions)
 	if err != nil {
 		return nil, Settings{}, ConfigError{err}
 	}
-	harness.Dir, settings.SLA = h.configDir(path), harness.SLA
+	settings.SLA = harness.SLA
 	for _, name := range harness.Variables() {
 		settings.Variables[name] = digestVariable(name)
 	}
@@ -55,11 +57,13 @@ func (h Home) LoadConfig(path string) (*config.Config, Settings, error) {
 
 // change names what this process would configure differently from a server, or returns "".
 // A variable that is not set here asks for nothing, so a second shell needs no keys.
-func (h Home) change(r *Record, configPath string) string {
+func (h Home) change(r *Record, configPath string, extensions []string) string {
 	switch {
 	case configPath != r.Settings.ConfigPath:
 		return "the configuration file"
-	case h.digestFiles(configPath) != r.Settings.Files:
+	case !slices.Equal(extensions, r.Settings.Extensions):
+		return "the list of extensions"
+	case h.digestFiles(configPath, extensions) != r.Settings.Files:
 		return "the configuration in " + h.configDir(configPath)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Settings.Variables)) {
@@ -100,7 +104,7 @@ func (s Settings) continues(old Settings) bool {
 			return false
 		}
 	}
-	return s.ConfigPath == old.ConfigPath
+	return s.ConfigPath == old.ConfigPath && slices.Equal(s.Extensions, old.Extensions)
 }
 
 func digestVariable(name string) string {
@@ -131,12 +135,19 @@ func (h Home) configDir(configPath string) string {
 }
 
 // digestFiles covers the file and the folders that a server reads beside it.
-func (h Home) digestFiles(configPath string) string {
+func (h Home) digestFiles(configPath string, extensions []string) string {
 	digest := sha256.New()
 	// An unreadable file digests as empty, and loading it says what is wrong.
 	text, _ := os.ReadFile(configPath)
 	_, _ = digest.Write(text)
-	for _, folder := range []string{"contracts", "skills", "extensions"} {
+	// An extension's programs may write in its folder, so only its own file counts.
+	for _, dir := range config.FindExtensions(h.configDir(configPath), extensions) {
+		if info, err := os.Stat(filepath.Join(dir, config.ExtensionFile)); err == nil {
+			_, _ = fmt.Fprintln(digest, info.Size(), info.ModTime().UnixNano())
+		}
+		_, _ = fmt.Fprintln(digest, dir)
+	}
+	for _, folder := range []string{"contracts", "skills"} {
 		root := os.DirFS(filepath.Join(h.configDir(configPath), folder))
 		_ = fs.WalkDir(root, ".", func(path string, _ fs.DirEntry, err error) error {
 			if info, statErr := fs.Stat(root, path); errors.Join(err, statErr) == nil && !info.IsDir() {

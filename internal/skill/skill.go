@@ -18,6 +18,9 @@ import (
 // RepositoryDirs are where a repository keeps skills. On a clash of names the earlier wins.
 var RepositoryDirs = []string{".pi-harness/skills", ".pi/skills", ".agents/skills", ".claude/skills"}
 
+// OperatorPath is where the `read` tool finds the operator's skills, which are in no workspace.
+const OperatorPath = "/pi-harness/skills/"
+
 const (
 	fileName       = "SKILL.md"
 	maxFileBytes   = 256 << 10

@@ -134,7 +134,7 @@ func (s Set) ask(ctx context.Context, hook config.Hook, event *Event) (answer, e
 	defer cancel()
 	var stdout bounded
 	var stderr tool.Tail
-	cmd := hostcmd.New(ctx, s.Dir, nil, "/bin/sh", "-c", hook.Command)
+	cmd := hostcmd.New(ctx, cmp.Or(hook.Extension, s.Dir), nil, "/bin/sh", "-c", hook.Command)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), &stdout, &stderr
 	if err := cmd.Run(); ctx.Err() != nil {
 		return answer{}, fmt.Errorf("it took more than %s", timeout)

@@ -62,7 +62,7 @@ func New(cfg *config.Config, log *slog.Logger) []*Server {
 	var servers []*Server
 	for _, name := range slices.Sorted(maps.Keys(cfg.MCP)) {
 		servers = append(servers, &Server{
-			Name: name, Prefix: "mcp__" + unsafeInName.ReplaceAllString(name, "_") + "__", config: cfg.MCP[name], dir: cfg.Dir,
+			Name: name, Prefix: "mcp__" + unsafeInName.ReplaceAllString(name, "_") + "__", config: cfg.MCP[name], dir: cmp.Or(cfg.MCP[name].Extension, cfg.Dir),
 			timeout: cmp.Or(cfg.Sandbox.Timeout, defaultTimeout), log: log.With("mcp_server", name), turn: semaphore.NewWeighted(1),
 		})
 	}

@@ -178,7 +178,7 @@ func listSkills(operator, repository []skill.Skill) string {
 	seen := map[string]bool{}
 	for i, found := range slices.Concat(operator, repository) {
 		if i < len(operator) {
-			found.Path = tools.SkillsPath + found.Path
+			found.Path = skill.OperatorPath + found.Path
 		}
 		if !seen[found.Name] && !found.Hidden && len(lines) < maxSkills {
 			lines = append(lines, fmt.Sprintf("- %s (%s): %s", found.Name, found.Path, found.Description))

@@ -95,6 +95,9 @@ func commandTool(name string, declared config.Tool, unconfined bool) (Tool, erro
 // Variables returns what a tool's command, and its contract's scripts, find in their environment.
 func Variables(declared config.Tool, callID string) map[string]string {
 	variables := map[string]string{IdempotencyKey: callID}
+	if declared.Extension != "" {
+		variables["PI_HARNESS_EXTENSION"] = declared.Extension
+	}
 	for _, name := range declared.Env {
 		if value, ok := os.LookupEnv(name); ok {
 			variables[name] = value

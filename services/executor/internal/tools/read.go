@@ -16,11 +16,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/piharness/pi-harness/internal/skill"
 	"github.com/piharness/pi-harness/internal/tool"
 )
-
-// SkillsPath is where `read` finds the operator's skills, which are in no workspace.
-const SkillsPath = "/pi-harness/skills/"
 
 // A larger file is read only as far as the lines asked for, so its length in lines and its hash go unreported.
 const maxScanned = 16 << 20
@@ -41,7 +39,7 @@ func readTool(skills string) Tool {
 		Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
 			var result tool.Result
 			var err error
-			if name, ok := strings.CutPrefix(args.String("path"), SkillsPath); ok && skills != "" {
+			if name, ok := strings.CutPrefix(args.String("path"), skill.OperatorPath); ok && skills != "" {
 				result, err = readSkill(ctx, skills, path.Clean(name), args)
 			} else if name, err = env.Workspace.Rel(args.String("path")); err == nil {
 				result, err = readFile(ctx, env.Workspace.FS(), name, args)
