@@ -23,6 +23,7 @@ var commands = []struct {
 		demoCommand,
 		initCommand,
 		runCommand,
+		chatCommand,
 	}},
 	{"Look at tasks:", []func(*app) *cobra.Command{
 		listCommand,
@@ -53,6 +54,7 @@ var commands = []struct {
 		doctorCommand,
 		tokenCommand,
 		contractCommand,
+		extensionCommand,
 	}},
 }
 
