@@ -8,6 +8,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/ending"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -66,9 +67,9 @@ func (s *Session) objection(reply *harnessv1.ModelReply) string {
 	onlyDelegates := !s.Agent.GetPolicy().GetWrites() && len(s.Assignment.GetDelegates()) > 0
 	switch {
 	case reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_LENGTH:
-		return "Your reply was cut off by the output limit. Go on, with less in one reply."
+		return ending.CutOff
 	case s.Agent.GetReviews():
-		return "End your review by calling the verdict tool."
+		return ending.NoVerdict
 	case onlyDelegates && s.nudges == 0 && s.Assignment.GetTurn() == 1:
 		return "You cannot change files yourself. If the task needs changes, call the handoff tool; if it needs none, say so."
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"fmt"
 
+	"github.com/piharness/pi-harness/internal/ending"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
 )
@@ -27,7 +28,7 @@ func (s *Session) serveWorker() Effect {
 	case s.workerEnd != nil:
 		return s.endForWorker(s.workerEnd)
 	case !s.claimed:
-		s.Out.Offer = new(s.Agent.GetName())
+		s.Out.Offer = new(s.Agent.GetName() + " " + s.Agent.GetRuntime())
 		return s.beginWait(&harnessv1.Wait{
 			Kind:    harnessv1.WaitKind_WAIT_KIND_WORKER,
 			Message: fmt.Sprintf("no worker has claimed the handoff to %s (runtime %s)", s.Agent.GetName(), s.Agent.GetRuntime()),
@@ -45,7 +46,7 @@ func (s *Session) endForWorker(end *harnessv1.WorkerEnd) Effect {
 			return effect
 		}
 	}
-	return s.end(&harnessv1.SessionEnd{Outcome: end.GetOutcome(), Summary: end.GetSummary(), Handoffs: end.GetHandoffs()})
+	return s.end(s.asSessionEnd(end))
 }
 
 func (s *Session) workerObjection(end *harnessv1.WorkerEnd) string {
@@ -54,7 +55,7 @@ func (s *Session) workerObjection(end *harnessv1.WorkerEnd) string {
 		return ""
 	case outcome == harnessv1.Outcome_OUTCOME_DELEGATED && len(end.GetHandoffs()) > 0:
 		for _, handoff := range end.GetHandoffs() {
-			if err := s.checkHandoff(handoff); err != nil {
+			if err := ending.CheckHandoff(handoff, s.Assignment.GetDelegates()); err != nil {
 				return err.Error()
 			}
 		}
