@@ -12,6 +12,8 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
+const eventPage = 1000
+
 // Submit creates one task, trying until the server answers or ctx ends. It supplies a request id if spec has none.
 func (c *Client) Submit(ctx context.Context, spec *harnessv1.TaskSpec) (*harnessv1.Task, error) {
 	if spec.GetRequestId() == "" {
@@ -65,4 +67,34 @@ func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
 		}
 	}
 	return persist(ctx, c, c.Tasks.GetTask, request)
+}
+
+// Journal yields the events so far that fit a request, page after page. An error is the last thing that it yields.
+func (c *Client) Journal(ctx context.Context, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
+	return func(yield func(*harnessv1.Event, error) bool) {
+		request := proto.CloneOf(request)
+		request.PageSize = eventPage
+		for more := true; more; {
+			page, err := persist(ctx, c, c.Tasks.ListEvents, request)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, event := range page.GetEvents() {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			more, request.AfterSeq = page.GetMore(), page.GetNextAfterSeq()
+		}
+	}
+}
+
+// Steer delivers a message once, trying until the server answers or ctx ends.
+func (c *Client) Steer(ctx context.Context, request *harnessv1.SteerTaskRequest) (*harnessv1.Task, error) {
+	if request.GetRequestId() == "" {
+		request = proto.CloneOf(request)
+		request.RequestId = rand.Text()
+	}
+	return persist(ctx, c, c.Tasks.SteerTask, request)
 }

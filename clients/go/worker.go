@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -17,8 +20,12 @@ var ErrClaimLost = errors.New("the claim is over")
 // Worker serves handoffs to agents whose runtime is not the built-in one.
 type Worker struct {
 	// Name is shown in the journal. The default is the token's.
-	Name   string
-	Agents []string
+	Name string
+	// Agents and Runtime choose the handoffs. Give either, or both.
+	Agents  []string
+	Runtime string
+	// Slots is how many handoffs it handles at once. The default is one.
+	Slots int
 	// Handle works on one handoff, and ends it with Job.Done, Job.Decline or Job.End. If it returns without
 	// having done so, an error declines the handoff with the error's text, and nil completes it.
 	Handle func(ctx context.Context, job *Job) error
@@ -39,21 +46,32 @@ type Job struct {
 	steering []*harnessv1.Steering
 }
 
-// Serve claims and handles one handoff at a time, until ctx ends or the server refuses the worker. Call it
-// several times for several at once. A handoff that is cut short goes to another worker when its lease is up.
+// Serve claims and handles handoffs until ctx ends or the server refuses the worker, and returns once every Handle has.
+// A handoff that is cut short goes to another worker when its lease is up.
 func (c *Client) Serve(ctx context.Context, worker Worker) error {
-	for {
-		claimed, err := persist(ctx, c, c.Workers.ClaimHandoff, &harnessv1.ClaimHandoffRequest{Agents: worker.Agents, Worker: worker.Name})
-		if err == nil && claimed.GetClaim() != nil {
-			err = c.work(ctx, worker, claimed)
+	jobs, serving := errgroup.WithContext(ctx)
+	slots := semaphore.NewWeighted(int64(max(worker.Slots, 1)))
+	request := &harnessv1.ClaimHandoffRequest{Agents: worker.Agents, Runtime: worker.Runtime, Worker: worker.Name}
+	jobs.Go(func() error {
+		for slots.Acquire(serving, 1) == nil {
+			claimed, err := persist(serving, c, c.Workers.ClaimHandoff, request)
+			if err != nil {
+				return err
+			}
+			jobs.Go(func() error {
+				defer slots.Release(1)
+				if claimed.GetClaim() == nil {
+					return nil
+				}
+				return c.work(serving, worker, claimed)
+			})
 		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("serve handoffs: %w", err)
-		}
+		return nil
+	})
+	if err := jobs.Wait(); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("serve handoffs: %w", err)
 	}
+	return nil
 }
 
 func (c *Client) work(ctx context.Context, worker Worker, claimed *harnessv1.ClaimHandoffResponse) error {
@@ -113,13 +131,22 @@ func (j *Job) nextKey() string { return fmt.Sprintf("%d.%d", j.Claim.GetFence(),
 
 // AskModel asks the session's model, within the task's limits.
 func (j *Job) AskModel(ctx context.Context, question *harnessv1.ModelQuestion) (*harnessv1.ModelReply, error) {
-	return persist(ctx, j.client, j.client.Workers.AskModel, &harnessv1.AskModelRequest{Claim: j.Claim, Key: j.nextKey(), Question: question})
+	return j.AskModelOnce(ctx, j.nextKey(), question)
+}
+
+// AskModelOnce is AskModel under a key that outlives the claim: any worker that repeats it gets the first answer.
+func (j *Job) AskModelOnce(ctx context.Context, key string, question *harnessv1.ModelQuestion) (*harnessv1.ModelReply, error) {
+	return persist(ctx, j.client, j.client.Workers.AskModel, &harnessv1.AskModelRequest{Claim: j.Claim, Key: key, Question: question})
 }
 
 // CallTool runs a tool in the session's workspace. A tool that fails or is denied gives a result, not an error.
 func (j *Job) CallTool(ctx context.Context, name, argumentsJSON string) (*harnessv1.ToolResult, error) {
-	call := &harnessv1.ToolUse{Name: name, Arguments: argumentsJSON}
-	return persist(ctx, j.client, j.client.Workers.CallTool, &harnessv1.CallToolRequest{Claim: j.Claim, Key: j.nextKey(), Call: call})
+	return j.CallToolOnce(ctx, j.nextKey(), &harnessv1.ToolUse{Name: name, Arguments: argumentsJSON})
+}
+
+// CallToolOnce is CallTool under a key that outlives the claim: any worker that repeats it gets the first result.
+func (j *Job) CallToolOnce(ctx context.Context, key string, call *harnessv1.ToolUse) (*harnessv1.ToolResult, error) {
+	return persist(ctx, j.client, j.client.Workers.CallTool, &harnessv1.CallToolRequest{Claim: j.Claim, Key: key, Call: call})
 }
 
 // End ends the handoff. If the error's Reason is "end_refused", the job goes on and may be ended again.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/local"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -57,7 +58,7 @@ func (a *app) writeResults(ctx context.Context, server *server, task *harnessv1.
 	}
 	if task.GetUsage().GetSteps() > 0 {
 		files[patch] = func(out io.Writer) error {
-			return server.writePatch(ctx, &harnessv1.GetDiffRequest{Id: task.GetId()}, out)
+			return repository.WritePatch(ctx, server.Client, &harnessv1.GetDiffRequest{Id: task.GetId()}, out)
 		}
 	}
 	err := errors.Join(os.RemoveAll(filepath.Join(dir, patch)), os.RemoveAll(filepath.Join(dir, other)))

@@ -2,15 +2,14 @@ package cli
 
 import (
 	"context"
-	"io"
 	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/cli/render"
-	"github.com/piharness/pi-harness/internal/snapshot"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -50,24 +49,12 @@ func addStepFlags(flags *pflag.FlagSet, step *int32, session *string) {
 // printPatch writes exact bytes to a pipe or a file, and inert, coloured text to a terminal.
 func (a *app) printPatch(ctx context.Context, server *server, request *harnessv1.GetDiffRequest) error {
 	if !terminal.IsTerminal(a.stdout) {
-		return server.writePatch(ctx, request, a.stdout)
+		return repository.WritePatch(ctx, server.Client, request, a.stdout)
 	}
 	var patch strings.Builder
-	if err := server.writePatch(ctx, request, &patch); err != nil {
+	if err := repository.WritePatch(ctx, server.Client, request, &patch); err != nil {
 		return err
 	}
 	a.out.Patch(patch.String())
 	return nil
-}
-
-func (s *server) writePatch(ctx context.Context, request *harnessv1.GetDiffRequest, out io.Writer) error {
-	diff, err := s.Tasks.GetDiff(ctx, request)
-	if err != nil {
-		return err
-	}
-	if diff.GetPatchOmitted() {
-		return snapshot.Patch(ctx, s.BlobStore(), diff.GetBaseSnapshot(), diff.GetSnapshot(), out)
-	}
-	_, err = out.Write(diff.GetPatch())
-	return err
 }

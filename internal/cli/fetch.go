@@ -6,10 +6,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/checkout"
 	"github.com/piharness/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/terminal"
@@ -51,7 +51,7 @@ func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o
 		return a.printPatch(ctx, server, &o.request)
 	}
 	if o.patch != "" {
-		if err := writeFile(o.patch, func(out io.Writer) error { return server.writePatch(ctx, &o.request, out) }); err != nil {
+		if err := writeFile(o.patch, func(out io.Writer) error { return repository.WritePatch(ctx, server.Client, &o.request, out) }); err != nil {
 			return err
 		}
 		return a.answer(map[string]string{"patch": o.patch}, func() { render.Field(a.out, "Patch", o.patch) })
@@ -108,7 +108,7 @@ func (s *server) ownCheckout(task *harnessv1.Task) string {
 }
 
 func (a *app) deliver(ctx context.Context, server *server, repo string, task *harnessv1.Task, files delivery) (checkout.Branch, error) {
-	result, err := server.describeResult(ctx, task, files)
+	result, err := repository.Describe(ctx, server.Client, task, files.name, files.snapshot)
 	if err != nil {
 		return checkout.Branch{}, err
 	}
@@ -124,7 +124,7 @@ func (a *app) deliver(ctx context.Context, server *server, repo string, task *ha
 }
 
 func (a *app) bundle(ctx context.Context, server *server, repo string, task *harnessv1.Task, files delivery, file string) error {
-	result, err := server.describeResult(ctx, task, files)
+	result, err := repository.Describe(ctx, server.Client, task, files.name, files.snapshot)
 	if err != nil {
 		return err
 	}
@@ -135,22 +135,4 @@ func (a *app) bundle(ctx context.Context, server *server, repo string, task *har
 		return err
 	}
 	return a.answer(map[string]string{"bundle": file}, func() { render.Field(a.out, "Bundle", file) })
-}
-
-// describeResult gives the same commit each time that it is asked about the same files.
-func (s *server) describeResult(ctx context.Context, task *harnessv1.Task, files delivery) (checkout.Result, error) {
-	source := task.GetSpec().GetSource()
-	result := checkout.Result{
-		TaskID: files.name, Snapshot: files.snapshot, Message: task.GetGoal(), Time: task.GetCreateTime().AsTime(),
-		BaseSnapshot: task.GetBaseSnapshot(), BaseCommit: source.GetCheckout().GetCommit(), Uncommitted: source.GetCheckout().GetUncommitted(),
-	}
-	if source.GetGit() != nil {
-		// A push dates its commit by the parent, and this must be the same commit.
-		result.Time = time.Time{}
-		for event, err := range s.listEvents(ctx, &harnessv1.ListEventsRequest{Id: task.GetId(), Types: []string{"task.start"}}) {
-			result.BaseCommit = event.GetTaskStart().GetBaseCommit()
-			return result, err
-		}
-	}
-	return result, nil
 }

@@ -135,6 +135,8 @@ class ClaimHandoffRequest(_Message, kw_only=True):
     agents: list[str] = []
     worker: str = ""
     """Names the worker in the journal."""
+    runtime: str = ""
+    """Takes only agents with this runtime. With it, an empty `agents` means all of them."""
 
 
 class ClaimHandoffResponse(_Message, kw_only=True):

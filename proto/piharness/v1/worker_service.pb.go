@@ -85,7 +85,9 @@ type ClaimHandoffRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Agents []string               `protobuf:"bytes,1,rep,name=agents,proto3" json:"agents,omitempty"`
 	// Names the worker in the journal.
-	Worker        string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	Worker string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// Takes only agents with this runtime. With it, an empty `agents` means all of them.
+	Runtime       string `protobuf:"bytes,3,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -130,6 +132,13 @@ func (x *ClaimHandoffRequest) GetAgents() []string {
 func (x *ClaimHandoffRequest) GetWorker() string {
 	if x != nil {
 		return x.Worker
+	}
+	return ""
+}
+
+func (x *ClaimHandoffRequest) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
 	}
 	return ""
 }
@@ -551,10 +560,11 @@ const file_piharness_v1_worker_service_proto_rawDesc = "" +
 	"\x05Claim\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\x12\x14\n" +
-	"\x05fence\x18\x03 \x01(\x03R\x05fence\"E\n" +
+	"\x05fence\x18\x03 \x01(\x03R\x05fence\"_\n" +
 	"\x13ClaimHandoffRequest\x12\x16\n" +
 	"\x06agents\x18\x01 \x03(\tR\x06agents\x12\x16\n" +
-	"\x06worker\x18\x02 \x01(\tR\x06worker\"\x9c\x02\n" +
+	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x18\n" +
+	"\aruntime\x18\x03 \x01(\tR\aruntime\"\x9c\x02\n" +
 	"\x14ClaimHandoffResponse\x12)\n" +
 	"\x05claim\x18\x01 \x01(\v2\x13.piharness.v1.ClaimR\x05claim\x128\n" +
 	"\n" +

@@ -1568,7 +1568,7 @@ type Append struct {
 	Release   *Release `protobuf:"bytes,12,opt,name=release,proto3" json:"release,omitempty"`
 	// Resets the stream's count of crashes.
 	Progress bool `protobuf:"varint,13,opt,name=progress,proto3" json:"progress,omitempty"`
-	// Offers the session to outside workers of this agent, held by nobody. Empty withdraws the offer.
+	// Offers the session to outside workers as "AGENT RUNTIME", held by nobody. Empty withdraws the offer.
 	Offer *string `protobuf:"bytes,14,opt,name=offer,proto3,oneof" json:"offer,omitempty"`
 	// Set when the write is traced.
 	Traceparent   string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
@@ -1943,10 +1943,12 @@ func (x *Receipt) GetTenantUsage() *v1.Usage {
 }
 
 type TakeOfferRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Agents        []string               `protobuf:"bytes,2,rep,name=agents,proto3" json:"agents,omitempty"`
-	LeaseSeconds  int32                  `protobuf:"varint,3,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// An offer has to fit each of `agents` and `runtime` that is not empty.
+	Agents        []string `protobuf:"bytes,2,rep,name=agents,proto3" json:"agents,omitempty"`
+	LeaseSeconds  int32    `protobuf:"varint,3,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
+	Runtime       string   `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2000,6 +2002,13 @@ func (x *TakeOfferRequest) GetLeaseSeconds() int32 {
 		return x.LeaseSeconds
 	}
 	return 0
+}
+
+func (x *TakeOfferRequest) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
 }
 
 type TakeOfferResponse struct {
@@ -2314,11 +2323,12 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\n" +
 	"lease_lost\x18\x01 \x01(\bR\tleaseLost\x12\x19\n" +
 	"\bhas_mail\x18\x02 \x01(\bR\ahasMail\x126\n" +
-	"\ftenant_usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\vtenantUsage\"g\n" +
+	"\ftenant_usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\vtenantUsage\"\x81\x01\n" +
 	"\x10TakeOfferRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06agents\x18\x02 \x03(\tR\x06agents\x12#\n" +
-	"\rlease_seconds\x18\x03 \x01(\x05R\fleaseSeconds\"d\n" +
+	"\rlease_seconds\x18\x03 \x01(\x05R\fleaseSeconds\x12\x18\n" +
+	"\aruntime\x18\x04 \x01(\tR\aruntime\"d\n" +
 	"\x11TakeOfferResponse\x129\n" +
 	"\x06stream\x18\x01 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x03R\x05fence\"\xa1\x01\n" +

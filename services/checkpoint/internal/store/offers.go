@@ -21,10 +21,12 @@ func (s *Store) TakeOffer(ctx context.Context, request *checkpointv1.TakeOfferRe
 	err := s.pool.QueryRow(ctx, `
 		UPDATE offers SET fence = fence + 1, taken = true, free_at = clock_timestamp() + make_interval(secs => $3)
 		WHERE (task, stream) = (
-			SELECT task, stream FROM offers WHERE tenant = $1 AND agent = ANY($2) AND free_at <= now()
+			SELECT task, stream FROM offers WHERE tenant = $1 AND agent IS NOT NULL AND free_at <= now()
+				AND (coalesce(cardinality($2::text[]), 0) = 0 OR split_part(agent, ' ', 1) = ANY($2))
+				AND $4 IN ('', split_part(agent, ' ', 2))
 			ORDER BY free_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
 		RETURNING (SELECT id FROM heads WHERE task = offers.task), stream, fence`,
-		request.Tenant, request.Agents, request.LeaseSeconds).Scan(&taken.Stream.TaskId, &taken.Stream.Name, &taken.Fence)
+		request.Tenant, request.Agents, request.LeaseSeconds, request.Runtime).Scan(&taken.Stream.TaskId, &taken.Stream.Name, &taken.Fence)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return new(checkpointv1.TakeOfferResponse), nil
 	} else if err != nil {

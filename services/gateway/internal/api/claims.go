@@ -27,10 +27,10 @@ type workers struct {
 }
 
 func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHandoffRequest) (*harnessv1.ClaimHandoffResponse, error) {
-	if len(request.GetAgents()) == 0 {
-		return nil, refuse.Invalid.Errorf("agents is empty: name the agents that this worker serves")
+	if len(request.GetAgents()) == 0 && request.GetRuntime() == "" {
+		return nil, refuse.Invalid.Errorf("agents is empty: name the agents that this worker serves, or their runtime")
 	}
-	if err := cmp.Or(checkEach("agents", request.GetAgents(), checkName), checkName("worker", request.GetWorker())); err != nil {
+	if err := cmp.Or(checkEach("agents", request.GetAgents(), checkName), checkName("worker", request.GetWorker()), checkName("runtime", request.GetRuntime())); err != nil {
 		return nil, err
 	}
 	offered := newBell()
@@ -40,7 +40,9 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 	}
 	defer stop()
 	for until := time.Now().Add(claimWait); time.Now().Before(until); {
-		taken, err := w.Store.Journal.TakeOffer(ctx, &checkpointv1.TakeOfferRequest{Tenant: tenant(ctx), Agents: request.GetAgents(), LeaseSeconds: leaseSeconds})
+		taken, err := w.Store.Journal.TakeOffer(ctx, &checkpointv1.TakeOfferRequest{
+			Tenant: tenant(ctx), Agents: request.GetAgents(), Runtime: request.GetRuntime(), LeaseSeconds: leaseSeconds,
+		})
 		if err != nil {
 			return nil, err
 		}

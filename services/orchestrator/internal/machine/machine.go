@@ -26,7 +26,7 @@ type Output struct {
 	// Snapshots are named by the events and must outlive clean-up.
 	Snapshots []string
 	Spent     []*harnessv1.Usage
-	// Offer, when set, is the agent whose outside workers may now claim the session, or empty for none.
+	// Offer, when set, is the "AGENT RUNTIME" whose outside workers may now claim the session, or empty for none.
 	Offer *string
 }
 

@@ -1,0 +1,71 @@
+// Package repository moves files between a git repository on this machine and a Pi-Harness server.
+//
+// It is apart from the client because it runs git. It never changes the working tree, the index or HEAD.
+package repository
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	piharness "github.com/piharness/pi-harness/clients/go"
+	"github.com/piharness/pi-harness/internal/checkout"
+	"github.com/piharness/pi-harness/internal/snapshot"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// Upload sends the working tree that dir is in, as it stands and less ignored files, and returns it as a task's source.
+func Upload(ctx context.Context, client *piharness.Client, dir string) (*harnessv1.Source, error) {
+	source, err := checkout.Import(ctx, dir, client.BlobStore(), checkout.ImportOptions{})
+	if err != nil {
+		return nil, err
+	}
+	source.Local = nil
+	return source, nil
+}
+
+// WritePatch writes the diff that request names, of any size, as `git apply` takes it.
+// For a task that has not succeeded, those are files that no check has passed.
+func WritePatch(ctx context.Context, client *piharness.Client, request *harnessv1.GetDiffRequest, out io.Writer) error {
+	diff, err := client.Tasks.GetDiff(ctx, request)
+	if err != nil {
+		return err
+	}
+	if diff.GetPatchOmitted() {
+		return snapshot.Patch(ctx, client.BlobStore(), diff.GetBaseSnapshot(), diff.GetSnapshot(), out)
+	}
+	_, err = out.Write(diff.GetPatch())
+	return err
+}
+
+// Fetch puts the result of a task that has succeeded on a branch of the repository that dir is in, and returns its name.
+func Fetch(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string) (string, error) {
+	if task.GetResult() == nil {
+		return "", fmt.Errorf("task %s is %s and has no result", task.GetId(), task.GetState())
+	}
+	result, err := Describe(ctx, client, task, task.GetId(), task.GetResult().GetVerification().GetSnapshot())
+	if err != nil {
+		return "", err
+	}
+	branch, err := checkout.Deliver(ctx, dir, client.BlobStore(), result)
+	return branch.Name, err
+}
+
+// Describe gives the commit of one of a task's snapshots for the branch pi-harness/NAME, the same each time.
+func Describe(ctx context.Context, client *piharness.Client, task *harnessv1.Task, name, snapshot string) (checkout.Result, error) {
+	source := task.GetSpec().GetSource()
+	result := checkout.Result{
+		TaskID: name, Snapshot: snapshot, Message: task.GetGoal(), Time: task.GetCreateTime().AsTime(),
+		BaseSnapshot: task.GetBaseSnapshot(), BaseCommit: source.GetCheckout().GetCommit(), Uncommitted: source.GetCheckout().GetUncommitted(),
+	}
+	if source.GetGit() != nil {
+		// A push dates its commit by the parent, and this must be the same commit.
+		result.Time = time.Time{}
+		for event, err := range client.Journal(ctx, &harnessv1.ListEventsRequest{Id: task.GetId(), Types: []string{"task.start"}}) {
+			result.BaseCommit = event.GetTaskStart().GetBaseCommit()
+			return result, err
+		}
+	}
+	return result, nil
+}
