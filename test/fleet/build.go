@@ -28,7 +28,8 @@ func Build(variant string, flags ...string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = lock.Unlock() }()
-	args := append(append([]string{"build", "-o", dir + "/"}, flags...), "./cmd/pi-harness")
+	// Leaving out debug information halves the time to link.
+	args := append(append([]string{"build", "-ldflags=-w", "-o", dir + "/"}, flags...), "./cmd/pi-harness")
 	for _, service := range Services {
 		args = append(args, fmt.Sprintf("./services/%s/cmd/pi-harness-%[1]s", service))
 	}
