@@ -55,8 +55,15 @@ export function keepFresh(signal, every, load, onError) {
   return () => { stale = true; wake(); };
 }
 
-/** Follows a task's stream until it closes. EventSource cannot send a header. */
-export async function watch(id, afterSeq, signal, onItem) {
+/**
+ * Follows a task's stream until it closes; EventSource cannot send a header. A hidden tab lets go of it, since a
+ * browser opens only six connections to a server.
+ */
+export async function watch(id, afterSeq, left, onItem) {
+  if (document.hidden) return;
+  const hidden = new AbortController();
+  document.addEventListener("visibilitychange", () => hidden.abort(), { once: true, signal: left });
+  const signal = AbortSignal.any([left, hidden.signal]);
   const response = await request(`${taskPath(id)}/events?previews=true&after_seq=${afterSeq}`, { signal, headers: { Accept: "text/event-stream" } });
   if (response.status === 204) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

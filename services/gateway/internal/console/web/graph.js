@@ -1,7 +1,7 @@
 // The pipeline as a graph: each handoff comes after those that it waits for, and after the one that delegated it.
 
 import { h, svg } from "./dom.js";
-import { taskLink } from "./format.js";
+import { ended, stateOf, taskLink } from "./format.js";
 import { agentColour, badge, empty, speaker, toneOf } from "./parts.js";
 
 const [width, height, gapX, gapY] = [264, 64, 56, 10];
@@ -38,6 +38,16 @@ function layOut(handoffs) {
 function edge(from, to) {
   const [x1, y1, x2, y2] = [from.x + width, from.y + height / 2, to.x - 2, to.y + height / 2];
   return svg(`path.${toneOf(to.handoff.phase)}`, { d: `M${x1} ${y1}C${x1 + gapX / 2} ${y1} ${x2 - gapX / 2} ${y2} ${x2} ${y2}m-5 -4l5 4l-5 4` });
+}
+
+/** The task's handoffs. One keeps its phase while it waits or its task is at rest, so that is said instead. */
+export function handoffsOf(task) {
+  const resting = ended(task) || stateOf(task) === "paused";
+  return task.handoffs.map((handoff) => {
+    if (toneOf(handoff.phase) !== "busy") return handoff;
+    const waits = task.waits.some((wait) => wait.session === handoff.session);
+    return { ...handoff, phase: resting ? "stopped" : waits ? "waiting" : handoff.phase };
+  });
 }
 
 export function graph(id, handoffs) {

@@ -13,7 +13,7 @@ function approval({ task, wait }, named, decided) {
   return h("section.card.approval",
     h("h2", speaker(wait.session), wait.tool ? ["asks to run", h("code", wait.tool)] : "asks for a decision"),
     named && h("a", { href: taskLink(task.id) }, firstLine(task.goal)),
-    h("p.prose", wait.message), wait.tool && argumentsOf(wait.arguments),
+    h("p.prose", wait.message.replace(`${wait.tool} ${wait.arguments}: `, "")), wait.tool && argumentsOf(wait.arguments),
     may("approver") ? form(decide, h(".actions",
       // Enter in the comment must decide nothing.
       h("input", { name: "comment", placeholder: "Comment", "aria-label": "Comment", onkeydown: (event) => event.key === "Enter" && event.preventDefault() }),

@@ -20,7 +20,7 @@ export function argumentsOf(text) {
 }
 
 const call = (one) => h(".call",
-  h(".line", h("code", one.tool), badge(one.outcome), h("small", nanos(one.duration_ns))),
+  h(".line", h("code", one.tool), badge(one.outcome), one.end && h("small", nanos(one.duration_ns))),
   argumentsOf(one.arguments), one.output && h("pre.output", one.output));
 
 function fork(id, { session, step }) {
@@ -61,7 +61,7 @@ export function stepDetail(id, step, session) {
   return [
     h("header.line", h("h2", `Step ${step.step}`), speaker(step.session),
       h("small", [session.model, nanos(step.model_ns), `${count(tokens(step.usage))} tokens`, cost(step.usage)].join(" · ")),
-      may("submitter") && h("button", { value: "fork", onclick: () => fork(id, step) }, "Fork from here")),
+      may("submitter") && h("button", { onclick: () => fork(id, step) }, "Fork from here")),
     step.notes?.map((note) => h("p.notice.warn", note)),
     step.told && part("Told", step.told.map((text) => h("pre.output.told", text))),
     (step.reasoning || step.words) && part("Evidence", step.reasoning && h("p.prose.reasoning", step.reasoning), step.words && h("p.prose", step.words)),

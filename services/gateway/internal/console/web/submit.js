@@ -7,6 +7,16 @@ import { choice, field, form, heading } from "./parts.js";
 
 export const modelChoice = (unchanged) => choice("model", [["", unchanged], ...session.server.models.map((name) => [name, name])]);
 
+export function limitFields(placeholder) {
+  const number = (label, name, step) => field(label, h("input", { name, type: "number", min: step, step, placeholder }));
+  return h(".columns.limits", number("Dollars", "cost_usd", 0.01), number("Tokens", "tokens", 1), number("Steps", "steps", 1), number("Calls per tool", "calls_per_tool", 1),
+    field("Working time", h("input", { name: "duration", placeholder: "such as 90m" })));
+}
+
+export const limitsOf = (values) => ({
+  duration: values.duration.trim(), ...Object.fromEntries(["cost_usd", "tokens", "steps", "calls_per_tool"].map((name) => [name, Number(values[name])])),
+});
+
 /** A browser cannot read a checkout, so it offers the newest files that the command line has sent of each. */
 async function recentCheckouts(signal) {
   const byPath = new Map();
@@ -33,13 +43,11 @@ export function submitPage(page, signal) {
     h("label.check", h("input", { type: "checkbox", name: "push" }), "Push the verified result"));
   files.onchange = () => { git.hidden = files.value !== "git"; };
   recentCheckouts(signal).then((options) => files.append(...options), () => {});
-  const limit = (label, name, step) => field(label, h("input", { name, type: "number", min: step, step, placeholder: "default" }));
 
   fill(page, h(".narrow", heading("New task"), h("section.card", form(async (values) => {
     const task = await post("v1/tasks", {
       goal: values.goal, pipeline: values.pipeline, model: values.model, acceptance: lines(values.acceptance), protect: lines(values.protect),
-      limits: { cost_usd: Number(values.cost), steps: Number(values.steps), duration: values.duration.trim() },
-      source: await sourceOf(values), request_id: id,
+      limits: limitsOf(values), source: await sourceOf(values), request_id: id,
     });
     location.hash = taskLink(task.id);
   },
@@ -48,7 +56,7 @@ export function submitPage(page, signal) {
   field("Checks", h("textarea.mono", { name: "acceptance", rows: 2, placeholder: "go test ./..." }), "Commands that must pass on the result, one a line. With none, the repository's usual test command is the check."),
   field("Protected files", h("textarea.mono", { name: "protect", rows: 1, placeholder: "*_test.go" }), "Globs that the result must not change, one a line."),
   h(".columns", field("Pipeline", choice("pipeline", [["", "The default"], ...session.server.pipelines.map((name) => [name, name])])), field("Model", modelChoice("Each agent's own"))),
-  h(".columns", limit("Most dollars", "cost", 0.01), limit("Most steps", "steps", 1), field("Most working time", h("input", { name: "duration", placeholder: "such as 90m" }))),
+  h("h3", "Limits"), limitFields("default"),
   h(".actions", h("button.primary", "Submit task"))))));
   page.querySelector("textarea").focus();
 }

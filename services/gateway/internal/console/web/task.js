@@ -5,11 +5,11 @@ import { changesTab } from "./changes.js";
 import { costTab, timelineTab } from "./charts.js";
 import { fill, h, redrawer } from "./dom.js";
 import { cost, count, duration, elapsed, ended, firstLine, plural, stateOf, stepLink, taskLink, tokens } from "./format.js";
-import { graph } from "./graph.js";
+import { graph, handoffsOf } from "./graph.js";
 import { approvalList, approvalsOf } from "./inbox.js";
 import { alertBox, badge, choice, dialog, field, health, tile } from "./parts.js";
 import { stepsTab, treeTab } from "./steps.js";
-import { modelChoice } from "./submit.js";
+import { limitFields, limitsOf, modelChoice } from "./submit.js";
 
 // A tab is made from its element, the task's id and a signal. It has load(task), and may have go(...address).
 const tabs = new Map([["steps", ["Steps", stepsTab]], ["timeline", ["Timeline", timelineTab]], ["tree", ["Call tree", treeTab]],
@@ -26,15 +26,21 @@ function steer(task, act) {
     h(".columns", field("To", choice("session", [["", "Every working agent"], ...sessions.map((name) => [name, name])])), field("Model", modelChoice("Unchanged"))));
 }
 
-function controls(task, act, onError) {
-  const button = (verb, text) => h("button", { value: verb, onclick: () => act(verb).catch(onError) }, text);
-  const cancel = h("button.danger", { value: "cancel", onclick: () => dialog("Cancel this task?", "Cancel task", () => act("cancel"),
+function resume(task, act) {
+  if (!task.failure?.reason.startsWith("quota_")) return act("resume");
+  return dialog("Resume with higher limits", "Resume", (values) => act("resume", { limits: limitsOf(values) }), h("p", task.failure.message), limitFields("unchanged"));
+}
+
+function controls(state, latest, act) {
+  const refused = (error) => dialog("That was refused", "OK", async () => {}, h("p", error.message));
+  const button = (text, press) => h("button", { onclick: () => press(latest(), act)?.catch(refused) }, text);
+  const cancel = h("button.danger", { onclick: () => dialog("Cancel this task?", "Cancel task", () => act("cancel"),
     h("p", "Its commands stop now. Finished steps are kept, and the task can be resumed.")) }, "Cancel");
-  switch (stateOf(task)) {
+  switch (state) {
     case "succeeded": return [];
-    case "paused": return [button("resume", "Resume"), cancel];
-    case "failed": case "cancelled": return [button("resume", "Resume")];
-    default: return [h("button", { value: "steer", onclick: () => steer(task.latest(), act) }, "Steer"), button("pause", "Pause"), cancel];
+    case "paused": return [button("Resume", resume), cancel];
+    case "failed": case "cancelled": return [button("Resume", resume)];
+    default: return [button("Steer", steer), button("Pause", () => act("pause")), cancel];
   }
 }
 
@@ -80,7 +86,7 @@ export function taskPage(page, signal, id) {
   let task, tab, watching;
   const act = (verb, request) => post(`${taskPath(id)}:${verb}`, request).then(() => refresh());
   const drawHead = redrawer(head, title);
-  const drawActions = redrawer(actions, ({ state }) => may("submitter") && controls({ state, latest: () => task }, act, (error) => dialog("That was refused", "OK", async () => {}, h("p", error.message))));
+  const drawActions = redrawer(actions, (state) => may("submitter") && controls(state, () => task, act));
   const [drawFlow, drawNotes] = [redrawer(flow, (handoffs) => graph(id, handoffs)), redrawer(notes, notices)];
   const showApprovals = approvalList(approvals, false, () => refresh());
 
@@ -99,8 +105,8 @@ export function taskPage(page, signal, id) {
     document.title = `${firstLine(goal)} · Pi-Harness`;
     content.hidden = false;
     drawHead({ id, goal, state, pipeline, submitted_by, forked_from, trace_url });
-    drawActions({ state });
-    drawFlow(task.handoffs);
+    drawActions(stateOf(task));
+    drawFlow(handoffsOf(task));
     drawNotes({ failure: task.failure, waits: task.waits, unconfirmed: task.unconfirmed_calls });
     fill(figures, tiles(task));
     showApprovals(approvalsOf(task));
