@@ -19,6 +19,8 @@ type Client struct {
 	Blobs   harnessv1.BlobServiceClient
 	Access  harnessv1.AccessServiceClient
 	Workers harnessv1.WorkerServiceClient
+	// Desktops is for the desktop daemon.
+	Desktops harnessv1.DesktopServiceClient
 
 	conn     *grpc.ClientConn
 	settings settings
@@ -61,6 +63,7 @@ func Dial(server, token string, options ...Option) (*Client, error) {
 	client.Blobs = harnessv1.NewBlobServiceClient(client.conn)
 	client.Access = harnessv1.NewAccessServiceClient(client.conn)
 	client.Workers = harnessv1.NewWorkerServiceClient(client.conn)
+	client.Desktops = harnessv1.NewDesktopServiceClient(client.conn)
 	return client, nil
 }
 
