@@ -5,13 +5,24 @@
 package piharness
 
 import (
+	"context"
 	"crypto/tls"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 
-	"github.com/piharness/pi-harness/internal/gatewayconn"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
+
+const maxMessage = 64 << 20
 
 // Client talks to one server with one token. It is safe for concurrent use.
 type Client struct {
@@ -55,9 +66,28 @@ func Dial(server, token string, options ...Option) (*Client, error) {
 	for _, option := range options {
 		option(&client.settings)
 	}
-	var err error
-	if client.conn, err = gatewayconn.Dial(server, token, client.settings.tls, client.settings.dial...); err != nil {
+	address, secure, err := parseServer(server)
+	if err != nil {
 		return nil, err
+	}
+	transport := insecure.NewCredentials()
+	if secure || client.settings.tls != nil {
+		transport = credentials.NewTLS(client.settings.tls)
+	}
+	client.conn, err = grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithPerRPCCredentials(bearer(strings.TrimSpace(token))),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
+		grpc.WithStaticStreamWindowSize(8 << 20),
+		grpc.WithStaticConnWindowSize(16 << 20),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 10 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+	}, client.settings.dial...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", server, err)
 	}
 	client.Tasks = harnessv1.NewTaskServiceClient(client.conn)
 	client.Blobs = harnessv1.NewBlobServiceClient(client.conn)
@@ -78,3 +108,34 @@ func BaseURL(server string) (string, error) {
 	}
 	return "http://" + address, err
 }
+
+func parseServer(server string) (address string, secure bool, err error) {
+	text := strings.TrimSpace(server)
+	if !strings.Contains(text, "://") {
+		text = "//" + text
+	}
+	parsed, err := url.Parse(text)
+	if err == nil && parsed.Hostname() != "" && strings.Trim(parsed.Path, "/") == "" {
+		host, port := parsed.Hostname(), parsed.Port()
+		usual, known := map[string]string{"": "7420", "http": "80", "https": "443"}[parsed.Scheme]
+		if port == "" {
+			port = usual
+		}
+		if known {
+			loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+			return net.JoinHostPort(host, port), parsed.Scheme == "https" || parsed.Scheme == "" && !loopback, nil
+		}
+	}
+	return "", false, fmt.Errorf("%q is not a server's address: use https://HOST, http://HOST:PORT or HOST:PORT", server)
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	if b == "" {
+		return nil, nil
+	}
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
