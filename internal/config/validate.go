@@ -170,7 +170,7 @@ func (c *Config) validateExtensions() error {
 		t, path := c.Tools[name], "tools."+name
 		errs = append(errs, checkName(path, name), required(path+".command", t.Command),
 			oneOf(path+".effect", t.Effect, "read", "workspace", "external"), checkHosts(path+".network", t.Network))
-		if slices.Contains(slices.Concat(readingTools, writingTools, harnessTools), name) || strings.HasPrefix(name, "mcp__") {
+		if slices.Contains(slices.Concat(readingTools, writingTools, harnessTools), name) || strings.HasPrefix(name, "mcp__") || strings.HasPrefix(name, "desktop__") {
 			errs = append(errs, wrong(path, "takes a name that the harness uses; rename it"))
 		}
 		if len(t.Network) > 0 && t.Effect != "external" {

@@ -28,6 +28,8 @@ type Client struct {
 	Ledger    checkpointv1.LedgerServiceClient
 	BlobStore checkpointv1.BlobStoreServiceClient
 	Tokens    checkpointv1.TokenStoreServiceClient
+	// Relay never retries, since that could repeat an effect.
+	Relay checkpointv1.RelayServiceClient
 
 	appends *appender
 }
@@ -40,6 +42,7 @@ func New(conn grpc.ClientConnInterface) *Client {
 		Ledger:    checkpointv1.NewLedgerServiceClient(patient),
 		BlobStore: checkpointv1.NewBlobStoreServiceClient(patient),
 		Tokens:    checkpointv1.NewTokenStoreServiceClient(patient),
+		Relay:     checkpointv1.NewRelayServiceClient(conn),
 		appends:   &appender{service: checkpointv1.NewJournalServiceClient(conn), busy: map[streamKey]bool{}},
 	}
 }

@@ -115,7 +115,11 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"AskModel":     {"submitter", claim + `, "key": "k", "question": {"keep": 1}`, codes.FailedPrecondition},
 		"CallTool":     {"submitter", claim + `, "key": "k", "call": {"name": "ls"}`, codes.FailedPrecondition},
 		"EndHandoff":   {"submitter", claim + `, "end": {"outcome": "OUTCOME_DONE"}`, codes.FailedPrecondition},
+
+		"AttachDesktop": {"submitter", ``, codes.OK},
+		"AnswerDesktop": {"submitter", `"id": "x"`, codes.OK},
 	}
+	grpcOnly := []string{"AttachDesktop", "AnswerDesktop"}
 	routes := map[string][2]string{"WatchEvents": {"GET", "/v1/tasks/{id}/events"}}
 	api, err := document()
 	require.NoError(t, err)
@@ -124,7 +128,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 			routes[operation.OperationID] = [2]string{strings.ToUpper(verb), path}
 		}
 	}
-	require.Len(t, routes, len(rules))
+	require.Len(t, routes, len(rules)-len(grpcOnly))
 	foreigner, secrets := r.token("other", "admin").GetSecret(), map[string]string{}
 	for _, role := range roles {
 		secrets[role] = r.token("third", role).GetSecret()
@@ -147,6 +151,9 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 			checked++
 			try := func(token, body string) (codes.Code, string) {
 				overGRPC, err := r.call(conn, methods.Get(i), token, "{"+body+"}")
+				if slices.Contains(grpcOnly, name) {
+					return status.Code(err), overGRPC
+				}
 				verb, path := routes[name][0], strings.Replace(routes[name][1], "{id}", map[bool]string{false: task, true: victim}[name == "RevokeToken"], 1)
 				_, overREST := r.rest(verb, path, token, "{"+body+"}", "Accept", map[bool]string{true: "text/event-stream"}[name == "WatchEvents"])
 				code, _ := overREST["code"].(float64)

@@ -39,15 +39,7 @@ func (c *connection) caller(name string, timeout time.Duration) func(context.Con
 		default:
 			result = convert(reply)
 		}
-		if env.Outcome != nil {
-			if env.Outcome.Stdout = result.Output; result.IsError {
-				env.Outcome.ExitCode = 1
-			}
-		}
-		if result.Output = tool.Clean(env.Masker.Mask(result.Output)); len(result.Output) > tool.MaxBytes {
-			result.Output = tool.WithNotes(tool.Head(result.Output, tool.MaxBytes), fmt.Sprintf("This is the start of %d bytes.", len(result.Output)))
-		}
-		return result, nil
+		return env.Relayed(result), nil
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/piharness/pi-harness/internal/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/desktoptools"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/mcptools"
 	"github.com/piharness/pi-harness/services/executor/internal/snapshotfs"
@@ -81,6 +82,16 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 			return nil, s.toStatus(ctx, err)
 		} else {
 			parts = append(parts, fmt.Sprintf("The MCP server %s cannot be reached, so its tools are missing. Say so if you needed them.", server.Name))
+		}
+	}
+	// An agent has to name the desktop, since every session of one that lists * would wait for an absent one.
+	if slices.ContainsFunc(listed, func(pattern string) bool { return strings.HasPrefix(pattern, desktoptools.Prefix) }) {
+		if desktop, err := desktoptools.Reach(ctx, s.Journal.Relay, req.Caller); err == nil {
+			offer(&desktop.Registry)
+		} else if ctx.Err() != nil {
+			return nil, s.toStatus(ctx, err)
+		} else {
+			parts = append(parts, fmt.Sprintf("The desktop tools are missing (%v). Say so if you needed them.", err))
 		}
 	}
 	if parts = append(parts, described.instructions); policy.Lists(listed, "read") {

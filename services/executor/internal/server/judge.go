@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -16,6 +17,7 @@ import (
 	"github.com/piharness/pi-harness/internal/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/desktoptools"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 )
@@ -32,6 +34,8 @@ type judgement struct {
 	refusal *harnessv1.ToolResult
 	// ask is why a person has to approve it.
 	ask string
+	// askAnyway is its tool's own reason, for when no rule gives one.
+	askAnyway string
 }
 
 // execute takes a call from its request to its reply.
@@ -128,7 +132,12 @@ func (a *attachment) examine(ctx context.Context, req *executorv1.CallRequest, j
 		return nil
 	}
 	var err error
-	if j.tool, err = a.lookup(ctx, req.Tool); ctx.Err() != nil {
+	if strings.HasPrefix(req.Tool, desktoptools.Prefix) {
+		err = a.lookupOnDesktop(ctx, req, j)
+	} else {
+		j.tool, err = a.lookup(ctx, req.Tool)
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
 		a.refuse(req, j, err.Error())
@@ -180,7 +189,7 @@ func (a *attachment) check(ctx context.Context, req *executorv1.CallRequest, j *
 		a.turn.Release(shared)
 	}
 	decision := j.policy.Check(&j.call)
-	j.ask = decision.Ask
+	j.ask = cmp.Or(decision.Ask, j.askAnyway)
 	switch wait := a.circuits.OpenFor(circuit{req.Caller.Tenant, req.Tool}); {
 	case decision.Deny != "":
 		a.deny(req, j, "policy", decision.Deny)

@@ -28,6 +28,7 @@ import (
 	"github.com/piharness/pi-harness/internal/policy"
 	"github.com/piharness/pi-harness/internal/sandbox"
 	"github.com/piharness/pi-harness/internal/skill"
+	"github.com/piharness/pi-harness/internal/slots"
 	"github.com/piharness/pi-harness/internal/snapshot"
 	"github.com/piharness/pi-harness/internal/telemetry"
 	"github.com/piharness/pi-harness/internal/tool"
@@ -35,7 +36,6 @@ import (
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/mcptools"
-	"github.com/piharness/pi-harness/services/executor/internal/slots"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )

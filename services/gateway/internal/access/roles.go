@@ -64,6 +64,9 @@ var leastRole = map[string]string{
 	harnessv1.WorkerService_CallTool_FullMethodName:       Submitter,
 	harnessv1.WorkerService_EndHandoff_FullMethodName:     Submitter,
 
+	harnessv1.DesktopService_AttachDesktop_FullMethodName: Submitter,
+	harnessv1.DesktopService_AnswerDesktop_FullMethodName: Submitter,
+
 	harnessv1.TaskService_ApproveTask_FullMethodName: Approver,
 	harnessv1.TaskService_RejectTask_FullMethodName:  Approver,
 

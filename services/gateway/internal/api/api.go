@@ -42,12 +42,13 @@ type Backend struct {
 	Draining context.Context
 }
 
-// Register adds the four services to a server that was made with b.Interceptors.
+// Register adds the services to a server that was made with b.Interceptors.
 func (b *Backend) Register(server grpc.ServiceRegistrar) {
 	harnessv1.RegisterTaskServiceServer(server, &tasks{Backend: b})
 	harnessv1.RegisterBlobServiceServer(server, &blobs{Backend: b})
 	harnessv1.RegisterAccessServiceServer(server, &tokens{Backend: b})
 	harnessv1.RegisterWorkerServiceServer(server, &workers{Backend: b})
+	harnessv1.RegisterDesktopServiceServer(server, &desktops{Backend: b})
 }
 
 func tenant(ctx context.Context) string { return access.Caller(ctx).GetTenant() }
