@@ -22,7 +22,7 @@ func (r *rig) attendOnce(incarnation string, connection int64) (drop func()) {
 	ctx, drop := context.WithCancel(r.ctx)
 	stream := must(r.Client.Journal.Attend(ctx))
 	require.NoError(r.t, stream.Send(&checkpointv1.AttendRequest{
-		Process: &checkpointv1.Process{Name: incarnation, Incarnation: incarnation}, Connection: connection,
+		Process: &checkpointv1.Process{Name: incarnation, Incarnation: incarnation, Address: "at " + incarnation}, Connection: connection,
 	}))
 	require.False(r.t, must(stream.Recv()).Expired)
 	return drop
@@ -58,7 +58,8 @@ func TestDroppedProcessIsTakenOver(t *testing.T) {
 	t.Log("taken over after", time.Since(dropped))
 	assert.GreaterOrEqual(t, time.Since(dropped), 200*time.Millisecond)
 	assert.Equal(t, []any{true, int32(1), int64(2), []string{"kept"}}, []any{heir.Takeover, heir.Crashes, heir.Epoch, textsOf(heir.History.Events)})
-	assert.True(t, heir.claimCall("c", r.process.Incarnation(), nil).HolderKnownDead)
+	call := heir.claimCall("c", r.process.Incarnation(), nil)
+	assert.Equal(t, []any{false, "at victim"}, []any{call.HolderKnownDead, call.DroppedAddress}, "it may only be cut off")
 	assert.Equal(t, codes.FailedPrecondition, codeOf(r.Client.Journal.Claim(r.ctx, &checkpointv1.ClaimRequest{Stream: victim.stream, Incarnation: "victim"})))
 
 	heir.commit(&checkpointv1.Append{Release: &checkpointv1.Release{Runnable: true}})
@@ -81,7 +82,9 @@ func TestSilenceEndsAProcessButProvesNothing(t *testing.T) {
 	r.assertAlive(r.process)
 
 	dropNew()
-	r.eventually(func() bool { return l.claimCall("c", r.process.Incarnation(), nil).HolderKnownDead }, "a closed connection is proof")
+	r.eventually(func() bool { return l.claimCall("c", r.process.Incarnation(), nil).DroppedAddress != "" }, "a closed connection is a sign")
+	r.executor("quiet")
+	assert.True(t, l.claimCall("c", r.process.Incarnation(), nil).HolderKnownDead, "a restart is proof")
 }
 
 func TestExecutorsAreKnownAsTheyComeDrainAndGo(t *testing.T) {

@@ -80,7 +80,7 @@ BEGIN
         END LOOP;
     END IF;
     IF p_release THEN
-        p_runnable := p_runnable OR has_mail OR coalesce(p_wake <= clock_timestamp(), false);
+        p_runnable := (p_runnable IS NOT NULL AND (p_runnable OR has_mail)) OR coalesce(p_wake <= clock_timestamp(), false);
         UPDATE streams SET
             owner = NULL, claim_key = NULL, takeover = false, crashes = 0,
             releases = ARRAY[p_epoch, p_number] || releases[1:14],
@@ -114,7 +114,7 @@ BEGIN
     FROM streams s, tasks t, inbox(v_task, p_stream, 0) i
     WHERE s.task = v_task AND s.name = p_stream AND s.claim_key = p_key AND (s.owner = p_incarnation) IS TRUE AND t.key = v_task;
 END $$;
-CREATE FUNCTION public.claim_call(p_id text, p_stream text, p_epoch bigint, p_call text, p_incarnation text, p_fingerprint bytea, p_approved boolean, p_take_over_from text, p_context bytea, p_look_only boolean, OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT unknown_call text, OUT known_dead boolean) RETURNS record
+CREATE FUNCTION public.claim_call(p_id text, p_stream text, p_epoch bigint, p_call text, p_incarnation text, p_fingerprint bytea, p_approved boolean, p_take_over_from text, p_context bytea, p_look_only boolean, OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT unknown_call text, OUT known_dead boolean, OUT dropped_address text) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -127,6 +127,7 @@ BEGIN
     call_holder := '';
     unknown_call := '';
     known_dead := false;
+    dropped_address := '';
     SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task AND (p_look_only OR (
         EXISTS (SELECT FROM streams WHERE task = v_task AND name = p_stream AND epoch = p_epoch AND (owner IS NULL) IS FALSE)
@@ -161,7 +162,7 @@ BEGIN
     call_holder := c.holder;
     call_context := c.context;
     SELECT * INTO p FROM processes WHERE incarnation = c.holder;
-    known_dead := coalesce(p.ending <> 'silent', false);
+    known_dead := coalesce(p.ending IN ('left', 'replaced'), false);
     IF c.finished THEN
         call_state := 'FINISHED';
     ELSIF FOUND AND p.ending IS NULL THEN
@@ -172,6 +173,7 @@ BEGIN
         INTO call_state, call_holder, call_context, known_dead;
     ELSE
         call_state := 'INTERRUPTED';
+        dropped_address := CASE WHEN p.ending = 'dropped' THEN p.address ELSE '' END;
     END IF;
 END $$;
 CREATE FUNCTION public.create_task(p_id text, p_tenant text, p_request_hash bytea, p_labels bytea[], p_traceparent text, p_caller_traceparent text, p_origin bytea, p_summary bytea, p_mails bytea[], p_snapshots bytea[], p_tokens bigint[], p_cost double precision, p_unpriced boolean, p_parent text, p_cut bigint, OUT outcome text, OUT found_id text, OUT signals text[]) RETURNS record
@@ -633,22 +635,22 @@ CREATE TABLE public.tokens (
 INSERT INTO public.blobs VALUES (4, false, NULL, 'acme', '\x3b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80', '\x0066696c65');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x4e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb', '\x000a270a017810012a203b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25', '\x000a270a017810022a204e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb');
-INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'AN26H4OKQIUV2LRLV7VGIV3KCJ', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x006465706c6f796564', NULL);
-INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 05:30:20.435822+00');
+INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'J6GPWLVFDLNK426JBLWFRXNTXY', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x006465706c6f796564', NULL);
+INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 05:57:09.67962+00');
 INSERT INTO public.events VALUES (1, 2, 0, 2, 1105, 'pipeline', '\x0128b52ffd645403e5000034010573686f7274cc08636f6d7072657373656420015411032e7d705c08097b');
-INSERT INTO public.heads VALUES (1, 2, '2027-01-02 05:30:20.542682+00', 0, 0, 0, 0, 2, 0, false, 't');
-INSERT INTO public.heads VALUES (2, 1, '2027-01-02 05:30:20.57133+00', 0, 0, 0, 0, 0, 0, false, 'f');
+INSERT INTO public.heads VALUES (1, 2, '2027-01-02 05:57:09.831812+00', 0, 0, 0, 0, 2, 0, false, 't');
+INSERT INTO public.heads VALUES (2, 1, '2027-01-02 05:57:09.84909+00', 0, 0, 0, 0, 0, 0, false, 'f');
 INSERT INTO public.letters VALUES (2, 1, 'pipeline', '\x7375626d6974');
 INSERT INTO public.letters VALUES (1, 2, 'pipeline', '\x7374656572');
 INSERT INTO public.pins VALUES (1, 0, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25');
 INSERT INTO public.prefixes VALUES (2, 1, 1);
-INSERT INTO public.processes VALUES ('AN26H4OKQIUV2LRLV7VGIV3KCJ', 'R23JSUFE2H3AP4C3H5JXQBJYJX', '', '', '', false, 1, 1, 'left', '2027-01-02 05:30:20.603445+00');
-INSERT INTO public.schema_versions VALUES (1, '2027-01-02 05:30:20.06387+00');
-INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 05:30:20.572091+00', NULL, '{}');
-INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 05:30:20.610369+00', NULL, '{}');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420c08ec96e2d9061099d6f1e601', '\x001002');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420c08ec96e2d90610f2d4b090029a01050a01741001', '\x00');
-INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 05:30:20.594238+00', '\x0a016b220561646d696e');
+INSERT INTO public.processes VALUES ('J6GPWLVFDLNK426JBLWFRXNTXY', 'CYCYQFWJMM5I6G6UBM76LNCMHR', '', '', '', false, 1, 1, 'left', '2027-01-02 05:57:09.853182+00');
+INSERT INTO public.schema_versions VALUES (1, '2027-01-02 05:57:09.41772+00');
+INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 05:57:09.849604+00', NULL, '{}');
+INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 05:57:09.854545+00', NULL, '{}');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420c08b5a3e2d90610ee90eae202', '\x001002');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420c08b5a3e2d90610ad8bc294039a01050a01741001', '\x00');
+INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 05:57:09.852515+00', '\x0a016b220561646d696e');
 SELECT pg_catalog.setval('public.tasks_key_seq', 2, true);
 ALTER TABLE ONLY public.blobs
     ADD CONSTRAINT blobs_pkey PRIMARY KEY (tenant, hash);

@@ -210,10 +210,12 @@ type ClaimCallResponse struct {
 	Context []byte `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
 	// The call like it whose outcome is unknown.
 	UnknownCallId string `protobuf:"bytes,5,opt,name=unknown_call_id,json=unknownCallId,proto3" json:"unknown_call_id,omitempty"`
-	// The holder's connection closed or its name restarted, so its processes are gone. Silence proves no such thing.
+	// The holder left or its name restarted, so its processes are gone.
 	HolderKnownDead bool `protobuf:"varint,6,opt,name=holder_known_dead,json=holderKnownDead,proto3" json:"holder_known_dead,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Where an interrupted call's holder listened, if its connection closed. It may be dead or only cut off.
+	DroppedAddress string `protobuf:"bytes,7,opt,name=dropped_address,json=droppedAddress,proto3" json:"dropped_address,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ClaimCallResponse) Reset() {
@@ -286,6 +288,13 @@ func (x *ClaimCallResponse) GetHolderKnownDead() bool {
 		return x.HolderKnownDead
 	}
 	return false
+}
+
+func (x *ClaimCallResponse) GetDroppedAddress() string {
+	if x != nil {
+		return x.DroppedAddress
+	}
+	return ""
 }
 
 type FinishCallRequest struct {
@@ -423,14 +432,15 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\bapproved\x18\x06 \x01(\bR\bapproved\x12$\n" +
 	"\x0etake_over_from\x18\a \x01(\tR\ftakeOverFrom\x12\x18\n" +
 	"\acontext\x18\b \x01(\fR\acontext\x12\x1b\n" +
-	"\tlook_only\x18\t \x01(\bR\blookOnly\"\xeb\x01\n" +
+	"\tlook_only\x18\t \x01(\bR\blookOnly\"\x94\x02\n" +
 	"\x11ClaimCallResponse\x128\n" +
 	"\x05state\x18\x01 \x01(\x0e2\".piharness.checkpoint.v1.CallStateR\x05state\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\fR\x06result\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x18\n" +
 	"\acontext\x18\x04 \x01(\fR\acontext\x12&\n" +
 	"\x0funknown_call_id\x18\x05 \x01(\tR\runknownCallId\x12*\n" +
-	"\x11holder_known_dead\x18\x06 \x01(\bR\x0fholderKnownDead\"\xc4\x01\n" +
+	"\x11holder_known_dead\x18\x06 \x01(\bR\x0fholderKnownDead\x12'\n" +
+	"\x0fdropped_address\x18\a \x01(\tR\x0edroppedAddress\"\xc4\x01\n" +
 	"\x11FinishCallRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x16\n" +

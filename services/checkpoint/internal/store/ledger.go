@@ -27,7 +27,7 @@ func (s *Store) ClaimCall(ctx context.Context, request *checkpointv1.ClaimCallRe
 			request.Stream.TaskId, request.Stream.Name, request.Epoch, request.CallId, request.Incarnation,
 			keyHash(string(request.Fingerprint)), request.Approved, request.TakeOverFrom, callContext, request.LookOnly,
 		},
-		into: []any{&state, &result, &response.Holder, &response.Context, &response.UnknownCallId, &response.HolderKnownDead},
+		into: []any{&state, &result, &response.Holder, &response.Context, &response.UnknownCallId, &response.HolderKnownDead, &response.DroppedAddress},
 	})
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func (s *Store) Register(ctx context.Context, p *checkpointv1.Process, connectio
 	err := s.heartbeats.QueryRow(ctx, `
 		WITH earlier AS (
 			UPDATE processes SET ending = 'replaced', ended_at = now()
-			WHERE name = $2 AND name <> '' AND (address = '') = ($3 = '') AND (ending IS NULL OR ending = 'silent')
+			WHERE name = $2 AND name <> '' AND (address = '') = ($3 = '') AND (ending IS NULL OR ending IN ('silent', 'dropped'))
 				AND NOT EXISTS (SELECT FROM processes WHERE incarnation = $1)
 			RETURNING 1)
 		INSERT INTO processes AS old (incarnation, name, address, pool, sandbox, draining, connection)

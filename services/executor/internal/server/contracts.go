@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/contract"
 	"github.com/piharness/pi-harness/internal/crashpoint"
@@ -38,6 +41,8 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 	if x.contract == nil {
 		return giveUp(ctx, "")
 	}
+	// The probe comes after this, or the first attempt could still finish between the two.
+	dead := x.contract.Rollback != "" && x.holderIsDead(ctx, lost)
 	start := x.contract.Preconditions.Observe(x.world())
 	if len(lost.Context) > 0 {
 		if err := json.Unmarshal(lost.Context, &start); err != nil {
@@ -56,9 +61,8 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 			"It was not repeated. Its output, and any change it made to the workspace, are lost.", x.contract.Name)
 		return replyWith(x.finish(ctx, x.req.Caller, x.newResult(x.req, tool.External, tool.Result{Output: output})))
 	}
-	// A silent executor may still be running the call, and could finish it after a rollback. A probe that cannot
-	// tell is no ground for undoing what may be complete.
-	rollBack := x.contract.Rollback != "" && lost.HolderKnownDead && (found == absent || x.contract.Guarantee.Probe == "")
+	// A probe that cannot tell is no ground for undoing what may be complete.
+	rollBack := dead && (found == absent || x.contract.Guarantee.Probe == "")
 	if !rollBack && !x.contract.IsRepeatable(&x.call) {
 		return giveUp(ctx, fmt.Sprintf(", and the contract %s cannot show it done or make it safe to repeat", x.contract.Name))
 	}
@@ -85,6 +89,36 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 		how = fmt.Sprintf("A first attempt was interrupted, and was rolled back by the contract %s before this second one.", x.contract.Name)
 	}
 	return x.run(ctx, how)
+}
+
+// holderIsDead looks for proof that the first attempt has stopped. An executor that is silent or cut off may still be
+// running the call, and could finish it after a rollback. So a closed connection counts only once the holder's host
+// says that nothing listens at its address, or its name comes back.
+func (x *external) holderIsDead(ctx context.Context, lost *checkpointv1.ClaimCallResponse) bool {
+	// Long enough for a container to restart, or for an executor that was briefly cut off to start over.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for holder := lost.Holder; lost.GetHolder() == holder; {
+		if lost.HolderKnownDead || lost.DroppedAddress == "" {
+			return lost.HolderKnownDead
+		}
+		if refuses(ctx, lost.DroppedAddress) {
+			return true
+		}
+		if pause(ctx) != nil {
+			break
+		}
+		lost, _ = x.claim(ctx, x.req.Caller, &checkpointv1.ClaimCallRequest{CallId: x.req.CallId, LookOnly: true}) // no answer is no proof
+	}
+	return false
+}
+
+func refuses(ctx context.Context, address string) bool {
+	conn, err := (&net.Dialer{Timeout: 500 * time.Millisecond}).DialContext(ctx, "tcp", address)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
 func (x *external) world() contract.World {

@@ -2,7 +2,8 @@
 CREATE FUNCTION claim_call(
     p_id text, p_stream text, p_epoch bigint, p_call text, p_incarnation text, p_fingerprint bytea, p_approved boolean,
     p_take_over_from text, p_context bytea, p_look_only boolean,
-    OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT unknown_call text, OUT known_dead boolean
+    OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT unknown_call text, OUT known_dead boolean,
+    OUT dropped_address text
 ) LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
@@ -14,6 +15,7 @@ BEGIN
     call_holder := '';
     unknown_call := '';
     known_dead := false;
+    dropped_address := '';
     SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task AND (p_look_only OR (
         EXISTS (SELECT FROM streams WHERE task = v_task AND name = p_stream AND epoch = p_epoch AND (owner IS NULL) IS FALSE)
@@ -50,7 +52,7 @@ BEGIN
     call_holder := c.holder;
     call_context := c.context;
     SELECT * INTO p FROM processes WHERE incarnation = c.holder;
-    known_dead := coalesce(p.ending <> 'silent', false);
+    known_dead := coalesce(p.ending IN ('left', 'replaced'), false);
     IF c.finished THEN
         call_state := 'FINISHED';
     ELSIF FOUND AND p.ending IS NULL THEN
@@ -61,6 +63,7 @@ BEGIN
         INTO call_state, call_holder, call_context, known_dead;
     ELSE
         call_state := 'INTERRUPTED';
+        dropped_address := CASE WHEN p.ending = 'dropped' THEN p.address ELSE '' END;
     END IF;
 END $$;
 
