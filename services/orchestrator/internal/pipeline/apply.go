@@ -13,6 +13,12 @@ import (
 // Apply folds one event into the state. It decides nothing.
 func (p *Pipeline) Apply(event *harnessv1.Event) {
 	id, at := p.Count(), event.GetTime().AsTime()
+	switch event.GetPayload().(type) {
+	case *harnessv1.Event_ErrorRaised:
+		p.losses++
+	case *harnessv1.Event_TaskStart, *harnessv1.Event_HandoffMerge, *harnessv1.Event_HandoffVerify, *harnessv1.Event_TaskResume:
+		p.losses = 0
+	}
 	switch e := event.GetPayload().(type) {
 	case *harnessv1.Event_TaskSubmit:
 		p.Spec, p.submitted = e.TaskSubmit.GetSpec(), at

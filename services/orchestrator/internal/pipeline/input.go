@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"slices"
+	"time"
 
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -116,6 +117,16 @@ func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification)
 
 // Pushed answers Push.
 func (p *Pipeline) Pushed(push *harnessv1.TaskPush) { p.emit(push) }
+
+// LostExecutor takes the news that executors died under an effect, and says how long to leave it. jitter is from 0 to 1.
+func (p *Pipeline) LostExecutor(cause *harnessv1.Failure, jitter float64) time.Duration {
+	p.emit(&harnessv1.ErrorRaised{Failure: cause, Attempt: int32(p.losses + 1)})
+	delay, loop := machine.AfterCrashes("executor", p.losses, jitter)
+	if loop != nil {
+		p.Fail(loop)
+	}
+	return delay
+}
 
 // Starved takes the news that effects cannot run for want of an executor or, with an empty reason, that they can.
 func (p *Pipeline) Starved(why string) {

@@ -59,6 +59,8 @@ type Pipeline struct {
 	waits     map[string][]*harnessv1.Wait
 	// said holds the steering that later agents are told about, and unheard the part that has reached no agent yet.
 	said, unheard []string
+	// losses counts the times that executors died under its effects since one last came to an end.
+	losses int
 	// clock is the working time used so far, along the longest path.
 	clock       float64
 	lastStep    int32

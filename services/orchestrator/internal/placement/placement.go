@@ -22,6 +22,7 @@ import (
 	"github.com/piharness/pi-harness/internal/service"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
 )
 
@@ -31,8 +32,6 @@ const (
 	// shunned is how long an executor that could not be reached is passed over. It outlasts a dead one's listing.
 	shunned = time.Second
 	pause   = 25 * time.Millisecond
-	// mostLosses bounds how many executors may die under one request before the request is blamed.
-	mostLosses = 8
 )
 
 // Fleet is the live executors, as one presence sees them.
@@ -155,7 +154,8 @@ func call[Reply any](ctx context.Context, e *executor, request func(context.Cont
 	return reply, err
 }
 
-// Do makes a request of an executor, again and again while executors are lost, and names the one that answered.
+// Do makes a request of an executor, and names the one that answered. If that one is lost it goes to another at once.
+// When a second dies, or one does and none is left, it fails with machine.ExecutorLost: the request may be the cause.
 func Do[Reply any](ctx context.Context, f *Fleet, place Place, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (reply Reply, name string, err error) {
 	lost := map[*executor]bool{}
 	var since time.Time
@@ -167,21 +167,32 @@ func Do[Reply any](ctx context.Context, f *Fleet, place Place, request func(cont
 				return reply, e.process.Load().GetName(), err
 			}
 			e.failedAt.Store(time.Now().UnixNano())
+			if !lost[e] && countDead(lost) > 0 {
+				e.awaitVerdict(ctx)
+			}
 			lost[e] = true
 		}
 		if since.IsZero() || time.Since(began) > patience {
 			since = time.Now()
 		}
-		if deaths := countDead(lost); deaths >= mostLosses {
-			loop := session.CrashLoop("executor", deaths)
-			return reply, "", &failure.Error{Class: loop.GetClass(), Reason: loop.GetReason(), Message: loop.GetMessage()}
-		}
-		if time.Since(since) > patience {
+		switch deaths, tooLong := countDead(lost), time.Since(since) > patience; {
+		case deaths > 1 || deaths == 1 && tooLong:
+			return reply, "", failure.New(failure.Transient, machine.ExecutorLost, "an executor died while it had the request")
+		case tooLong:
 			return reply, "", noExecutor(place.Pool, err)
 		}
 		if err := sleep(ctx); err != nil {
 			return reply, "", err
 		}
+	}
+}
+
+// awaitVerdict gives the checkpoint service time to say whether an executor that failed has died.
+func (e *executor) awaitVerdict(ctx context.Context) {
+	select {
+	case <-e.listed.Done():
+	case <-ctx.Done():
+	case <-time.After(shunned):
 	}
 }
 

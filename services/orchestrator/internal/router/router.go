@@ -5,6 +5,7 @@ package router
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -19,12 +20,11 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/pipeline"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
 )
 
 const (
-	// retryIn is how long a pipeline stays parked when its effects fail for a passing reason.
+	// retryIn is how long an effect rests when it fails for a passing reason.
 	retryIn = 2 * time.Second
 	// mostCrashes is generous, since a pipeline holds its lease through long checks and suffers its neighbours' crashes.
 	mostCrashes = 16
@@ -38,8 +38,8 @@ type driver struct {
 	running  map[string]context.CancelFunc
 	outcomes chan outcome
 	effects  sync.WaitGroup
-	// postponed holds the effects that are not to be tried again under this lease.
-	postponed map[string]bool
+	// postponed holds the effects that failed for a passing reason, with when to try each again.
+	postponed map[string]time.Time
 }
 
 // outcome is the end of an effect: either what to tell the machine, or an error.
@@ -54,7 +54,7 @@ type outcome struct {
 func Drive(w *worker.Worker, held *lease.Lease) error {
 	d := &driver{
 		Worker: w, lease: held, pipeline: pipeline.New(held.Stream.GetTaskId()),
-		running: map[string]context.CancelFunc{}, outcomes: make(chan outcome), postponed: map[string]bool{},
+		running: map[string]context.CancelFunc{}, outcomes: make(chan outcome), postponed: map[string]time.Time{},
 	}
 	defer d.stopEffects()
 	for event, err := range held.Events() {
@@ -65,7 +65,7 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 	}
 	held.TraceAs(d.span())
 	if held.GetCrashes() >= mostCrashes {
-		d.now().Fail(session.CrashLoop("orchestrator", int(held.GetCrashes())))
+		d.now().Fail(machine.CrashLoop("orchestrator", int(held.GetCrashes())))
 	}
 	return d.loop()
 }
@@ -85,6 +85,7 @@ func (d *driver) loop() error {
 		if err := d.startWanted(effects); err != nil {
 			return err
 		}
+		wake = d.nextRetry(effects, wake)
 		if len(d.running) == 0 {
 			return d.park(wake)
 		}
@@ -140,7 +141,7 @@ func (d *driver) stopUnwanted(effects []pipeline.Effect) error {
 
 func (d *driver) startWanted(effects []pipeline.Effect) error {
 	for _, effect := range effects {
-		if d.running[effect.Key()] != nil || d.postponed[effect.Key()] {
+		if d.running[effect.Key()] != nil || time.Now().Before(d.postponed[effect.Key()]) {
 			continue
 		}
 		if _, leaves := effect.(pipeline.Push); leaves {
@@ -151,6 +152,16 @@ func (d *driver) startWanted(effects []pipeline.Effect) error {
 		d.start(effect)
 	}
 	return nil
+}
+
+// nextRetry brings a wake time forward to when the first postponed effect is due.
+func (d *driver) nextRetry(effects []pipeline.Effect, wake time.Time) time.Time {
+	for _, effect := range effects {
+		if due := d.postponed[effect.Key()]; d.running[effect.Key()] == nil && (wake.IsZero() || due.Before(wake)) {
+			wake = due
+		}
+	}
+	return wake
 }
 
 func (d *driver) start(effect pipeline.Effect) {
@@ -200,8 +211,10 @@ func (d *driver) take(result outcome) error {
 		result.input(d.now())
 	case status.Code(result.err) == codes.Aborted:
 		return journal.ErrLeaseLost
+	case err.Reason == machine.ExecutorLost:
+		d.postponed[result.key] = time.Now().Add(d.now().LostExecutor(err.Proto(), rand.Float64()))
 	case err.Class == failure.Transient:
-		d.postponed[result.key] = true
+		d.postponed[result.key] = time.Now().Add(retryIn)
 		d.now().Starved(err.Message)
 	default:
 		d.now().Fail(machine.Fatal(err.Reason, err.Message))
@@ -218,9 +231,6 @@ func (d *driver) stopEffects() {
 
 func (d *driver) park(wake time.Time) error {
 	d.stopEffects()
-	if retry := time.Now().Add(retryIn); len(d.postponed) > 0 && d.pipeline.Ended == nil && (wake.IsZero() || retry.Before(wake)) {
-		wake = retry
-	}
 	crashpoint.Reach("pipeline.before_park")
 	if d.pipeline.Finished() && d.Tracing.Enabled() {
 		// The lease is kept until the task's spans are out, so that a crash before then makes the next owner send them.

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
 )
 
@@ -50,6 +51,9 @@ func (s *Session) Apply(event *harnessv1.Event) {
 	case *harnessv1.Event_ErrorRaised:
 		s.trouble.last, s.trouble.attempts = p.ErrorRaised.GetFailure(), p.ErrorRaised.GetAttempt()
 		s.retries++
+		if s.trouble.last.GetReason() == machine.ExecutorLost {
+			s.trouble.losses++
+		}
 	case *harnessv1.Event_ErrorHandled:
 		s.applyRemedy(p.ErrorHandled)
 	case *harnessv1.Event_ModelChange:

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -32,11 +31,6 @@ const (
 	mostCompactions = 3
 	creditRetry     = time.Minute
 	executorRetry   = 2 * time.Second
-
-	// A session that was running in this many crashes without progress steps back for a random, growing time,
-	// so that the one that causes them soon runs apart from the ones that only suffer them.
-	takeoversBeforeDelay = 3
-	mostTakeovers        = 8
 )
 
 // trouble is what has gone wrong since the session last made progress.
@@ -50,6 +44,7 @@ type trouble struct {
 	fallBack    bool
 	repaired    bool
 	takeovers   int
+	losses      int
 }
 
 func (s *Session) applyRemedy(remedy *harnessv1.ErrorHandled) {
@@ -89,6 +84,8 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 	backoff := failure.Backoff(int(attempt), err.RetryAfter, jitter)
 
 	switch {
+	case err.Reason == machine.ExecutorLost:
+		s.stepBack("executor", s.trouble.losses, jitter)
 	case err.Reason == NoExecutor:
 		s.retryAfter(executorRetry, harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
 	case err.Reason == failure.ContextOverflow && !s.Outside() && s.trouble.compactions < mostCompactions:
@@ -133,19 +130,16 @@ func (s *Session) TakenOver(jitter float64) {
 		return
 	}
 	s.emit(&harnessv1.CheckpointRestore{Snapshot: s.Snapshot, Reason: reasonTakeover, Epoch: s.Epoch})
-	switch n := s.trouble.takeovers; {
-	case n >= mostTakeovers:
-		s.Abandon(CrashLoop("orchestrator", n))
-	case n >= takeoversBeforeDelay:
-		delay := time.Duration(float64(time.Second<<(n-takeoversBeforeDelay)) * (0.5 + jitter))
-		s.retryAfter(delay, harnessv1.WaitKind_WAIT_KIND_UNSPECIFIED, "")
-	}
+	s.stepBack("orchestrator", s.trouble.takeovers, jitter)
 }
 
-// CrashLoop describes a task that is set aside because a service keeps dying under it.
-func CrashLoop(service string, crashes int) *harnessv1.Failure {
-	return machine.Fatal("crash_loop", fmt.Sprintf(
-		"The task was set aside: its %s died %d times with no progress between. Read that service's logs, then resume the task.", service, crashes))
+func (s *Session) stepBack(service string, crashes int, jitter float64) {
+	switch delay, loop := machine.AfterCrashes(service, crashes, jitter); {
+	case loop != nil:
+		s.Abandon(loop)
+	case delay > 0:
+		s.retryAfter(delay, harnessv1.WaitKind_WAIT_KIND_UNSPECIFIED, "")
+	}
 }
 
 func (s *Session) handle(action string) { s.emit(&harnessv1.ErrorHandled{Action: action}) }
