@@ -33,6 +33,8 @@ type Lease struct {
 	MeterTenant bool
 
 	client *journal.Client
+	// worker is the context of the process that holds the lease, and ctx that of the lease.
+	worker context.Context
 	ctx    context.Context
 	lose   context.CancelCauseFunc
 	inbox  inbox
@@ -52,7 +54,7 @@ func Claim(ctx context.Context, client *journal.Client, stream *checkpointv1.Str
 	if err != nil || !claim.GetClaimed() {
 		return nil, err
 	}
-	l := &Lease{Stream: stream, ClaimResponse: claim, client: client, index: claim.GetNextIndex()}
+	l := &Lease{Stream: stream, ClaimResponse: claim, client: client, worker: ctx, index: claim.GetNextIndex()}
 	l.ctx, l.lose = context.WithCancelCause(ctx)
 	l.inbox.arrived = make(chan struct{}, 1)
 	l.deliver(claim.GetInbox())
@@ -144,7 +146,7 @@ func (l *Lease) open() *checkpointv1.Append {
 func (l *Lease) Flush() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.flush()
+	l.flush(l.ctx)
 }
 
 // FlushSoon sends what is written within a moment, unless Flush does so first.
@@ -160,7 +162,7 @@ func (l *Lease) FlushSoon() {
 	}
 }
 
-func (l *Lease) flush() {
+func (l *Lease) flush(ctx context.Context) {
 	write := l.unsent
 	if write == nil {
 		return
@@ -171,7 +173,7 @@ func (l *Lease) flush() {
 	l.number++
 	write.Number, write.Index, write.Traceparent = l.number, l.index, l.traceAs
 	l.index += int64(len(write.GetEvents()))
-	l.unsent, l.newest = nil, l.client.Append(l.ctx, write)
+	l.unsent, l.newest = nil, l.client.Append(ctx, write)
 }
 
 // Sync returns once everything flushed is committed. Its receipt is nil if nothing has been.
@@ -198,42 +200,39 @@ func (l *Lease) Sync() (*checkpointv1.Receipt, error) {
 func (l *Lease) Commit() (*checkpointv1.Receipt, error) {
 	l.mu.Lock()
 	l.open()
-	l.flush()
+	l.flush(l.ctx)
 	l.mu.Unlock()
 	return l.Sync()
 }
 
 // Park commits and gives the stream up until it has mail or, if until is set, until then.
-func (l *Lease) Park(until time.Time) error {
-	release := &checkpointv1.Release{}
-	if !until.IsZero() {
-		release.WakeTime = timestamppb.New(until)
+func (l *Lease) Park(until time.Time) error { return l.release(l.ctx, parked(until)) }
+
+func parked(until time.Time) *checkpointv1.Release {
+	if until.IsZero() {
+		return &checkpointv1.Release{}
 	}
-	return l.release(release)
+	return &checkpointv1.Release{WakeTime: timestamppb.New(until)}
 }
 
 // HandOver commits and leaves the stream for another worker to take at once.
-func (l *Lease) HandOver() error { return l.release(&checkpointv1.Release{Runnable: true}) }
+func (l *Lease) HandOver() error { return l.release(l.ctx, &checkpointv1.Release{Runnable: true}) }
 
-// Snooze commits and gives the stream up until its next letter or until then, even if it has unread mail.
-func (l *Lease) Snooze(until time.Time) error {
-	return l.release(&checkpointv1.Release{WakeTime: timestamppb.New(until), Snooze: true})
-}
-
-// Drop snoozes without what has not been flushed.
+// Drop gives the stream up without what has not been flushed, until it has mail or until then. It works after a write
+// has failed too: the gap that the write left frees the stream as a crash would.
 func (l *Lease) Drop(until time.Time) error {
 	l.mu.Lock()
 	l.unsent = nil
 	l.mu.Unlock()
-	return l.Snooze(until)
+	return l.release(l.worker, parked(until))
 }
 
-func (l *Lease) release(release *checkpointv1.Release) error {
+func (l *Lease) release(ctx context.Context, release *checkpointv1.Release) error {
 	l.mu.Lock()
 	l.open().Release = release
-	l.flush()
+	l.flush(ctx)
 	newest := l.newest
 	l.mu.Unlock()
-	_, err := newest.Wait(l.ctx)
+	_, err := newest.Wait(ctx)
 	return err
 }
