@@ -1,0 +1,142 @@
+package chaos
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/piharness/pi-harness/test/chaos/check"
+)
+
+// outside is the world that external calls reach: a recorder of effects and a git server. It takes no notice of
+// idempotency keys, so any repeat shows.
+type outside struct {
+	*httptest.Server
+	repositories string
+
+	mu sync.Mutex
+	// effects holds what each job's effects have received.
+	effects map[string]map[string][]check.Act
+	// intercept, if set, sees each request first, and may hold it up or drop it.
+	intercept func(*http.Request) (passOn bool)
+}
+
+func newOutside(t *testing.T) *outside {
+	o := &outside{repositories: t.TempDir(), effects: map[string]map[string][]check.Act{}}
+	git, err := exec.LookPath("git")
+	require.NoError(t, err)
+	create := exec.Command("sh", "-ec", `git init -q -b main work; cd work; echo start > README
+		git add .; git -c user.name=test -c user.email=test@example.com commit -qm start
+		git clone -q --bare . ../app.git; git -C ../app.git config core.logAllRefUpdates always`)
+	create.Dir, create.Env = o.repositories, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + o.repositories}
+	output, err := create.CombinedOutput()
+	require.NoError(t, err, string(output))
+
+	routes := http.NewServeMux()
+	routes.Handle("/app.git/", &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + o.repositories, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"},
+	})
+	routes.HandleFunc("/effects/{job}/{effect}", o.record)
+	o.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		o.mu.Lock()
+		intercept := o.intercept
+		o.mu.Unlock()
+		if intercept == nil || intercept(r) {
+			routes.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(o.Close)
+	return o
+}
+
+// record does an effect on POST, undoes it on DELETE, and says on GET whether it stands.
+func (o *outside) record(w http.ResponseWriter, r *http.Request) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	job, effect := r.PathValue("job"), r.PathValue("effect")
+	if o.effects[job] == nil {
+		o.effects[job] = map[string][]check.Act{}
+	}
+	acts := o.effects[job][effect]
+	switch r.Method {
+	case http.MethodPost:
+		o.effects[job][effect] = append(acts, check.Do)
+	case http.MethodDelete:
+		o.effects[job][effect] = append(acts, check.Undo)
+	default:
+		_, _ = fmt.Fprint(w, len(acts) > 0 && acts[len(acts)-1] == check.Do)
+	}
+}
+
+func (o *outside) onRequest(intercept func(*http.Request) (passOn bool)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.intercept = intercept
+}
+
+// effectsOf returns what a job has done, with each update of the given branch as an effect of that name.
+func (o *outside) effectsOf(job, branch string) map[string][]check.Act {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	effects := map[string][]check.Act{}
+	for name, acts := range o.effects[job] {
+		effects[name] = slices.Clone(acts)
+	}
+	if updates, err := os.ReadFile(filepath.Join(o.repositories, "app.git/logs/refs/heads", branch)); err == nil {
+		effects[branch] = slices.Repeat([]check.Act{check.Do}, strings.Count(string(updates), "\n"))
+	}
+	return effects
+}
+
+func (o *outside) host() string { return o.Listener.Addr().String() }
+
+func (o *outside) remote() string { return o.URL + "/app.git" }
+
+// curl is a command that acts on an effect.
+func (o *outside) curl(method, job, effect string) string {
+	return fmt.Sprintf("curl -fsS -X %s %s/effects/%s/%s", method, o.URL, job, effect)
+}
+
+// readJob starts a script of the deploy tool, whose only argument with digits is the job's name.
+const readJob = `job=$(grep -o 'job[0-9]*"}' | tr -d '"}')`
+
+// config grants the outside, and adds a tool whose effect has two halves, so that it can be interrupted between them.
+func (o *outside) config() string {
+	return fmt.Sprintf(`sandbox: {network: [%[1]q]}
+git: [{url: %[2]q, push: true}]
+pipelines:
+  hasty: {max_rounds: 2, stages: [{agent: planner}]}
+tools:
+  deploy:
+    network: [%[1]q]
+    parameters: {type: object, properties: {effect: {type: string}, job: {type: string}}}
+    command: |
+      %[3]s
+      %[4]s && sleep 0.7 && %[5]s && echo deployed
+`, o.host(), o.remote(), readJob, o.curl("POST", "$job", "effect-upload"), o.curl("POST", "$job", "effect-release"))
+}
+
+func (o *outside) writeContract(t *testing.T, dir string) {
+	contract := fmt.Sprintf(`tool: deploy
+guarantee:
+  expression: exit_code == 0 && stdout.contains("deployed")
+  probe: |
+    %[1]s
+    case $(%[2]s) in true) exit 0;; false) exit 1;; *) exit 2;; esac
+rollback: |
+  %[1]s
+  %[3]s
+`, readJob, o.curl("GET", "$job", "effect-release"), o.curl("DELETE", "$job", "effect-upload"))
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "contracts"), 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "contracts", "deploy.contract.yaml"), []byte(contract), 0o644))
+}
