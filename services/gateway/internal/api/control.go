@@ -77,8 +77,10 @@ func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTask
 	mode, session := request.GetMode(), request.GetSession()
 	_, knownMode := harnessv1.SteeringMode_name[int32(mode)]
 	isMessage := mode == harnessv1.SteeringMode_STEERING_MODE_UNSPECIFIED || mode == harnessv1.SteeringMode_STEERING_MODE_FOLLOW_UP
+	// A conversation that failed has to hear the next message before it is resumed, or it may fail again in the same way.
+	goesOn := task.GetSpec().GetInteractive() && task.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED
 	switch {
-	case ended(task.GetState()):
+	case ended(task.GetState()) && !goesOn:
 		return wrongState(task, "resume it or fork it to say more")
 	case !knownMode:
 		return refuse.Invalid.Errorf("mode %d is not a steering mode", mode)
