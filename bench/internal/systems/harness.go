@@ -1,0 +1,76 @@
+package systems
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/snapshot"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/test/fleet"
+)
+
+// Harness is Pi-Harness with its default settings. Its tasks run the built-in coder, sandboxed, on an uploaded tree.
+type Harness struct {
+	*System
+	Fleet *fleet.Fleet
+	// Tree is the snapshot that tasks start from: at first, the corpus.
+	Tree string
+}
+
+// StartHarness starts the four services or, if options say so, the one-process server.
+func StartHarness(ctx context.Context, site *Site, options fleet.Options) (_ *Harness, err error) {
+	h := &Harness{System: &System{Name: "Pi-Harness, four processes", site: site}}
+	if options.OneProcess {
+		h.Name = "Pi-Harness, one process"
+	}
+	h.Submit = h.submit
+	_, err = h.ready(h.start(ctx, options))
+	return h, err
+}
+
+func (h *Harness) start(ctx context.Context, options fleet.Options) (err error) {
+	if options.Dir, err = h.site.NewDir("harness"); err != nil {
+		return err
+	}
+	options.Bin, options.Config = h.site.Bin, h.site.config()+options.Config
+	options.Adjust = func(_ *fleet.Fleet, p *fleet.Process) { p.Env = append(p.Env, replicaVariable+"="+p.Name) }
+	if h.Fleet, err = fleet.Start(ctx, options); err != nil {
+		return err
+	}
+	h.Processes, h.stops = h.Fleet.Processes, []func(){h.Fleet.Stop}
+	if options.OneProcess {
+		url, err := os.ReadFile(filepath.Join(options.Dir, "home", "postgres", "url"))
+		if err != nil {
+			return err
+		}
+		h.DatabaseURL = strings.TrimSpace(string(url))
+	} else {
+		h.DatabaseURL, h.postgresPid = h.Fleet.Postgres.URL, h.Fleet.Postgres.Pid()
+	}
+	return h.Upload(ctx, h.site.Files)
+}
+
+// Upload makes a folder the tree that tasks start from.
+func (h *Harness) Upload(ctx context.Context, dir string) (err error) {
+	h.Tree, err = snapshot.Capture(ctx, h.Fleet.Client.BlobStore(), dir, snapshot.Options{Exclude: []string{".git"}})
+	return err
+}
+
+// Spec is that of a task for one coder.
+func (h *Harness) Spec(goal string) *harnessv1.TaskSpec {
+	return &harnessv1.TaskSpec{Goal: goal, Pipeline: "solo", Source: &harnessv1.Source{Snapshot: h.Tree}}
+}
+
+func (h *Harness) submit(ctx context.Context, goal string) error {
+	task, err := h.Fleet.Client.Submit(ctx, h.Spec(goal))
+	if err == nil {
+		task, err = h.Fleet.Client.Wait(ctx, task.GetId())
+	}
+	if err == nil && task.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED {
+		err = fmt.Errorf("the task ended as %s: %s", task.GetState(), task.GetFailure().GetMessage())
+	}
+	return err
+}

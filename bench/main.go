@@ -1,0 +1,201 @@
+// Command bench measures Pi-Harness beside DBOS and Restate, and prints Markdown. See docs/performance.md.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/piharness/pi-harness/bench/internal/report"
+	"github.com/piharness/pi-harness/bench/internal/systems"
+	"github.com/piharness/pi-harness/bench/internal/workload"
+	"github.com/piharness/pi-harness/test/fleet"
+)
+
+// A part is one measurement, which -parts selects by its name or its group's.
+type part struct {
+	name, group string
+	run         func(*bench, context.Context) error
+}
+
+var parts = []part{
+	{"read", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, readCalls) }},
+	{"external", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, externalCalls) }},
+	{"workspace", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, workspaceCalls) }},
+	{"short", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, shortTasks) }},
+	{"failover", "main", (*bench).failover},
+	{"storage", "main", (*bench).storage},
+	{"snapshot", "main", (*bench).snapshot},
+}
+
+var (
+	chosenParts   = flag.String("parts", "main", "what to measure: groups or parts, with commas between")
+	chosenSystems = flag.String("systems", "four,one,dbos,restate,floor", "the systems whose steps are measured")
+	rounds        = flag.Int("rounds", 3, "how many turns each system gets")
+	turn          = flag.Duration("turn", 2*time.Second, "how long a turn goes on starting tasks")
+	dbosPool      = flag.Int("dbos-pool", 20, "DBOS's connections to Postgres")
+	partitions    = flag.Int("restate-partitions", 1, "Restate's partitions")
+	binaries      = flag.String("bin", "", "a folder with the product's binaries, instead of building them")
+)
+
+type bench struct {
+	*systems.Site
+	corpus *workload.Corpus
+	out    io.Writer
+	// running holds the systems that the parts about steps share.
+	running []contestant
+	// large is the folder of a repository with largeFiles files, once it is made.
+	large string
+	// ratios says how many times better than the best peer, by measure.
+	ratios  map[string]float64
+	targets report.Table
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "mcp":
+		err = workload.ServeMCP(args[1], os.Stdin, os.Stdout)
+	case len(args) == 6 && args[0] == "agent":
+		err = systems.ServeAgent(args[1], args[2], args[3], args[4], args[5])
+	default:
+		flag.Parse()
+		err = run()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func chooseParts() ([]part, error) {
+	names := strings.Split(*chosenParts, ",")
+	var known []string
+	for _, p := range parts {
+		known = append(known, p.name, p.group)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no part %q: choose from %s", name, strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
+		}
+	}
+	return slices.DeleteFunc(parts, func(p part) bool { return !slices.Contains(names, p.name) && !slices.Contains(names, p.group) }), nil
+}
+
+func run() error {
+	if runtime.GOOS != "linux" {
+		return errors.New("the benchmarks count CPU time through /proc, so they run only on Linux")
+	}
+	chosen, err := chooseParts()
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	dir, err := os.MkdirTemp("", "bench")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	var markdown strings.Builder
+	b := &bench{Site: &systems.Site{Dir: dir, DBOSPool: *dbosPool, RestatePartitions: *partitions}, out: io.MultiWriter(os.Stdout, &markdown), ratios: map[string]float64{}}
+	b.targets = report.Table{Title: "Against the targets", Columns: []string{"measure", "result", "target", ""}}
+	if err := b.prepare(); err != nil {
+		return err
+	}
+	defer b.Model.Close()
+	defer b.stopContestants()
+	_, _ = fmt.Fprintf(b.out, "`bench -parts %s` on %s.\n\n", *chosenParts, machine())
+	// One part's failure does not waste the others.
+	var failures []error
+	for _, p := range chosen {
+		log.Printf("measuring %s", p.name)
+		if err := p.run(b, ctx); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			log.Printf("%s failed: %v", p.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
+			b.targets.Add(p.name, "not measured: it failed", "", "")
+		}
+	}
+	b.targets.Print(b.out)
+	return errors.Join(append(failures, b.save(markdown.String()))...)
+}
+
+func (b *bench) prepare() (err error) {
+	// Postgres runs as another user when this is root.
+	if err := os.Chmod(b.Dir, 0o755); err != nil {
+		return err
+	}
+	if b.Bin = *binaries; b.Bin == "" {
+		log.Print("building")
+		if b.Bin, err = fleet.Build("release"); err != nil {
+			return err
+		}
+	}
+	if b.Self, err = os.Executable(); err != nil {
+		return err
+	}
+	if b.corpus, err = workload.LoadCorpus(); err != nil {
+		return err
+	}
+	b.Files = filepath.Join(b.Dir, "files")
+	if err := b.corpus.Write(b.Files, workload.Texts); err != nil {
+		return err
+	}
+	b.Model, err = workload.StartModel(b.corpus)
+	return err
+}
+
+// save writes this run's Markdown and, if it measured any, its ratios.
+func (b *bench) save(markdown string) error {
+	root, err := fleet.Root()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(root, "bench", "out")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	err = os.WriteFile(filepath.Join(dir, *chosenParts+".md"), []byte(markdown), 0o644)
+	if err != nil || len(b.ratios) == 0 {
+		return err
+	}
+	ratios, err := json.MarshalIndent(b.ratios, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "ratios.json"), append(ratios, '\n'), 0o644)
+}
+
+// compare records how many times better than the best peer a figure is. With a key, it goes into ratios.json too.
+func (b *bench) compare(key, measure string, ratio, target float64) {
+	if key != "" {
+		b.ratios[key], measure = ratio, "`"+key+"`: "+measure
+	}
+	b.targets.Add(measure, report.Number(ratio)+"×", fmt.Sprintf("%g×", target), report.Verdict(ratio >= target))
+}
+
+func machine() string {
+	field := func(path, name string) string {
+		text, _ := os.ReadFile(path) // What cannot be read is left blank.
+		_, rest, _ := strings.Cut(string(text), name)
+		line, _, _ := strings.Cut(rest, "\n")
+		return strings.Trim(line, " \t:")
+	}
+	load, _, _ := strings.Cut(field("/proc/loadavg", ""), " ")
+	return fmt.Sprintf("%d cores (%s), Linux %s, %s; load average %s at the start",
+		runtime.NumCPU(), field("/proc/cpuinfo", "model name"), field("/proc/sys/kernel/osrelease", ""), runtime.Version(), load)
+}

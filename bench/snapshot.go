@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/piharness/pi-harness/bench/internal/report"
+	"github.com/piharness/pi-harness/bench/internal/systems"
+	"github.com/piharness/pi-harness/bench/internal/workload"
+	"github.com/piharness/pi-harness/test/fleet"
+)
+
+const largeFiles = 50000
+
+// largeRepository makes it once. Git has the settings that it recommends for many files.
+func (b *bench) largeRepository(ctx context.Context) (string, error) {
+	if b.large != "" {
+		return b.large, nil
+	}
+	dir := filepath.Join(b.Dir, "large")
+	if err := b.corpus.Write(dir, largeFiles); err != nil {
+		return "", err
+	}
+	// With a low threshold the first files go straight into one pack, as in a clone.
+	_, err := shell(ctx, dir, nil, `git init -q -b main && git config feature.manyFiles true && git config gc.auto 0 &&
+		git -c core.bigFileThreshold=1 add -A && git -c user.name=bench -c user.email=bench@example.com commit -q -m start`)
+	if err == nil {
+		b.large = dir
+	}
+	return dir, err
+}
+
+// shell times a script.
+func shell(ctx context.Context, dir string, env []string, script string) (time.Duration, error) {
+	command := exec.CommandContext(ctx, "sh", "-c", script)
+	command.Dir, command.Env = dir, env
+	began := time.Now()
+	if output, err := command.CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("%s: %w\n%s", script, err, output)
+	}
+	return time.Since(began), nil
+}
+
+// snapshot sets a whole step, with its model request, sandboxed command and commits, against git's two commands alone.
+func (b *bench) snapshot(ctx context.Context) error {
+	b.stopContestants()
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	defer cancel()
+	dir, err := b.largeRepository(ctx)
+	if err != nil {
+		return err
+	}
+	h, err := systems.StartHarness(ctx, b.Site, fleet.Options{})
+	if err != nil {
+		return err
+	}
+	defer h.Stop()
+	if err := h.Upload(ctx, dir); err != nil {
+		return err
+	}
+	const changes = 10
+	var ours, gits []time.Duration
+	for round := range *rounds {
+		task, err := h.Run(ctx, workload.Script{Kind: workload.Workspace, Steps: changes})
+		if err != nil {
+			return err
+		}
+		ours = append(ours, task.StepTimes()...)
+		for i := range changes {
+			if _, err := shell(ctx, dir, nil, "tee out.txt <"+workload.Path(round*changes+i)); err != nil {
+				return err
+			}
+			took, err := shell(ctx, dir, nil, "git add -A && git write-tree")
+			if err != nil {
+				return err
+			}
+			gits = append(gits, took)
+		}
+	}
+	if _, err := shell(ctx, dir, nil, "git rm -q -f out.txt"); err != nil {
+		return err
+	}
+	table := report.Table{Title: "One file changed among 50,000", Columns: []string{"what is timed", "ms (range)"}}
+	table.Add("Pi-Harness: the whole step, with the model request, the sandboxed command, the snapshot and its commit", spread(ours))
+	table.Add("`git add -A; git write-tree` alone, which syncs nothing to disk", spread(gits))
+	table.Print(b.out)
+	b.compare("snapshot", "a checkpoint of one changed file among 50,000", float64(report.Median(gits))/float64(report.Median(ours)), 10)
+	return nil
+}
