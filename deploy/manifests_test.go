@@ -129,7 +129,7 @@ func TestEachSecretReachesOnlyThoseThatNeedIt(t *testing.T) {
 	needs := map[string][]string{
 		"gateway": {"admin", "link", "nats"}, "orchestrator": {"link", "models", "nats"},
 		"checkpoint": {"database", "link", "nats"}, "executor": {"link", "tools"},
-		"postgres": {"database"}, "nats": {"nats"},
+		"postgres": {"database"}, "nats": {"nats"}, "pi-worker": {"pi-worker"},
 	}
 	inEachOverlay(t, func(t *testing.T, m manifests) {
 		assert.Empty(t, ofKind[*corev1.Secret](m))
