@@ -25,8 +25,9 @@ lint: check-generated
 	GOOS=darwin go vet ./...
 
 generate:
-	scripts/need buf
+	scripts/need buf python
 	cd proto && buf generate
+	python3 clients/python/generate.py
 
 check-generated:
 	@before=$$(scripts/tree-hash) && $(MAKE) --no-print-directory generate && \

@@ -34,6 +34,7 @@ var commands = []struct {
 		traceCommand,
 		diffCommand,
 		fetchCommand,
+		exportCommand,
 		statsCommand,
 		consoleCommand,
 	}},
@@ -50,6 +51,8 @@ var commands = []struct {
 	{"Operate:", []func(*app) *cobra.Command{
 		serveCommand,
 		serverCommand,
+		workerCommand,
+		mcpCommand,
 		validateCommand,
 		doctorCommand,
 		tokenCommand,

@@ -15,6 +15,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/config"
 	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/piworker"
 	"github.com/piharness/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -185,7 +186,13 @@ func (o *runOptions) checkAgainst(ctx context.Context, harness *config.Config, r
 	models := model.NewRegistry(harness)
 	defer models.Close()
 	for _, agent := range plan.GetAgents() {
-		if agent.GetModel() != "" && agent.GetRuntime() == config.RuntimeBuiltin {
+		isPi := agent.GetRuntime() == piworker.Runtime
+		if isPi {
+			if _, err := piworker.Find(ctx); err != nil {
+				return err
+			}
+		}
+		if agent.GetModel() != "" && (isPi || agent.GetRuntime() == config.RuntimeBuiltin) {
 			if _, err := models.Settings(agent.GetModel()); err != nil {
 				return err
 			}

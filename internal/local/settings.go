@@ -23,7 +23,7 @@ type Settings struct {
 	Files      string   `json:"files"`
 	// Variables has a digest of each variable that the configuration uses, or "" where it is unset.
 	Variables map[string]string `json:"variables"`
-	// Ambient has the same for the variables that set up tracing and proxies.
+	// Ambient has the same for the variables that set up tracing and proxies, or locate Pi.
 	Ambient map[string]string `json:"ambient"`
 	// Models says which model each configured name stands for.
 	Models map[string]string `json:"models"`
@@ -119,7 +119,7 @@ func ambientVariables() map[string]string {
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		network := slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}, strings.ToUpper(name))
-		if value != "" && (network || strings.HasPrefix(name, "OTEL_")) {
+		if value != "" && (network || name == "PI_HARNESS_PI" || name == "PI_HARNESS_NODE" || strings.HasPrefix(name, "OTEL_")) {
 			digests[name] = digestVariable(name)
 		}
 	}

@@ -71,6 +71,9 @@ func (s Server) Run(ctx context.Context) (err error) {
 	if err := s.announce(ctx, claim); err != nil {
 		fail(err)
 	}
+	if err := s.servePi(ctx, stores.nats); err != nil {
+		s.Log.Error("the Pi worker stopped", "cause", err.Error())
+	}
 	<-ctx.Done()
 	s.Log.Info("stopping", "cause", context.Cause(ctx).Error())
 	claim.Withdraw()
@@ -87,13 +90,18 @@ func failureOf(ctx context.Context) error {
 	return nil
 }
 
-// announce waits until the gateway reports an executor, which takes three of the services and the database.
-func (s Server) announce(ctx context.Context, claim *local.Claim) error {
+// address is where this machine reaches the gateway.
+func (s Server) address() string {
 	address := *s.Listener.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	record := local.Record{PID: os.Getpid(), Address: address.String(), Token: s.Token, Started: time.Now(),
+	return address.String()
+}
+
+// announce waits until the gateway reports an executor, which takes three of the services and the database.
+func (s Server) announce(ctx context.Context, claim *local.Claim) error {
+	record := local.Record{PID: os.Getpid(), Address: s.address(), Token: s.Token, Started: time.Now(),
 		Version: version.String(), Background: s.Background, Settings: s.Settings}
 	client, err := piharness.Dial("http://"+record.Address, s.Token)
 	if err != nil {
