@@ -122,18 +122,13 @@ func (c *conversation) say(ctx context.Context, said *harnessv1.SteerTaskRequest
 	return c.steer(ctx, said)
 }
 
-// steer resumes a task that is at rest. A paused one takes the message first, and an ended one only afterwards.
+// steer resumes a task that is at rest, once it has the message.
 func (c *conversation) steer(ctx context.Context, said *harnessv1.SteerTaskRequest) error {
 	if err := c.refresh(ctx); err != nil {
 		return err
 	}
-	if insight.Ended(c.task) {
-		if err := c.resume(ctx); err != nil {
-			return err
-		}
-	}
 	said.Id, said.RequestId = c.task.GetId(), rand.Text()
-	if _, err := insist(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) {
+	if _, err := insist(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) && !insight.Ended(c.task) {
 		return err
 	}
 	return c.resume(ctx)
@@ -145,7 +140,8 @@ func paused(task *harnessv1.Task) bool {
 
 func (c *conversation) resume(ctx context.Context) error {
 	before := c.task
-	if _, err := insist(ctx, c.Client.Tasks.ResumeTask, &harnessv1.ResumeTaskRequest{Id: before.GetId(), Limits: c.Spec.GetLimits()}); err != nil {
+	_, err := insist(ctx, c.Client.Tasks.ResumeTask, &harnessv1.ResumeTaskRequest{Id: before.GetId(), Limits: c.Spec.GetLimits()})
+	if resumedAlready := status.Code(err) == codes.FailedPrecondition; err != nil && !resumedAlready {
 		return err
 	}
 	return c.await(ctx, func(now *harnessv1.Task) bool {
@@ -172,14 +168,14 @@ func (c *conversation) decide(ctx context.Context, wait string, approve bool, co
 	return err
 }
 
-// switchModel forks a task that has ended, since resuming it would first ask the model that it ended with.
+// switchModel starts afresh if the task ended before its first step, since it may never have had a model to switch from.
 func (c *conversation) switchModel(ctx context.Context, name string, lastStep int32) error {
 	err := c.refresh(ctx)
 	switch {
 	case c.task == nil || err == nil && insight.Ended(c.task) && lastStep == 0:
 		c.task, err = nil, nil
 	case err != nil:
-	case insight.Ended(c.task):
+	case c.task.GetResult() != nil:
 		err = c.fork(ctx, &harnessv1.ForkTaskRequest{Step: lastStep, Model: name})
 	default:
 		// Until the session exists, there is nothing to switch.
@@ -212,7 +208,7 @@ func (c *conversation) moveTo(ctx context.Context, task *harnessv1.Task) error {
 	if c.task = task; task == nil {
 		return left
 	}
-	if err := c.refresh(ctx); err != nil || !paused(c.task) {
+	if err := c.refresh(ctx); err != nil || !paused(c.task) && !insight.Ended(c.task) {
 		return errors.Join(left, err)
 	}
 	return errors.Join(left, c.resume(ctx))

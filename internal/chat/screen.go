@@ -2,6 +2,7 @@ package chat
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -144,16 +145,18 @@ func (s *screen) flush() tea.Cmd {
 
 // keepTime turns the spinner only while there is something to wait for.
 func (s *screen) keepTime() tea.Cmd {
+	busy := s.activity() != ""
+	if !busy {
+		s.busySince = time.Time{}
+	} else if s.busySince.IsZero() {
+		s.busySince = time.Now()
+	}
 	switch {
 	case s.leaving && !s.counting:
 		s.counting = true
 		return tea.Tick(leavingTime, func(time.Time) tea.Msg { return timeIsUp{} })
-	case s.activity() == "":
-		s.busySince = time.Time{}
-	case !s.ticking:
-		if s.ticking = true; s.busySince.IsZero() {
-			s.busySince = time.Now()
-		}
+	case busy && !s.ticking:
+		s.ticking = true
 		return tea.Tick(tickEvery, func(time.Time) tea.Msg { return tick{} })
 	}
 	return nil
@@ -205,6 +208,9 @@ func (s *screen) take(item news) {
 		s.replayed = last(append(s.replayed, lines...), replayedLines)
 		if s.replaying = s.feed.isHistory(&harnessv1.Event{Seq: event.GetSeq() + 1}); !s.replaying {
 			s.print(s.replayed)
+			if from := s.feed.task.GetForkedFrom(); from != nil {
+				s.print(note(s.page, terminal.Magenta, fmt.Sprintf("This branch left %s after step %d.", from.GetTaskId(), from.GetStep())))
+			}
 		}
 		return
 	}
