@@ -41,7 +41,7 @@ class Client:
             raise ValueError("the token has characters that no token has: copy it again")
         self.transport = Transport(server, token, patience, tls)
 
-    def __enter__(self) -> Client:
+    def __enter__(self) -> Client:  # noqa: PYI034 (Python 3.10 has no Self)
         return self
 
     def __exit__(self, *_: object) -> None:
