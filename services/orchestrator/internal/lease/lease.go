@@ -218,13 +218,20 @@ func parked(until time.Time) *checkpointv1.Release {
 // HandOver commits and leaves the stream for another worker to take at once.
 func (l *Lease) HandOver() error { return l.release(l.ctx, &checkpointv1.Release{Runnable: true}) }
 
-// Drop gives the stream up without what has not been flushed, until it has mail or until then. It works after a write
+// Snooze commits and gives the stream up until its next letter or until then, even if it has unread mail.
+func (l *Lease) Snooze(until time.Time) error { return l.release(l.ctx, snoozed(until)) }
+
+func snoozed(until time.Time) *checkpointv1.Release {
+	return &checkpointv1.Release{WakeTime: timestamppb.New(until), Snooze: true}
+}
+
+// Drop snoozes without what has not been flushed. It works after a write
 // has failed too: the gap that the write left frees the stream as a crash would.
 func (l *Lease) Drop(until time.Time) error {
 	l.mu.Lock()
 	l.unsent = nil
 	l.mu.Unlock()
-	return l.release(l.worker, parked(until))
+	return l.release(l.worker, snoozed(until))
 }
 
 func (l *Lease) release(ctx context.Context, release *checkpointv1.Release) error {
