@@ -74,6 +74,8 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 	case *harnessv1.Event_TaskSubmit:
 		t.activity, t.atAnswer = "starting", true
 		return t.said(p, payload.TaskSubmit.GetSpec().GetGoal())
+	case *harnessv1.Event_HandoffAccept:
+		t.activity = "working"
 	case *harnessv1.Event_SessionStart:
 		t.model = payload.SessionStart.GetModel()
 	case *harnessv1.Event_ModelChange:

@@ -22,6 +22,10 @@ func (p *Pipeline) brief(n *node) string {
 	if spec := n.contract.GetSpec(); spec != "" {
 		text += section("Your part", spec)
 	}
+	if p.Spec.GetInteractive() && n.writes() {
+		text += section("This is a conversation", "A person reads each reply and answers it. Ask when something is unclear, "+
+			"and answer a question without changing files. The checks wait until the person ends the conversation.")
+	}
 	text += section("Work before yours", earlierWork(n)...)
 	if n.agent.GetReviews() {
 		if proof := p.proofFor(n); proof != nil {
