@@ -2,7 +2,9 @@ package tools
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"image"
 	_ "image/gif" // registers the format
 	"image/jpeg"
@@ -19,6 +21,7 @@ import (
 )
 
 const (
+	pngMagic         = "\x89PNG\r\n\x1a\n"
 	imageSniffLength = 16
 	maxImagePixels   = 32 << 20
 	// Providers refuse more than these, and would then refuse every later request of the session.
@@ -31,7 +34,7 @@ var decoding sync.Mutex
 
 func isImage(start []byte) bool {
 	has := func(at int, magic string) bool { return len(start) > at && bytes.HasPrefix(start[at:], []byte(magic)) }
-	return has(0, "\x89PNG\r\n\x1a\n") || has(0, "\xff\xd8\xff") || has(0, "GIF87a") || has(0, "GIF89a") ||
+	return has(0, pngMagic) || has(0, "\xff\xd8\xff") || has(0, "GIF87a") || has(0, "GIF89a") ||
 		has(0, "RIFF") && has(8, "WEBP") || has(0, "BM") && has(6, "\x00\x00\x00\x00")
 }
 
@@ -46,6 +49,7 @@ func readImage(file io.Reader, size int64) (tool.Result, error) {
 	if err != nil {
 		return tool.Result{}, err
 	}
+	data = withoutDamagedMetadata(data)
 	header, format, err := image.DecodeConfig(bytes.NewReader(data))
 	if err == nil && (header.Width < 1 || header.Height < 1 || int64(header.Width)*int64(header.Height) > maxImagePixels) {
 		return tool.Result{}, fmt.Errorf("it is an image of %dx%d, which cannot be shown", header.Width, header.Height)
@@ -72,6 +76,25 @@ func readImage(file io.Reader, size int64) (tool.Result, error) {
 		}
 	}
 	return tool.Result{Output: output, Images: []*harnessv1.Image{{MediaType: "image/" + format, Data: data}}}, nil
+}
+
+// withoutDamagedMetadata drops a PNG's optional chunks that fail their checksum. Viewers pass over those, so such
+// files are in use, but a strict decoder refuses them.
+func withoutDamagedMetadata(data []byte) []byte {
+	rest, isPNG := bytes.CutPrefix(data, []byte(pngMagic))
+	if !isPNG {
+		return data
+	}
+	const framing, optional = 12, 0x20
+	sound := []byte(pngMagic)
+	for len(rest) >= framing && int64(binary.BigEndian.Uint32(rest)) <= int64(len(rest)-framing) {
+		end := framing + int(binary.BigEndian.Uint32(rest))
+		if rest[4]&optional == 0 || crc32.ChecksumIEEE(rest[4:end-4]) == binary.BigEndian.Uint32(rest[end-4:]) {
+			sound = append(sound, rest[:end]...)
+		}
+		rest = rest[end:]
+	}
+	return append(sound, rest...)
 }
 
 // CheckImage returns an image from elsewhere in a form that providers accept.
