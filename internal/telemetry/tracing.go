@@ -7,10 +7,12 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -33,6 +35,8 @@ type Tracing struct {
 	sampler   trace.Tracer
 	content   bool
 	tracers   sync.Map
+	// missed is when a flush last ran out of time, in Unix seconds.
+	missed atomic.Int64
 }
 
 // Setup returns nil when the environment names no OTLP endpoint or turns tracing off.
@@ -107,14 +111,19 @@ func (t *Tracing) Tracer(service string) trace.Tracer {
 	return tracer.(trace.Tracer)
 }
 
-// Flush sends the spans that have ended, waiting two seconds at most.
+// Flush sends the spans that have ended, waiting two seconds at most. For a minute after that was too short it does
+// not wait at all, and the spans go in the background if they can.
 func (t *Tracing) Flush(ctx context.Context) error {
-	if t == nil {
+	if t == nil || time.Since(time.Unix(t.missed.Load(), 0)) < time.Minute {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, flushLimit)
 	defer cancel()
-	return t.processor.ForceFlush(ctx)
+	err := t.processor.ForceFlush(ctx)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		t.missed.Store(time.Now().Unix())
+	}
+	return err
 }
 
 // Shutdown flushes and stops, waiting two seconds at most. It does so even if ctx has ended.
