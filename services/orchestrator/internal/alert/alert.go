@@ -7,6 +7,7 @@ package alert
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,14 +40,17 @@ var exports = promauto.NewCounterVec(prometheus.CounterOpts{
 var delivered, undelivered = exports.WithLabelValues("delivered"), exports.WithLabelValues("failed")
 
 // Raise adds to a stream's output a letter to each destination for each event that is an alert.
-// For the pipeline, session is empty and step is zero.
+// step is the session's newest after all of those events. For the pipeline, session is empty and step is zero.
 func Raise(to config.AlertExport, out *machine.Output, session string, step int32) {
-	for _, event := range out.Events {
+	for i, event := range out.Events {
 		if kindOf(event) == "" {
 			continue
 		}
 		alert := &mailv1.Alert{Id: strings.ToLower(rand.Text()), Event: proto.CloneOf(event), Step: step}
 		alert.Event.Session = session
+		if next := slices.IndexFunc(out.Events[i:], beginsStep); next >= 0 {
+			alert.Step = out.Events[i+next].GetStep() - 1
+		}
 		for stream, destination := range map[string]string{fileStream: to.File, webhookStream: to.Webhook} {
 			if destination != "" {
 				out.Mail = append(out.Mail, machine.Letter{Stream: stream, Queue: queue, Mail: &mailv1.Mail{Body: &mailv1.Mail_Alert{Alert: alert}}})
@@ -54,6 +58,8 @@ func Raise(to config.AlertExport, out *machine.Output, session string, step int3
 		}
 	}
 }
+
+func beginsStep(event *harnessv1.Event) bool { return event.GetStepBegin() != nil }
 
 func kindOf(event *harnessv1.Event) string {
 	switch {
