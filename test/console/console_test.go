@@ -1,0 +1,131 @@
+package console
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/piharness/pi-harness/internal/scripted"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// held gives a reply once release is closed.
+func held(r *scripted.Request, release <-chan struct{}, reply scripted.Reply) scripted.Reply {
+	select {
+	case <-release:
+	case <-r.Context.Done():
+	}
+	return reply
+}
+
+func TestATaskIsSubmittedWatchedApprovedAndForked(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	goal := scriptedGoal("Write the answer", scripted.ByAgent(map[string]scripted.Script{
+		"planner":  scripted.Steps(scripted.Call("handoff", scripted.Args{"to": "coder", "spec": "Write 42 down."})),
+		"reviewer": scripted.Steps(scripted.Call("verdict", scripted.Args{"approve": true})),
+		"coder": func(r *scripted.Request) scripted.Reply {
+			if r.LastUser() == "Make it 43." {
+				return scripted.Steps(scripted.Text(""), scripted.Bash("echo 43 > answer"), scripted.Text("Done."))(r)
+			}
+			return held(r, release, scripted.Steps(
+				scripted.Bash("echo 42 > answer").Thought("The contract says 42.").Saying("I will write it down, slowly enough to be seen.").Paced(30*time.Millisecond),
+				scripted.Call("read", scripted.Args{"path": "answer"}).And("bash", scripted.Args{"command": "echo publish > sent"}),
+				scripted.Text("Done."))(r))
+		},
+	}))
+	b := signedIn(t, site, site.Token)
+	b.click("a", "New task")
+	b.set("goal", goal)
+	b.set("acceptance", "test -f answer")
+	b.set("duration", "soon")
+	b.click("button", "Submit task")
+	b.see(".alert", "soon")
+	b.set("duration", "")
+	b.click("button", "Submit task")
+	id := b.taskID()
+
+	b.see(".node:has(.busy)", "coder-2")
+	b.see(".node", "pending")
+	eval[bool](b, `new MutationObserver(() => { window.streamed ||= document.querySelector(".live")?.textContent.includes("coder-2 is writing") })
+		.observe(document.body, {subtree: true, childList: true}), true`)
+	close(release)
+	b.see(".approval", "publishing needs a person")
+	b.see(".title", "waiting")
+	require.True(t, eval[bool](b, "Boolean(window.streamed)"), "the reply was not shown as it streamed")
+
+	b.click("nav a", "Inbox")
+	b.see(".approval:has(a[href$='"+id+"'])", "echo publish > sent")
+	b.click(".approval:has(a[href$='"+id+"']) button", "Approve")
+	b.goTo("/tasks/" + id)
+	b.see(".title", "succeeded")
+	b.see(".tile", "Verified")
+
+	b.click(".step-row", "read answer")
+	b.see(".chip", "answer ")
+	b.click(".step-row", "echo 42")
+	b.see(".detail h2", "Step 2")
+	b.see(".told", "Write 42 down.")
+	b.see(".reasoning", "The contract says 42.")
+	b.see(".prose", "I will write it down")
+	b.see(".chip", "snapshot")
+	b.see(".patch .added", "+42")
+	b.click("summary", "Prompt")
+	b.see(".message", "You are the coder")
+
+	b.click("button", "Fork from here")
+	b.set("instruction", "Make it 43.")
+	b.click("dialog button", "Fork")
+	b.see(".meta", "forked from "+id+" at step 2")
+	b.see(".title", "succeeded")
+	b.click(".tabs a", "Changes")
+	b.see(".patch .added", "+43")
+	for task, files := range map[string]int{id: 2, b.taskID(): 1} {
+		require.Len(t, finish(t, task).GetResult().GetVerification().GetChanges(), files)
+	}
+}
+
+func TestATaskIsSteeredPausedResumedAndCancelled(t *testing.T) {
+	t.Parallel()
+	id := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: scriptedGoal("Go on for ever", func(r *scripted.Request) scripted.Reply {
+		if r.Last().Text == "Ask first." {
+			return scripted.Bash("echo publish")
+		}
+		return scripted.Bash(fmt.Sprint("sleep 0.3; echo ", r.Step()))
+	})})
+	b := signedIn(t, site, site.Token)
+	b.click("a.goal", id)
+	b.see(".step-row", "sleep")
+	b.click("button", "Steer")
+	b.set("text", "Ask first.")
+	b.click("dialog button", "Send")
+	b.set("comment", "Not today.")
+	b.click(".approval button", "Reject")
+	b.click(".step-row:has(.flag)", "echo publish")
+	b.see(".call:has(.warn)", "Not today.")
+	for _, press := range [][2]string{{"Pause", "paused"}, {"Resume", "running"}} {
+		b.click(".heading button", press[0])
+		b.see(".title", press[1])
+	}
+	b.click(".heading button", "Cancel")
+	b.click("dialog button", "Cancel task")
+	b.see(".title", "cancelled")
+	require.Equal(t, harnessv1.TaskState_TASK_STATE_CANCELLED, finish(t, id).GetState())
+}
+
+func TestATaskThatMetALimitResumesWithAHigherOne(t *testing.T) {
+	t.Parallel()
+	goal := scriptedGoal("Take three steps", scripted.Steps(scripted.Call("ls", "{}"), scripted.Call("ls", "{}"), scripted.Text("Done.")))
+	id := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: goal, Limits: &harnessv1.Limits{Steps: 1}})
+	b := signedIn(t, site, site.Token)
+	b.goTo("/tasks/" + id)
+	b.see(".notice", "quota_steps")
+	b.see(".node", "stopped")
+	b.click(".heading button", "Resume")
+	b.set("steps", "10")
+	b.click("dialog button", "Resume")
+	b.see(".title", "succeeded")
+	b.see(".tile", "of 10")
+}
