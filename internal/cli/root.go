@@ -48,6 +48,10 @@ var commands = []struct {
 		forkCommand,
 		deleteCommand,
 	}},
+	{"Measure:", []func(*app) *cobra.Command{
+		evalCommand,
+		differentialCommand,
+	}},
 	{"Operate:", []func(*app) *cobra.Command{
 		serveCommand,
 		serverCommand,
