@@ -13,17 +13,23 @@ import (
 )
 
 // A frozen process's kernel keeps its connections open, and gRPC's keepalive takes ten seconds at the least
-// to notice. So a connection that has gone quiet has its peer probed on a second connection, and is closed if
+// to notice. So a connection that has gone quiet has its peer probed on a second connection, and is given up if
 // the probes go unanswered. It takes several, so that a pause of this process is not blamed on the peer.
 const (
 	probeInterval = 400 * time.Millisecond
 	probesMissed  = 4
 )
 
+// linger is how long a connection that was given up stays open and mute. Its peer may be only slow, and would take a
+// closed connection as proof that this process is dead. By the end of this, either a new connection has replaced it or
+// silence has decided, which proves nothing.
+const linger = 30 * time.Second
+
 type watchedConn struct {
 	net.Conn
-	heard atomic.Bool
-	stop  context.CancelFunc
+	heard   atomic.Bool
+	givenUp atomic.Bool
+	stop    context.CancelFunc
 }
 
 func (l *Links) dialWatched(ctx context.Context, address string) (net.Conn, error) {
@@ -49,8 +55,18 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+func (c *watchedConn) Write(p []byte) (int, error) {
+	if c.givenUp.Load() {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Write(p)
+}
+
 func (c *watchedConn) Close() error {
 	c.stop()
+	if c.givenUp.Load() {
+		return nil
+	}
 	return c.Conn.Close()
 }
 
@@ -70,7 +86,9 @@ func (c *watchedConn) watch(ctx context.Context, probes *grpc.ClientConn) {
 			missed++
 		}
 	}
-	_ = c.Close()
+	c.givenUp.Store(true)
+	_ = c.SetDeadline(time.Now())
+	time.AfterFunc(linger, func() { _ = c.Conn.Close() })
 }
 
 // answers counts a refusal as an answer: a peer that is draining refuses probes while it finishes its calls.
