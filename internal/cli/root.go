@@ -55,6 +55,7 @@ var commands = []struct {
 	{"Operate:", []func(*app) *cobra.Command{
 		serveCommand,
 		serverCommand,
+		desktopCommand,
 		workerCommand,
 		mcpCommand,
 		validateCommand,

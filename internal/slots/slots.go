@@ -53,6 +53,13 @@ func (q *Queue) Acquire(ctx context.Context, priority int32) (release func(), er
 	return nil, ctx.Err()
 }
 
+// Waiting returns how many are queued.
+func (q *Queue) Waiting() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting)
+}
+
 func (q *Queue) release() {
 	q.mu.Lock()
 	defer q.mu.Unlock()

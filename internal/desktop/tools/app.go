@@ -1,0 +1,111 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/piharness/pi-harness/internal/desktop/settings"
+	"github.com/piharness/pi-harness/internal/desktop/system"
+	"github.com/piharness/pi-harness/internal/tool"
+)
+
+func appOpen(s *settings.Settings) Tool {
+	apps := fmt.Sprintf("%q", slices.Sorted(maps.Keys(s.Apps)))
+	return Tool{
+		Method: "app/open", Acts: true, Properties: pathProperty + `, "app": {"type": "string"}`,
+		Description: fmt.Sprintf("Open a document (%s) on the user's computer, or one of the applications %s, or a document in one of them.",
+			strings.Join(s.Documents, ", "), apps),
+		Run: func(_ context.Context, env *Env, args tool.Args) (any, error) {
+			app, document := args.String("app"), env.Place.Path
+			if app == "" && document == "" {
+				return nil, badParams("give path, app or both")
+			}
+			if document != "" {
+				if _, err := env.Place.within(func(root *os.Root) (any, error) { return nil, checkDocument(root, env) }); err != nil {
+					return nil, err
+				}
+			}
+			opened := object{"app": app, "path": document}
+			if app == "" {
+				return opened, system.OpenDocument(document)
+			}
+			command := slices.Clone(s.Apps[app])
+			if command == nil {
+				return nil, notAllowed("%q is not among the applications that desktop.yaml lists: %s", app, apps)
+			}
+			var err error
+			if command[0], err = Program(s, command[0]); err != nil {
+				return nil, err
+			}
+			if document != "" {
+				command = append(command, document)
+			}
+			return opened, system.Launch(command...)
+		},
+	}
+}
+
+// Some desktops choose an application by a file's contents, so a harmless ending is not enough.
+var (
+	binaries = []string{"\x7fELF", "MZ", "\xcf\xfa\xed\xfe", "\xce\xfa\xed\xfe", "\xca\xfe\xba\xbe"}
+	scripts  = regexp.MustCompile(`(?i)^(\x{feff})?\s*#!|\[Desktop Entry\]|<(html|svg|script)[\s>]`)
+)
+
+func checkDocument(root *os.Root, env *Env) error {
+	if !slices.Contains(env.Documents, env.Place.ending()) {
+		return notAllowed("%s is not a kind of document that may be opened: %s", env.Place.Path, strings.Join(env.Documents, ", "))
+	}
+	file, info, err := env.Place.open(root, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	start, err := io.ReadAll(io.LimitReader(file, 4096))
+	isText := strings.HasPrefix(http.DetectContentType(start), "text/")
+	isBinary := !isText && slices.ContainsFunc(binaries, func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) })
+	// Someone who lists html or svg has chosen to open pages.
+	isPage := slices.Contains([]string{"html", "htm", "svg"}, env.Place.ending())
+	if info.Mode()&0o111 != 0 || isBinary || isText && !isPage && scripts.Match(start) {
+		return notAllowed("%s is executable, or holds a program or a web page, so it is never opened", env.Place.Path)
+	}
+	return err
+}
+
+func appWaitForWindow(*settings.Settings) Tool {
+	return Tool{
+		Method: "app/wait_for_window", Grant: settings.Screen, Waits: true,
+		Description: "Wait until the user's screen has a window whose title contains some text, in any case.",
+		Properties: `"title": {"type": "string", "minLength": 1},
+			"timeout": {"type": "number", "minimum": 0, "maximum": 100, "description": "In seconds. The default is 10."}`,
+		Required: []string{"title"},
+		Run: func(ctx context.Context, env *Env, args tool.Args) (any, error) {
+			wanted, limit := args.String("title"), time.Duration(args.Number("timeout", 10)*float64(time.Second))
+			for began, reported := time.Now(), -time.Second; ; time.Sleep(100 * time.Millisecond) {
+				titles, err := system.Windows(ctx)
+				if err != nil {
+					return nil, err
+				}
+				for _, title := range titles {
+					if strings.Contains(strings.ToLower(title), strings.ToLower(wanted)) {
+						return object{"title": title}, nil
+					}
+				}
+				if waited := time.Since(began); waited >= limit {
+					return nil, failed("no window with %q in its title appeared within %s", wanted, limit)
+				} else if waited-reported >= time.Second {
+					reported = waited
+					env.Progress(fmt.Sprintf("no such window after %s", waited.Round(time.Second)))
+				}
+			}
+		},
+	}
+}
