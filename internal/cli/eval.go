@@ -142,7 +142,7 @@ func (a *app) evaluate(ctx context.Context, e *eval.Evaluation, o *evalOptions) 
 	}
 	report, err := e.Run(ctx)
 	if err != nil {
-		a.notes.Printf("Stopped after %d of %d runs. Any under way go on (`pi-harness list --label eval=%s`), and the same command takes it from there.\n", done, total, e.ID)
+		a.notes.Printf("Stopped after %d of %d runs; the same command goes on from there. Any that are under way keep running: see `pi-harness list --label eval=%s`.\n", done, total, e.ID)
 		return err
 	}
 	if err := report.Save(ctx, e.Store, e.Output); err != nil {

@@ -23,9 +23,14 @@ def note(frame: FrameType, event: str, _: object) -> None:
 
 
 def is_the_tests_mistake(error: BaseException) -> bool:
-    """A name that only one version has is no difference in behaviour."""
+    """A name or a signature that only one version has is no difference in behaviour."""
     raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
-    return raised_in == TEST_FILE and isinstance(error, (ImportError, NameError, AttributeError))
+    return raised_in == TEST_FILE and isinstance(error, (ImportError, NameError, AttributeError, TypeError))
+
+
+def show(error: BaseException) -> None:
+    """Prints the traceback without this runner's frame."""
+    traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
 
 
 def main() -> int:
@@ -39,8 +44,8 @@ def main() -> int:
         test = scope.get("test_differential")
         if not inspect.isfunction(test) or inspect.signature(test).parameters or inspect.iscoroutinefunction(test):
             raise TypeError("the file must have a plain def test_differential() with no arguments")
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        show(error)
         return int(broken)
 
     threading.setprofile(note)
@@ -48,7 +53,7 @@ def main() -> int:
     try:
         test()
     except BaseException as error:
-        traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+        show(error)
         return int(broken) if is_the_tests_mistake(error) else 1
     finally:
         sys.setprofile(None)

@@ -16,15 +16,22 @@ import (
 
 const keptOutput = 4000
 
+// prepare takes the judge's own files out of the workspace, where a test might come across them, and applies any patch.
+const prepare = `judge=$(mktemp -d "$TMPDIR/judge.XXXXXX")/files && mv ` + errand.Folder + ` "$judge" || exit
+[ ! -s "$judge/patch" ] || git apply --whitespace=nowarn "$judge/patch" || exit
+`
+
+const byStatus = `bash "$judge/test"`
+
 // byName runs the test command and succeeds if every wanted test is reported as passed, in the words of `pytest -rA`,
 // `unittest -v` or `go test -v`. SWE-bench cuts pytest's names at their first space, so that much of one counts too.
-const byName = `bash ` + errand.Folder + `/test >"$TMPDIR/log" 2>&1
-tail -n 40 "$TMPDIR/log"
+const byName = byStatus + ` >"$judge/log" 2>&1
+tail -n 40 "$judge/log"
 awk 'NR == FNR { wanted[$0]; next }
 $1 == "PASSED" || $1 == "XFAIL" { delete wanted[$2]; delete wanted[substr($0, length($1) + 2)] }
 $1 == "---" && $2 == "PASS:" { delete wanted[$3] }
 sub(/ \.\.\. ok$/, "") { delete wanted[$0]; delete wanted[$1] }
-END { for (name in wanted) { if (missed++ < 20) print "did not pass: " name }; exit missed > 0 }' ` + errand.Folder + `/must-pass "$TMPDIR/log"`
+END { for (name in wanted) { if (missed++ < 20) print "did not pass: " name }; exit missed > 0 }' "$judge/must-pass" "$judge/log"`
 
 // Verdict is the hidden tests' word on one tree.
 type Verdict struct {
@@ -44,12 +51,10 @@ func (e *Evaluation) judge(ctx context.Context, task *Task, source *harnessv1.So
 	if err != nil {
 		return Verdict{}, err
 	}
-	command, files := "bash "+errand.Folder+"/test", map[string]string{"test": task.Test, "timeout": task.Timeout.String()}
+	// Nothing reads the file `timeout`. It makes a judgement with another timeout a new errand.
+	command, files := byStatus, map[string]string{"test": task.Test, "patch": c.patch + task.hiddenPatch, "timeout": task.Timeout.String()}
 	if len(task.MustPass) > 0 {
 		command, files["must-pass"] = byName, strings.Join(task.MustPass, "\n")+"\n"
-	}
-	if patches := c.patch + task.hiddenPatch; patches != "" {
-		files["patch"] = patches
 	}
 	outcome, err := errand.Run(ctx, e.Client, e.Store, errand.Errand{
 		Pipeline: "judge", Trees: []string{tree}, Files: files,
@@ -61,11 +66,7 @@ func (e *Evaluation) judge(ctx context.Context, task *Task, source *harnessv1.So
 			if err := session.Switch(ctx, 0); err != nil {
 				return "", err
 			}
-			script := command
-			if files["patch"] != "" {
-				script = "git apply --whitespace=nowarn " + errand.Folder + "/patch || exit\n" + command
-			}
-			result, err := session.Shell(ctx, script, task.Timeout)
+			result, err := session.Shell(ctx, prepare+command, task.Timeout)
 			if err != nil {
 				return "", err
 			}

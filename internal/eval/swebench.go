@@ -78,8 +78,8 @@ func (i instance) task(repos string) (Task, error) {
 	if flat := filepath.Join(repos, strings.ReplaceAll(i.Repo, "/", "__")); exists(flat) {
 		task.Repo = flat
 	}
-	if task.Test == "" {
-		task.Test = pytestCommand(task.MustPass)
+	if task.Test = cmp.Or(task.Test, pytestCommand(task.MustPass)); task.Test == "" {
+		return Task{}, errors.New("its tests are not named as pytest names them; add a test_command that runs them verbosely")
 	}
 	return task, nil
 }

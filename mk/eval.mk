@@ -1,0 +1,6 @@
+.PHONY: eval-long
+
+# The differential check on Go code, which compiles the standard library in each sandbox.
+eval-long:
+	scripts/need git postgres
+	go test -tags long -run Go -timeout 20m ./test/eval
