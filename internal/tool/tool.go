@@ -21,6 +21,9 @@ const (
 	External  = harnessv1.Effect_EFFECT_EXTERNAL
 )
 
+// DesktopPrefix starts the name of each tool that runs on the computer of a task's submitter.
+const DesktopPrefix = "desktop__"
+
 var effectNames = map[harnessv1.Effect]string{Read: "read", Workspace: "workspace", External: "external"}
 
 // EffectName returns the name that configuration and rules use for an effect class.

@@ -18,7 +18,7 @@ import (
 )
 
 // Prefix starts the name of each tool.
-const Prefix = "desktop__"
+const Prefix = tool.DesktopPrefix
 
 // Desktop is what a desktop offers at one moment.
 type Desktop struct {

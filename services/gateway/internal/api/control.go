@@ -121,6 +121,9 @@ func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, ap
 		if err = cmp.Or(err, checkText("comment", request.GetComment())); err != nil {
 			return nil, err
 		}
+		if approved && isOnAnothersDesktop(ctx, task, id) {
+			return nil, refuse.Forbidden.Errorf("this call works on the computer of %s, and only they can approve it", task.GetSubmittedBy())
+		}
 		return &mailv1.Mail{Body: &mailv1.Mail_Decide{Decide: &harnessv1.Decision{
 			WaitId: id, Approved: approved, Comment: request.GetComment(), By: access.Caller(ctx).GetName(),
 		}}}, nil

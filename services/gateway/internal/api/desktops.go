@@ -3,11 +3,14 @@ package api
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"google.golang.org/grpc"
 
 	"github.com/piharness/pi-harness/internal/bus"
+	"github.com/piharness/pi-harness/internal/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -41,6 +44,13 @@ func (d *desktops) AnswerDesktop(ctx context.Context, answer *harnessv1.DesktopA
 		return nil, errNATSAway
 	}
 	return &harnessv1.AnswerDesktopResponse{}, nil
+}
+
+// isOnAnothersDesktop keeps a colleague from steering someone's task to their files and then approving the call.
+func isOnAnothersDesktop(ctx context.Context, task *harnessv1.Task, waitID string) bool {
+	return access.Caller(ctx).GetName() != task.GetSubmittedBy() && slices.ContainsFunc(task.GetWaits(), func(wait *harnessv1.Wait) bool {
+		return wait.GetId() == waitID && strings.HasPrefix(wait.GetTool(), tool.DesktopPrefix)
+	})
 }
 
 var errNATSAway = refuse.Unavailable.Errorf("this gateway cannot reach NATS, which desktops need: try again")
