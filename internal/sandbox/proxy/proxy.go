@@ -17,6 +17,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -88,7 +89,7 @@ func (p *Proxy) Bundle() []byte { return p.bundle }
 func (p *Proxy) authorization(target grant, encrypted bool) string {
 	for _, c := range p.credentials {
 		g, ok := parseGrant(c.Host)
-		secret := os.Getenv(c.SecretEnv)
+		secret := strings.TrimSpace(os.Getenv(c.SecretEnv))
 		if !ok || secret == "" || !g.covers(target) || !encrypted && (g.port == "" || g.port == "443") {
 			continue
 		}

@@ -64,7 +64,7 @@ func (s *Server) remote(tenant, url string, push bool) (checkout.Remote, error) 
 	if err != nil {
 		return checkout.Remote{}, s.fatal("%v", err)
 	}
-	password := os.Getenv(allowed.PasswordEnv)
+	password := strings.TrimSpace(os.Getenv(allowed.PasswordEnv))
 	if allowed.PasswordEnv != "" && password == "" {
 		return checkout.Remote{}, s.fatal("%s holds the password for %s, and is not set on the executor", allowed.PasswordEnv, url)
 	}

@@ -66,7 +66,7 @@ func TestServicesLiveAsLongAsTheWorkspace(t *testing.T) {
 }
 
 func TestNetworkIsGrantedByHostForOneCall(t *testing.T) {
-	t.Setenv("REGISTRY_TOKEN", "secret")
+	t.Setenv("REGISTRY_TOKEN", "secret\n")
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, "authorized=", r.Header.Get("Authorization") == "Bearer secret")
 	})
