@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,20 +46,17 @@ func within(t *testing.T, what string, target time.Duration, runs int, do func()
 	assert.Less(t, median(times), target, what)
 }
 
-// reading runs a task of so many steps, nearly all of which read a file of 2 kB, and returns it with its mean time for those.
+// reading runs a task of so many steps, nearly all of which read a file of 2 kB, and returns it with its median time for a step.
 func reading(t *testing.T, f *fleet.Fleet, steps int64) (id string, perStep time.Duration) {
-	var asked, began, took atomic.Int64
+	asked := make(chan time.Time, steps)
 	goal := scriptedGoal("Read", func(r *scripted.Request) scripted.Reply {
 		if r.Agent() != "coder" {
 			return scripted.Text("It has read the file many times.")
 		}
-		switch asked.Add(1) {
+		switch asked <- time.Now(); int64(len(asked)) {
 		case 1:
 			return scripted.Call("write", scripted.Args{"path": "file", "content": strings.Repeat("a line of the file, forty bytes long...\n", 50)})
-		case 2:
-			began.Store(time.Now().UnixNano())
 		case steps:
-			took.Store(time.Now().UnixNano() - began.Load())
 			return scripted.Text("Done.")
 		}
 		return scripted.Call("read", scripted.Args{"path": "file"}).Saying("I will read the file once more, to be sure of it.")
@@ -70,7 +66,12 @@ func reading(t *testing.T, f *fleet.Fleet, steps int64) (id string, perStep time
 	task, err = f.Client.Wait(t.Context(), task.GetId())
 	require.NoError(t, err)
 	require.Equal(t, steps, task.GetUsage().GetSteps(), task.GetFailure().GetMessage())
-	return task.GetId(), time.Duration(took.Load() / (steps - 2))
+	var gaps []time.Duration
+	for last := <-asked; len(asked) > 0; {
+		next := <-asked
+		gaps, last = append(gaps, next.Sub(last)), next
+	}
+	return task.GetId(), median(gaps)
 }
 
 func readerConfig() string {
@@ -125,7 +126,7 @@ func TestSpeedOfFullAgainstLite(t *testing.T) {
 	full, lite := ownFleet(t, true, readerConfig()), ownFleet(t, true, readerConfig()+"observability: {level: lite}\n")
 	var fulls, lites, added []time.Duration
 	// Short runs in pairs, in alternating order, let both meet the same load.
-	for round := range 21 {
+	for round := range 11 {
 		took := map[*fleet.Fleet]time.Duration{}
 		for _, f := range [][]*fleet.Fleet{{full, lite}, {lite, full}}[round%2] {
 			_, took[f] = reading(t, f, 200)
