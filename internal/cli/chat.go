@@ -37,6 +37,7 @@ working tree, and /help lists the other commands. The conversation survives leav
 	flags.SortFlags = false
 	flags.BoolVarP(&resume, "continue", "c", false, "go on with your last conversation in this repository")
 	flags.StringVar(&o.source.repo, "repo", "", "the repository's `DIR` (default: the current one)")
+	flags.StringVar(&o.source.ref, "ref", "", "start from this `REF` instead of the working tree")
 	flags.StringVar(&o.spec.Model, "model", "", "the `NAME` of a configured model")
 	flags.StringArrayVar(&o.spec.Acceptance, "accept", nil, "a `COMMAND` that must pass at /finish; repeatable (default: the repository's usual tests)")
 	flags.StringArrayVar(&o.spec.Protect, "protect", nil, "a `GLOB` of files that the agent must not change; repeatable")
@@ -44,7 +45,7 @@ working tree, and /help lists the other commands. The conversation survives leav
 	addConfigFlag(flags, &o.config)
 	addExtensionFlag(flags, &o.extensions)
 	o.limits.add(flags)
-	for _, fixedAtTheStart := range []string{"model", "accept", "protect", "pool"} {
+	for _, fixedAtTheStart := range []string{"ref", "model", "accept", "protect", "pool"} {
 		command.MarkFlagsMutuallyExclusive("continue", fixedAtTheStart)
 	}
 	return command
