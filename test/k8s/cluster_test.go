@@ -72,12 +72,15 @@ func install(t *testing.T, overlay string, env ...string) *installation {
 		if t.Failed() {
 			describe(t)
 		}
+		start := time.Now()
 		kubectl(t, "delete", "namespace", "pi-harness", "--timeout", patience.String())
+		t.Logf("the namespace was gone after %.0f s", time.Since(start).Seconds())
 	})
 	secrets := exec.Command("../../deploy/k8s/create-secrets", overlay, "SCRIPTED_KEY")
 	secrets.Env = append(append(os.Environ(), env...), "SCRIPTED_KEY="+rand.Text())
 	run(t, secrets)
-	kubectl(t, "create", "secret", "generic", "tools", "--from-literal", "GIT_PASSWORD="+in.gitPassword)
+	// A Secret that is made from a file has the newline of that file.
+	kubectl(t, "create", "secret", "generic", "tools", "--from-literal", "GIT_PASSWORD="+in.gitPassword+"\n")
 	in.token = secret(t, "admin", "token")
 
 	start := time.Now()

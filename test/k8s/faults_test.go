@@ -101,30 +101,32 @@ func (l *load) awaitWork(service string) {
 	}
 }
 
-type audit struct{ tasks, effects, unknown, takeovers int }
+func countEffects(ctx context.Context, t require.TestingT) (times map[string]int) {
+	require.NoError(t, json.Unmarshal(request(ctx, t, "GET", fixtureURL+"/effects", "", ""), &times))
+	return times
+}
+
+type audit struct{ tasks, effects, unknown, moved int }
 
 // end lets the tasks finish, and compares their journals with what the outside world saw.
 func (l *load) end() audit {
 	l.stopping.Store(true)
 	l.users.Wait()
 	t, a := l.t, audit{tasks: len(l.jobs)}
-	var effects map[string]int
-	require.NoError(t, json.Unmarshal(fromFixture(t, "/effects"), &effects))
-	pushes := string(fromFixture(t, "/pushes"))
+	effects, pushes := countEffects(t.Context(), t), string(fromFixture(t, "/pushes"))
 	for _, j := range l.jobs {
 		l.finish(t, j.id)
 		assert.Equal(t, 1, strings.Count(pushes, "refs/heads/pi-harness/"+j.id+"\n"), "pushes of %s", j.id)
-		step := 0
+		step, owners := 0, map[string]bool{}
 		for i, event := range l.events(t, j.id) {
 			require.EqualValues(t, i+1, event.GetSeq(), j.id)
-			if event.GetCheckpointRestore().GetEpoch() > 1 {
-				a.takeovers++
-			}
 			result := event.GetToolResult()
 			if result.GetTool() != "mcp__world__record" {
 				continue
 			}
 			step++
+			// A call's id is TASK:SESSION:STEP:EPOCH:POSITION, and each owner of a session has its own epoch.
+			owners[strings.Split(result.GetCallId(), ":")[3]] = true
 			times := effects[fmt.Sprintf("%s/%d", j.name, step)]
 			a.effects += times
 			if result.GetOutcomeUnknown() {
@@ -135,9 +137,12 @@ func (l *load) end() audit {
 				assert.False(t, result.GetIsError(), "%v", event)
 			}
 		}
+		if len(owners) > 1 {
+			a.moved++
+		}
 		assert.Equal(t, j.steps, step, "external calls of %s", j.id)
 	}
-	t.Logf("%d tasks, %d external effects, %d calls of unknown outcome, %d sessions taken over", a.tasks, a.effects, a.unknown, a.takeovers)
+	t.Logf("%d tasks, %d external effects, %d calls of unknown outcome, %d coders that changed orchestrator", a.tasks, a.effects, a.unknown, a.moved)
 	return a
 }
 
@@ -154,7 +159,7 @@ func (in *installation) testDraining(t *testing.T) {
 	}
 	a := l.end()
 	assert.Zero(t, a.unknown, "a pod that is asked to stop should finish its external calls")
-	assert.Positive(t, a.takeovers, "the restart should have met sessions at work")
+	assert.Positive(t, a.moved, "the restart should have met sessions at work")
 }
 
 func (in *installation) testKilling(t *testing.T) {
@@ -173,7 +178,7 @@ func (in *installation) testKilling(t *testing.T) {
 	}
 	a := l.end()
 	assert.Positive(t, a.unknown, "the executor's crash should have met external calls")
-	assert.Positive(t, a.takeovers, "the orchestrator's crash should have met sessions at work")
+	assert.Positive(t, a.moved, "the orchestrator's crash should have met sessions at work")
 }
 
 func (in *installation) testLosingStores(t *testing.T) {

@@ -17,11 +17,11 @@ func TestDev(t *testing.T) {
 	t.Run("tasks land on the image of their pool", in.testPools)
 	t.Run("the sandbox tests pass in an executor pod", in.testSandbox)
 	t.Run("secrets are made once", testSecretsAreKept)
+	t.Run("hundreds of sessions wait on a model", in.testFootprint)
 	t.Run("restarts and scaling disturb no task", in.testDraining)
 	t.Run("killed pods lose no task and repeat no effect", in.testKilling)
 }
 
-// TestProduction has the shared-network component on.
 func TestProduction(t *testing.T) {
 	password := rand.Text()
 	kubectl(t, "create", "namespace", "outside")
@@ -29,8 +29,11 @@ func TestProduction(t *testing.T) {
 	apply(t, "outside")
 	in := install(t, "production", "DATABASE_URL=postgres://postgres:"+password+"@postgres.outside/postgres?sslmode=disable")
 
-	t.Run("commands share the executor's network", func(t *testing.T) {
+	t.Run("tasks outlast the loss of each NATS server and of Postgres", in.testLosingStores)
+	t.Run("the shared-network component gives commands a network", func(t *testing.T) {
+		assert.Regexp(t, "^000", in.output(t, "", fetchFromFixture))
+		apply(t, "shared-network")
+		settle(t)
 		assert.Equal(t, "200", in.output(t, "", fetchFromFixture))
 	})
-	t.Run("tasks outlast the loss of each NATS server and of Postgres", in.testLosingStores)
 }

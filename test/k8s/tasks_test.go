@@ -92,7 +92,9 @@ func traceOf(t *testing.T, task *harnessv1.Task) (text string) {
 		}
 	}
 	eventually(t, func(c *assert.CollectT) {
+		before := text
 		text = fromPod(c, jaeger, "16686", "/api/traces/"+task.GetTraceId())
+		require.Len(c, text, len(before), "spans are still arriving")
 		require.NoError(c, json.Unmarshal([]byte(text), &found))
 		require.Len(c, found.Data, 1)
 		seen := map[string]bool{}

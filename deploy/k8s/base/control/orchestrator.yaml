@@ -54,3 +54,8 @@ spec:
       resource:
         name: cpu
         target: {type: AverageValue, averageValue: 400m}
+    # A session that waits on its model takes memory and no CPU.
+    - type: Resource
+      resource:
+        name: memory
+        target: {type: AverageValue, averageValue: 2Gi}

@@ -4,5 +4,4 @@ resources:
   - ../../../../deploy/k8s/overlays/production
 components:
   - ../../../../deploy/k8s/components/small
-  - ../../../../deploy/k8s/components/shared-network
   - ../scripted
