@@ -12,6 +12,17 @@ import (
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
 
+// entry is one line: the header, or a message.
+type entry struct {
+	Type      string   `json:"type"`
+	Version   int      `json:"version,omitempty"`
+	ID        string   `json:"id"`
+	ParentID  *string  `json:"parentId"`
+	Timestamp string   `json:"timestamp"`
+	Cwd       string   `json:"cwd,omitempty"`
+	Message   *Message `json:"message,omitempty"`
+}
+
 // file writes a session, which is a tree of messages. Pi goes on from the last one written.
 type file struct {
 	out *json.Encoder
@@ -28,38 +39,38 @@ func newFile(out io.Writer, name, cwd string, began time.Time) *file {
 	f.out.SetEscapeHTML(false)
 	sum := sha256.Sum256([]byte(name))
 	id := fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
-	f.line(map[string]any{"type": "session", "version": 3, "id": id, "timestamp": began.UTC().Format(timeLayout), "cwd": cwd})
+	f.line(entry{Type: "session", Version: 3, ID: id, Timestamp: began.UTC().Format(timeLayout), Cwd: cwd})
 	return f
 }
 
-func (f *file) line(entry map[string]any) {
+func (f *file) line(e entry) {
 	if f.err == nil {
-		f.err = f.out.Encode(entry)
+		f.err = f.out.Encode(e)
 	}
 }
 
 // add appends a message at the leaf. An assistant's takes its usage from reply, which may be nil.
 func (f *file) add(message *harnessv1.Message, reply *harnessv1.ModelReply, model string, at time.Time) {
-	entry := Message{Role: "user", Content: ContentOf(message.GetText(), message.GetImages())}
+	said := Message{Role: "user", Content: ContentOf(message.GetText(), message.GetImages())}
 	switch message.GetRole() {
 	case harnessv1.Role_ROLE_ASSISTANT:
-		entry = Assistant(&harnessv1.ModelReply{Message: message, Usage: reply.GetUsage(), StopReason: reply.GetStopReason()}, model)
+		said = Assistant(&harnessv1.ModelReply{Message: message, Usage: reply.GetUsage(), StopReason: reply.GetStopReason()}, model)
 		for _, use := range message.GetToolUses() {
 			f.toolNames[use.GetId()] = use.GetName()
 		}
 	case harnessv1.Role_ROLE_TOOL:
 		id := message.GetToolUseId()
-		entry.Role, entry.ToolCallID, entry.ToolName, entry.IsError = "toolResult", id, f.toolNames[id], new(message.GetIsError())
+		said.Role, said.ToolCallID, said.ToolName, said.IsError = "toolResult", id, f.toolNames[id], new(message.GetIsError())
 	}
-	entry.Timestamp = at.UnixMilli()
-	var parent any
+	said.Timestamp = at.UnixMilli()
+	var parent *string
 	if len(f.path) > 0 {
-		parent = f.path[len(f.path)-1]
+		parent = new(f.path[len(f.path)-1])
 	}
 	f.entries++
 	id := fmt.Sprintf("%08x", f.entries)
 	f.path = append(f.path, id)
-	f.line(map[string]any{"type": "message", "id": id, "parentId": parent, "timestamp": at.UTC().Format(timeLayout), "message": entry})
+	f.line(entry{Type: "message", ID: id, ParentID: parent, Timestamp: at.UTC().Format(timeLayout), Message: &said})
 }
 
 // Write writes a session that holds one conversation, for a Pi that runs in cwd.

@@ -79,7 +79,7 @@ func (i Installation) start(ctx context.Context, claim *harnessv1.Claim, journal
 	// Even if Pi did reach for a tool of its own, Node would let it start no program and touch no other file.
 	cmd := exec.CommandContext(ctx, i.node, "--permission", "--allow-fs-read="+i.modules, "--allow-fs-read="+p.dir, "--allow-fs-write="+p.dir,
 		i.script, "--mode", "rpc", "--offline", "--no-builtin-tools", "--no-extensions", "--no-approve", "--no-skills",
-		"--no-context-files", "--no-prompt-templates", "--no-themes", "--agent-dir", p.dir, "--session", p.path("session.jsonl"),
+		"--no-context-files", "--no-prompt-templates", "--no-themes", "--agent-dir", p.path("agent"), "--session", p.path("session.jsonl"),
 		"--extension", p.path("extension.ts"), "--model", pisession.Provider+"/"+modelID)
 	cmd.Dir, cmd.Env = p.dir, []string{"HOME=" + p.dir, "TMPDIR=" + p.dir}
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{piReads, piWrites}, &p.stderr
@@ -106,8 +106,12 @@ func (p *process) writeFiles(claim *harnessv1.Claim, journal *journal) error {
 	settings := fmt.Appendf(nil, `{"steeringMode": "all", "cacheWarming": "off", "retry": {"enabled": false}, "images": {"autoResize": false},
 		"compaction": {"reserveTokens": %d, "keepRecentTokens": %d}}`, min(16384, quarter), min(20000, quarter))
 	return errors.Join(
+		// Finding this keeps Pi from searching the folders above, which Node would refuse.
+		os.MkdirAll(p.path(".pi/skills"), 0o700),
 		os.WriteFile(p.path("session.jsonl"), session.Bytes(), 0o600),
-		os.WriteFile(p.path("settings.json"), settings, 0o600),
+		// Pi moves away any session that it finds next to its settings.
+		os.Mkdir(p.path("agent"), 0o700),
+		os.WriteFile(p.path("agent/settings.json"), settings, 0o600),
 		os.WriteFile(p.path("extension.ts"), piextension.Source, 0o600),
 	)
 }

@@ -41,6 +41,14 @@ func (w Worker) Serve(ctx context.Context) error {
 
 func (w Worker) handle(ctx context.Context, job *piharness.Job) error {
 	log := w.Log.With("task", job.Claim.GetTaskId(), "session", job.Claim.GetSession())
+	err := w.keepPiRunning(ctx, job, log)
+	if err != nil && ctx.Err() == nil {
+		log.Warn("giving the handoff up", "cause", err.Error())
+	}
+	return err
+}
+
+func (w Worker) keepPiRunning(ctx context.Context, job *piharness.Job, log *slog.Logger) error {
 	journal := newJournal(w.Client, job.Claim)
 	for crashes := 1; ; crashes++ {
 		if err := journal.awaitIdle(ctx); err != nil {
