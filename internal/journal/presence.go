@@ -153,8 +153,8 @@ func (p *Presence) run(ctx context.Context) {
 			return
 		case <-reopen.C:
 			if len(calls) == maxCalls {
-				spare := calls[1]
-				hangUp(func(c *call) bool { return c == spare })
+				// None can make room: any of them may be the newest that the service has seen.
+				continue
 			}
 			newest++
 			callCtx, cancel := context.WithCancel(ctx)
