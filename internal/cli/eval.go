@@ -181,7 +181,7 @@ func (a *app) checkSuite(ctx context.Context, e *eval.Evaluation) error {
 		err = a.answer(results, func() {})
 	}
 	if err == nil && unsound > 0 {
-		err = fmt.Errorf("the hidden tests of %s cannot judge a result", render.Plural(unsound, "task"))
+		err = fmt.Errorf("%s cannot tell a solution from none", render.Plural(unsound, "task"))
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func (e *Evaluation) judge(ctx context.Context, task *Task, source *harnessv1.So
 	outcome, err := errand.Run(ctx, e.Client, e.Store, errand.Errand{
 		Pipeline: "judge", Trees: []string{tree}, Files: files,
 		Spec: &harnessv1.TaskSpec{
-			Goal: fmt.Sprintf("Run the hidden tests of %s on %s", task.ID, c.name), Source: source, Model: c.model, Pool: e.Pool,
+			Goal: fmt.Sprintf("Run the tests of %s on %s", task.ID, c.name), Source: source, Model: c.model, Pool: e.Pool,
 			Labels: map[string]string{"eval-judge": e.ID},
 		},
 		Do: func(ctx context.Context, session *errand.Session) (string, error) {
@@ -157,7 +157,13 @@ func (e *Evaluation) check(ctx context.Context, task *Task, source *harnessv1.So
 	if err != nil {
 		return result, err
 	}
-	verdict, err := e.judge(ctx, task, source, candidate{name: "its solution", tree: solved, patch: task.solutionPatch, model: model})
+	solution := candidate{name: "its solution", tree: solved, patch: task.solutionPatch, model: model}
+	verdict, err := e.judge(ctx, task, source, solution)
+	if err == nil && verdict.Passed && len(task.Accept) > 0 {
+		// A solution that the task's own checks refuse could never be delivered.
+		visible := Task{ID: task.ID, Timeout: task.Timeout, Test: "(" + strings.Join(task.Accept, "\n) && (") + "\n)"}
+		verdict, err = e.judge(ctx, &visible, source, solution)
+	}
 	result.Solution = &verdict
 	return result, err
 }

@@ -190,12 +190,16 @@ func TestASuiteThatLeaksOrCannotJudgeIsCaught(t *testing.T) {
 		"mixed.yaml": `tasks:
   - {id: sound, goal: TAG, files: start, hidden: tests, solution: fix, test: sh check.sh}
   - {id: renames, goal: TAG, files: {a: old_name}, solution: {a: new_name}, test: '! grep -r old_name .'}
+  - {id: unfair, goal: TAG, solution: fix, test: test -f done, accept: ['true', 'false']}
   - {id: lax, goal: TAG, test: 'true'}
   - {id: hangs, goal: TAG, solution: fix, test: sleep 600, timeout: 1s}`,
 	})
 	require.Contains(t, s.cli(1, "eval", "leaky.yaml", "--variant", "solo.yaml", "--output", "out").stderr.String(), "the agents would see")
 	shown := s.cli(1, "eval", "mixed.yaml", "--check").stdout.String()
-	for _, finding := range []string{"sound fails at the start and passes", "renames fails at the start and passes", "lax passes with no change", "hangs fails with its solution"} {
+	for _, finding := range []string{
+		"sound fails at the start and passes", "renames fails at the start and passes",
+		"unfair fails with its solution", "lax passes with no change", "hangs fails with its solution",
+	} {
 		require.Contains(t, shown, finding)
 	}
 	require.Empty(t, s.requests())
