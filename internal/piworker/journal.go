@@ -92,7 +92,9 @@ func (j *journal) apply(event *harnessv1.Event) {
 	case *harnessv1.Event_StepBegin:
 		j.running = p.StepBegin.GetActionKey()
 		q := question{key: j.running, system: j.sent.System, tools: j.sent.Tools, conversation: slices.Clip(j.sent.Messages)}
-		if _, err := fmt.Sscanf(q.key, askFormat, &q.number, &q.heard.turn, &q.heard.messages, &q.heard.followUps); err == nil {
+		_, err := fmt.Sscanf(q.key, askFormat, &q.number, &q.heard.turn, &q.heard.messages, &q.heard.followUps)
+		// The keys of a question's calls and summaries begin with its own.
+		if err == nil && q.key == askKey(q.number, q.heard) {
 			j.last = q
 			clear(j.answers)
 		}
