@@ -46,6 +46,7 @@ type attachment struct {
 	// released is closed when the newest release is complete.
 	released chan struct{}
 	hasFiles bool
+	restedAt time.Time
 
 	// turn guards what follows.
 	turn         *semaphore.Weighted
@@ -240,4 +241,25 @@ func (a *attachment) isIdle(now time.Time) bool {
 	defer a.mu.Unlock()
 	idle := now.Sub(a.lastUsed)
 	return len(a.running) == 0 && a.released == nil && (idle > idleWithFiles || !a.hasFiles && idle > idleWithoutFiles)
+}
+
+// shouldRest is true once for each pause in the session's calls.
+func (a *attachment) shouldRest(now time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	due := a.hasFiles && len(a.running) == 0 && now.Sub(a.lastUsed) > idleWithSandbox && a.restedAt.Before(a.lastUsed)
+	if due {
+		a.restedAt = now
+	}
+	return due
+}
+
+func (a *attachment) rest() {
+	if !a.turn.TryAcquire(alone) {
+		return
+	}
+	defer a.turn.Release(alone)
+	if a.files != nil {
+		a.files.Rest()
+	}
 }

@@ -19,6 +19,8 @@ const (
 	idleWithFiles = 30 * time.Minute
 	// A released attachment is kept only to refuse late requests from older epochs.
 	idleWithoutFiles = time.Minute
+	// A sandbox holds megabytes and takes milliseconds to start, so one that waits for a slow model is not kept.
+	idleWithSandbox = 5 * time.Second
 )
 
 // incarnation is one life of the executor in the checkpoint service's eyes. Nothing survives its end.
@@ -77,6 +79,8 @@ func (life *incarnation) dropIdle(now time.Time) {
 	for key, a := range life.attachments {
 		if a.isIdle(now) {
 			life.drop(key, a)
+		} else if a.shouldRest(now) {
+			life.dropping.Go(a.rest)
 		}
 	}
 }

@@ -42,7 +42,7 @@ import (
 
 const (
 	blobCacheBytes = 128 << 20
-	sweepEvery     = 10 * time.Second
+	sweepEvery     = 5 * time.Second
 )
 
 var errGoing = status.Error(codes.Unavailable, "this executor is starting or stopping")

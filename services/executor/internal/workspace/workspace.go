@@ -289,6 +289,16 @@ func (w *Workspace) restoreInPlace(ctx context.Context, id string) error {
 	return snapshot.Restore(ctx, w.store, w.files(), current, id, w.snapshotOptions())
 }
 
+// Rest ends the sandbox's own process until it is next needed, unless that would stop declared services.
+// Files and scratch space stay. Nothing may be using the workspace.
+func (w *Workspace) Rest() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.spec.Environment.GetServices()) == 0 {
+		w.stop()
+	}
+}
+
 // stop ends the workspace's processes, and keeps its files.
 func (w *Workspace) stop() {
 	if w.root != nil {
