@@ -67,7 +67,7 @@ func TestEveryPageDraws(t *testing.T) {
 	git := exec.Command("sh", "-c", "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm start")
 	git.Dir = dir
 	output(t, git)
-	scripts.Store(tourGoal, scripted.Script(tourScript))
+	scripts.Store(tourGoal, tourScript)
 	failed := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: scriptedGoal("Find the missing fixture", scripted.Steps(scripted.Bash("cat fixture.json")))})
 	waiting := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: scriptedGoal("Release version 1.4", scripted.Steps(scripted.Bash("echo publish --tag 1.4")))})
 	id := strings.TrimSpace(output(t, command(site, "run", tourGoal, "--repo", dir, "--accept", "sh test.sh", "--detach")))
