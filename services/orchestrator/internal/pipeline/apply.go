@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -56,6 +57,7 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 		n := p.byID[e.HandoffMerge.GetHandoffId()]
 		merged := n.merge.queue[0]
 		n.merge.queue, n.merge.merged = n.merge.queue[1:], append(append(n.merge.merged, merged.upstream()...), merged)
+		n.combined = n.combined || e.HandoffMerge.GetSnapshot() != n.files && e.HandoffMerge.GetSnapshot() != merged.files
 		n.files, n.merge.conflicts = e.HandoffMerge.GetSnapshot(), e.HandoffMerge.GetConflicts()
 	case *harnessv1.Event_HandoffVerify:
 		p.applyVerify(p.byID[e.HandoffVerify.GetHandoffId()], e.HandoffVerify)
@@ -151,7 +153,7 @@ func (p *Pipeline) applyRequest(eventID string, assignment *harnessv1.Assignment
 	if n.phase == preparing {
 		n.input = n.files
 	}
-	if !n.due.again && n.writes() {
+	if !n.due.again && (n.writes() || !n.judges() && p.anyWriter() == "") {
 		p.unheard = nil
 	}
 	n.phase, n.session, n.eventID = working, s, eventID
@@ -205,7 +207,7 @@ func (n *node) takeReport(end *harnessv1.SessionEnd) {
 	n.report, n.summary = end, cmp.Or(end.GetSummary(), n.summary)
 	outcome := end.GetOutcome()
 	if n.writes() && (outcome == harnessv1.Outcome_OUTCOME_DONE || outcome == harnessv1.Outcome_OUTCOME_DELEGATED) {
-		n.files = end.GetSnapshot()
+		n.files, n.combined = end.GetSnapshot(), false
 	}
 	if outcome == harnessv1.Outcome_OUTCOME_APPROVED || outcome == harnessv1.Outcome_OUTCOME_DONE && (n.writes() || n.failure == nil) {
 		n.phase, n.report, n.failure = verifying, nil, nil
@@ -226,7 +228,8 @@ func (p *Pipeline) applyVerify(n *node, verify *harnessv1.HandoffVerify) {
 }
 
 func (p *Pipeline) applyRework(n *node, rework *harnessv1.HandoffRework) {
-	if n.report.GetOutcome() != harnessv1.Outcome_OUTCOME_REJECTED {
+	// Looking again at a repair is part of the round that the repair began.
+	if !n.judges() || n.repaired == nil {
 		p.setBack(n)
 	}
 	if b := n.delegation(); b != nil && n.phase == verifying {
@@ -257,7 +260,7 @@ func (p *Pipeline) applyDone(n *node, done *harnessv1.HandoffDone) {
 		n.phase = failed
 		for _, below := range p.nodes {
 			if below.within(n) && !below.settled() {
-				below.phase = dropped
+				below.phase, below.expires = dropped, time.Time{}
 			}
 		}
 	}
@@ -267,6 +270,7 @@ func (p *Pipeline) applyDone(n *node, done *harnessv1.HandoffDone) {
 		n.batch.release()
 	case n.phase == accepted:
 		n.parent.files, n.parent.helper, n.parent.repaired = n.files, nil, n
+		n.parent.combined = n.parent.combined && !n.writes()
 	}
 }
 
@@ -301,6 +305,8 @@ func (p *Pipeline) applySteer(said *harnessv1.Steering) {
 
 // applyResume makes every open handoff due again and gives back the rounds that it has used.
 func (p *Pipeline) applyResume(resume *harnessv1.TaskResume, at time.Time) {
+	stoppedBy := cmp.Or(p.Ended.GetFailure(), p.halt.GetFailure()).GetReason()
+	renews := resume.GetFork() != nil || strings.HasPrefix(stoppedBy, "quota_")
 	p.Ended, p.halt = nil, nil
 	p.limits, p.model = overlaid(p.limits, resume.GetLimits()), cmp.Or(resume.GetModel(), p.model)
 	if resume.GetFork() != nil || !p.deadline.After(at) {
@@ -310,7 +316,9 @@ func (p *Pipeline) applyResume(resume *harnessv1.TaskResume, at time.Time) {
 		p.submitted, p.pushed = at, nil
 	}
 	for _, s := range p.sessions {
-		s.baseline = s.end
+		if renews {
+			s.baseline = s.end
+		}
 		if resume.GetFork() != nil {
 			s.spans = nil
 			s.active = s.active && s.node.session == s && s.node.phase == working

@@ -28,7 +28,7 @@ type shortfall struct {
 	mayReturn bool
 }
 
-// allowance returns the ceilings for a handoff's session: an equal share, among the ready handoffs, of what is free
+// allowance returns the ceilings for a handoff's session: an equal share, among the handoffs that want one, of what is free
 // under each budget above it.
 func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall) {
 	own := n.session.spending()
@@ -86,14 +86,16 @@ func (p *Pipeline) meters() []string {
 	return union(names, tools)
 }
 
-// sharers counts the ready handoffs that draw on a budget. Time is not divided: parallel sessions spend it together.
+// sharers counts the handoffs that draw on a budget: those that are ready, and those that a merge or a failed check
+// may make ready, which would otherwise find it all held. Time is not divided: parallel sessions spend it together.
 func (p *Pipeline) sharers(owner *node, name string, ready []*node) int {
 	if name == meter.Seconds {
 		return 1
 	}
 	count := 0
-	for _, n := range ready {
-		if n.within(owner) {
+	for _, n := range p.nodes {
+		soon := n.helper == nil && (n.phase == preparing || n.phase == verifying)
+		if n.within(owner) && (soon || slices.Contains(ready, n)) {
 			count++
 		}
 	}
@@ -115,6 +117,9 @@ func (p *Pipeline) taken(owner *node, name string, asking *session) (taken float
 			if limited {
 				spent = max(spent, ceiling)
 			}
+		}
+		if owner != p.root {
+			spent -= reading(s.baseline, name)
 		}
 		taken += spent
 	}

@@ -109,7 +109,7 @@ func (p *Pipeline) advanceNode(n *node) (effect Effect, ready bool) {
 		return p.conclude(n), false
 	case n.report != nil:
 		p.actOnReport(n)
-	case n.due != nil && n.agent.GetReviews() && !n.due.again && p.needsVerdict(n):
+	case n.due != nil && n.judges() && !n.due.again && p.needsVerdict(n):
 		// A reviewer's time is not spent on work that fails its checks.
 		return p.verify(n), false
 	case n.due != nil:
@@ -140,8 +140,14 @@ func (p *Pipeline) conclude(n *node) Effect {
 		p.replan(n, b)
 		return nil
 	}
-	if n == p.root && len(p.unheard) > 0 {
+	// The last judge sees to an unread message itself, or the work that it causes would be delivered unjudged.
+	if len(p.unheard) > 0 && (n == p.root || n.judges() && n.last()) {
 		p.repair(n, "The user has written since the last agent finished. Do what they ask.", nil)
+		return nil
+	}
+	if n.judges() && n.repaired != nil {
+		p.emitFor(n, &harnessv1.HandoffRework{HandoffId: n.id, Snapshot: new(n.files), Evidence: fmt.Sprintf(
+			"%s has worked on it since you approved. Review the work again.\n\n%s", n.repaired.agent.GetName(), n.repaired.summary)})
 		return nil
 	}
 	if p.needsVerdict(n) {

@@ -136,12 +136,14 @@ func (p *Pipeline) resolveConflicts(n *node) {
 }
 
 // repairer picks the newest writer behind the handoff's files. Its session goes on if it wrote them alone.
-// A rejection with no writer behind it, as of a plan, goes to the agent just before.
+// A rejection with no writer behind it, as of a plan, goes to the agent just before, as does a person's message in a
+// pipeline that only reads.
 func (p *Pipeline) repairer(n *node) (agent, continues string) {
 	behind := slices.DeleteFunc(n.behind(), func(b *node) bool { return b.phase != accepted || b.session == nil || b.agent.GetReviews() })
 	slices.SortFunc(behind, func(a, b *node) int { return b.order - a.order })
 	authors := slices.DeleteFunc(slices.Clone(behind), func(b *node) bool { return !b.writes() })
-	if len(authors) == 0 && n.report.GetOutcome() == harnessv1.Outcome_OUTCOME_REJECTED {
+	messageForReader := len(p.unheard) > 0 && p.anyWriter() == ""
+	if len(authors) == 0 && (messageForReader || n.report.GetOutcome() == harnessv1.Outcome_OUTCOME_REJECTED) {
 		authors = behind[:min(1, len(behind))]
 	}
 	if len(authors) == 0 {

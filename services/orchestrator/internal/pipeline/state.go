@@ -86,6 +86,8 @@ type node struct {
 	// input is the files that its agent started from, and files what they have become.
 	input, files string
 	merge        *merging
+	// combined is set from a merge of two changes until a writer, whose session checks the invariants, has had the files.
+	combined bool
 	// helper is the repair or conflict handoff that is working on its files.
 	helper *node
 	// repaired is a helper that has finished since its own agent last looked.
@@ -137,7 +139,8 @@ type session struct {
 	steered int32
 	// clockOffset turns the session's own working time into the task's.
 	clockOffset float64
-	// baseline is its spending when the task was last resumed, from which its agent's limits count.
+	// baseline is its spending when the task was last resumed from a limit. Its agent's limits and its handoffs'
+	// budgets count from there.
 	baseline *harnessv1.SessionEnd
 	spans    []Span
 }

@@ -2,11 +2,18 @@ package pipeline
 
 import (
 	"slices"
+
+	"github.com/piharness/pi-harness/internal/history"
 )
 
 func (n *node) settled() bool { return n.phase == accepted || n.phase == failed || n.phase == dropped }
 
 func (n *node) writes() bool { return n.agent.GetPolicy().GetWrites() }
+
+// judges reports whether the handoff ends in a verdict, which holds only for the files that it was given on.
+func (n *node) judges() bool {
+	return n.agent.GetReviews() || n.agent.GetRuntime() == history.RuntimePerson
+}
 
 // mayChange reports whether the handoff's result can differ from what it was given.
 func (n *node) mayChange() bool { return n.writes() || len(n.agent.GetDelegatesTo()) > 0 }

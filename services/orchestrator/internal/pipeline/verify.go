@@ -43,6 +43,11 @@ func (d Demands) covers(other Demands) bool {
 // one of several parallel coders is not held to them.
 func (p *Pipeline) demandsOn(n *node) Demands {
 	demands := Demands{Conflicts: n.batchConflicts()}
+	if n.combined {
+		for _, invariant := range p.plan().GetInvariants() {
+			demands.Commands = union(demands.Commands, []string{invariant.GetCommand()})
+		}
+	}
 	for level := n; ; level = level.parent {
 		if level == p.root {
 			demands.Commands, demands.Suite = union(slices.Clone(p.plan().GetAcceptance()), demands.Commands), p.plan().GetSuite()
