@@ -6,10 +6,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/scripted"
@@ -84,11 +86,12 @@ func TestSteeringReachesPiOnceAcrossKills(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	worker := s.startWorker()
-	killPi := func() { require.NoError(s, syscall.Kill(slices.Max(s.piProcesses(worker)), syscall.SIGKILL)) }
+	killPi := func(n int) { assert.NoError(s, syscall.Kill(s.piProcesses(worker)[n], syscall.SIGKILL)) }
+	killSecond := sync.OnceFunc(func() { killPi(1) })
 	steps := scripted.Steps(scripted.Bash("echo ask-first >> log"), scripted.Bash("echo second >> log"), scripted.Text("Done."))
 	s.submit(&harnessv1.TaskSpec{Pipeline: "solo", Acceptance: []string{"test -f log"}}, team{"coder": func(r *scripted.Request) scripted.Reply {
 		if r.Step() == 1 {
-			killPi()
+			killSecond()
 		}
 		return steps(r)
 	}})
@@ -97,7 +100,7 @@ func TestSteeringReachesPiOnceAcrossKills(t *testing.T) {
 		_, err := s.Steer(s.ctx, &harnessv1.SteerTaskRequest{Id: s.id, Text: text, Mode: mode})
 		require.NoError(s, err)
 	}
-	killPi()
+	killPi(0)
 	s.approve()
 	require.Contains(s, s.succeed(), "@@ -0,0 +1,2 @@\n+ask-first\n+second\n")
 
@@ -116,6 +119,7 @@ func TestPiCompactsThroughTheHarnessAndRecoversAfterwards(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
 			worker := s.startWorker()
+			killPi := sync.OnceFunc(func() { assert.NoError(s, syscall.Kill(s.piProcesses(worker)[0], syscall.SIGKILL)) })
 			s.submit(&harnessv1.TaskSpec{Pipeline: "solo", Model: "small", Acceptance: []string{"test -f log"}}, team{
 				"": func(*scripted.Request) scripted.Reply { return scripted.Text("THE SUMMARY of " + s.tag) },
 				"coder": func(r *scripted.Request) scripted.Reply {
@@ -123,8 +127,8 @@ func TestPiCompactsThroughTheHarnessAndRecoversAfterwards(t *testing.T) {
 					case r.Mentions("last-step"):
 						return scripted.Text("Done.")
 					case r.Mentions("THE SUMMARY"):
-						require.NoError(s, syscall.Kill(s.piProcesses(worker)[0], syscall.SIGKILL))
-						return scripted.Bash("echo last-step >> log")
+						killPi()
+						return scripted.Bash("echo last-step | tee -a log")
 					case overflows && r.Step() == 3:
 						return scripted.HTTPError(400, "This model's maximum context length is 16000 tokens")
 					}
