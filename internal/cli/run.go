@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -150,6 +151,9 @@ func (a *app) submit(ctx context.Context, repo string, o *runOptions) (*server, 
 	wish, err := a.wishFor(repo, o)
 	if err != nil {
 		return nil, nil, err
+	}
+	if dir, err := os.Getwd(); err == nil {
+		o.spec.Protect = withShellPaths(o.spec.GetProtect(), repo, dir)
 	}
 	wish.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
 	server, release, err := a.connectToWork(ctx, wish)

@@ -177,9 +177,18 @@ func MatchPath(globs []string, name string) (string, bool) {
 			pattern = "**/" + pattern
 		}
 		pattern = strings.TrimPrefix(path.Clean(pattern), "/")
-		if pattern == "." || pattern == "" || doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name) {
+		if pattern == "." || pattern == "" || doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name) ||
+			namesLiterally(pattern, name) {
 			return glob, true
 		}
 	}
 	return "", false
+}
+
+// namesLiterally lets a path such as app/[id] cover itself, which as a glob it does not.
+func namesLiterally(pattern, name string) bool {
+	if base, anyDepth := strings.CutPrefix(pattern, "**/"); anyDepth {
+		return strings.Contains("/"+name+"/", "/"+base+"/")
+	}
+	return strings.HasPrefix(name+"/", pattern+"/")
 }
