@@ -82,7 +82,7 @@ func (c checker) check(ctx context.Context, files Copy, command string) (*harnes
 	result := &harnessv1.CheckResult{
 		Command: command, Passed: code == 0, ExitCode: int32(code), Output: output.String(), Duration: durationpb.New(time.Since(started)),
 	}
-	result.Unrunnable = c.lacksProgram(code, result.Output)
+	result.Unrunnable = c.lacksProgram(code, result.Output) || code != 0 && unparsable.MatchString(result.Output)
 	return result, nil
 }
 
@@ -91,6 +91,8 @@ var (
 	notFile  = regexp.MustCompile(`(?m)(\S*/\S+): (?:No such file or directory|Permission denied|cannot execute.*|bad interpreter.*)$`)
 	// Any other module may be one that the task is to write.
 	noTestTool = regexp.MustCompile(`(?m)python[\d.]*: No module named (pytest|tox|nox|mypy|ruff|flake8|pylint|black|coverage|pyright)$`)
+	// The shell's complaint is all the output, so it is about the check's own text.
+	unparsable = regexp.MustCompile(`\A\S*bash: -c: line \d+: (?:syntax error|unexpected EOF).*\n(?:\S*bash: -c: line .*\n)*\z`)
 )
 
 // lacksProgram reports whether a command failed for want of a program that no edit of the workspace can supply.

@@ -149,12 +149,12 @@ func TestOutputIsTheEndAndValidText(t *testing.T) {
 	require.Less(t, len(check.Output), 2*tailSize)
 }
 
-func TestOnlyAMissingProgramIsUnrunnable(t *testing.T) {
+func TestOnlyAMissingProgramOrBadSyntaxIsUnrunnable(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, files{"Makefile": "test:\n\tno-such-program\n", "plain.sh": "true"})
 	for command, unrunnable := range map[string]bool{
 		"no-such-program --flag": true, "true && sh -c no-such-program": true, "env no-such-program": true, "make test": true,
-		"/no/such/program": true, ".venv/bin/pytest": true, "python3 -S -m pytest": true,
+		"/no/such/program": true, ".venv/bin/pytest": true, "python3 -S -m pytest": true, "echo 'open": true, "true && fi": true,
 		"false": false, "./new.sh": false, "sh -c ./new.sh": false, "bash new.sh": false, "sh new.sh": false, "./plain.sh": false,
 		"python3 -S new.py": false, "python3 -S -m new": false, "make new": false, "echo 'x: not found'; false": false,
 	} {
