@@ -165,6 +165,17 @@ func TestControlBecomesMailAndReturnsItsEffect(t *testing.T) {
 	}
 }
 
+func TestAResumeCannotCapTheCostOfAnUnpricedTask(t *testing.T) {
+	r := newRig(t)
+	task := r.submit(&harnessv1.TaskSpec{Goal: "x"})
+	pipeline := r.own(task, journal.Pipeline)
+	pipeline.commit(&checkpointv1.Append{Spent: &harnessv1.Usage{Steps: 1, Unpriced: true}})
+	pipeline.become(harnessv1.TaskState_TASK_STATE_FAILED)
+	_, err := r.admin.Tasks.ResumeTask(r.ctx, &harnessv1.ResumeTaskRequest{Id: task, Limits: &harnessv1.Limits{CostUsd: 1}})
+	assert.ErrorContains(t, err, "no known price")
+	assert.Empty(t, pipeline.inbox())
+}
+
 func TestAForkSharesEventsUpToItsStep(t *testing.T) {
 	r := newRig(t)
 	task := r.submit(&harnessv1.TaskSpec{Goal: "x", RequestId: "parent"})

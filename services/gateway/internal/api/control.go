@@ -53,6 +53,9 @@ func (t *tasks) ResumeTask(ctx context.Context, request *harnessv1.ResumeTaskReq
 		if err := t.Harness.ResumeLimits(request.GetLimits()); err != nil {
 			return nil, refuse.Configuration.Errorf("%v", err)
 		}
+		if request.GetLimits().GetCostUsd() > 0 && task.GetUsage().GetUnpriced() {
+			return nil, refuse.Configuration.Errorf("a cost_usd limit cannot hold task %s, which has used a model with no known price; limit tokens instead", task.GetId())
+		}
 		resume := &harnessv1.TaskResume{Limits: request.GetLimits(), By: access.Caller(ctx).GetName()}
 		return &mailv1.Mail{Body: &mailv1.Mail_Resume{Resume: resume}}, nil
 	})
@@ -77,10 +80,11 @@ func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTask
 	mode, session := request.GetMode(), request.GetSession()
 	_, knownMode := harnessv1.SteeringMode_name[int32(mode)]
 	isMessage := mode == harnessv1.SteeringMode_STEERING_MODE_UNSPECIFIED || mode == harnessv1.SteeringMode_STEERING_MODE_FOLLOW_UP
-	// A conversation that failed has to hear the next message before it is resumed, or it may fail again in the same way.
-	goesOn := task.GetSpec().GetInteractive() && task.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED
 	switch {
-	case ended(task.GetState()) && !goesOn:
+	case task.GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED:
+		return wrongState(task, "fork it with an instruction to say more")
+	// A conversation that failed has to hear the next message before it is resumed, or it may fail again in the same way.
+	case ended(task.GetState()) && !task.GetSpec().GetInteractive():
 		return wrongState(task, "resume it or fork it to say more")
 	case !knownMode:
 		return refuse.Invalid.Errorf("mode %d is not a steering mode", mode)
