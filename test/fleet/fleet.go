@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
@@ -191,13 +192,22 @@ func CleanEnv() []string {
 	})
 }
 
+// reserved holds a UDP socket for each address handed out, as a lock on its port that every test process respects.
+var reserved sync.Map
+
 // FreeAddress returns a loopback address that nothing listens on. Its port is below the range that the kernel hands to
-// outgoing connections, so it is still free when a killed process comes back.
+// outgoing connections and is never handed out twice, so it is still free when a killed process comes back.
 func FreeAddress() string {
 	for {
-		if listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 10000+mathrand.IntN(22000))); err == nil {
-			defer func() { _ = listener.Close() }()
-			return listener.Addr().String()
+		address := fmt.Sprintf("127.0.0.1:%d", 10000+mathrand.IntN(22000))
+		lock, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		reserved.Store(address, lock)
+		if listener, err := net.Listen("tcp", address); err == nil {
+			_ = listener.Close()
+			return address
 		}
 	}
 }
