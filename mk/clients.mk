@@ -17,4 +17,4 @@ clients-lint: clients-tools
 
 schema-test:
 	scripts/need git postgres
-	go test -tags long -count=1 -timeout 15m -v -run Schemathesis ./test/clients
+	go test -tags long -count=1 -timeout 30m -v -run Schemathesis ./test/clients

@@ -8,8 +8,8 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Iterator
 
 NOT_SOURCE = re.compile(r"\..*|tests?|node_modules|site-packages|test_.*\.py|.*_test\.py|conftest\.py|setup\.py")
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

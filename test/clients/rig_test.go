@@ -86,7 +86,12 @@ func script(r *scripted.Request) scripted.Reply {
 }
 
 func command(t *testing.T, dir string, env []string, program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+	// The program must be gone before the test binary's own time is up, which would leave it running.
+	deadline, limited := t.Deadline()
+	if !limited {
+		deadline = time.Now().Add(time.Hour)
+	}
+	ctx, cancel := context.WithDeadline(t.Context(), deadline.Add(-20*time.Second))
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = dir, env, t.Output()

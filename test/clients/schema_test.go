@@ -4,6 +4,7 @@ package clients
 
 import (
 	"encoding/json"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,13 +14,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+var examples = flag.String("examples", "50", "how many inputs to fuzz each operation with")
+
 func TestSchemathesisFindsNoServerErrorAndNoReplyOutsideTheSchema(t *testing.T) {
 	dir, document := t.TempDir(), filepath.Join(root, "services/gateway/internal/openapi/openapi.swagger.json")
 	// As another tenant's admin it can do everything but lend this machine's files, and the server allows no git source.
 	env := append(tenantEnv(t), "SCHEMATHESIS_HOOKS="+program("schemathesis_hooks.py"), "PYTHONPATH="+filepath.Join(root, "clients/python"))
 	cmd := command(t, dir, env, filepath.Join(need(t, "schemathesis"), "schemathesis"), "run", document, "--url", "http://"+shared.Address(),
 		"--checks", "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
-		"--phases", "coverage,fuzzing", "--mode", "all", "--max-examples", "50", "--seed", "1", "--request-timeout", "60",
+		"--phases", "coverage,fuzzing", "--mode", "all", "--max-examples", *examples, "--seed", "1", "--request-timeout", "60",
 		"--suppress-health-check", "all", "--continue-on-failure", "--no-color")
 	cmd.Stdout = t.Output()
 	assert.NoError(t, cmd.Run())
