@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,6 +86,29 @@ func TestATaskIsSubmittedWatchedApprovedAndForked(t *testing.T) {
 	for task, files := range map[string]int{id: 2, b.taskID(): 1} {
 		require.Len(t, finish(t, task).GetResult().GetVerification().GetChanges(), files)
 	}
+}
+
+func TestTheInboxHasACallThatWaitsWhileAnotherAgentWorks(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	defer close(release)
+	id := submit(t, &harnessv1.TaskSpec{Goal: scriptedGoal("Work in parallel", scripted.ByAgent(map[string]scripted.Script{
+		"planner": scripted.Steps(scripted.Call("handoff", scripted.Args{"to": "coder", "spec": "Ask a person."}).
+			And("handoff", scripted.Args{"to": "coder", "spec": "Keep busy."})),
+		"coder": func(r *scripted.Request) scripted.Reply {
+			if strings.Contains(r.Brief(), "Ask a person.") {
+				return scripted.Bash("echo publish early")
+			}
+			return held(r, release, scripted.Text("Done."))
+		},
+	}))})
+	b := signedIn(t, site, site.Token)
+	b.click("nav a", "Inbox")
+	b.see(".approval:has(a[href$='"+id+"'])", "echo publish early")
+	b.goTo("/tasks/" + id)
+	b.see(".title", "running")
+	_, err := site.Client.Tasks.CancelTask(t.Context(), &harnessv1.CancelTaskRequest{Id: id})
+	require.NoError(t, err)
 }
 
 func TestATaskIsSteeredPausedResumedAndCancelled(t *testing.T) {

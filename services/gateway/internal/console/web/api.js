@@ -19,7 +19,7 @@ async function request(path, { token = session.token, headers, ...options }) {
 }
 
 export async function get(path, query = {}, options = {}) {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  const search = new URLSearchParams(Object.entries(query).flatMap(([name, values]) => [values].flat().filter(Boolean).map((value) => [name, value])));
   return (await request(`${path}?${search}`, options)).json();
 }
 

@@ -31,11 +31,14 @@ export function approvalList(element, named, decided) {
   };
 }
 
-async function waitingTasks(signal) {
+/** A task with a call that waits is still running while another of its agents works. */
+export const askingStates = ["waiting", "running"];
+
+async function tasksThatMayAsk(signal) {
   const tasks = [];
   let next = "";
   do {
-    const page = await get("v1/tasks", { states: "waiting", page_size: 200, page_token: next }, { signal });
+    const page = await get("v1/tasks", { states: askingStates, page_size: 200, page_token: next }, { signal });
     tasks.push(...page.tasks);
     next = page.next_page_token;
   } while (next);
@@ -47,7 +50,7 @@ export function inboxPage(page, signal) {
   const show = approvalList(cards, true, () => refresh());
   fill(page, h(".narrow", heading("Inbox"), problem.element, cards, none));
   const refresh = keepFresh(signal, 2000, async () => {
-    const approvals = (await waitingTasks(signal)).reverse().flatMap(approvalsOf);
+    const approvals = (await tasksThatMayAsk(signal)).reverse().flatMap(approvalsOf);
     show(approvals);
     none.hidden = approvals.length > 0;
   }, problem.show);

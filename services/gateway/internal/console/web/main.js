@@ -3,7 +3,7 @@
 import { get, keepFresh, may, session } from "./api.js";
 import { auditPage } from "./audit.js";
 import { fill, h } from "./dom.js";
-import { approvalsOf, inboxPage } from "./inbox.js";
+import { approvalsOf, askingStates, inboxPage } from "./inbox.js";
 import { listPage } from "./list.js";
 import { empty } from "./parts.js";
 import { signIn, signOut } from "./signin.js";
@@ -49,6 +49,6 @@ fill(document.body, h("header.top",
 addEventListener("hashchange", route);
 route();
 keepFresh(new AbortController().signal, 5000, async () => {
-  const { tasks } = await get("v1/tasks", { states: "waiting", page_size: 100 });
+  const { tasks } = await get("v1/tasks", { states: askingStates, page_size: 100 });
   fill(waiting, tasks.flatMap(approvalsOf).length || null);
 }, () => {});
