@@ -36,6 +36,13 @@ func TestExtensionsAddToolsAndTheirHooksRunBeforeTheFilesOwn(t *testing.T) {
 	assert.Subset(t, c.Agents["coder"].Tools, []string{"deploy", "mcp__docs__*"})
 }
 
+func TestAHookOnAMisspeltToolIsRefusedRatherThanNeverRun(t *testing.T) {
+	_, err := loadWith(t, "hooks: [{on: before_tool, tools: [Bash], command: guard}]", nil)
+	assert.ErrorContains(t, err, `hooks[0].tools names the unknown tool "Bash"; did you mean "bash"?`)
+	_, err = loadWith(t, "hooks: [{on: before_tool, tools: [bash, deploy, 'mcp__*'], command: guard}]", nil)
+	assert.NoError(t, err)
+}
+
 func TestAnExtensionReplacesAndWidensNothing(t *testing.T) {
 	for text, want := range map[string]string{
 		"tools: {deploy: {command: other}}":    "defined elsewhere too",

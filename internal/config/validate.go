@@ -99,14 +99,18 @@ func (c *Config) validateAgent(name string) error {
 			return err
 		}
 	}
-	// Tools also come from extensions and desktops, so only a near miss is taken for a mistake.
+	return c.checkToolNames(path+".tools", a.Tools)
+}
+
+// checkToolNames takes only a near miss for a mistake, since tools also come from extensions and desktops.
+func (c *Config) checkToolNames(path string, tools []string) error {
 	builtin := slices.Concat(readingTools, writingTools, harnessTools)
-	for _, tool := range a.Tools {
+	for _, tool := range tools {
 		if _, configured := c.Tools[tool]; configured || isGlob(tool) {
 			continue
 		}
 		if near := nearest(tool, builtin); near != "" && near != tool {
-			return wrong(path+".tools", "names the unknown tool %q; did you mean %q?", tool, near)
+			return wrong(path, "names the unknown tool %q; did you mean %q?", tool, near)
 		}
 	}
 	return nil
@@ -192,7 +196,7 @@ func (c *Config) validateExtensions() error {
 	for i, hook := range c.Hooks {
 		path := fmt.Sprintf("hooks[%d]", i)
 		errs = append(errs, oneOf(path+".on", hook.On, "before_tool", "after_tool", "before_model", "after_model"),
-			required(path+".command", hook.Command), checkGlobs(path+".tools", hook.Tools))
+			required(path+".command", hook.Command), checkGlobs(path+".tools", hook.Tools), c.checkToolNames(path+".tools", hook.Tools))
 	}
 	return cmp.Or(errs...)
 }
