@@ -114,6 +114,7 @@ func TestAnAgentCannotWriteSomethingAndHaveItRun(t *testing.T) {
 	}
 	for name, content := range map[string]string{
 		"a.sh": "date", "a.html": "hello", "b.txt": "#!/bin/sh\ndate", "c.pdf": "\x7fELF\x02\x01\x01\x00", "d.png": "<html><p>hello", "e.txt": "\n[Desktop Entry]\n",
+		"f.txt": "#!/bin/sh\n#\x01\ndate", "g.txt": "#\x01\n[Desktop Entry]\n", "h.txt": "<!DOCTYPE html><p>hello", "i.txt": "<svg>\x01",
 	} {
 		r.call("file/write", object{"path": "~/Desktop/" + name, "content": content})
 		r.refused(-32001, "app/open", object{"path": "~/Desktop/" + name, "app": "viewer"})

@@ -57,7 +57,10 @@ func appOpen(s *settings.Settings) Tool {
 // Some desktops choose an application by a file's contents, so a harmless ending is not enough.
 var (
 	binaries = []string{"\x7fELF", "MZ", "\xcf\xfa\xed\xfe", "\xce\xfa\xed\xfe", "\xca\xfe\xba\xbe"}
-	scripts  = regexp.MustCompile(`(?i)^(\x{feff})?\s*#!|\[Desktop Entry\]|<(html|svg|script)[\s>]`)
+	scripts  = regexp.MustCompile(`(?i)^(\x{feff})?\s*#!|\[Desktop Entry\]`)
+	pages    = regexp.MustCompile(`(?i)<(!doctype\s+html|html|head|body|iframe|svg|script)[\s>/]`)
+	// A picture's or a PDF's metadata may hold tags, so a file that is not text counts only if it starts with one.
+	markup = regexp.MustCompile(`^(\x{feff})?\s*<`)
 )
 
 func checkDocument(root *os.Root, env *Env) error {
@@ -73,8 +76,9 @@ func checkDocument(root *os.Root, env *Env) error {
 	isText := strings.HasPrefix(http.DetectContentType(start), "text/")
 	isBinary := !isText && slices.ContainsFunc(binaries, func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) })
 	// Someone who lists html or svg has chosen to open pages.
-	isPage := slices.Contains([]string{"html", "htm", "svg"}, env.Place.ending())
-	if info.Mode()&0o111 != 0 || isBinary || isText && !isPage && scripts.Match(start) {
+	listed := slices.Contains([]string{"html", "htm", "svg"}, env.Place.ending())
+	isPage := !listed && (isText || markup.Match(start)) && pages.Match(start)
+	if info.Mode()&0o111 != 0 || isBinary || isPage || scripts.Match(start) {
 		return notAllowed("%s is executable, or holds a program or a web page, so it is never opened", env.Place.Path)
 	}
 	return err
