@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -119,10 +120,11 @@ func loadSuite(path string, options LoadOptions) (*Suite, error) {
 	return suite, nil
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]{0,79}$`)
+// Compiling this takes milliseconds, which every command would pay at its start.
+var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]{0,79}$`) })
 
 func checkName(key, name string) error {
-	if !validName.MatchString(name) || len(name) > 200 {
+	if !validName().MatchString(name) || len(name) > 200 {
 		return fmt.Errorf("the %s %q must be up to 80 letters, digits, dots, - and _, and start with a letter or digit", key, name)
 	}
 	return nil
