@@ -12,10 +12,7 @@ import (
 	"github.com/piharness/pi-harness/test/fleet"
 )
 
-const (
-	kills      = 5
-	killAtStep = 20
-)
+const killAtStep = 20
 
 // A survivor is a system whose agent loop is killed.
 type survivor struct {
@@ -55,7 +52,7 @@ func (b *bench) failover(ctx context.Context) error {
 		}
 		defer s.Stop()
 	}
-	for range kills {
+	for range *rounds + 2 {
 		for _, s := range survivors {
 			took, err := b.kill(ctx, s)
 			if err != nil {

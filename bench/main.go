@@ -38,6 +38,13 @@ var parts = []part{
 	{"failover", "main", (*bench).failover},
 	{"storage", "main", (*bench).storage},
 	{"snapshot", "main", (*bench).snapshot},
+	{"bash", "also", (*bench).bash},
+	{"cli", "also", (*bench).cli},
+	{"large", "also", (*bench).largeTasks},
+	{"sessions", "also", (*bench).sessions},
+	{"idle", "also", (*bench).idle},
+	{"pi", "also", (*bench).stockPi},
+	{"soak", "soak", (*bench).soak},
 }
 
 var (
@@ -45,6 +52,7 @@ var (
 	chosenSystems = flag.String("systems", "four,one,dbos,restate,floor", "the systems whose steps are measured")
 	rounds        = flag.Int("rounds", 3, "how many turns each system gets")
 	turn          = flag.Duration("turn", 2*time.Second, "how long a turn goes on starting tasks")
+	scale         = flag.Float64("scale", 1, "multiplies the counts of files, sessions and tasks and the soak's length")
 	dbosPool      = flag.Int("dbos-pool", 20, "DBOS's connections to Postgres")
 	partitions    = flag.Int("restate-partitions", 1, "Restate's partitions")
 	binaries      = flag.String("bin", "", "a folder with the product's binaries, instead of building them")
@@ -56,8 +64,6 @@ type bench struct {
 	out    io.Writer
 	// running holds the systems that the parts about steps share.
 	running []contestant
-	// large is the folder of a repository with largeFiles files, once it is made.
-	large string
 	// ratios says how many times better than the best peer, by measure.
 	ratios  map[string]float64
 	targets report.Table
@@ -95,29 +101,53 @@ func chooseParts() ([]part, error) {
 }
 
 func run() error {
-	if runtime.GOOS != "linux" {
-		return errors.New("the benchmarks count CPU time through /proc, so they run only on Linux")
-	}
 	chosen, err := chooseParts()
 	if err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	dir, err := os.MkdirTemp("", "bench")
+	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
+	if bin := os.Getenv(isolatedVariable); bin != "" {
+		return measure(ctx, chosen, &systems.Site{Bin: bin, Self: self, DBOSPool: *dbosPool, RestatePartitions: *partitions})
+	}
+	bin := *binaries
+	if bin == "" {
+		log.Print("building")
+		if bin, err = fleet.Build("release"); err != nil {
+			return err
+		}
+	}
+	if bin, err = filepath.Abs(bin); err != nil {
+		return err
+	}
+	return runIsolated(ctx, self, bin)
+}
+
+// isolatedVariable is set, to the folder of the product's binaries, once the program is in its network namespace.
+const isolatedVariable = "BENCH_ISOLATED"
+
+func measure(ctx context.Context, chosen []part, site *systems.Site) (err error) {
+	if err := raiseLoopback(); err != nil {
+		return err
+	}
+	site.Dir, err = os.MkdirTemp("", "bench")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(site.Dir) }()
 	var markdown strings.Builder
-	b := &bench{Site: &systems.Site{Dir: dir, DBOSPool: *dbosPool, RestatePartitions: *partitions}, out: io.MultiWriter(os.Stdout, &markdown), ratios: map[string]float64{}}
+	b := &bench{Site: site, out: io.MultiWriter(os.Stdout, &markdown), ratios: map[string]float64{}}
 	b.targets = report.Table{Title: "Against the targets", Columns: []string{"measure", "result", "target", ""}}
 	if err := b.prepare(); err != nil {
 		return err
 	}
 	defer b.Model.Close()
 	defer b.stopContestants()
-	_, _ = fmt.Fprintf(b.out, "`bench -parts %s` on %s.\n\n", *chosenParts, machine())
+	_, _ = fmt.Fprintf(b.out, "`%s` on %s.\n\n", strings.Join(append([]string{"bench"}, os.Args[1:]...), " "), machine())
 	// One part's failure does not waste the others.
 	var failures []error
 	for _, p := range chosen {
@@ -139,15 +169,6 @@ func (b *bench) prepare() (err error) {
 	if err := os.Chmod(b.Dir, 0o755); err != nil {
 		return err
 	}
-	if b.Bin = *binaries; b.Bin == "" {
-		log.Print("building")
-		if b.Bin, err = fleet.Build("release"); err != nil {
-			return err
-		}
-	}
-	if b.Self, err = os.Executable(); err != nil {
-		return err
-	}
 	if b.corpus, err = workload.LoadCorpus(); err != nil {
 		return err
 	}
@@ -159,7 +180,7 @@ func (b *bench) prepare() (err error) {
 	return err
 }
 
-// save writes this run's Markdown and, if it measured any, its ratios.
+// save writes this run's Markdown and, if it measured any at full scale, its ratios.
 func (b *bench) save(markdown string) error {
 	root, err := fleet.Root()
 	if err != nil {
@@ -170,7 +191,7 @@ func (b *bench) save(markdown string) error {
 		return err
 	}
 	err = os.WriteFile(filepath.Join(dir, *chosenParts+".md"), []byte(markdown), 0o644)
-	if err != nil || len(b.ratios) == 0 {
+	if err != nil || len(b.ratios) == 0 || *scale != 1 {
 		return err
 	}
 	ratios, err := json.MarshalIndent(b.ratios, "", "  ")

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
@@ -15,21 +16,20 @@ import (
 
 const largeFiles = 50000
 
-// largeRepository makes it once. Git has the settings that it recommends for many files.
-func (b *bench) largeRepository(ctx context.Context) (string, error) {
-	if b.large != "" {
-		return b.large, nil
+// repository makes one with that many files, once. Git has the settings that it recommends for many files.
+func (b *bench) repository(ctx context.Context, files int) (string, error) {
+	dir := filepath.Join(b.Dir, fmt.Sprintf("repository-%d", files))
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
 	}
-	dir := filepath.Join(b.Dir, "large")
-	if err := b.corpus.Write(dir, largeFiles); err != nil {
+	if err := b.corpus.Write(dir, files); err != nil {
 		return "", err
 	}
-	// With a low threshold the first files go straight into one pack, as in a clone.
+	// With a low threshold the files go straight into one pack, as in a clone. They are a second old by the refresh,
+	// so git need not read them again.
 	_, err := shell(ctx, dir, nil, `git init -q -b main && git config feature.manyFiles true && git config gc.auto 0 &&
-		git -c core.bigFileThreshold=1 add -A && git -c user.name=bench -c user.email=bench@example.com commit -q -m start`)
-	if err == nil {
-		b.large = dir
-	}
+		git -c core.bigFileThreshold=1 add -A && git -c user.name=bench -c user.email=bench@example.com commit -q -m start &&
+		sleep 1 && git update-index --refresh`)
 	return dir, err
 }
 
@@ -49,7 +49,7 @@ func (b *bench) snapshot(ctx context.Context) error {
 	b.stopContestants()
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
-	dir, err := b.largeRepository(ctx)
+	dir, err := b.repository(ctx, scaled(largeFiles))
 	if err != nil {
 		return err
 	}
@@ -83,10 +83,10 @@ func (b *bench) snapshot(ctx context.Context) error {
 	if _, err := shell(ctx, dir, nil, "git rm -q -f out.txt"); err != nil {
 		return err
 	}
-	table := report.Table{Title: "One file changed among 50,000", Columns: []string{"what is timed", "ms (range)"}}
+	table := report.Table{Title: fmt.Sprintf("One file changed among %d", scaled(largeFiles)), Columns: []string{"what is timed", "ms (range)"}}
 	table.Add("Pi-Harness: the whole step, with the model request, the sandboxed command, the snapshot and its commit", spread(ours))
 	table.Add("`git add -A; git write-tree` alone, which syncs nothing to disk", spread(gits))
 	table.Print(b.out)
-	b.compare("snapshot", "a checkpoint of one changed file among 50,000", float64(report.Median(gits))/float64(report.Median(ours)), 10)
+	b.compare("snapshot", "a checkpoint of one changed file", float64(report.Median(gits))/float64(report.Median(ours)), 10)
 	return nil
 }

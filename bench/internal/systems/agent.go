@@ -57,7 +57,7 @@ func ServeAgent(engine, address, configText, files, databaseURL string) error {
 // spawnAgent starts ServeAgent.
 func (s *System) spawnAgent(engine, databaseURL string) (*fleet.Process, error) {
 	address := fleet.FreeAddress()
-	return s.spawn("application", address, s.site.Self, "agent", engine, address, s.site.config(), s.site.Files, databaseURL)
+	return s.spawn("application", address, s.site.Self, "agent", engine, address, s.site.Config(), s.site.Files, databaseURL)
 }
 
 var tools = []*harnessv1.ToolSpec{

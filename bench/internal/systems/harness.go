@@ -35,7 +35,7 @@ func (h *Harness) start(ctx context.Context, options fleet.Options) (err error) 
 	if options.Dir, err = h.site.NewDir("harness"); err != nil {
 		return err
 	}
-	options.Bin, options.Config = h.site.Bin, h.site.config()+options.Config
+	options.Bin, options.Config = h.site.Bin, h.site.Config()+options.Config
 	options.Adjust = func(_ *fleet.Fleet, p *fleet.Process) { p.Env = append(p.Env, replicaVariable+"="+p.Name) }
 	if h.Fleet, err = fleet.Start(ctx, options); err != nil {
 		return err

@@ -99,7 +99,7 @@ admin.bind-address = %q
 	return ingress, admin, err
 }
 
-// balance sends each connection to the first replica that takes it, with none of a real balancer's delay.
+// balance sends each connection to the first of two replicas that takes it, with none of a real balancer's delay.
 func (s *System) balance(replicas []*fleet.Process) (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -112,13 +112,16 @@ func (s *System) balance(replicas []*fleet.Process) (string, error) {
 	}
 	go func() {
 		for front, err := listener.Accept(); err == nil; front, err = listener.Accept() {
-			for _, replica := range replicas {
-				if back, err := net.Dial("tcp", replica.Address); err == nil {
-					go pipe(back, front)
-					go pipe(front, back)
-					break
-				}
+			back, err := net.Dial("tcp", replicas[0].Address)
+			if err != nil {
+				back, err = net.Dial("tcp", replicas[1].Address)
 			}
+			if err != nil {
+				_ = front.Close()
+				continue
+			}
+			go pipe(back, front)
+			go pipe(front, back)
 		}
 	}()
 	return listener.Addr().String(), nil

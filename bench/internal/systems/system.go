@@ -34,8 +34,8 @@ func (s *Site) NewDir(name string) (string, error) {
 	return dir, os.Mkdir(dir, 0o755)
 }
 
-// config is harness.yaml, which the peers' model client reads too. No limit or compaction cuts a task short.
-func (s *Site) config() string {
+// Config is harness.yaml, which the peers' model client reads too. No limit or compaction cuts a task short.
+func (s *Site) Config() string {
 	return fmt.Sprintf(`models:
   default:
     base_url: %s
