@@ -38,6 +38,12 @@ func (s *Server) Inspect(ctx context.Context, req *executorv1.InspectRequest) (*
 		if err != nil {
 			return nil, err
 		}
+		// Unbounded, a burst of clones starves the executor's heartbeat, and then starts over.
+		freeSlot, err := s.slots.Acquire(ctx, req.Caller.GetPriority())
+		if err != nil {
+			return nil, s.toStatus(ctx, err)
+		}
+		defer freeSlot()
 		if id, commit, err = checkout.Clone(ctx, store, remote, git.Ref); err != nil {
 			return nil, s.remoteStatus(ctx, err)
 		}
@@ -97,6 +103,11 @@ func (s *Server) Push(ctx context.Context, req *executorv1.PushRequest) (*execut
 		return nil, s.toStatus(ctx, err)
 	}
 	defer a.turn.Release(alone)
+	freeSlot, err := s.slots.Acquire(ctx, req.Caller.GetPriority())
+	if err != nil {
+		return nil, s.toStatus(ctx, err)
+	}
+	defer freeSlot()
 	// A claim that was abandoned halfway would look to other executors like a push that never ends.
 	patient, release := s.patiently()
 	defer release()
