@@ -34,6 +34,7 @@ type Presence struct {
 	process   atomic.Pointer[checkpointv1.Process]
 	executors atomic.Pointer[[]*checkpointv1.Process]
 	leaving   atomic.Bool
+	unheard   atomic.Bool
 
 	beatNow    chan struct{}
 	changed    chan struct{}
@@ -79,6 +80,9 @@ func (p *Presence) Incarnation() string { return p.process.Load().Incarnation }
 
 // Expired is closed when the service has given the incarnation up for dead. It then holds nothing.
 func (p *Presence) Expired() <-chan struct{} { return p.expired }
+
+// InTouch is false while the last two heartbeats have gone unanswered.
+func (p *Presence) InTouch() bool { return !p.unheard.Load() }
 
 // Executors returns the live executors, draining ones included. The caller must not change the result.
 func (p *Presence) Executors() []*checkpointv1.Process { return *p.executors.Load() }
@@ -163,6 +167,7 @@ func (p *Presence) run(ctx context.Context) {
 			running.Go(func() { p.converse(callCtx, c, answers, &running) })
 		case <-ticker.C:
 			if missed++; missed > 1 {
+				p.unheard.Store(missed > 2)
 				reopen.Reset(0)
 			}
 			signal(p.beatNow)
@@ -187,6 +192,7 @@ func (p *Presence) run(ctx context.Context) {
 				return
 			default:
 				missed = 0
+				p.unheard.Store(false)
 				hangUp(func(c *call) bool { return c.number < a.call.number })
 				p.accept(a.response)
 			}

@@ -66,7 +66,14 @@ func live(ctx context.Context, cfg Config, shared worker.Worker) error {
 			in.outlast(presence, alive, timeout(alive, lastWrites))
 		}
 	}()
-	return bus.ConsumeWork(draining, cfg.NATS, cfg.Slots, func(_ context.Context, work bus.Work) { in.serve(alive, work) })
+	return bus.ConsumeWork(draining, cfg.NATS, cfg.Slots, func(_ context.Context, work bus.Work) {
+		if presence.InTouch() {
+			in.serve(alive, work)
+		} else {
+			// It could not claim the stream, and would keep the work from a replica that can.
+			work.Retry()
+		}
+	})
 }
 
 // outlast reports whether the incarnation is still alive when done closes.
