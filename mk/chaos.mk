@@ -12,8 +12,8 @@ chaos:
 
 failover:
 	scripts/need git postgres curl
-	go test ./test/chaos -tags long -v -count=1 -parallel 4 -run TestFailover -kills $(CHAOS_KILLS)
+	go test ./test/chaos -tags long -v -count=1 -run TestFailover -kills $(CHAOS_KILLS)
 
 endurance:
 	scripts/need git postgres curl
-	go test ./test/chaos -tags long -v -count=1 -parallel 4 -timeout 30m -run TestEndurance
+	go test ./test/chaos -tags long -v -count=1 -timeout 30m -run TestEndurance

@@ -147,6 +147,13 @@ func (w *world) leftovers() (found []check.Violation) {
 // report shows that the faults hit something: what struck, and which recoveries they forced.
 func (c *campaign) report() {
 	total, counts := c.tally()
+	for p, links := range c.links {
+		for i, link := range links {
+			// A short run may end before an executor is called.
+			mayBeIdle := p.Service == "executor" && i == len(links)-1 && *faultCount < fullSize
+			assert.True(c, link.used.Load() || mayBeIdle, "%s went round its proxy %d", p.Name, i)
+		}
+	}
 	if *faultCount >= fullSize {
 		for _, point := range slices.Concat(slices.Collect(maps.Values(c.points))...) {
 			assert.Positive(c, counts["crash at "+point], "the crash point %s never struck", point)

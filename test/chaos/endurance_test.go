@@ -101,17 +101,19 @@ func TestEnduranceATaskThatKeepsCrashingItsWorkerIsSetAsideAlone(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, replicas(service, 1))
 			worker, want := w.Of(service)[0], w.undisturbed(appends)
-			var cured, asked atomic.Bool
+			var asked atomic.Bool
 			poison := w.submit(func(w *world, _ string) work {
 				return solo(func(r *scripted.Request) scripted.Reply {
 					switch {
-					case r.Step() > 0:
+					case r.Step() == 0:
+						return scripted.Bash("echo x >> log")
+					case r.Mentions("leave that"):
 						return done
-					case service == "orchestrator" && !cured.Load():
+					case service == "orchestrator":
 						asked.Store(true)
 						<-r.Context.Done()
 					}
-					return scripted.Bash("echo x >> log; " + w.poison() + "; true")
+					return scripted.Bash(w.poison() + "; true")
 				})
 			})
 
@@ -131,8 +133,11 @@ func TestEnduranceATaskThatKeepsCrashingItsWorkerIsSetAsideAlone(t *testing.T) {
 				w.requireSound(j, want)
 			}
 
-			cured.Store(true)
 			_, err := w.Client.Tasks.ResumeTask(t.Context(), &harnessv1.ResumeTaskRequest{Id: poison.id})
+			require.NoError(t, err)
+			_, err = w.Client.Tasks.SteerTask(t.Context(), &harnessv1.SteerTaskRequest{
+				Id: poison.id, Text: "leave that", Mode: harnessv1.SteeringMode_STEERING_MODE_INTERRUPT,
+			})
 			require.NoError(t, err)
 			w.until("the resumed task succeeds", func() bool { return w.task(poison).GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED })
 			require.Equal(t, 1, strings.Count(w.patch(poison), "\n+x"))
@@ -140,5 +145,24 @@ func TestEnduranceATaskThatKeepsCrashingItsWorkerIsSetAsideAlone(t *testing.T) {
 	}
 }
 
-// poison is a short sleep that the test takes as its cue to kill the executor.
-func (w *world) poison() string { return strings.Replace(w.stray, "3000", "5", 1) }
+// poison is a sleep that the test takes as its cue to kill the executor.
+func (w *world) poison() string { return strings.Replace(w.stray, "3000", "2000", 1) }
+
+func TestEnduranceACheckThatKeepsCrashingItsExecutorIsSetAside(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, replicas("executor", 1))
+	j := w.submit(func(w *world, _ string) work {
+		checked := solo(scripted.Steps(scripted.Bash("echo x >> log"), done))
+		checked.spec.Acceptance = []string{"test -f log && " + w.poison() + " && true"}
+		return checked
+	})
+	executor := w.Of("executor")[0]
+	w.until("the task is set aside", func() bool {
+		if w.running(w.poison()) > 0 {
+			executor.Kill()
+			require.NoError(t, executor.Start())
+		}
+		return len(j.events("task.end")) > 0
+	})
+	require.Equal(t, "crash_loop", w.task(j).GetFailure().GetReason())
+}

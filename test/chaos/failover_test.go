@@ -96,9 +96,12 @@ func TestFailoverFromSilence(t *testing.T) {
 			"freeze": func(_ *world, p *fleet.Process, silent bool) {
 				p.Signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGCONT}[silent])
 			},
+			"partition from the checkpoint service alone": func(w *world, p *fleet.Process, silent bool) {
+				setWeather(w.stores[p], weather{silent: silent})
+			},
 			"partition": func(w *world, p *fleet.Process, silent bool) { setWeather(w.links[p], weather{silent: silent}) },
 		} {
-			t.Run(name+" of an "+service, func(t *testing.T) {
+			t.Run(service+" "+name, func(t *testing.T) {
 				t.Parallel()
 				w := newWorld(t)
 				var times []time.Duration
@@ -110,7 +113,7 @@ func TestFailoverFromSilence(t *testing.T) {
 					require.NoError(t, victim.Start())
 					w.awaitExecutors(2)
 				}
-				t.Logf("%s of an %s: %v", name, service, times)
+				t.Logf("%s, %s: %v", service, name, times)
 				assert.LessOrEqual(t, slices.Max(times), 6*time.Second)
 			})
 		}

@@ -3,6 +3,7 @@ package chaos
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ type weather struct {
 type proxy struct {
 	address  string
 	listener net.Listener
+	used     atomic.Bool
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -83,6 +85,7 @@ func (p *proxy) await() weather {
 }
 
 func (p *proxy) serve(client net.Conn, network, address string) {
+	p.used.Store(true)
 	p.mu.Lock()
 	p.open[client] = true
 	p.mu.Unlock()

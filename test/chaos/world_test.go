@@ -7,6 +7,7 @@ package chaos
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"log"
 	mathrand "math/rand/v2"
@@ -49,6 +50,8 @@ func TestMain(m *testing.M) {
 		}
 		select {}
 	}
+	// The scenarios mostly wait, so more of them run at once than there are cores.
+	_ = flag.Set("test.parallel", "6")
 	os.Exit(m.Run())
 }
 
@@ -110,6 +113,7 @@ func newWorld(t *testing.T, options ...option) *world {
 	w.Fleet, err = fleet.Start(t.Context(), settings)
 	require.NoError(t, err)
 	t.Cleanup(w.Stop)
+	w.NATS.Close() // Only the server that can be killed is to carry the work.
 	for _, gateway := range w.Of("gateway") {
 		client, err := piharness.Dial(gateway.Address, w.Token)
 		require.NoError(t, err)
@@ -153,9 +157,12 @@ func (w *world) wire(f *fleet.Fleet, p *fleet.Process) {
 		w.links[p] = append(w.links[p], through)
 		return through
 	}
-	natsURL := w.natsURL
-	natsURL.Host = link("tcp", natsURL.Host).address
-	p.Env = append(p.Env, "PI_HARNESS_NATS_URL="+natsURL.String(), "CHAOS_REPLICA="+p.Name)
+	p.Env = append(p.Env, "CHAOS_REPLICA="+p.Name)
+	if p.Service != "executor" {
+		natsURL := w.natsURL
+		natsURL.Host = link("tcp", natsURL.Host).address
+		p.Env = append(p.Env, "PI_HARNESS_NATS="+natsURL.String())
+	}
 
 	if p.Service == "checkpoint" {
 		database, err := pgconn.ParseConfig(f.Postgres.URL)
@@ -188,8 +195,8 @@ func (w *world) process(name string) *fleet.Process {
 // until waits for something to become true.
 func (w *world) until(what string, happened func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(20 * time.Millisecond) {
-		require.True(w, time.Now().Before(deadline), "waited in vain until %s", what)
+	for began := time.Now(); !happened(); time.Sleep(min(10*time.Millisecond+time.Since(began)/10, time.Second/2)) {
+		require.Less(w, time.Since(began), patience, "waited in vain until %s", what)
 	}
 }
 
