@@ -8,6 +8,8 @@ package chat
 import (
 	"context"
 	"io"
+	"os/signal"
+	"syscall"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -40,14 +42,20 @@ type Options struct {
 	Output io.Writer
 }
 
-// Run holds the conversation until the user leaves or ctx ends.
+// Run holds the conversation until the user leaves, the terminal closes or ctx ends.
 func Run(ctx context.Context, options Options) error {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer cancel()
 	s := newScreen(ctx, options)
 	program := tea.NewProgram(s, tea.WithContext(ctx), tea.WithInput(options.Input), tea.WithOutput(options.Output), tea.WithoutSignalHandler())
 	s.send = program.Send
 	_, err := program.Run()
+	if !s.leaving && s.feed != nil {
+		// A task left waiting would count as work in progress for ever. A job may still hold the screen's conversation.
+		last, stop := context.WithTimeout(context.WithoutCancel(ctx), leavingTime)
+		defer stop()
+		_ = (&conversation{Options: options, task: &harnessv1.Task{Id: s.taskID()}}).rest(last) // Nobody is left to tell.
+	}
 	s.farewell()
 	return err
 }

@@ -4,8 +4,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/scripted"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
 const (
@@ -213,4 +216,19 @@ func TestChatTakesAFailedTaskUpAgain(t *testing.T) {
 	c.say("bad", "not that", "takes it up again")
 	c.say("good", "Heard (bad,good)")
 	c.leave()
+}
+
+func TestClosingTheTerminalPausesAnIdleChat(t *testing.T) {
+	t.Parallel()
+	goal := tag(obliging)
+	c := chat(t, repository(t, map[string]string{"f": ""}), t.TempDir(), goal)
+	c.expect("Heard ()")
+	is := func(state harnessv1.TaskState) bool {
+		page, err := shared.Client.Tasks.ListTasks(t.Context(), &harnessv1.ListTasksRequest{States: []harnessv1.TaskState{state}})
+		return err == nil && slices.ContainsFunc(page.GetTasks(), func(task *harnessv1.Task) bool { return task.GetGoal() == goal })
+	}
+	require.Eventually(t, func() bool { return is(harnessv1.TaskState_TASK_STATE_WAITING) }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, c.command.Process.Signal(syscall.SIGHUP))
+	_ = c.command.Wait() // It was cut short, whatever its status.
+	assert.True(t, is(harnessv1.TaskState_TASK_STATE_PAUSED))
 }
