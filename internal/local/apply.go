@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -82,7 +83,12 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	case change == "":
 		return nil
 	case !record.Background:
-		return ConfigError{fmt.Errorf("%s differs from what `pi-harness serve` (process %d) started with: restart that server to apply it; its tasks will go on", change, record.PID)}
+		// A plain restart would not load a repository's extensions, or those that this command names.
+		var flags string
+		if len(extensions) > 0 {
+			flags = " with --extension " + strings.Join(extensions, " --extension ")
+		}
+		return ConfigError{fmt.Errorf("%s differs from what `pi-harness serve` (process %d) started with: restart that server%s to apply it; its tasks will go on", change, record.PID, flags)}
 	case !alone:
 		return errNotAlone
 	}

@@ -295,6 +295,11 @@ func TestAForegroundServerTakesOverAndIsNeverReplaced(t *testing.T) {
 	_, _, err = apply(t, home, Wish{})
 	require.ErrorAs(t, err, new(ConfigError))
 	require.ErrorContains(t, err, "TEST_MODEL_KEY differs")
+
+	extension := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(extension, config.ExtensionFile), nil, 0o600))
+	_, _, err = apply(t, home, Wish{Extensions: []string{extension}})
+	require.ErrorContains(t, err, "restart that server with --extension "+extension)
 }
 
 func TestAServerThatCannotStartSaysWhy(t *testing.T) {
