@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/snapshot"
@@ -48,7 +49,11 @@ func Apply(ctx context.Context, dir string, store snapshot.Store, base, result s
 		return nil, err
 	}
 	if len(conflicts) > 0 {
-		return nil, &ConflictError{Paths: conflicts}
+		// Where a file meets a folder, the merge gives it a name that the user's tree does not have.
+		for i, name := range conflicts {
+			conflicts[i] = strings.TrimSuffix(strings.TrimSuffix(name, "~theirs"), "~ours")
+		}
+		return nil, &ConflictError{Paths: slices.Compact(conflicts)}
 	}
 	if changes, err = snapshot.DiffContent(ctx, store, current, merged); err != nil {
 		return nil, err

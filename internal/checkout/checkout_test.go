@@ -288,6 +288,17 @@ func TestApplyKeepsTheUsersEdits(t *testing.T) {
 	require.Empty(t, changed)
 }
 
+func TestApplyNamesAFolderOfTheUsersThatAFileWouldReplace(t *testing.T) {
+	t.Parallel()
+	dir := newRepository(t, `echo '*.log' >.gitignore; mkdir d; echo x >d/x; `+threeLines)
+	k := startTask(t, dir, ImportOptions{})
+	result := k.finish("rm -r d; echo file >d")
+	sh(t, dir, "echo mine >d/mine.log")
+	_, err := Apply(t.Context(), dir, k.store, result.BaseSnapshot, result.Snapshot)
+	require.Equal(t, &ConflictError{Paths: []string{"d"}}, err)
+	require.Equal(t, "mine\nx", sh(t, dir, "cat d/*"))
+}
+
 func TestLongGoalGetsAShortSubject(t *testing.T) {
 	words, letters := strings.Repeat("word ", 20)+"end", strings.Repeat("中", 73)
 	for goal, want := range map[string]string{
