@@ -95,6 +95,15 @@ func (e *Evaluation) upload(ctx context.Context) ([]*harnessv1.Source, error) {
 	for i, path := range secrets {
 		secrets[i] = realPath(path)
 	}
+	for _, variant := range e.Variants {
+		tree, err := variant.Files.over(ctx, e.Store, "")
+		if err == nil {
+			err = e.refuseLeaks(ctx, tree, variant.Files.Dir, secrets)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("variant %s: %w", variant.Name, err)
+		}
+	}
 	sources := make([]*harnessv1.Source, len(e.Suite.Tasks))
 	for i, task := range e.Suite.Tasks {
 		var err error

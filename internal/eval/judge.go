@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -25,11 +26,16 @@ const byStatus = `bash "$judge/test"`
 
 // byName runs the test command and succeeds if every wanted test is reported as passed, in the words of `pytest -rA`,
 // `unittest -v` or `go test -v`. SWE-bench cuts pytest's names at their first space, so that much of one counts too.
+// unittest puts a docstring, and whatever a test prints, between its name and its "ok".
 const byName = byStatus + ` >"$judge/log" 2>&1
 tail -n 40 "$judge/log"
-awk 'NR == FNR { wanted[$0]; next }
+awk 'NR == FNR { wanted[$0]; listed[$0]; next }
 $1 == "PASSED" || $1 == "XFAIL" { delete wanted[$2]; delete wanted[substr($0, length($1) + 2)] }
 $1 == "---" && $2 == "PASS:" { delete wanted[$3] }
+/^[^ ]+ \([^ ]+\)( \.\.\. |$)/ { short = $1; long = $1 " " $2 }
+/(^| \.\.\. )ok$/ { delete wanted[short]; delete wanted[long] }
+/(^| \.\.\. )(ok|skipped .*)$/ { short = long = "" }
+/^(FAIL|ERROR): / { if ($2 in listed) wanted[$2]; if (($2 " " $3) in listed) wanted[$2 " " $3] }
 sub(/ \.\.\. ok$/, "") { delete wanted[$0]; delete wanted[$1] }
 END { for (name in wanted) { if (missed++ < 20) print "did not pass: " name }; exit missed > 0 }' "$judge/must-pass" "$judge/log"`
 
@@ -71,6 +77,9 @@ func (e *Evaluation) judge(ctx context.Context, task *Task, source *harnessv1.So
 				return "", err
 			}
 			output := result.GetOutput()
+			if runner := missingRunner(task.Test, output); runner != "" && result.GetIsError() {
+				return "", fmt.Errorf("the test command needs %s, which the sandbox does not have; correct the command or install that", runner)
+			}
 			answer, err := json.Marshal(Verdict{Passed: !result.GetIsError(), Output: strings.ToValidUTF8(output[max(0, len(output)-keptOutput):], "")})
 			return string(answer), err
 		},
@@ -80,6 +89,23 @@ func (e *Evaluation) judge(ctx context.Context, task *Task, source *harnessv1.So
 	}
 	verdict := Verdict{TaskID: outcome.Task.GetId()}
 	return verdict, json.Unmarshal([]byte(outcome.Answer), &verdict)
+}
+
+var noRunner = regexp.MustCompile(`\A(?:\S*/files/test: line 1: ([^\s/]+): command not found|\S*python[\d.]*: No module named (pytest|tox|nox))\n`)
+
+// missingRunner names the program that a test command starts with, if the output says that there is none. No result
+// could have supplied it, whereas a path or a later program may be what the agents were to make.
+func missingRunner(command, output string) string {
+	match, words := noRunner.FindStringSubmatch(output), strings.Fields(command)
+	switch {
+	case match == nil || len(words) == 0:
+		return ""
+	case match[1] == words[0]:
+		return match[1]
+	case len(words) > 2 && words[1] == "-m" && words[2] == match[2]:
+		return match[2]
+	}
+	return ""
 }
 
 // makeRoomFor undoes tree's changes to the files that a patch touches, so that it applies as it does to base.

@@ -187,6 +187,8 @@ func TestASuiteThatLeaksOrCannotJudgeIsCaught(t *testing.T) {
 		"solo.yaml": "pipeline: solo", "start/tests/check.sh": "test -f done", "tests/check.sh": "test -f done && test ! -e .env",
 		"start/.gitignore": ".env", "start/.env": "KEY=1", "fix/done": "",
 		"leaky.yaml": "tasks: [{id: a, goal: TAG, files: start, hidden: start/tests, test: sh check.sh}]",
+		"typo.yaml":  "tasks: [{id: a, goal: TAG, test: pytset}]",
+		"nosy.yaml":  "files: .",
 		"mixed.yaml": `tasks:
   - {id: sound, goal: TAG, files: start, hidden: tests, solution: fix, test: sh check.sh}
   - {id: renames, goal: TAG, files: {a: old_name}, solution: {a: new_name}, test: '! grep -r old_name .'}
@@ -195,6 +197,8 @@ func TestASuiteThatLeaksOrCannotJudgeIsCaught(t *testing.T) {
   - {id: hangs, goal: TAG, solution: fix, test: sleep 600, timeout: 1s}`,
 	})
 	require.Contains(t, s.cli(1, "eval", "leaky.yaml", "--variant", "solo.yaml", "--output", "out").stderr.String(), "the agents would see")
+	require.Contains(t, s.cli(1, "eval", "typo.yaml", "--variant", "nosy.yaml", "--output", "out").stderr.String(), "variant nosy: the agents would see")
+	require.Contains(t, s.cli(1, "eval", "typo.yaml", "--check").stderr.String(), "needs pytset")
 	shown := s.cli(1, "eval", "mixed.yaml", "--check").stdout.String()
 	for _, finding := range []string{
 		"sound fails at the start and passes", "renames fails at the start and passes",
