@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"math"
 
 	"google.golang.org/protobuf/proto"
 
@@ -56,17 +57,12 @@ func (c *Client) Watch(ctx context.Context, id string, afterSeq int64, previews 
 // Wait returns the task once it has succeeded, failed or been cancelled. It goes on waiting while the task
 // is paused or waits for a person.
 func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
-	request := &harnessv1.GetTaskRequest{Id: id}
-	task, err := persist(ctx, c, c.Tasks.GetTask, request)
-	if err != nil {
-		return nil, err
-	}
-	for _, err := range c.Watch(ctx, id, task.GetLastSeq(), false) {
+	for _, err := range c.Watch(ctx, id, math.MaxInt64, false) {
 		if err != nil {
 			return nil, err
 		}
 	}
-	return persist(ctx, c, c.Tasks.GetTask, request)
+	return persist(ctx, c, c.Tasks.GetTask, &harnessv1.GetTaskRequest{Id: id})
 }
 
 // Journal yields the events so far that fit a request, page after page. An error is the last thing that it yields.

@@ -13,6 +13,7 @@ import (
 const (
 	mailSubject      = "pi-harness.mail."
 	eventsSubject    = "pi-harness.events."
+	endSubject       = "pi-harness.end."
 	previewSubject   = "pi-harness.preview."
 	offerSubject     = "pi-harness.offer"
 	executorsSubject = "pi-harness.executors"
@@ -38,6 +39,14 @@ func PublishEvents(nc *nats.Conn, taskID string) { hint(nc, eventsSubject+token(
 // OnEvents calls f when the task's journal or summary changes.
 func OnEvents(nc *nats.Conn, taskID string, f func()) (stop func(), err error) {
 	return subscribe(nc, eventsSubject+token(taskID), func([]byte) { f() })
+}
+
+// PublishEnd says that a task may have ended.
+func PublishEnd(nc *nats.Conn, taskID string) { hint(nc, endSubject+token(taskID), nil) }
+
+// OnEnd calls f when the task may have ended.
+func OnEnd(nc *nats.Conn, taskID string, f func()) (stop func(), err error) {
+	return subscribe(nc, endSubject+token(taskID), func([]byte) { f() })
 }
 
 // PublishOffer says that a session is on offer to outside workers.

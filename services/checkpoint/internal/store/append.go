@@ -6,6 +6,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/bus"
 	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -58,6 +59,10 @@ func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest)
 		}
 		// A repeat is announced too: the first try may have committed without anyone hearing of it.
 		bus.PublishEvents(s.nats, a.Stream.TaskId)
+		// With no summary, it may be an ended task's pipeline that has read its last mail.
+		if a.Stream.Name == journal.Pipeline && (a.Task == nil || a.Task.State >= harnessv1.TaskState_TASK_STATE_SUCCEEDED) {
+			bus.PublishEnd(s.nats, a.Stream.TaskId)
+		}
 		if a.Release.GetWakeTime() != nil {
 			select {
 			case s.timerSet <- struct{}{}:

@@ -29,6 +29,7 @@ func (s *Store) DeleteTask(ctx context.Context, request *checkpointv1.DeleteTask
 		return nil, status.Errorf(codes.FailedPrecondition, "task %s has not ended: cancel it first", request.Id)
 	}
 	bus.PublishEvents(s.nats, request.Id)
+	bus.PublishEnd(s.nats, request.Id)
 	_, _ = s.pool.Exec(ctx, `SELECT trim_deleted($1)`, key) // Tidy finishes it otherwise.
 	return new(checkpointv1.DeleteTaskResponse), nil
 }
