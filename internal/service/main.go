@@ -70,6 +70,7 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 		fmt.Println(version.String())
 		return nil
 	}
+	PaceCollector()
 	env := &Env{Name: flags.name, Checkpoint: flags.checkpoint, natsFlags: flags.nats}
 	if env.Links, err = OverNetwork(os.Getenv(SecretVariable)); err != nil {
 		return usageError{err}
