@@ -39,6 +39,9 @@ type Links struct {
 // InProcess returns links that stay in memory. An address is a name given to Listen.
 func InProcess() *Links { return &Links{} }
 
+// InMemory reports whether the links are those of one process, where a unary call is the cheapest kind.
+func (l *Links) InMemory() bool { return l.tls == nil }
+
 // Listen returns an in-memory listener whose address is name. It replaces an earlier one of that name.
 func (l *Links) Listen(name string) net.Listener {
 	listener := &memoryListener{Listener: bufconn.Listen(2 * ioBuffer), name: name}

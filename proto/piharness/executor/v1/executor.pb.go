@@ -683,6 +683,120 @@ func (*CallResponse_NeedsCommit) isCallResponse_Reply() {}
 
 func (*CallResponse_Approval) isCallResponse_Reply() {}
 
+type PipeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unique in the stream.
+	Number        uint64       `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Call          *CallRequest `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PipeRequest) Reset() {
+	*x = PipeRequest{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PipeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PipeRequest) ProtoMessage() {}
+
+func (x *PipeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PipeRequest.ProtoReflect.Descriptor instead.
+func (*PipeRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PipeRequest) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *PipeRequest) GetCall() *CallRequest {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+type PipeResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Number   uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Response *CallResponse          `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
+	// A google.rpc.Status, if the call failed.
+	Status        []byte `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PipeResponse) Reset() {
+	*x = PipeResponse{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PipeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PipeResponse) ProtoMessage() {}
+
+func (x *PipeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PipeResponse.ProtoReflect.Descriptor instead.
+func (*PipeResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PipeResponse) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *PipeResponse) GetResponse() *CallResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
+func (x *PipeResponse) GetStatus() []byte {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 type ReleaseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -692,7 +806,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +818,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +831,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{8}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReleaseRequest) GetCaller() *Caller {
@@ -735,7 +849,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +861,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +874,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{9}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{11}
 }
 
 type VerifyRequest struct {
@@ -782,7 +896,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +908,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +921,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{10}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *VerifyRequest) GetCaller() *Caller {
@@ -875,7 +989,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1001,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1014,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{11}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *VerifyResponse) GetVerification() *v1.Verification {
@@ -922,7 +1036,7 @@ type MergeRequest struct {
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1048,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1061,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{12}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MergeRequest) GetCaller() *Caller {
@@ -989,7 +1103,7 @@ type MergeResponse struct {
 
 func (x *MergeResponse) Reset() {
 	*x = MergeResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1115,7 @@ func (x *MergeResponse) String() string {
 func (*MergeResponse) ProtoMessage() {}
 
 func (x *MergeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1128,7 @@ func (x *MergeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeResponse.ProtoReflect.Descriptor instead.
 func (*MergeResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MergeResponse) GetSnapshot() string {
@@ -1045,7 +1159,7 @@ type PushRequest struct {
 
 func (x *PushRequest) Reset() {
 	*x = PushRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1171,7 @@ func (x *PushRequest) String() string {
 func (*PushRequest) ProtoMessage() {}
 
 func (x *PushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1184,7 @@ func (x *PushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRequest.ProtoReflect.Descriptor instead.
 func (*PushRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PushRequest) GetCaller() *Caller {
@@ -1125,7 +1239,7 @@ type PushResponse struct {
 
 func (x *PushResponse) Reset() {
 	*x = PushResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1251,7 @@ func (x *PushResponse) String() string {
 func (*PushResponse) ProtoMessage() {}
 
 func (x *PushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1264,7 @@ func (x *PushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushResponse.ProtoReflect.Descriptor instead.
 func (*PushResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PushResponse) GetBranch() string {
@@ -1180,7 +1294,7 @@ type RunModelHooksRequest struct {
 
 func (x *RunModelHooksRequest) Reset() {
 	*x = RunModelHooksRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1306,7 @@ func (x *RunModelHooksRequest) String() string {
 func (*RunModelHooksRequest) ProtoMessage() {}
 
 func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1319,7 @@ func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksRequest.ProtoReflect.Descriptor instead.
 func (*RunModelHooksRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RunModelHooksRequest) GetCaller() *Caller {
@@ -1241,7 +1355,7 @@ type RunModelHooksResponse struct {
 
 func (x *RunModelHooksResponse) Reset() {
 	*x = RunModelHooksResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1367,7 @@ func (x *RunModelHooksResponse) String() string {
 func (*RunModelHooksResponse) ProtoMessage() {}
 
 func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1380,7 @@ func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksResponse.ProtoReflect.Descriptor instead.
 func (*RunModelHooksResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RunModelHooksResponse) GetBlocked() string {
@@ -1346,7 +1460,14 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06result\x18\x01 \x01(\v2\x18.piharness.v1.ToolResultH\x00R\x06result\x12#\n" +
 	"\fneeds_commit\x18\x02 \x01(\bH\x00R\vneedsCommit\x12\x1c\n" +
 	"\bapproval\x18\x03 \x01(\tH\x00R\bapprovalB\a\n" +
-	"\x05reply\"G\n" +
+	"\x05reply\"]\n" +
+	"\vPipeRequest\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x126\n" +
+	"\x04call\x18\x02 \x01(\v2\".piharness.executor.v1.CallRequestR\x04call\"\x7f\n" +
+	"\fPipeResponse\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12?\n" +
+	"\bresponse\x18\x02 \x01(\v2#.piharness.executor.v1.CallResponseR\bresponse\x12\x16\n" +
+	"\x06status\x18\x03 \x01(\fR\x06status\"G\n" +
 	"\x0eReleaseRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\"\x11\n" +
 	"\x0fReleaseResponse\"\xb5\x02\n" +
@@ -1387,11 +1508,12 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\amessage\x18\x03 \x01(\v2\x15.piharness.v1.MessageR\amessage\"b\n" +
 	"\x15RunModelHooksResponse\x12\x18\n" +
 	"\ablocked\x18\x01 \x01(\tR\ablocked\x12/\n" +
-	"\amessage\x18\x02 \x01(\v2\x15.piharness.v1.MessageR\amessage2\xdb\x05\n" +
+	"\amessage\x18\x02 \x01(\v2\x15.piharness.v1.MessageR\amessage2\xb0\x06\n" +
 	"\x0fExecutorService\x12X\n" +
 	"\aInspect\x12%.piharness.executor.v1.InspectRequest\x1a&.piharness.executor.v1.InspectResponse\x12[\n" +
 	"\bDescribe\x12&.piharness.executor.v1.DescribeRequest\x1a'.piharness.executor.v1.DescribeResponse\x12O\n" +
-	"\x04Call\x12\".piharness.executor.v1.CallRequest\x1a#.piharness.executor.v1.CallResponse\x12X\n" +
+	"\x04Call\x12\".piharness.executor.v1.CallRequest\x1a#.piharness.executor.v1.CallResponse\x12S\n" +
+	"\x04Pipe\x12\".piharness.executor.v1.PipeRequest\x1a#.piharness.executor.v1.PipeResponse(\x010\x01\x12X\n" +
 	"\aRelease\x12%.piharness.executor.v1.ReleaseRequest\x1a&.piharness.executor.v1.ReleaseResponse\x12U\n" +
 	"\x06Verify\x12$.piharness.executor.v1.VerifyRequest\x1a%.piharness.executor.v1.VerifyResponse\x12R\n" +
 	"\x05Merge\x12#.piharness.executor.v1.MergeRequest\x1a$.piharness.executor.v1.MergeResponse\x12O\n" +
@@ -1410,7 +1532,7 @@ func file_piharness_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_piharness_executor_v1_executor_proto_rawDescData
 }
 
-var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*Caller)(nil),                // 0: piharness.executor.v1.Caller
 	(*Environment)(nil),           // 1: piharness.executor.v1.Environment
@@ -1420,76 +1542,82 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*DescribeResponse)(nil),      // 5: piharness.executor.v1.DescribeResponse
 	(*CallRequest)(nil),           // 6: piharness.executor.v1.CallRequest
 	(*CallResponse)(nil),          // 7: piharness.executor.v1.CallResponse
-	(*ReleaseRequest)(nil),        // 8: piharness.executor.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 9: piharness.executor.v1.ReleaseResponse
-	(*VerifyRequest)(nil),         // 10: piharness.executor.v1.VerifyRequest
-	(*VerifyResponse)(nil),        // 11: piharness.executor.v1.VerifyResponse
-	(*MergeRequest)(nil),          // 12: piharness.executor.v1.MergeRequest
-	(*MergeResponse)(nil),         // 13: piharness.executor.v1.MergeResponse
-	(*PushRequest)(nil),           // 14: piharness.executor.v1.PushRequest
-	(*PushResponse)(nil),          // 15: piharness.executor.v1.PushResponse
-	(*RunModelHooksRequest)(nil),  // 16: piharness.executor.v1.RunModelHooksRequest
-	(*RunModelHooksResponse)(nil), // 17: piharness.executor.v1.RunModelHooksResponse
-	nil,                           // 18: piharness.executor.v1.DescribeResponse.EffectsEntry
-	nil,                           // 19: piharness.executor.v1.DescribeResponse.LockFilesEntry
-	(*v1.LocalHost)(nil),          // 20: piharness.v1.LocalHost
-	(*v1.Service)(nil),            // 21: piharness.v1.Service
-	(*v1.Source)(nil),             // 22: piharness.v1.Source
-	(*v1.Policy)(nil),             // 23: piharness.v1.Policy
-	(*v1.ToolSpec)(nil),           // 24: piharness.v1.ToolSpec
-	(*v1.ToolResult)(nil),         // 25: piharness.v1.ToolResult
-	(*v1.Verification)(nil),       // 26: piharness.v1.Verification
-	(*v1.GitRemote)(nil),          // 27: piharness.v1.GitRemote
-	(*v1.Message)(nil),            // 28: piharness.v1.Message
-	(v1.Effect)(0),                // 29: piharness.v1.Effect
+	(*PipeRequest)(nil),           // 8: piharness.executor.v1.PipeRequest
+	(*PipeResponse)(nil),          // 9: piharness.executor.v1.PipeResponse
+	(*ReleaseRequest)(nil),        // 10: piharness.executor.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 11: piharness.executor.v1.ReleaseResponse
+	(*VerifyRequest)(nil),         // 12: piharness.executor.v1.VerifyRequest
+	(*VerifyResponse)(nil),        // 13: piharness.executor.v1.VerifyResponse
+	(*MergeRequest)(nil),          // 14: piharness.executor.v1.MergeRequest
+	(*MergeResponse)(nil),         // 15: piharness.executor.v1.MergeResponse
+	(*PushRequest)(nil),           // 16: piharness.executor.v1.PushRequest
+	(*PushResponse)(nil),          // 17: piharness.executor.v1.PushResponse
+	(*RunModelHooksRequest)(nil),  // 18: piharness.executor.v1.RunModelHooksRequest
+	(*RunModelHooksResponse)(nil), // 19: piharness.executor.v1.RunModelHooksResponse
+	nil,                           // 20: piharness.executor.v1.DescribeResponse.EffectsEntry
+	nil,                           // 21: piharness.executor.v1.DescribeResponse.LockFilesEntry
+	(*v1.LocalHost)(nil),          // 22: piharness.v1.LocalHost
+	(*v1.Service)(nil),            // 23: piharness.v1.Service
+	(*v1.Source)(nil),             // 24: piharness.v1.Source
+	(*v1.Policy)(nil),             // 25: piharness.v1.Policy
+	(*v1.ToolSpec)(nil),           // 26: piharness.v1.ToolSpec
+	(*v1.ToolResult)(nil),         // 27: piharness.v1.ToolResult
+	(*v1.Verification)(nil),       // 28: piharness.v1.Verification
+	(*v1.GitRemote)(nil),          // 29: piharness.v1.GitRemote
+	(*v1.Message)(nil),            // 30: piharness.v1.Message
+	(v1.Effect)(0),                // 31: piharness.v1.Effect
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
-	20, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
-	21, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
+	22, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
+	23, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
 	0,  // 2: piharness.executor.v1.InspectRequest.caller:type_name -> piharness.executor.v1.Caller
-	22, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
+	24, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
 	0,  // 4: piharness.executor.v1.DescribeRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 5: piharness.executor.v1.DescribeRequest.environment:type_name -> piharness.executor.v1.Environment
-	23, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
-	24, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
-	18, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
-	19, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
+	25, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
+	26, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
+	20, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
+	21, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
 	0,  // 10: piharness.executor.v1.CallRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 11: piharness.executor.v1.CallRequest.environment:type_name -> piharness.executor.v1.Environment
-	23, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
-	25, // 13: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
-	0,  // 14: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 15: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
-	1,  // 16: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
-	26, // 17: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	0,  // 18: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 19: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	27, // 20: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
-	0,  // 21: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	28, // 22: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	28, // 23: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	29, // 24: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 25: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 26: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 27: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	8,  // 28: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	10, // 29: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	12, // 30: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	14, // 31: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	16, // 32: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 33: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 34: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	7,  // 35: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	9,  // 36: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	11, // 37: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	13, // 38: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	15, // 39: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	17, // 40: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	33, // [33:41] is the sub-list for method output_type
-	25, // [25:33] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	25, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
+	27, // 13: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
+	6,  // 14: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
+	7,  // 15: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
+	0,  // 16: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 17: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
+	1,  // 18: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
+	28, // 19: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	0,  // 20: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 21: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
+	29, // 22: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	0,  // 23: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
+	30, // 24: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	30, // 25: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	31, // 26: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 27: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 28: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 29: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	8,  // 30: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
+	10, // 31: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	12, // 32: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	14, // 33: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	16, // 34: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	18, // 35: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 36: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 37: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	7,  // 38: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	9,  // 39: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
+	11, // 40: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	13, // 41: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	15, // 42: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	17, // 43: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	19, // 44: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	36, // [36:45] is the sub-list for method output_type
+	27, // [27:36] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
@@ -1508,7 +1636,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_executor_v1_executor_proto_rawDesc), len(file_piharness_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

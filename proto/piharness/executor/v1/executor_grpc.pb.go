@@ -22,6 +22,7 @@ const (
 	ExecutorService_Inspect_FullMethodName       = "/piharness.executor.v1.ExecutorService/Inspect"
 	ExecutorService_Describe_FullMethodName      = "/piharness.executor.v1.ExecutorService/Describe"
 	ExecutorService_Call_FullMethodName          = "/piharness.executor.v1.ExecutorService/Call"
+	ExecutorService_Pipe_FullMethodName          = "/piharness.executor.v1.ExecutorService/Pipe"
 	ExecutorService_Release_FullMethodName       = "/piharness.executor.v1.ExecutorService/Release"
 	ExecutorService_Verify_FullMethodName        = "/piharness.executor.v1.ExecutorService/Verify"
 	ExecutorService_Merge_FullMethodName         = "/piharness.executor.v1.ExecutorService/Merge"
@@ -46,6 +47,8 @@ type ExecutorServiceClient interface {
 	// Runs a tool call, joins it if it is running, or returns its result if it has one.
 	// The call outlives its request: only Release, or another call at a newer epoch, stops it.
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
+	// Makes many Calls at once, answered in any order. Those that are unanswered when it ends are to be made again.
+	Pipe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PipeRequest, PipeResponse], error)
 	// Stops the session's calls and services, returns once their processes are gone, and drops its files.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// Runs checks on a fresh copy of a snapshot's deliverable.
@@ -94,6 +97,19 @@ func (c *executorServiceClient) Call(ctx context.Context, in *CallRequest, opts 
 	}
 	return out, nil
 }
+
+func (c *executorServiceClient) Pipe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PipeRequest, PipeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[0], ExecutorService_Pipe_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PipeRequest, PipeResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_PipeClient = grpc.BidiStreamingClient[PipeRequest, PipeResponse]
 
 func (c *executorServiceClient) Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -162,6 +178,8 @@ type ExecutorServiceServer interface {
 	// Runs a tool call, joins it if it is running, or returns its result if it has one.
 	// The call outlives its request: only Release, or another call at a newer epoch, stops it.
 	Call(context.Context, *CallRequest) (*CallResponse, error)
+	// Makes many Calls at once, answered in any order. Those that are unanswered when it ends are to be made again.
+	Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error
 	// Stops the session's calls and services, returns once their processes are gone, and drops its files.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// Runs checks on a fresh copy of a snapshot's deliverable.
@@ -189,6 +207,9 @@ func (UnimplementedExecutorServiceServer) Describe(context.Context, *DescribeReq
 }
 func (UnimplementedExecutorServiceServer) Call(context.Context, *CallRequest) (*CallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Call not implemented")
+}
+func (UnimplementedExecutorServiceServer) Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error {
+	return status.Error(codes.Unimplemented, "method Pipe not implemented")
 }
 func (UnimplementedExecutorServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
@@ -279,6 +300,13 @@ func _ExecutorService_Call_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ExecutorService_Pipe_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ExecutorServiceServer).Pipe(&grpc.GenericServerStream[PipeRequest, PipeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_PipeServer = grpc.BidiStreamingServer[PipeRequest, PipeResponse]
 
 func _ExecutorService_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReleaseRequest)
@@ -410,6 +438,13 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ExecutorService_RunModelHooks_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Pipe",
+			Handler:       _ExecutorService_Pipe_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "piharness/executor/v1/executor.proto",
 }
