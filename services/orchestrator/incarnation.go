@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ type streamKey struct{ task, name string }
 // live works until ctx ends or the incarnation is given up for dead.
 func live(ctx context.Context, cfg Config, shared worker.Worker) error {
 	in := &incarnation{Worker: shared}
-	presence, err := in.Journal.Attend(ctx, &checkpointv1.Process{Name: cfg.Name}, in.nudge)
+	presence, err := in.Journal.Attend(ctx, &checkpointv1.Process{Name: cfg.Name, Port: portOf(cfg.Listener)}, in.nudge)
 	if err != nil {
 		return fmt.Errorf("register with the checkpoint service: %w", err)
 	}
@@ -74,6 +75,15 @@ func live(ctx context.Context, cfg Config, shared worker.Worker) error {
 			work.Retry()
 		}
 	})
+}
+
+func portOf(listener net.Listener) int32 {
+	if listener != nil {
+		if address, isTCP := listener.Addr().(*net.TCPAddr); isTCP {
+			return int32(address.Port)
+		}
+	}
+	return 0
 }
 
 // outlast reports whether the incarnation is still alive when done closes.

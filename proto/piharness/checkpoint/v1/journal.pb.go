@@ -878,7 +878,10 @@ type Process struct {
 	Pool    string `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
 	Sandbox string `protobuf:"bytes,5,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	// It finishes what it has and takes nothing new.
-	Draining      bool `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining bool `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
+	// A TCP port that it listens on. If its connection drops and the port refuses others, it gets no time to reconnect.
+	// Executors leave it out, since a wrong verdict on one of them could roll back a call that is still running.
+	Port          int32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -953,6 +956,13 @@ func (x *Process) GetDraining() bool {
 		return x.Draining
 	}
 	return false
+}
+
+func (x *Process) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
 }
 
 type AttendRequest struct {
@@ -2241,14 +2251,15 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\voffer_fence\x18\x05 \x01(\x03R\n" +
 	"offerFence\" \n" +
 	"\fSendResponse\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x03R\x03seq\"\xa3\x01\n" +
+	"\x03seq\x18\x01 \x01(\x03R\x03seq\"\xb7\x01\n" +
 	"\aProcess\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04pool\x18\x04 \x01(\tR\x04pool\x12\x18\n" +
 	"\asandbox\x18\x05 \x01(\tR\asandbox\x12\x1a\n" +
-	"\bdraining\x18\x06 \x01(\bR\bdraining\"\x81\x01\n" +
+	"\bdraining\x18\x06 \x01(\bR\bdraining\x12\x12\n" +
+	"\x04port\x18\a \x01(\x05R\x04port\"\x81\x01\n" +
 	"\rAttendRequest\x12:\n" +
 	"\aprocess\x18\x01 \x01(\v2 .piharness.checkpoint.v1.ProcessR\aprocess\x12\x14\n" +
 	"\x05leave\x18\x02 \x01(\bR\x05leave\x12\x1e\n" +

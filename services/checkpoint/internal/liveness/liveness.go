@@ -1,7 +1,7 @@
 // Package liveness decides which processes are alive.
 //
 // A process is ended when it leaves, when its name restarts, when its newest Attend call drops and it makes no
-// other within the grace, or when it stays silent. Silence is counted by each replica in checks that Postgres
+// other within the grace or its port has closed, or when it stays silent. Silence is counted by each replica in checks that Postgres
 // answered, never by the clock, so an outage or a replica's own pause counts against nobody. A wrong verdict is
 // safe, because epochs fence the process out; it only costs the work in flight.
 package liveness
@@ -125,6 +125,8 @@ func (m *Monitor) Attend(stream checkpointv1.JournalService_AttendServer) error 
 		bus.PublishExecutors(m.nats)
 	}
 
+	listening := findPort(ctx, process.Port)
+
 	// A call that fails here must not be mistaken for the process's death, so it stays open through an outage.
 	for {
 		if request.Leave {
@@ -152,7 +154,7 @@ func (m *Monitor) Attend(stream checkpointv1.JournalService_AttendServer) error 
 					_ = stream.Send(&checkpointv1.AttendResponse{Executors: list.Executors})
 				}
 			case <-dropped:
-				m.startGrace(process, connection)
+				m.startGrace(process, connection, listening)
 				return nil
 			case <-m.life.Done():
 				return errStopping
@@ -189,7 +191,7 @@ func (m *Monitor) heartbeat(ctx context.Context, incarnation string, draining bo
 }
 
 // startGrace ends the process unless it reconnects in time. If Postgres is away, silence decides instead.
-func (m *Monitor) startGrace(process *checkpointv1.Process, connection int64) {
+func (m *Monitor) startGrace(process *checkpointv1.Process, connection int64, listening *port) {
 	m.closing.Lock()
 	defer m.closing.Unlock()
 	if m.life.Err() != nil {
@@ -202,7 +204,7 @@ func (m *Monitor) startGrace(process *checkpointv1.Process, connection int64) {
 		if err != nil {
 			return
 		}
-		time.Sleep(reconnectGrace)
+		listening.awaitClosed(reconnectGrace)
 		if ended, _ := m.store.EndDropped(ctx, process.Incarnation, connection, began.Add(queryTimeout)); ended {
 			m.log.Warn("a process's connection closed; its work goes to others", "process", process.Name, "incarnation", process.Incarnation)
 		}
