@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -49,7 +50,7 @@ func (a *app) wishFor(repo string, o *runOptions) (wish local.Wish, err error) {
 
 func extensionCommand(a *app) *cobra.Command {
 	var repoFlag string
-	inRepository := func(command *cobra.Command, action func(home local.Home, repo string, args []string) error) *cobra.Command {
+	inRepository := func(command *cobra.Command, action func(ctx context.Context, home local.Home, repo string, args []string) error) *cobra.Command {
 		command.Flags().StringVar(&repoFlag, "repo", "", "the repository's `DIR` (default: the current one)")
 		command.RunE = func(command *cobra.Command, args []string) error {
 			home, err := local.FindHome()
@@ -58,7 +59,7 @@ func extensionCommand(a *app) *cobra.Command {
 			}
 			repo, err := repositoryRoot(command.Context(), repoFlag)
 			if err == nil {
-				err = action(home, repo, args)
+				err = action(command.Context(), home, repo, args)
 			}
 			if err != nil {
 				return exitWith(exitUsage, err)
@@ -69,7 +70,7 @@ func extensionCommand(a *app) *cobra.Command {
 	}
 	return parent("extension", "List extensions, and trust a repository's",
 		inRepository(&cobra.Command{Use: "list", Short: "List the extensions that tasks of this repository get, and those that they do not", Args: cobra.NoArgs},
-			func(home local.Home, repo string, _ []string) error {
+			func(_ context.Context, home local.Home, repo string, _ []string) error {
 				active, untrusted := config.FindExtensions(string(home), home.Trusted(repo)), home.Untrusted(repo)
 				return a.answer(map[string][]string{"active": append([]string{}, active...), "untrusted": append([]string{}, untrusted...)}, func() {
 					for _, dir := range active {
@@ -87,16 +88,19 @@ func extensionCommand(a *app) *cobra.Command {
 			Use: "trust NAME", Short: "Let .pi-harness/extensions/NAME run, as it is now", Args: cobra.ExactArgs(1),
 			Long: "Copy .pi-harness/extensions/NAME to the data folder, and run that copy for this repository's tasks.\n" +
 				"Read it first: its hooks and MCP servers run as you, outside the sandbox, and it can name your variables.",
-		}, func(home local.Home, repo string, args []string) error {
+		}, func(_ context.Context, home local.Home, repo string, args []string) error {
 			trusted, err := home.Trust(repo, args[0])
 			if err != nil {
 				return err
 			}
 			return a.answer(map[string]string{"trusted": trusted.Dir}, func() { a.showExtension(trusted) })
 		}),
-		inRepository(&cobra.Command{Use: "revoke NAME", Short: "Stop running a repository's extension, from its next task on", Args: cobra.ExactArgs(1)},
-			func(home local.Home, repo string, args []string) error {
+		inRepository(&cobra.Command{Use: "revoke NAME", Short: "Stop running a repository's extension", Args: cobra.ExactArgs(1)},
+			func(ctx context.Context, home local.Home, repo string, args []string) error {
 				if err := home.Distrust(repo, args[0]); err != nil {
+					return err
+				}
+				if err := home.UnloadRemoved(ctx); err != nil {
 					return err
 				}
 				return a.answer(map[string]string{"revoked": args[0]}, func() { a.out.Printf("%s is no longer trusted.\n", args[0]) })
@@ -107,12 +111,22 @@ func extensionCommand(a *app) *cobra.Command {
 func (a *app) showExtension(e *config.Config) {
 	render.Field(a.out, "Trusted", e.Dir)
 	for _, name := range slices.Sorted(maps.Keys(e.Tools)) {
-		render.Field(a.out, "Tool", name+": "+e.Tools[name].Command)
+		tool := e.Tools[name]
+		render.Field(a.out, "Tool", name+": "+tool.Command+granted("variables", tool.Env)+granted("hosts", tool.Network))
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.MCP)) {
-		render.Field(a.out, "MCP", name)
+		server := e.MCP[name]
+		render.Field(a.out, "MCP", name+": "+strings.Join(server.Command, " ")+server.URL+
+			granted("variables", slices.Sorted(maps.Keys(server.Env)))+granted("headers", slices.Sorted(maps.Keys(server.Headers))))
 	}
 	for _, hook := range e.Hooks {
 		render.Field(a.out, "Hook", strings.Join([]string{hook.On, hook.Command}, ": "))
 	}
+}
+
+func granted(kind string, names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return " (" + kind + ": " + strings.Join(names, ", ") + ")"
 }

@@ -182,3 +182,21 @@ func (h Home) lastWords(logStart int64, state *os.ProcessState) error {
 	}
 	return err
 }
+
+// UnloadRemoved stops the server if it still runs an extension whose folder is gone.
+func (h Home) UnloadRemoved(ctx context.Context) error {
+	record, err := h.Running()
+	switch {
+	case errors.Is(err, ErrNotRunning):
+		return nil
+	case err != nil:
+		return err
+	case slices.Equal(record.Settings.Extensions, h.lastExtensions()):
+		return nil
+	case !record.Background:
+		return errors.New("the extension is no longer trusted, but `pi-harness serve` still runs it: restart that server without it")
+	}
+	// The next command starts it again, and its tasks go on from their checkpoints.
+	_, err = h.Stop(ctx)
+	return err
+}

@@ -62,6 +62,8 @@ func TestExtensionsRunFromTheDataFolderTheFlagAndATrustedRepository(t *testing.T
 	assert.Contains(t, output, "extension trust NAME`: brought")
 
 	cli(0, "extension", "revoke", "brought")
+	_, err = local.Home(home).Running()
+	assert.ErrorIs(t, err, local.ErrNotRunning, "a server that has it loaded takes no more tasks")
 	assert.Contains(t, run(), "<hello>")
 	assert.Contains(t, cli(2, "extension", "trust", "../../.git"), "there is no extension")
 	assert.Contains(t, cli(2, "run", goal, "--extension", repo), "is not an extension")
