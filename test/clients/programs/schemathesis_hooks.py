@@ -15,6 +15,7 @@ from pi_harness import Client, api
 
 client = Client()
 turns: dict[str, Iterator[int]] = defaultdict(itertools.count)
+own_tokens = {own.id for own in client.transport.call("/v1/tokens", api.ListTokensResponse).tokens}
 
 
 def submit(commands: str, pipeline: str = "solo") -> str:
@@ -108,6 +109,9 @@ def before_call(_context: Any, case: Any, _kwargs: Any) -> None:
         submit("", "stamp")
         if isinstance(body.get("runtime", ""), str) and isinstance(body.get("agents", []), list):
             body.update(runtime="", agents=[*body.get("agents", []), "stamper"])
+    # Schemathesis reuses the ids in replies, and would revoke the token that it runs with.
+    if case.path == "/v1/tokens/{id}" and str(case.path_parameters["id"]) in own_tokens:
+        case.path_parameters["id"] = token()
     if next(turns[label]) % 2 == 0 and case.method == case.operation.method.upper():
         if "{id}" in case.path:
             case.path_parameters["id"] = IDS.get(label, one_finished)()
