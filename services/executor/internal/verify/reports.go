@@ -36,7 +36,7 @@ type testResult struct {
 	group bool
 }
 
-// suiteRun reads a suite's output as it comes: go test's JSON events, and JUnit XML.
+// suiteRun reads a suite's output as it comes: go test's JSON events, JUnit XML, and unittest's verbose text.
 type suiteRun struct {
 	separator string
 	tests     map[string]testResult
@@ -52,6 +52,8 @@ type suiteRun struct {
 	ranNothing bool
 	running    map[string]*tail
 	explained  map[string]bool // The Go packages in which a test failed.
+	// unittest is nil unless the command runs that.
+	unittest *unittestReport
 }
 
 func newSuiteRun(separator string) *suiteRun {
@@ -84,6 +86,9 @@ func (r *suiteRun) readLine(line []byte) {
 	if !r.collected {
 		_, _ = r.output.Write(line)
 		r.ranNothing = r.ranNothing || noTests.Match(line)
+		if r.unittest != nil {
+			r.unittest.readLine(line)
+		}
 	}
 }
 
@@ -184,6 +189,11 @@ func dropControl(r rune) rune {
 func (r *suiteRun) finish(exitCode int) {
 	r.readLine(r.line)
 	r.readJUnit(r.xml)
+	if r.unittest != nil {
+		for name, result := range r.unittest.tests {
+			r.record(name, result)
+		}
+	}
 	for name, printed := range r.running { // Its process died or was stopped.
 		r.record(name, testResult{outcome: failed})
 		_, _ = r.output.Write(printed.data)

@@ -93,6 +93,9 @@ func worse(before, after *suiteRun, name string) bool {
 	if is.outcome == failed {
 		return was.outcome != failed
 	}
+	if name == wholeCommand && was.outcome == passed && len(after.tests) == 0 {
+		return true // It had tests, though it did not name them, and now it finds none.
+	}
 	return is.outcome != passed && !was.group && (was.outcome == passed || was.outcome == failed)
 }
 
@@ -102,8 +105,8 @@ var (
 	shellWord = strings.NewReplacer("'", `'\''`)
 )
 
-// suiteScript runs a command so that go test and pytest name their tests. After a line with the separator, it prints
-// the JUnit files that the command wrote in the copy or under $PI_HARNESS_REPORTS.
+// suiteScript runs a command so that go test, pytest and unittest name their tests. After a line with the separator,
+// it prints the JUnit files that the command wrote in the copy or under $PI_HARNESS_REPORTS.
 func suiteScript(command, separator string, repeat bool) string {
 	if !pipe.MatchString(command) { // Whatever reads from a pipe expects the usual text.
 		flags := "-json"
@@ -111,6 +114,7 @@ func suiteScript(command, separator string, repeat bool) string {
 			flags += " -count=1"
 		}
 		command = goTest.ReplaceAllString(command, "${1}go test "+flags+"${2}")
+		command = unittestCommand.ReplaceAllString(command, "${1} -v${2}")
 	}
 	return fmt.Sprintf(`PI_HARNESS_REPORTS=$(mktemp -d "${TMPDIR:-/tmp}/reports.XXXXXX") || exit
 export PI_HARNESS_REPORTS
@@ -132,6 +136,9 @@ func runSuite(ctx context.Context, open Opener, command, id string, repeat bool)
 	}
 	defer func() { _ = files.Close() }()
 	run := newSuiteRun("reports-" + rand.Text())
+	if unittestCommand.MatchString(command) {
+		run.unittest = &unittestReport{tests: map[string]testResult{}}
+	}
 	code, err := files.Run(ctx, suiteScript(command, run.separator, repeat), run)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()

@@ -59,6 +59,26 @@ func TestPytestNamesRemovedAndSkippedTests(t *testing.T) {
 	require.Equal(t, "true 0", summary(newBench(t, nil).verify(nil, req).Suite))
 }
 
+func TestUnittestNamesItsTests(t *testing.T) {
+	t.Parallel()
+	const kept = `import unittest
+class T(unittest.TestCase):
+    def test_kept(self): "A docstring."; print("ok", flush=True)
+    def test_known(self): self.fail()
+`
+	req := &executorv1.VerifyRequest{Suite: "python3 -m unittest discover"}
+	b := newBench(t, files{"test_b.py": "import wanted", "test_a.py": kept + `    def test_broken(self): pass
+    def test_removed(self): pass
+    def test_skipped(self): pass
+`})
+	suite := b.verify(files{"wanted.py": "", "test_a.py": kept + `    def test_broken(self):
+        with self.subTest(n=1): self.fail()
+    def test_skipped(self): "A docstring."; self.skipTest("later")
+`}, req).Suite
+	require.Equal(t, "false 1 failing[test_a.T.test_broken] removed[test_a.T.test_removed] skipped[test_a.T.test_skipped] already[test_a.T.test_known]",
+		summary(suite), suite.Output)
+}
+
 func TestNodeNamesItsTestsWithAJUnitReporter(t *testing.T) {
 	t.Parallel()
 	const header = "const test = require('node:test'); test('kept', () => {}); "
@@ -92,6 +112,7 @@ bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></t
 		"names that vary":        {"report $(ok a) $(ok n$run)", "report $(ok a) $(ok other)", "true 2 flaky[n0]"},
 		"base breaks off":        {"test $run = 0 && report $(ok a) $(ok b)", "report $(ok a)", "false 1 removed[b]"},
 		"report on the terminal": {"report $(ok a); cat report.xml; rm report.xml", `report $(ok a); mv report.xml "$PI_HARNESS_REPORTS"`, "true 1"},
+		"every test removed":     {"true", "echo '# tests 0'", "false 0 removed[" + wholeCommand + "]"},
 		"no tests":               {"echo '# tests 0'", "echo '# tests 0'", "true 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -106,9 +127,11 @@ bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></t
 }
 
 func FuzzSuiteOutput(f *testing.F) {
+	f.Add([]byte("test_a (m.T.test_a)\nSays. ... skipped 'x'\nFAIL: test_b (m.T)"), 9)
 	f.Add([]byte(`{"Action":"run","Package":"p","Test":"T"}`+"\n<testsuite><testcase name='\xff'><error/></testcase></testsuite>"), 7)
 	f.Fuzz(func(t *testing.T, output []byte, cut int) {
 		whole, pieces := newSuiteRun("end"), newSuiteRun("end")
+		whole.unittest, pieces.unittest = &unittestReport{tests: map[string]testResult{}}, &unittestReport{tests: map[string]testResult{}}
 		cut = min(max(cut, 0), len(output))
 		_, _ = whole.Write(output)
 		_, _ = pieces.Write(output[:cut])
