@@ -22,6 +22,24 @@ const (
 	resultsLimit = 5 * time.Minute
 )
 
+// clearResults finds a folder that cannot be written before the task is paid for. It removes an earlier run's files,
+// which would pass for this one's if it were refused or killed.
+func clearResults(dir string) error {
+	err := os.MkdirAll(dir, 0o755)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, "task.json"), nil, 0o644)
+	}
+	for _, name := range []string{"result.patch", "unverified.patch", "summary.md", "task.json", "journal.jsonl"} {
+		if err == nil {
+			err = os.RemoveAll(filepath.Join(dir, name))
+		}
+	}
+	if err != nil {
+		return usagef("--output must be a folder that can be written: %v", err)
+	}
+	return nil
+}
+
 // writeResults leaves what a CI job keeps of a task, however it ended. Only a task that succeeded has
 // a result.patch, so that no later step can apply unverified work by mistake.
 func (a *app) writeResults(ctx context.Context, server *server, task *harnessv1.Task, dir string) error {

@@ -120,6 +120,11 @@ func (o *runOptions) complete(goal string, stdin io.Reader) error {
 }
 
 func (a *app) run(ctx context.Context, o *runOptions) error {
+	if o.output != "" {
+		if err := clearResults(o.output); err != nil {
+			return err
+		}
+	}
 	repo, err := o.source.root(ctx)
 	if err != nil {
 		return err

@@ -24,6 +24,8 @@ func TestAMistakeGetsOneMessageAndStartsNoServer(t *testing.T) {
 	model := "models:\n  default:\n    base_url: http://" + taken.Addr().String() + "/v1\n    model: scripted\n"
 	s.write(good, model+"    api_key_env: MY_KEY\n")
 	s.write(misspelt, model+"limitz:\n  tokens: 5\n")
+	stale := filepath.Join(t.TempDir(), "result.patch")
+	s.write(stale, "an earlier run's")
 	keyed, remote := s.with("MY_KEY=key"), s.with("PI_HARNESS_SERVER="+taken.Addr().String())
 
 	for _, mistake := range []struct {
@@ -41,6 +43,8 @@ func TestAMistakeGetsOneMessageAndStartsNoServer(t *testing.T) {
 		{s, []string{"run", " "}, "the goal is empty"},
 		{s, []string{"run", "goal", "--push"}, "--push needs --git"},
 		{s, []string{"run", "goal", "--acept", "true"}, "pi-harness run --help"},
+		{s, []string{"run", "goal", "--ci", "--output", good}, "--output must be a folder"},
+		{s, []string{"run", "goal", "--ci", "--output", filepath.Dir(stale)}, "no model is configured"},
 		{s, []string{"fork", "id"}, `"step"`},
 		{s, []string{"lsit"}, "list"},
 		{s, []string{"server", "halt"}, "unknown command"},
@@ -58,6 +62,7 @@ func TestAMistakeGetsOneMessageAndStartsNoServer(t *testing.T) {
 	require.Regexp(t, `^:\d+\n$`, s.ok("__complete", "show", ""), "no server, so no ids")
 	require.Contains(t, s.exits(exitFailed, "server", "status").stdout, "stopped")
 	require.NoDirExists(t, s.home.Path("postgres"))
+	require.NoFileExists(t, stale)
 }
 
 func TestInitWritesValidFilesAndReplacesNone(t *testing.T) {

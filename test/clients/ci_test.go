@@ -40,6 +40,13 @@ func TestCIRefusesATaskWithNoCheckBeforeAnyModelCall(t *testing.T) {
 	require.NoFileExists(t, filepath.Join(dir, "result.patch"))
 }
 
+func TestCIDeliversNothingOnASuiteThatRunsNoTest(t *testing.T) {
+	status, read, dir := runCI(t, "Run this.\n$ echo more >> log", "--suite", "echo '# tests 0'")
+	require.Equal(t, 1, status)
+	require.Contains(t, read("task.json"), "runs no test")
+	require.NoFileExists(t, filepath.Join(dir, "result.patch"))
+}
+
 func TestTheCIDeadlineCountsTimeSpentWaiting(t *testing.T) {
 	status, read, dir := runCI(t, "Run these.\n$ echo more >> log\n$ echo ask-first", "--accept", "true", "--deadline", "15s")
 	require.Equal(t, 1, status)

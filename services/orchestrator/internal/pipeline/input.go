@@ -111,6 +111,10 @@ func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification)
 		verification.Passed = false
 		verification.Violations = append(verification.Violations, "nothing was changed, and the repository's tests fail")
 	}
+	if suite := verification.GetSuite(); p.Spec.GetRequireChecks() && len(verify.Commands) == 0 && suite.GetPassed() && suite.GetPassing() == 0 {
+		verification.Passed = false
+		verification.Violations = append(verification.Violations, "the task requires a check, and `"+suite.GetCommand()+"` runs no test")
+	}
 	p.Keep(verification.GetSnapshot())
 	p.emitFor(p.byID[verify.Handoff], &harnessv1.HandoffVerify{HandoffId: verify.Handoff, Verification: verification})
 }
