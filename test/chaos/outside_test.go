@@ -114,6 +114,7 @@ const readJob = `job=$(grep -o 'job[0-9]*"}' | tr -d '"}')`
 func (o *outside) config() string {
 	return fmt.Sprintf(`sandbox: {network: [%[1]q]}
 git: [{url: %[2]q, push: true}]
+observability: {export_on_alert: {file: %[6]q}}
 pipelines:
   hasty: {max_rounds: 2, stages: [{agent: planner}]}
 tools:
@@ -123,7 +124,8 @@ tools:
     command: |
       %[3]s
       %[4]s && sleep 0.7 && %[5]s && echo deployed
-`, o.host(), o.remote(), readJob, o.curl("POST", "$job", "effect-upload"), o.curl("POST", "$job", "effect-release"))
+`, o.host(), o.remote(), readJob, o.curl("POST", "$job", "effect-upload"), o.curl("POST", "$job", "effect-release"),
+		filepath.Join(o.repositories, "alerts.jsonl"))
 }
 
 func (o *outside) writeContract(t *testing.T, dir string) {
