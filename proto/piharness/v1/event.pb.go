@@ -1317,7 +1317,9 @@ type SessionEnd struct {
 	// The session's total of time in model requests and tool calls.
 	Seconds float64 `protobuf:"fixed64,13,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// How many steering messages the session has received.
-	SteeringSeen  int32 `protobuf:"varint,14,opt,name=steering_seen,json=steeringSeen,proto3" json:"steering_seen,omitempty"`
+	SteeringSeen int32 `protobuf:"varint,14,opt,name=steering_seen,json=steeringSeen,proto3" json:"steering_seen,omitempty"`
+	// The session's newest calls that reached outside, which no rollback undoes.
+	ExternalCalls []string `protobuf:"bytes,15,rep,name=external_calls,json=externalCalls,proto3" json:"external_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1448,6 +1450,13 @@ func (x *SessionEnd) GetSteeringSeen() int32 {
 		return x.SteeringSeen
 	}
 	return 0
+}
+
+func (x *SessionEnd) GetExternalCalls() []string {
+	if x != nil {
+		return x.ExternalCalls
+	}
+	return nil
 }
 
 type SessionHalt struct {
@@ -3660,7 +3669,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"assignment\x18\x01 \x01(\v2\x18.piharness.v1.AssignmentR\n" +
 	"assignment\x12)\n" +
 	"\x05agent\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x125\n" +
-	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\xe5\x03\n" +
+	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\x8c\x04\n" +
 	"\n" +
 	"SessionEnd\x12/\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x15.piharness.v1.OutcomeR\aoutcome\x12\x18\n" +
@@ -3677,7 +3686,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x05meter\x18\v \x01(\tR\x05meter\x12\x18\n" +
 	"\aretries\x18\f \x01(\x05R\aretries\x12\x18\n" +
 	"\aseconds\x18\r \x01(\x01R\aseconds\x12#\n" +
-	"\rsteering_seen\x18\x0e \x01(\x05R\fsteeringSeen\"C\n" +
+	"\rsteering_seen\x18\x0e \x01(\x05R\fsteeringSeen\x12%\n" +
+	"\x0eexternal_calls\x18\x0f \x03(\tR\rexternalCalls\"C\n" +
 	"\vSessionHalt\x12\x14\n" +
 	"\x05abort\x18\x01 \x01(\bR\x05abort\x12\x1e\n" +
 	"\vout_of_time\x18\x02 \x01(\bR\toutOfTime\"V\n" +

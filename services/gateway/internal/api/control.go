@@ -66,7 +66,7 @@ func (t *tasks) SteerTask(ctx context.Context, request *harnessv1.SteerTaskReque
 	if request.GetRequestId() != "" {
 		key = "steer:" + request.GetRequestId()
 	}
-	return t.control(ctx, request.GetId(), key, func(task *harnessv1.Task) (*mailv1.Mail, error) {
+	task, err := t.control(ctx, request.GetId(), key, func(task *harnessv1.Task) (*mailv1.Mail, error) {
 		if err := t.checkSteering(task, request); err != nil {
 			return nil, err
 		}
@@ -74,6 +74,16 @@ func (t *tasks) SteerTask(ctx context.Context, request *harnessv1.SteerTaskReque
 			Text: request.GetText(), Mode: request.GetMode(), Session: request.GetSession(), Model: request.GetModel(), Images: request.GetImages(),
 		}}}, nil
 	})
+	if task.GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED && request.GetText() != "" && t.endsInSteering(ctx, task) {
+		return nil, wrongState(task, "it finished before the message arrived; fork it with that instruction")
+	}
+	return task, err
+}
+
+// endsInSteering reports whether a message came after the task's end, and so reached no agent.
+func (t *tasks) endsInSteering(ctx context.Context, task *harnessv1.Task) bool {
+	page, err := t.read(task.GetId(), journal.Pipeline, task.GetLastSeq()-1).next(ctx, 1)
+	return err == nil && len(page.events) > 0 && page.events[0].GetTaskSteer() != nil
 }
 
 func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTaskRequest) error {

@@ -26,7 +26,7 @@ func (p *Pipeline) brief(n *node) string {
 		text += section("This is a conversation", "A person reads each reply and answers it. Ask when something is unclear, "+
 			"and answer a question without changing files. The checks wait until the person ends the conversation.")
 	}
-	text += section("Work before yours", earlierWork(n)...)
+	text += section("Work before yours", earlierWork(n)...) + p.strandedEffects()
 	if n.agent.GetReviews() {
 		if proof := p.proofFor(n); proof != nil {
 			text += section("Files changed", bullets(changedFiles(proof))...)
@@ -45,6 +45,18 @@ func (p *Pipeline) brief(n *node) string {
 		section("Files that must not change", bullets(p.plan().GetProtect())...) +
 		section("Context that the `context` tool can fetch", bullets(n.contract.GetContextRefs())...) +
 		section("Checks that the harness runs on a fresh copy of the result, without git-ignored files", bullets(demands.Commands)...)
+}
+
+// strandedEffects lists what abandoned sessions did outside their workspaces. Their files were dropped, so nothing
+// else would keep the next agent from doing it again.
+func (p *Pipeline) strandedEffects() string {
+	var calls []string
+	for _, s := range p.sessions {
+		if n := s.node; n.session != s || n.phase == failed || n.phase == dropped {
+			calls = append(calls, s.end.GetExternalCalls()...)
+		}
+	}
+	return section("Calls that an abandoned attempt made outside its workspace. They were not undone: do not repeat them", bullets(calls)...)
 }
 
 func earlierWork(n *node) []string {

@@ -98,6 +98,8 @@ func (p *Pipeline) advance() []Effect {
 func (p *Pipeline) advanceNode(n *node) (effect Effect, ready bool) {
 	switch {
 	case n.phase == pending || n.phase == delegated || n.settled():
+	case slices.ContainsFunc(p.sessions, func(s *session) bool { return s.active && s.node == n && s != n.session }):
+		// Nobody takes over from a session that timed out until it has stopped and said what it did.
 	case n.helper != nil && n.helper.phase == failed:
 		p.rollBack(n, n.helper.failure)
 	case n.helper != nil:

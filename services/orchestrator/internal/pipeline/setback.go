@@ -181,7 +181,7 @@ func (p *Pipeline) replan(n *node, b *batch) {
 		p.giveUp(n, b.in(failed)[0].failure)
 		return
 	}
-	p.emitFor(n, &harnessv1.HandoffRework{HandoffId: n.id, Evidence: replanBrief(b), Snapshot: new(n.files)})
+	p.emitFor(n, &harnessv1.HandoffRework{HandoffId: n.id, Evidence: replanBrief(b) + p.strandedEffects(), Snapshot: new(n.files)})
 }
 
 // rollBack undoes a delegation whose combined result cannot be put right, so that its agent can plan again.

@@ -148,9 +148,23 @@ func (s *Session) applyResult(result *harnessv1.ToolResult) {
 	if result.GetExecutor() != "" {
 		s.Executor = result.GetExecutor()
 	}
+	if result.GetEffect() == harnessv1.Effect_EFFECT_EXTERNAL && !result.GetDenied() || result.GetOutcomeUnknown() {
+		const mostListed = 50
+		s.external = append(s.external[max(0, len(s.external)-mostListed+1):], describeExternal(call))
+	}
 	if result.GetOutcomeUnknown() {
 		s.unconfirmed = append(s.unconfirmed, result.GetCallId()+" ("+result.GetTool()+")")
 	}
+}
+
+func describeExternal(call *Call) string {
+	outcome := "done"
+	if call.result.GetOutcomeUnknown() {
+		outcome = "outcome unknown"
+	} else if call.result.GetIsError() {
+		outcome = "ended in an error"
+	}
+	return call.Use.GetName() + " " + machine.Clip(call.Use.GetArguments(), 300) + " (" + outcome + ")"
 }
 
 func (s *Session) applyStepEnd() {

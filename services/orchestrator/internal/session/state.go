@@ -51,6 +51,7 @@ type Session struct {
 	seconds     float64
 	retries     int32
 	unconfirmed []string
+	external    []string
 	// replySteps holds the step number of each reply.
 	replySteps []int32
 

@@ -205,6 +205,23 @@ func TestAHandoffThatNobodyServesWaitsAndTimesOut(t *testing.T) {
 	}
 }
 
+func TestARetryHearsWhatTheAttemptBeforeItDidOutside(t *testing.T) {
+	yaml := "pipelines:\n  timed:\n    stages: [{agent: coder, timeout: 1m, on_timeout: retry}]\n"
+	w := newWorld(t, 1, yaml, &harnessv1.TaskSpec{Pipeline: "timed"}, team(agents{"coder": func(s *session.Session) *harnessv1.Message {
+		if s.Stream == "coder-1" {
+			return call("deploy", args{"path": s.Step})
+		}
+		return say("done")
+	}}))
+	for w.task.GetState() != waiting {
+		require.True(t, w.runFor(1))
+	}
+	w.decide(true, "")
+	require.Equal(t, succeeded, w.run().GetState())
+	require.True(t, w.heard("coder-2", `deploy {"path":1} (done)`))
+	require.False(t, w.heard("coder-2", `{"path":2}`))
+}
+
 func TestAPersonApprovesAPlanBeforeItIsCoded(t *testing.T) {
 	w := newWorld(t, 1, strings.Replace(staged, "%s", "return", 1), &harnessv1.TaskSpec{Pipeline: "gated", Acceptance: []string{"has a"}}, team(agents{
 		"coder": obedient,

@@ -320,7 +320,7 @@ func (w *world) runCall(s *session.Session, call *session.Call) {
 			s.Held("deploying needs approval")
 			return
 		}
-		s.Answered(&harnessv1.ToolResult{Output: "deployed"})
+		s.Answered(&harnessv1.ToolResult{Output: "deployed", Effect: harnessv1.Effect_EFFECT_EXTERNAL})
 	case "read":
 		if arguments.Path == "big" {
 			arguments.Content = w.big
