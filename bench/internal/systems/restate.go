@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"time"
@@ -147,5 +149,15 @@ func serveRestate(a *agent, address string) error {
 		Handler("run", restate.NewServiceHandler(run, restate.WithBinary)).
 		Handler("ready", restate.NewServiceHandler(ready, restate.WithBinary))
 	log := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})
-	return server.NewRestate().WithLogger(log, true).Bind(service).Start(context.Background(), address)
+	endpoint := server.NewRestate().WithLogger(log, true).Bind(service)
+	// The SDK compiles its WebAssembly core at the first invocation, even a malformed one. That would otherwise count
+	// towards a standby's failover.
+	handler, err := endpoint.Handler()
+	if err != nil {
+		return err
+	}
+	first := httptest.NewRequest(http.MethodPost, "/invoke/Agent/ready", nil)
+	first.ProtoMajor, first.Header = 2, http.Header{"Content-Type": {"text/plain"}}
+	handler(httptest.NewRecorder(), first)
+	return endpoint.Start(context.Background(), address)
 }
