@@ -67,6 +67,10 @@ func (c *Client) Attend(ctx context.Context, process *checkpointv1.Process, onMa
 	case <-p.registered:
 		return p, nil
 	case <-p.stopped:
+		if errors.Is(p.failure, ErrLeaseLost) {
+			// It was given up before its first answer came, as when that connection was cut.
+			return c.Attend(ctx, process, onMail)
+		}
 		return nil, fmt.Errorf("register with the checkpoint service: %w", p.failure)
 	case <-ctx.Done():
 		stop()
