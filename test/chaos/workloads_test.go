@@ -79,7 +79,7 @@ func pushed(w *world, _ string) work {
 	return push
 }
 
-var order = regexp.MustCompile("(?m)^# Your part\n\n(RUN|DECLINE) (.*)$")
+var order = regexp.MustCompile("(?m)^# Your part\n\n(RUN|DECLINE|FAIL) (.*)$")
 
 func handOut(orders ...string) (reply scripted.Reply) {
 	for _, spec := range orders {
@@ -98,6 +98,8 @@ func team(spec *harnessv1.TaskSpec, otherwise string, plans ...scripted.Reply) w
 			switch {
 			case r.Step() > 0 && match != nil && match[1] == "DECLINE":
 				return scripted.Call("decline", scripted.Args{"reason": "It cannot be done."})
+			case r.Step() > 0 && match != nil && match[1] == "FAIL":
+				return scripted.Call("read", `{"path":"missing"}`)
 			case r.Step() > 0:
 				return done
 			case match == nil:
@@ -114,9 +116,10 @@ func merged(*world, string) work {
 		handOut("RUN echo a >> a; echo left >> shared", "RUN echo b >> b; echo right >> shared", "RUN echo c >> c"))
 }
 
+// declined has one coder that declines and one that gets stuck, which raises an alert.
 func declined(*world, string) work {
 	return team(&harnessv1.TaskSpec{Acceptance: []string{"test -s kept && test -s instead"}}, "false",
-		handOut("RUN echo kept >> kept", "DECLINE echo dropped >> dropped"), handOut("RUN echo instead >> instead"))
+		handOut("RUN echo kept >> kept", "DECLINE echo dropped >> dropped", "FAIL echo lost >> lost"), handOut("RUN echo instead >> instead"))
 }
 
 // rolledBack first plans two changes that fail together and that no repair puts right.
