@@ -133,7 +133,7 @@ func (p *process) send(answer any) error {
 
 func (p *process) broken(cause error) error {
 	p.stop()
-	return fmt.Errorf("%w (%v, %v) %s", errRestart, cause, p.cmd.ProcessState, history.Clip(strings.TrimSpace(p.stderr.String()), 2000))
+	return fmt.Errorf("%w (%s, %v) %s", errRestart, fmt.Sprint(cause), p.cmd.ProcessState, history.Clip(strings.TrimSpace(p.stderr.String()), 2000))
 }
 
 // stop may be called again. Pi holds nothing that is not in the journal, so it gets no warning.

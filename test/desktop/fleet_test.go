@@ -65,7 +65,7 @@ func (p *person) awaitFleet(state string) {
 }
 
 func (p *person) submit(script scripted.Script) string {
-	tag := "[" + p.T.Name() + " " + p.home + "]"
+	tag := "[" + p.Name() + " " + p.home + "]"
 	p.scripts.Store(tag, script)
 	task, err := p.api.Submit(p.Context(), &harnessv1.TaskSpec{Goal: "Do my errand " + tag, Pipeline: "errand"})
 	require.NoError(p, err)

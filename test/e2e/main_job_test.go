@@ -72,8 +72,8 @@ func TestCurlAndGrpcurlSubmitTasks(t *testing.T) {
 		grpcurl(fmt.Sprintf(`{"goal": %q, "pipeline": "solo"}`, s.coding("touch other")))
 		require.False(s, s.finish(viaGrpcurl.ID, succeeded).GetResult().GetVerified())
 
-		misspelt := execute(s.T, "", nil, "curl", "-sS", "-H", authorization, "-d", `{"goal": "x", "acceptence": ["true"]}`, "http://"+s.Address()+"/v1/tasks")
-		require.Contains(s, misspelt.stdout, "acceptence")
+		misspelt := execute(s.T, "", nil, "curl", "-sS", "-H", authorization, "-d", `{"goal": "x", "acceptanse": ["true"]}`, "http://"+s.Address()+"/v1/tasks")
+		require.Contains(s, misspelt.stdout, "acceptanse")
 	})
 }
 
