@@ -34,8 +34,8 @@ func Find(ctx context.Context) (found Installation, err error) {
 		err = found.findNode(ctx)
 	}
 	if err != nil {
-		return found, fmt.Errorf("an agent with `runtime: pi` needs Pi %s and Node 22.19 or later: %w. Install Node, then run `npm install -g --ignore-scripts %s@%[1]s`; %s and %s can name copies that are not on PATH",
-			piextension.Version, err, piPackage, PiVariable, NodeVariable)
+		return found, fmt.Errorf("an agent with `runtime: pi` needs Pi %s and Node 22.19 or later: %w. Install Node, then run `npm install -g --ignore-scripts %s@%s`; %s and %s can name copies that are not on PATH",
+			piextension.Version, err, piPackage, piextension.Version, PiVariable, NodeVariable)
 	}
 	return found, nil
 }
