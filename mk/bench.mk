@@ -2,7 +2,7 @@
 
 # bench/ is a module of its own, which reaches the product through go.work.
 WORKSPACE := GOWORK=$(CURDIR)/go.work
-BENCH := $(WORKSPACE) CGO_ENABLED=0 go build -o bin/ ./bench && bin/bench
+BENCH := $(WORKSPACE) go build -o bin/ ./bench && bin/bench
 
 bench: bench-peers
 	$(BENCH) $(BENCH_FLAGS)
