@@ -112,6 +112,11 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 // Listen opens a TCP port. If it is taken, the error names the flag that chooses another.
 func Listen(address, flag string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
+	// A child that a killed predecessor was just forking holds its port for a moment longer.
+	for deadline := time.Now().Add(time.Second); errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+		listener, err = net.Listen("tcp", address)
+	}
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is in use: stop what listens there, or choose another address with %s", address, flag)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/piharness/pi-harness/bench/internal/workload"
 	"github.com/piharness/pi-harness/internal/config"
 	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/service"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )
@@ -38,6 +39,8 @@ var engines = map[string]func(a *agent, address string) error{"floor": serveFloo
 
 // ServeAgent is the main function of a peer's application.
 func ServeAgent(engine, address, configText, files, databaseURL string) error {
+	// The peers get the same garbage collection as the product's own processes.
+	service.PaceCollector()
 	cfg, err := config.Parse("harness.yaml", []byte(configText))
 	if err != nil {
 		return err
