@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -71,6 +72,8 @@ func (f *follower) conclude(ctx context.Context, repo string) error {
 		return fmt.Errorf("task %s was cancelled; `pi-harness resume %[1]s` goes on from its last checkpoint", id)
 	case slices.Contains(setupFailures, failure.GetReason()):
 		return usagef("%s", failure.GetMessage())
+	case strings.HasPrefix(failure.GetReason(), "quota_"):
+		return fmt.Errorf("%s\n`pi-harness resume %s` goes on, and its --max flags raise the task's limits", failure.GetMessage(), id)
 	case f.task.GetState() == harnessv1.TaskState_TASK_STATE_FAILED:
 		return fmt.Errorf("%s\n`pi-harness trace %s` shows what happened, and `pi-harness resume %[2]s` goes on from the last checkpoint", failure.GetMessage(), id)
 	case repo == "":
