@@ -738,6 +738,8 @@ class SessionEnd(_Message, kw_only=True):
     """The session's total of time in model requests and tool calls."""
     steering_seen: int = 0
     """How many steering messages the session has received."""
+    external_calls: list[str] = []
+    """The session's newest calls that reached outside, which no rollback undoes."""
 
 
 class SessionHalt(_Message, kw_only=True):
