@@ -125,8 +125,3 @@ func (b *bench) largeTasks(ctx context.Context) error {
 		return nil
 	})
 }
-
-func (b *bench) stockPi(context.Context) error {
-	b.targets.Add("harness CPU for step 500 of a 500 KB conversation", "not measured", "a tenth of stock Pi's", "")
-	return nil
-}

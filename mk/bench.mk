@@ -7,7 +7,7 @@ BENCH := $(WORKSPACE) go build -o bin/ ./bench && bin/bench
 bench: bench-peers
 	$(BENCH) $(BENCH_FLAGS)
 
-bench-also: bench-peers
+bench-also: bench-peers clients-tools
 	$(BENCH) -parts also $(BENCH_FLAGS)
 
 bench-soak: bench-peers
