@@ -31,6 +31,7 @@ func (b *bench) bash(ctx context.Context) error {
 // home is a data folder, whose server the first command starts.
 type home struct {
 	*bench
+	dir string
 	env []string
 }
 
@@ -43,7 +44,7 @@ func (b *bench) withHome(ctx context.Context, measure func(*home) error) error {
 	if err := os.WriteFile(filepath.Join(dir, "harness.yaml"), []byte(b.Config()), 0o600); err != nil {
 		return err
 	}
-	h := &home{b, append(fleet.CleanEnv(), "PI_HARNESS_HOME="+dir, "PATH="+b.Bin+":"+os.Getenv("PATH"))}
+	h := &home{b, dir, append(fleet.CleanEnv(), "PI_HARNESS_HOME="+dir, "PATH="+b.Bin+":"+os.Getenv("PATH"))}
 	defer func() { _, _ = shell(context.WithoutCancel(ctx), "", h.env, "pi-harness server stop") }()
 	return measure(h)
 }

@@ -44,6 +44,7 @@ var parts = []part{
 	{"sessions", "also", (*bench).sessions},
 	{"idle", "also", (*bench).idle},
 	{"pi", "also", (*bench).stockPi},
+	{"interfaces", "also", (*bench).interfaces},
 	{"soak", "soak", (*bench).soak},
 }
 
