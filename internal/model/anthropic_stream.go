@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/segmentio/encoding/json"
@@ -148,7 +149,7 @@ func (d *anthropicDecoder) reply() *decoded {
 			// Thinking that was cut off has no signature, and would be refused.
 			if b.Signature != "" || r.stop == stopEnd {
 				block := new(buffer).raw(`{"type":"thinking","thinking":`).str(content).raw(`,"signature":`).str(b.Signature).raw(`}`)
-				parts, opaque = append(parts, part{Raw: block.bytes}), true
+				parts, opaque = append(parts, part{Raw: slices.Concat(block.pieces()...)}), true
 			}
 		case "redacted_thinking":
 			parts, opaque = append(parts, part{Raw: b.start}), true

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -109,13 +108,16 @@ func (c *Conversation) exchange(ctx context.Context, onDelta func(text, reasonin
 }
 
 func (c *Conversation) request() *http.Request {
-	pieces := c.pieces()
-	body := func() (io.ReadCloser, error) { return &requestBody{slices.Clone(pieces)}, nil }
-	first, _ := body()
-	return &http.Request{
+	// The request lets go of each piece once it is sent.
+	body := &requestBody{c.pieces()}
+	request := &http.Request{
 		Method: http.MethodPost, URL: c.endpoint.url, Header: c.endpoint.header,
-		Body: first, GetBody: body, ContentLength: int64(len(pieces[0]) + len(pieces[1])),
+		Body: body, GetBody: func() (io.ReadCloser, error) { return &requestBody{c.pieces()}, nil },
 	}
+	for _, piece := range body.Buffers {
+		request.ContentLength += int64(len(piece))
+	}
+	return request
 }
 
 // A watchedReader reports each sign of life.
@@ -159,7 +161,7 @@ func (c *Conversation) finish(d *decoded) (*harnessv1.ModelReply, error) {
 	}
 	// Limits and compaction have to work with a server that counts nothing.
 	if u.InputTokens+u.CacheReadTokens+u.CacheWriteTokens == 0 {
-		u.InputTokens, u.OutputTokens = c.tokens, cmp.Or(u.OutputTokens, EstimateTokens(msg))
+		u.InputTokens, u.OutputTokens = c.estimateTokens(), cmp.Or(u.OutputTokens, EstimateTokens(msg))
 	}
 	u.Steps = 1
 	e.price(u)

@@ -2,11 +2,13 @@ package model_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -217,6 +219,9 @@ func longConversation(t testing.TB) *model.Conversation {
 
 func TestAskingDoesNotCopyTheHistory(t *testing.T) {
 	c := longConversation(t)
+	// A collection takes the encoding, which the next test covers.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	c.Request()
 	const asks = 20
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -226,6 +231,41 @@ func TestAskingDoesNotCopyTheHistory(t *testing.T) {
 	}
 	runtime.ReadMemStats(&after)
 	assert.Less(t, int(after.TotalAlloc-before.TotalAlloc)/asks, len(c.Request())/10)
+}
+
+func TestASessionThatWaitsHoldsItsHistoryOnce(t *testing.T) {
+	received, answer := make(chan []byte), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		hash := sha256.New()
+		_, _ = io.Copy(hash, r.Body)
+		received <- hash.Sum(nil)
+		<-answer
+		_, _ = io.WriteString(w, events(chatStop, "[DONE]"))
+	}))
+	defer server.Close()
+	c := converse(t, registry(t, "models: {default: {model: m, base_url: '"+server.URL+"'}}"))
+	const size = 8 << 20
+	for i := range 1000 {
+		c.Append(user(strings.Repeat("a", size/1000+i%7)))
+	}
+	live := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	before := live()
+	var asking sync.WaitGroup
+	asking.Go(func() {
+		_, err := c.Ask(t.Context(), nil)
+		assert.NoError(t, err)
+	})
+	sent := <-received
+	assert.Eventually(t, func() bool { return live()-before < size/8 }, time.Minute, time.Millisecond)
+	close(answer)
+	asking.Wait()
+	again := sha256.Sum256(c.Request())
+	assert.Equal(t, sent, again[:], "it is encoded again to the same bytes")
 }
 
 func BenchmarkAskWithLongHistory(b *testing.B) {

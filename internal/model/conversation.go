@@ -7,38 +7,26 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"weak"
 
 	"github.com/piharness/pi-harness/internal/config"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// Conversation is one session's history in its provider's format. It is not safe for concurrent use.
+// Conversation is one session's history. It is not safe for concurrent use.
 //
 // Whatever is appended, the request is one that providers accept: each call is followed by exactly one result.
 type Conversation struct {
 	endpoint  *endpoint
 	transport *http.Transport
-	settings  *harnessv1.ModelSettings
-
-	// body is the request up to the end of its last settled message. Its bytes never change, so a request
-	// that is still being sent may share them.
-	body buffer
-	// open holds the newest turn's calls until each has its result. Messages that come meanwhile wait in held.
-	open []openCall
-	held []*harnessv1.Message
-
-	idRule  idRule
-	usedIDs map[string]bool
-	calls   int
+	preamble
 	// toolNames gives the real names of the tools that go by others on the wire.
 	toolNames map[string]string
-	// tokens is an estimate, for servers that report no usage.
-	tokens int64
-}
 
-type openCall struct {
-	id, wireID string
-	result     *harnessv1.Message
+	messages []*harnessv1.Message
+	calls    int
+	// encoded lets a quick step encode only what is new. It is weak, so that a session which waits holds its history once.
+	encoded weak.Pointer[encoding]
 }
 
 // NewConversation starts an empty conversation. Requests with one cacheKey are routed to the same prompt cache.
@@ -80,101 +68,52 @@ func Rebuild(cfg *config.Config, settings *harnessv1.ModelSettings, system strin
 }
 
 func newConversation(e *endpoint, settings *harnessv1.ModelSettings, system string, tools []*harnessv1.ToolSpec, cacheKey string) *Conversation {
-	c := &Conversation{
-		endpoint: e, settings: settings,
-		idRule: e.protocol.ids(e), usedIDs: map[string]bool{}, toolNames: map[string]string{}, tokens: textTokens(system),
-	}
-	p := preamble{settings: settings, system: system, cacheKey: cacheKey}
+	c := &Conversation{endpoint: e, preamble: preamble{settings: settings, system: system, cacheKey: cacheKey}, toolNames: map[string]string{}}
 	if len(cacheKey) > 64 {
-		p.cacheKey = digest(cacheKey)
+		c.cacheKey = digest(cacheKey)
 	}
 	for _, t := range tools {
 		name := wireName(t.Name)
 		if name != t.Name {
 			c.toolNames[name] = t.Name
 		}
-		p.tools = append(p.tools, tool{name, t.Description, objectOr(t.Parameters, `{"type":"object","properties":{}}`)})
-		c.tokens += textTokens(t.Description) + textTokens(t.Parameters)
+		c.tools = append(c.tools, tool{name, t.Description, objectOr(t.Parameters, `{"type":"object","properties":{}}`)})
 	}
-	e.protocol.head(&c.body, e, p)
 	return c
 }
 
 // Append adds messages to the history. They must not be changed afterwards.
 func (c *Conversation) Append(msgs ...*harnessv1.Message) {
+	c.messages = append(c.messages, msgs...)
 	for _, msg := range msgs {
-		c.tokens += EstimateTokens(msg)
-		if msg.GetRole() == harnessv1.Role_ROLE_ASSISTANT {
-			c.settle()
-			c.appendTurn(msg)
-			continue
-		}
-		i := slices.IndexFunc(c.open, func(o openCall) bool { return o.result == nil && o.id == msg.GetToolUseId() })
-		if msg.GetRole() == harnessv1.Role_ROLE_TOOL && i >= 0 {
-			c.open[i].result = msg
-		} else {
-			c.held = append(c.held, msg)
-		}
-		if !slices.ContainsFunc(c.open, func(o openCall) bool { return o.result == nil }) {
-			c.settle()
-		}
+		c.calls += len(msg.GetToolUses())
 	}
 }
 
-func (c *Conversation) appendTurn(msg *harnessv1.Message) {
-	t := turn{text: msg.Text, reasoning: msg.Reasoning}
-	if data := msg.ProviderData; data.GetApi() == c.settings.Api && data.GetModel() == c.settings.Model {
-		t.replay = data.GetData()
-	}
-	if !c.idRule.unique {
-		clear(c.usedIDs)
-	}
-	for _, use := range msg.ToolUses {
-		id := c.wireID(use.Id)
-		t.calls = append(t.calls, call{id, wireName(use.Name), objectOr(use.Arguments, "{}")})
-		c.open = append(c.open, openCall{id: use.Id, wireID: id})
-	}
-	if len(t.calls) == 0 && blank(t.text) {
-		t = turn{text: "(no reply)"}
-	}
-	c.endpoint.protocol.assistant(&c.body, c.endpoint, t)
-}
-
-func (c *Conversation) settle() {
-	c.writeUnsettled(&c.body)
-	c.open, c.held = nil, nil
-}
-
-func (c *Conversation) writeUnsettled(w *buffer) {
-	e := c.endpoint
-	if len(c.open) > 0 {
-		results := make([]result, len(c.open))
-		for i, o := range c.open {
-			results[i] = result{id: o.wireID, text: "This call was interrupted and has no result.", isError: true}
-			if o.result != nil {
-				results[i].text, results[i].images = e.content(o.result, "(no output)")
-				results[i].isError = o.result.IsError
-			}
-		}
-		e.protocol.results(w, results)
-	}
-	for _, msg := range c.held {
-		text, images := e.content(msg, "(empty message)")
-		if msg.GetRole() == harnessv1.Role_ROLE_TOOL {
-			text = "The result of an earlier tool call:\n" + text
-		}
-		e.protocol.user(w, text, images)
-	}
-}
-
-// pieces is the request body, in two pieces.
+// pieces is the request's body.
 func (c *Conversation) pieces() net.Buffers {
-	// The tail starts with the body's last byte, which tells an encoder whether a comma is due.
-	split := len(c.body.bytes) - 1
-	tail := buffer{bytes: []byte{c.body.bytes[split]}}
-	c.writeUnsettled(&tail)
-	return net.Buffers{c.body.bytes[:split], tail.raw("]}").bytes}
+	encoded := c.encoded.Value()
+	if encoded == nil {
+		encoded = newEncoding(c.endpoint, c.preamble)
+		c.encoded = weak.Make(encoded)
+	}
+	for _, msg := range c.messages[encoded.count:] {
+		encoded.add(msg)
+	}
+	return encoded.pieces()
 }
 
 // Request is a copy of the exact body that Ask would send.
 func (c *Conversation) Request() []byte { return slices.Concat(c.pieces()...) }
+
+// estimateTokens is the size of the request, for servers that report no usage.
+func (c *Conversation) estimateTokens() int64 {
+	tokens := textTokens(c.system)
+	for _, t := range c.tools {
+		tokens += textTokens(t.description) + textTokens(t.parameters)
+	}
+	for _, msg := range c.messages {
+		tokens += EstimateTokens(msg)
+	}
+	return tokens
+}

@@ -29,7 +29,7 @@ func digest(s string) string {
 }
 
 // wireID is the id to send for the conversation's next call. It depends only on the calls before it.
-func (c *Conversation) wireID(id string) string {
+func (c *encoding) wireID(id string) string {
 	c.calls++
 	for !c.idRule.valid(id) || c.usedIDs[id] {
 		id = digest(id + "/" + strconv.Itoa(c.calls))

@@ -1,9 +1,7 @@
 package model
 
 import (
-	"encoding/base64"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/segmentio/encoding/json"
@@ -125,49 +123,6 @@ func (t turn) fill(parts []part) bool {
 		}
 	}
 	return t.text == "" && len(t.calls) == 0
-}
-
-// A buffer builds JSON by appending.
-type buffer struct{ bytes []byte }
-
-func (w *buffer) raw(s string) *buffer {
-	w.bytes = append(w.bytes, s...)
-	return w
-}
-
-// item begins an element of the open list.
-func (w *buffer) item(s string) *buffer {
-	if w.bytes[len(w.bytes)-1] != '[' {
-		w.raw(",")
-	}
-	return w.raw(s)
-}
-
-// str writes a JSON string. Bytes that are not UTF-8 become U+FFFD.
-func (w *buffer) str(s string) *buffer {
-	w.bytes = json.AppendEscape(w.bytes, s, 0)
-	return w
-}
-
-func (w *buffer) int(n int64) *buffer {
-	w.bytes = strconv.AppendInt(w.bytes, n, 10)
-	return w
-}
-
-func (w *buffer) base64(data []byte) *buffer {
-	w.bytes = base64.StdEncoding.AppendEncode(w.bytes, data)
-	return w
-}
-
-func (w *buffer) dataURL(i image) *buffer {
-	return w.raw(`"data:`).raw(i.mediaType).raw(`;base64,`).base64(i.data).raw(`"`)
-}
-
-// temperature is sent only when configured, since newer models refuse it.
-func (w *buffer) temperature(s *harnessv1.ModelSettings) {
-	if s.Temperature != nil {
-		w.raw(`,"temperature":`).raw(strconv.FormatFloat(*s.Temperature, 'g', -1, 64))
-	}
 }
 
 func bearer(header http.Header, key string) {

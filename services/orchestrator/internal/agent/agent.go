@@ -38,9 +38,9 @@ type driver struct {
 	lease   *lease.Lease
 	session *session.Session
 
-	// conversation holds the encoding of the first `encoded` messages of that edition of the history.
-	conversation     *model.Conversation
-	edition, encoded int
+	// conversation holds the first `followed` messages of that edition of the history.
+	conversation      *model.Conversation
+	edition, followed int
 	// span is the id of the turn's span, if the task is traced.
 	span      string
 	issue     int32

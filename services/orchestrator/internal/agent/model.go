@@ -25,7 +25,7 @@ func (d *driver) askModel(ctx context.Context) error {
 	if err := d.beforeModel(ctx); err != nil {
 		return err
 	}
-	if err := d.encodeHistory(); err != nil {
+	if err := d.followHistory(); err != nil {
 		return err
 	}
 	// The last results need no commit of their own if the reply comes at once. Lost, they are just made again.
@@ -66,18 +66,18 @@ func (d *driver) mayAsk() error {
 	return nil
 }
 
-// encodeHistory encodes only the messages that are new since the last request.
-func (d *driver) encodeHistory() error {
+// followHistory gives the conversation the messages that are new since the last request.
+func (d *driver) followHistory() error {
 	history := &d.session.History
 	if d.conversation == nil || d.edition != history.Edition {
 		conversation, err := d.Models.NewConversation(d.session.Model, history.System, history.Tools, d.cacheKey())
 		if err != nil {
 			return err
 		}
-		d.conversation, d.edition, d.encoded = conversation, history.Edition, 0
+		d.conversation, d.edition, d.followed = conversation, history.Edition, 0
 	}
-	d.conversation.Append(history.Messages[d.encoded:]...)
-	d.encoded = len(history.Messages)
+	d.conversation.Append(history.Messages[d.followed:]...)
+	d.followed = len(history.Messages)
 	return nil
 }
 
