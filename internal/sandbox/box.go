@@ -11,21 +11,25 @@ import (
 	"time"
 )
 
-var (
-	errNoInit = errors.New("this program did not call sandbox.Init first")
-	errGone   = errors.New("the sandbox's keeper process ended")
-)
+var errGone = errors.New("the sandbox's keeper process ended")
 
 // Box is a running sandbox. Its commands share files and a network, and may run at the same time.
 type Box struct {
-	spec    Spec
-	process *exec.Cmd
-	dir     *os.File
-	first   *link
-	close   sync.Once
+	*keeperProcess
+	spec Spec
+	dir  *os.File
+	// recycle, if set, takes the keeper once it has vacated the Box.
+	recycle func()
 
-	mu  sync.Mutex
-	all []*link
+	mu     sync.Mutex
+	all    []*link
+	closed bool
+}
+
+// keeperProcess is the keeper that a Box starts with.
+type keeperProcess struct {
+	process *exec.Cmd
+	first   *link
 }
 
 // link is a Box's end of one keeper.
@@ -93,14 +97,11 @@ func (l *link) alive() bool {
 
 // Start sets a sandbox up. The context bounds only that.
 func Start(ctx context.Context, spec Spec) (*Box, error) {
-	if !initialized {
-		return nil, errNoInit
-	}
 	w, theirs, err := newWirePair()
 	if err != nil {
 		return nil, err
 	}
-	process := &exec.Cmd{Args: []string{keeperName}, Env: keeperEnv, Dir: "/", ExtraFiles: []*os.File{theirs}}
+	process := &exec.Cmd{Args: []string{keeperName}, Env: keeperEnvironment(spec.Tier), Dir: "/", ExtraFiles: []*os.File{theirs}}
 	if process.Path, err = executable(); err == nil {
 		process.SysProcAttr = keeperAttributes(spec.Tier, false)
 		err = process.Start()
@@ -110,21 +111,43 @@ func Start(ctx context.Context, spec Spec) (*Box, error) {
 		_ = w.conn.Close()
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
-	first := newLink(w)
-	b := &Box{spec: spec, process: process, first: first, all: []*link{first}}
-	stop := context.AfterFunc(ctx, func() { _ = process.Process.Kill() })
-	r, err := first.ask(request{Op: opStart, Spec: &spec})
-	if err == nil {
-		b.dir = r.files[0]
-	}
+	return (&keeperProcess{process, newLink(w)}).open(ctx, spec, request{Op: opStart, Spec: &spec})
+}
+
+// open has the keeper set a Box up. If that fails, the keeper is ended.
+func (k *keeperProcess) open(ctx context.Context, spec Spec, req request) (*Box, error) {
+	stop := context.AfterFunc(ctx, k.kill)
+	r, err := k.first.ask(req)
 	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
-		b.Close()
+		closeAll(r.files...)
+		k.stop()
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
-	return b, nil
+	return &Box{keeperProcess: k, spec: spec, dir: r.files[0], all: []*link{k.first}}, nil
+}
+
+func (k *keeperProcess) kill() { _ = k.process.Process.Kill() }
+
+// killIfStuck kills the keeper, and its sandbox with it, unless the function that it returns is called in time.
+func (k *keeperProcess) killIfStuck() func() bool { return time.AfterFunc(2*killPatience, k.kill).Stop }
+
+func (k *keeperProcess) stop() {
+	defer k.killIfStuck()()
+	hangUp(k.first)
+	_ = k.process.Wait()
+}
+
+// hangUp returns once the keepers have killed their commands and ended.
+func hangUp(links ...*link) {
+	for _, l := range links {
+		_ = l.conn.CloseWrite()
+	}
+	for _, l := range links {
+		<-l.gone
+	}
 }
 
 // Files returns a path by which this process reaches Spec.Dir as commands see it, until Close.
@@ -136,10 +159,19 @@ func (b *Box) Files() string {
 }
 
 // Alive reports whether the Box can still run commands.
-func (b *Box) Alive() bool { return b.first.alive() }
+func (b *Box) Alive() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.closed && b.first.alive()
+}
 
 // Listen opens a port on the loopback that commands have.
 func (b *Box) Listen() (net.Listener, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, errGone
+	}
 	r, err := b.first.ask(request{Op: opListen})
 	if err != nil {
 		return nil, fmt.Errorf("listen in the sandbox: %w", err)
@@ -148,22 +180,29 @@ func (b *Box) Listen() (net.Listener, error) {
 	return net.FileListener(r.files[0])
 }
 
-// Close returns once every process of the Box is gone.
+// Close returns once every command of the Box is gone, and its folders are unmounted.
 func (b *Box) Close() {
-	b.close.Do(func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		for _, l := range b.all {
-			_ = l.conn.CloseWrite()
-		}
-		// A keeper that is stuck is killed, and its sandbox with it.
-		defer time.AfterFunc(2*killPatience, func() { _ = b.process.Process.Kill() }).Stop()
-		for _, l := range b.all {
-			<-l.gone
-		}
-		_ = b.process.Wait()
-		closeAll(b.dir)
-	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return
+	}
+	b.closed = true
+	closeAll(b.dir)
+	inTime := b.killIfStuck()
+	vacant := b.recycle != nil && !b.first.busy
+	if vacant {
+		hangUp(b.all[1:]...)
+		_, err := b.first.ask(request{Op: opClose})
+		vacant = err == nil
+	} else {
+		hangUp(b.all...)
+	}
+	if inTime() && vacant {
+		b.recycle()
+	} else {
+		b.stop()
+	}
 }
 
 // take returns a keeper that is running nothing. Calls prefer the first, from which the processes of all the others
@@ -171,6 +210,9 @@ func (b *Box) Close() {
 func (b *Box) take(service bool) (*link, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.closed {
+		return nil, errGone
+	}
 	for _, l := range b.all {
 		if !l.busy && l.alive() && (!service || l != b.first) {
 			l.busy = true

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -28,6 +29,14 @@ func (k *keeper) isolate(bool) error {
 	}
 	return nil
 }
+
+// Only Linux has namespaces, and with them keepers that serve one Box after another.
+type isolation struct{}
+
+func (k *keeper) furnish() error { return nil }
+func (k *keeper) vacate() error  { return errors.ErrUnsupported }
+func (View) identity() string    { return "" }
+func threadID() int              { return 0 }
 
 // confine has nothing to do: Seatbelt is applied to each command, by wrap.
 func (k *keeper) confine(bool) error { return nil }

@@ -26,7 +26,7 @@ func keeperAttributes(tier Tier, nested bool) *syscall.SysProcAttr {
 		attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 		attributes.AmbientCaps = []uintptr{
 			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH,
-			unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD,
+			unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID, unix.CAP_MKNOD, unix.CAP_SYS_CHROOT,
 		}
 	}
 	return attributes
@@ -54,10 +54,9 @@ func (k *keeper) isolate(nested bool) error {
 		if nested {
 			return mountProc("/proc")
 		}
-		if err := raiseLoopback(); err != nil {
-			return fmt.Errorf("bring the loopback up: %w", err)
-		}
-		return buildRoot(k.spec)
+		var err error
+		k.root, err = buildRoot(k.spec)
+		return err
 	}
 	return fmt.Errorf("the %s tier does not exist on Linux", k.spec.Tier)
 }
@@ -66,6 +65,11 @@ func (k *keeper) isolate(nested bool) error {
 func (k *keeper) confine(readOnly bool) error {
 	if k.spec.Tier == None {
 		return nil
+	}
+	if k.inside != nil {
+		if err := join(k.inside.id, "net", "ipc", "mnt"); err != nil {
+			return err
+		}
 	}
 	if k.spec.Tier == Namespaces && readOnly {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
@@ -105,18 +109,4 @@ func dropCapabilities() error {
 	}
 	var none [2]unix.CapUserData
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
-}
-
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Close(socket) }()
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }

@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime"
 	"runtime/debug"
 	"strconv"
 	"sync/atomic"
@@ -19,17 +18,28 @@ import (
 // watchInterval is how often a command's processes are measured, and so how long it can stay past a limit.
 const watchInterval = 100 * time.Millisecond
 
-// keeperEnv is all that a keeper inherits: it holds no keys. The supervisor needs a processor while a fork holds one
-// and the tail of a garbage collection holds another, however few cores there are.
-var keeperEnv = []string{"GOMAXPROCS=4", "GORACE=atexit_sleep_ms=0"}
+// keeperEnv is all that a keeper inherits: it holds no keys.
+var keeperEnv = []string{"GORACE=atexit_sleep_ms=0"}
+
+func keeperEnvironment(tier Tier) []string {
+	// With one processor, passing work between goroutines wakes no idle thread. The supervisor needs a processor while a
+	// fork holds one and the tail of a garbage collection holds another, however few cores there are.
+	if tier == Landlock {
+		return append([]string{"GOMAXPROCS=4"}, keeperEnv...)
+	}
+	return append([]string{"GOMAXPROCS=1"}, keeperEnv...)
+}
 
 // keeper is the state of a keeper process. One goroutine owns it, apart from the atomic fields.
 type keeper struct {
 	wire *wire
 	spec Spec
 	null *os.File
+	isolation
+	// inside is a thread in the Box's namespaces that is not confined. It is nil if the whole keeper is in them.
+	inside *thread
 	// threads holds a confined thread for each value of Command.ReadOnly, made when first needed.
-	threads map[bool]chan func()
+	threads map[bool]*thread
 	// nested holds the keepers that this one started. Their processes are their own business.
 	nested map[int]bool
 	call   *call
@@ -52,7 +62,7 @@ type incoming struct {
 	files []*os.File
 }
 
-// keep serves a Box until its end of the control socket closes, as it does when its process dies.
+// keep serves boxes until the other end of the control socket closes, as it does when its process dies.
 func keep() error {
 	w, err := newWire(os.NewFile(3, "control"))
 	if err != nil {
@@ -62,8 +72,11 @@ func keep() error {
 	if _, err := w.receive(&start); err != nil {
 		return err
 	}
-	k := &keeper{wire: w, spec: *start.Spec, threads: map[bool]chan func(){}, nested: map[int]bool{}}
-	dir, err := k.prepare(start.Nested)
+	k := &keeper{wire: w, spec: *start.Spec, threads: map[bool]*thread{}, nested: map[int]bool{}}
+	var dir []*os.File
+	if err = k.prepare(start.Nested); err == nil {
+		dir, err = k.open()
+	}
 	if err != nil {
 		return errors.Join(err, w.send(reply{Error: err.Error()}))
 	}
@@ -71,10 +84,10 @@ func keep() error {
 	signal.Notify(make(chan os.Signal, 1))
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
-	if err := w.send(reply{}, dir); err != nil {
+	if err := w.send(reply{}, dir...); err != nil {
 		return err
 	}
-	closeAll(dir)
+	closeAll(dir...)
 
 	requests := make(chan incoming)
 	go func() {
@@ -116,11 +129,11 @@ func keep() error {
 	}
 }
 
-func (k *keeper) prepare(nested bool) (*os.File, error) {
+func (k *keeper) prepare(nested bool) error {
 	// Whoever started the executor may have left it open files, which commands must not inherit.
 	inherited, err := os.ReadDir(descriptorFolder)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, entry := range inherited {
 		if fd, err := strconv.Atoi(entry.Name()); err == nil {
@@ -128,18 +141,30 @@ func (k *keeper) prepare(nested bool) (*os.File, error) {
 		}
 	}
 	if err := k.isolate(nested); err != nil {
-		return nil, err
-	}
-	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
-		return nil, err
+		return err
 	}
 	if disk := uint64(k.spec.Limits.Disk); disk > 0 {
 		lowerLimit(unix.RLIMIT_FSIZE, disk)
 	}
-	if k.null, err = os.Open(os.DevNull); err != nil {
+	return unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})
+}
+
+// open sets a Box up, and returns Spec.Dir.
+func (k *keeper) open() (files []*os.File, err error) {
+	if err := k.furnish(); err != nil {
 		return nil, err
 	}
-	return os.Open(k.spec.Dir)
+	err = k.inside.do(func() (err error) {
+		if k.null, err = os.Open(os.DevNull); err != nil {
+			return err
+		}
+		dir, err := os.Open(k.spec.Dir)
+		if err == nil {
+			files = append(files, dir)
+		}
+		return err
+	})
+	return files, err
 }
 
 // lowerLimit sets a limit that commands inherit. It fails only if a lower one is in force already.
@@ -160,9 +185,20 @@ func (k *keeper) serve(in incoming) {
 		answer.ExitCode = cannotExecuteStatus
 		answer.NotStarted, err = k.start(in)
 	case opNest:
-		err = k.nest(in.files[0])
+		err = k.inside.do(func() error { return k.nest(in.files[0]) })
 	case opListen:
-		answer.files, err = listen()
+		err = k.inside.do(func() (err error) {
+			answer.files, err = listen()
+			return err
+		})
+	case opClose:
+		clear(k.nested)
+		k.killAll()
+		closeAll(k.null)
+		err = k.vacate()
+	case opOpen:
+		k.spec.Mounts = in.Mounts
+		answer.files, err = k.open()
 	}
 	closeAll(in.files...)
 	if err != nil {
@@ -186,23 +222,23 @@ func (k *keeper) start(in incoming) (syscall.Errno, error) {
 	}
 	args := k.wrap(in.Args, in.ReadOnly)
 	k.socketRefused.Store(false)
-	// The child makes a supervised call before it executes, while the forking thread cannot be stopped. A collection
-	// that began then would stop the supervisor, wait for that thread, and never end.
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	if k.spec.Tier == Landlock {
+		// The child makes a supervised call before it executes, while the forking thread cannot be stopped. A collection
+		// that began then would stop the supervisor, wait for that thread, and never end.
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	}
 	var pid int
-	done := make(chan error)
-	thread <- func() {
-		var err error
+	err = thread.do(func() (err error) {
 		pid, err = syscall.ForkExec(args[0], args, &syscall.ProcAttr{
 			Dir:   k.spec.Dir,
 			Env:   in.Env,
 			Files: []uintptr{stdin.Fd(), in.files[0].Fd(), in.files[1].Fd()},
 			Sys:   commandAttributes(),
 		})
-		done <- err
-	}
+		return err
+	})
 	var errno syscall.Errno
-	if err := <-done; errors.As(err, &errno) {
+	if errors.As(err, &errno) {
 		return errno, nil
 	} else if err != nil {
 		return 0, err
@@ -211,41 +247,16 @@ func (k *keeper) start(in incoming) (syscall.Errno, error) {
 	return 0, nil
 }
 
-// thread returns the queue of an OS thread that is confined as commands must be, and passes that on when it forks.
-func (k *keeper) thread(readOnly bool) (chan func(), error) {
-	if queue := k.threads[readOnly]; queue != nil {
-		return queue, nil
-	}
-	queue := make(chan func())
-	ready := make(chan error)
-	goOnOwnThread(func() {
-		err := k.confine(readOnly)
-		if ready <- err; err == nil {
-			for job := range queue {
-				job()
-			}
+// thread returns a thread that is confined as commands must be.
+func (k *keeper) thread(readOnly bool) (*thread, error) {
+	if k.threads[readOnly] == nil {
+		t, err := newThread(func() error { return k.confine(readOnly) })
+		if err != nil {
+			return nil, err
 		}
-	})
-	if err := <-ready; err != nil {
-		return nil, err
+		k.threads[readOnly] = t
 	}
-	k.threads[readOnly] = queue
-	return queue, nil
-}
-
-// The main goroutine keeps the main thread, so that no confined thread is the one that /proc/self describes.
-func init() {
-	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		runtime.LockOSThread()
-	}
-}
-
-// goOnOwnThread runs f on a thread that nothing else uses, and that ends with it.
-func goOnOwnThread(f func()) {
-	go func() {
-		runtime.LockOSThread()
-		f()
-	}()
+	return k.threads[readOnly], nil
 }
 
 func (k *keeper) nest(control *os.File) error {
@@ -254,7 +265,7 @@ func (k *keeper) nest(control *os.File) error {
 		return err
 	}
 	pid, err := syscall.ForkExec(program, []string{keeperName}, &syscall.ProcAttr{
-		Env:   keeperEnv,
+		Env:   keeperEnvironment(k.spec.Tier),
 		Files: []uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()},
 		Sys:   keeperAttributes(k.spec.Tier, true),
 	})

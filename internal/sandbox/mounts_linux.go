@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,49 +30,105 @@ type step struct {
 	do     func() error
 }
 
-// buildRoot replaces the keeper's root with one that holds only what spec grants.
-func buildRoot(spec Spec) error {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return fmt.Errorf("make mounts private: %w", err)
+// root is a root that holds only what a Spec grants. Most of it is read-only, and is built once for all of a keeper's
+// boxes. Each Box gets a copy, and mounts its own folders there.
+type root struct {
+	// paths and links are the part of the view that lies inside those folders.
+	paths []string
+	links map[string]string
+}
+
+// buildRoot builds the read-only part at staging, and confines the keeper to it.
+func buildRoot(spec Spec) (*root, error) {
+	own := ownSteps(spec)
+	covered := func(path string) bool {
+		return slices.ContainsFunc(own, func(s step) bool { return Within(s.target, path) })
 	}
-	steps, err := viewSteps(spec.View)
+	paths, links := spec.View.expand()
+	r := &root{paths: slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !covered(path) }), links: maps.Clone(links)}
+	maps.DeleteFunc(r.links, func(link, _ string) bool { return !covered(link) })
+	maps.DeleteFunc(links, func(link, _ string) bool { return covered(link) })
+	steps, err := viewSteps(slices.DeleteFunc(paths, covered), links)
 	if err != nil {
-		return err
-	}
-	for _, m := range spec.Mounts {
-		steps = append(steps, step{m.Target, func() error { return mountFolder(m) }})
+		return nil, err
 	}
 	steps = append(steps,
-		step{"/dev", func() error { return mountDevices(spec.Limits.Memory) }},
+		step{"/dev", mountDevices},
 		step{"/proc", func() error { return errors.Join(makeMountPoint("/proc", true), mountProc(staging+"/proc")) }})
-	slices.SortStableFunc(steps, func(a, b step) int { return strings.Compare(a.target, b.target) })
+	for _, s := range own {
+		if !covered(filepath.Dir(s.target)) {
+			steps = append(steps, step{s.target, func() error { return makeMountPoint(s.target, true) }})
+		}
+	}
 
 	if err := unix.Mount("tmpfs", staging, "tmpfs", noPrivileges, "mode=755"); err != nil {
-		return fmt.Errorf("mount the root: %w", err)
+		return nil, fmt.Errorf("mount the root: %w", err)
 	}
-	for _, s := range steps {
-		if err := s.do(); err != nil {
-			return fmt.Errorf("mount %s: %w", s.target, err)
-		}
+	if err := takeSteps(steps); err != nil {
+		return nil, err
 	}
 	for _, path := range []string{"/dev", "/"} {
 		if err := restrictMount(staging+path, unix.MOUNT_ATTR_RDONLY, 0); err != nil {
-			return fmt.Errorf("seal %s: %w", path, err)
+			return nil, fmt.Errorf("seal %s: %w", path, err)
 		}
 	}
-	if err := os.Chdir(staging); err != nil {
+	// The chroot keeps the host's mounts out of the keeper's mountinfo, which commands can read.
+	return r, errors.Join(unix.Chroot(staging), os.Chdir("/"))
+}
+
+// enter adds a Box's own folders to the calling thread's copy of the root, and leaves the thread no other mount.
+func (r *root) enter(spec Spec) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("make mounts private: %w", err)
+	}
+	steps, err := viewSteps(r.paths, r.links)
+	if err != nil {
+		return err
+	}
+	if err := takeSteps(append(steps, ownSteps(spec)...)); err != nil {
+		return err
+	}
+	if err := unix.Chdir(staging); err != nil {
 		return err
 	}
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return fmt.Errorf("change the root: %w", err)
 	}
-	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))
+	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"))
+}
+
+// takeSteps puts each thing in place after the folders above it.
+func takeSteps(steps []step) error {
+	slices.SortStableFunc(steps, func(a, b step) int { return strings.Compare(a.target, b.target) })
+	for _, s := range steps {
+		if err := s.do(); err != nil {
+			return fmt.Errorf("mount %s: %w", s.target, err)
+		}
+	}
+	return nil
+}
+
+// ownSteps mounts all that belongs to one Box.
+func ownSteps(spec Spec) []step {
+	size := "size=50%"
+	if spec.Limits.Memory > 0 {
+		size = fmt.Sprint("size=", spec.Limits.Memory)
+	}
+	steps := []step{
+		{"/dev/pts", func() error {
+			return unix.Mount("devpts", staging+"/dev/pts", "devpts", unix.MS_NOSUID, "newinstance,ptmxmode=666")
+		}},
+		{"/dev/shm", func() error { return unix.Mount("tmpfs", staging+"/dev/shm", "tmpfs", noPrivileges, size) }},
+	}
+	for _, m := range spec.Mounts {
+		steps = append(steps, step{m.Target, func() error { return mountFolder(m) }})
+	}
+	return steps
 }
 
 // viewSteps binds what may be read.
-func viewSteps(view View) ([]step, error) {
+func viewSteps(paths []string, links map[string]string) ([]step, error) {
 	var steps []step
-	paths, links := view.expand()
 	for _, path := range paths {
 		// The source is taken now, because staging is about to be covered.
 		tree, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
@@ -83,13 +140,15 @@ func viewSteps(view View) ([]step, error) {
 		folder := isFolder(path)
 		steps = append(steps, step{path, func() error {
 			defer func() { _ = unix.Close(tree) }()
+			// Private, so that nothing which the host mounts there later comes in unsealed.
+			attributes := unix.MountAttr{Attr_set: sealed, Propagation: unix.MS_PRIVATE}
+			if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes); err != nil {
+				return err
+			}
 			if err := makeMountPoint(path, folder); err != nil {
 				return err
 			}
-			if err := unix.MoveMount(tree, "", unix.AT_FDCWD, staging+path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-				return err
-			}
-			return restrictMount(staging+path, sealed, unix.AT_RECURSIVE)
+			return unix.MoveMount(tree, "", unix.AT_FDCWD, staging+path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 		}})
 	}
 	for link, target := range links {
@@ -173,7 +232,7 @@ func mountProc(target string) error {
 	return unix.Mount("proc", target, "proc", noPrivileges|unix.MS_NOEXEC|unix.MS_RDONLY, "")
 }
 
-func mountDevices(sharedMemory int64) error {
+func mountDevices() error {
 	const dev = staging + "/dev"
 	if err := errors.Join(makeMountPoint("/dev", true), unix.Mount("tmpfs", dev, "tmpfs", unix.MS_NOSUID, "mode=755")); err != nil {
 		return err
@@ -187,11 +246,5 @@ func mountDevices(sharedMemory int64) error {
 	} {
 		errs = append(errs, os.Symlink(target, dev+"/"+name))
 	}
-	size := "size=50%"
-	if sharedMemory > 0 {
-		size = fmt.Sprint("size=", sharedMemory)
-	}
-	return errors.Join(append(errs,
-		makeMountPoint("/dev/pts", true), unix.Mount("devpts", dev+"/pts", "devpts", unix.MS_NOSUID, "newinstance,ptmxmode=666"),
-		makeMountPoint("/dev/shm", true), unix.Mount("tmpfs", dev+"/shm", "tmpfs", noPrivileges, size))...)
+	return errors.Join(errs...)
 }

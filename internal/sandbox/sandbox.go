@@ -2,12 +2,12 @@
 //
 // A Box is served by a keeper: this same program, started again, which sets the confinement up once and then forks
 // each command from a confined thread. A keeper runs one command at a time and adopts its orphans, so all of its
-// descendants belong to that command. It kills them when the command ends, and when its owner goes away.
+// descendants belong to that command. It kills them when the command ends, and when its owner goes away. A Pool lets a
+// keeper serve one Box after another.
 package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -29,18 +29,22 @@ const (
 // keeperName is the argv[0] by which a keeper knows itself.
 const keeperName = "pi-harness-sandbox"
 
-var initialized bool
-
-// Init must be the first call in main or TestMain of a program that starts a Box. In a keeper it never returns.
-func Init() {
+// A keeper does its work here and exits. That spares it the initialization of most of the program's packages, which
+// takes longer than all its own setting up. It also holds the main goroutine on the main thread, so that no confined
+// thread is the one that /proc/self describes.
+func init() {
 	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		if err := keep(); err != nil {
+		failed := make(chan error)
+		go func() { failed <- keep() }()
+		if <-failed != nil {
 			os.Exit(1)
 		}
 		os.Exit(0)
 	}
-	initialized = true
 }
+
+// Init does nothing: importing this package is enough.
+func Init() {}
 
 // UnavailableError says why commands are refused.
 type UnavailableError struct{ Reason string }
@@ -125,9 +129,6 @@ func Choose(setting string) (Tier, error) {
 		err := try(tier)
 		if err == nil {
 			return tier, nil
-		}
-		if errors.Is(err, errNoInit) {
-			return "", err
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %v", tier, err))
 	}

@@ -10,6 +10,8 @@ import (
 // Spec describes a Box.
 type Spec struct {
 	Tier Tier
+	// Owner names whose commands run here. A Pool shares no keeper between owners.
+	Owner string
 	// Dir is where commands start, as they see it. A read-only command can write nothing under it.
 	Dir    string
 	View   View

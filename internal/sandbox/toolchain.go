@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,7 +54,15 @@ type Toolchain struct {
 
 // FindToolchain works out a Toolchain from the values of ToolchainVariables, without running anything. It grants
 // nothing inside checkout, and does grant the interpreters of any virtualenvs among layers.
+// The result is shared, and must not be modified.
 func FindToolchain(env map[string]string, checkout string, layers []string) *Toolchain {
+	key := fmt.Sprintf("%q %q %q", env, checkout, layers)
+	return toolchainSearches.get(key, func() *Toolchain { return findToolchain(env, checkout, layers) })
+}
+
+var toolchainSearches recent[*Toolchain]
+
+func findToolchain(env map[string]string, checkout string, layers []string) *Toolchain {
 	ownHome, _ := os.UserHomeDir()
 	home := cmp.Or(env["HOME"], ownHome)
 	t := &Toolchain{View: SystemView(), Env: map[string]string{}, homes: []string{realPath(home), realPath(ownHome)}}

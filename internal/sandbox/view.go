@@ -5,8 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
-	"time"
 )
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
@@ -30,26 +28,11 @@ var systemSecrets = []string{
 
 // SystemView is what every command may read: the operating system's folders, less their secrets.
 func SystemView() View {
-	return View{Read: slices.Clone(systemFolders), Hidden: slices.Concat(recentPrivateSettings(), systemSecrets)}
+	private := settingsSearches.get("", func() []string { return privateFiles(settingsFolders...) })
+	return View{Read: slices.Clone(systemFolders), Hidden: slices.Concat(private, systemSecrets)}
 }
 
-// searchLifetime spares workspaces that start together a search each.
-const searchLifetime = 2 * time.Second
-
-var lastSearch struct {
-	sync.Mutex
-	at    time.Time
-	found []string
-}
-
-func recentPrivateSettings() []string {
-	lastSearch.Lock()
-	defer lastSearch.Unlock()
-	if time.Since(lastSearch.at) > searchLifetime {
-		lastSearch.at, lastSearch.found = time.Now(), privateFiles(settingsFolders...)
-	}
-	return lastSearch.found
-}
+var settingsSearches recent[[]string]
 
 func privateFiles(folders ...string) []string {
 	var private []string

@@ -11,11 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestMain(m *testing.M) {
-	Init()
-	os.Exit(m.Run())
-}
-
 func TestSettingsThatOnlyTheirOwnerReadsAreHidden(t *testing.T) {
 	dir := realPath(t.TempDir())
 	require.NoError(t, os.Chmod(dir, 0o755))

@@ -13,7 +13,8 @@ import (
 // A request goes from a Box to its keeper. Each but opKill has one reply.
 type request struct {
 	Op       op
-	Spec     *Spec `json:",omitempty"`
+	Spec     *Spec   `json:",omitempty"`
+	Mounts   []Mount `json:",omitempty"`
 	Nested   bool
 	Args     []string
 	Env      []string
@@ -28,6 +29,8 @@ const (
 	opRun              // carries stdout, stderr and perhaps stdin
 	opKill             // ends the running command
 	opNest             // carries the control socket of another keeper to start in the same namespaces
+	opClose            // ends all of the Box but the keeper, or fails
+	opOpen             // starts the next Box, whose Spec differs only in Mounts; the reply carries Spec.Dir
 	opListen           // the reply carries a socket listening on the sandbox's loopback
 )
 

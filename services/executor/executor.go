@@ -1,7 +1,6 @@
 // Package executor is the service that holds workspaces and runs tools in them.
 //
 // Its disk is a cache: every call names the snapshot that it starts from, and any replica can serve it.
-// A program that calls Run must call sandbox.Init first thing in main.
 package executor
 
 import (

@@ -21,7 +21,6 @@ import (
 
 	"github.com/piharness/pi-harness/internal/config"
 	"github.com/piharness/pi-harness/internal/journal"
-	"github.com/piharness/pi-harness/internal/sandbox"
 	"github.com/piharness/pi-harness/internal/snapshot"
 	"github.com/piharness/pi-harness/internal/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
@@ -37,7 +36,6 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	sandbox.Init()
 	if os.Getenv(serveMCPVariable) != "" {
 		serveMCPOnStdio()
 	}

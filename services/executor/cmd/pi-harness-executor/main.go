@@ -10,13 +10,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
 	"github.com/piharness/pi-harness/internal/service"
 	"github.com/piharness/pi-harness/services/executor"
 )
 
 func main() {
-	sandbox.Init()
 	var cfg executor.Config
 	service.Main("executor", func(flags *pflag.FlagSet) {
 		flags.StringVar(&cfg.Address, "advertise", "", "HOST:PORT at which orchestrators reach this replica (default: the address it listens on)")

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/sandbox"
@@ -90,12 +91,13 @@ func (w *Workspace) startBox(ctx context.Context) error {
 	if err := makeFolders(mounts...); err != nil {
 		return err
 	}
-	view := toolchain.View
-	view.Read = append(view.Read, settings.Read...)
-	view.Hidden = append(append(view.Hidden, w.m.disk.dir), w.m.options.Hidden...)
+	view := sandbox.View{
+		Read:   slices.Concat(toolchain.View.Read, settings.Read),
+		Hidden: slices.Concat(toolchain.View.Hidden, []string{w.m.disk.dir}, w.m.options.Hidden),
+	}
 	w.env = env
-	w.box, err = sandbox.Start(ctx, sandbox.Spec{
-		Tier: w.m.tier, Dir: w.path(), View: view, Mounts: mounts, SharedNetwork: settings.SharedNetwork,
+	w.box, err = w.m.boxes.Start(ctx, sandbox.Spec{
+		Tier: w.m.tier, Owner: w.spec.Tenant, Dir: w.path(), View: view, Mounts: mounts, SharedNetwork: settings.SharedNetwork,
 		Limits: sandbox.Limits{
 			CPU: settings.CPU, Memory: settings.MemoryMB << 20, Processes: settings.Processes,
 			Output: settings.OutputMB << 20, Disk: w.maxBytes(),

@@ -21,7 +21,6 @@ import (
 const patience = time.Minute
 
 func TestMain(m *testing.M) {
-	sandbox.Init()
 	if tier := os.Getenv(doomedTierVariable); tier != "" {
 		beDoomedExecutor(tier)
 	}

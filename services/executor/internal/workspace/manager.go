@@ -44,6 +44,7 @@ type Manager struct {
 	proxy    func() (*proxy.Proxy, error)
 	disk     *disk
 	bases    *bases
+	boxes    sandbox.Pool
 
 	mu     sync.Mutex
 	open   map[*Workspace]bool
@@ -116,6 +117,7 @@ func (m *Manager) Close() error {
 	for _, w := range open {
 		errs = append(errs, w.Close())
 	}
+	m.boxes.Close()
 	m.bases.close()
 	return errors.Join(append(errs, m.disk.close())...)
 }
