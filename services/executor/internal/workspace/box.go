@@ -151,34 +151,3 @@ func (w *Workspace) pointAtCopy(env map[string]string) {
 		}
 	}
 }
-
-// buildCache returns the mount of GOCACHE and its like. A repository has one that only checks of its starting tree
-// write. Every other workspace starts from that and keeps its writes to itself: a check of an agent's work runs the
-// agent's code, and so is trusted no more than the agent.
-func (w *Workspace) buildCache(ctx context.Context) (sandbox.Mount, error) {
-	if w.setupDir != "" {
-		downloads, err := w.m.disk.shared("downloads", w.spec.Tenant)
-		return w.scratch("cache", downloads), err
-	}
-	environment := w.spec.Environment
-	seed, err := w.m.disk.shared("build", w.spec.Tenant, cmp.Or(environment.GetLocal().GetPath(), w.spec.Task))
-	if err != nil {
-		return sandbox.Mount{}, err
-	}
-	// The files are a level down, so that no command can change the time that marks the folder's last use.
-	seed = filepath.Join(seed, "files")
-	own := w.scratch("cache", "")
-	switch {
-	case w.spec.Verification && w.spec.Snapshot == environment.GetBaseSnapshot():
-		return w.scratch("cache", seed), nil
-	case w.overlay:
-		return overlay(seed, own.Target, own.Source), nil
-	case !exists(own.Source) && exists(seed):
-		if err := copyTree(ctx, seed, own.Source, nil); err != nil {
-			w.m.options.Log.Warn("a workspace starts with an empty build cache", "error", err)
-			return own, removeTree(own.Source)
-		}
-		w.given += diskUsed(own.Source)
-	}
-	return own, nil
-}

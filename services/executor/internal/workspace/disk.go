@@ -20,8 +20,10 @@ import (
 const (
 	// sharedLifetime is how long a build cache or the result of a setup is kept after its last use.
 	sharedLifetime = 7 * 24 * time.Hour
-	sweepInterval  = time.Hour
-	lockRetry      = 20 * time.Millisecond
+	// taskLifetime is that of a task's own build cache. An executor is not told when a task ends.
+	taskLifetime  = time.Hour
+	sweepInterval = 10 * time.Minute
+	lockRetry     = 20 * time.Millisecond
 )
 
 // disk lays out Options.Dir. A manager has a folder under live/, which it keeps locked, so that one with no lock is a
@@ -109,10 +111,32 @@ func (d *disk) claim() error {
 	return err
 }
 
+// taskCache is the kind of shared folder that only one task can use.
+const taskCache = "task"
+
+func (d *disk) sharedPath(kind string, key ...string) string {
+	return filepath.Join(d.dir, "shared", kind+"-"+digest(key...))
+}
+
 // shared returns the folder of a cache, and marks it as used.
 func (d *disk) shared(kind string, key ...string) (string, error) {
-	path := filepath.Join(d.dir, "shared", kind+"-"+digest(key...))
-	return path, errors.Join(os.MkdirAll(path, 0o700), os.Chtimes(path, time.Now(), time.Now()))
+	path := d.sharedPath(kind, key...)
+	return path, errors.Join(os.MkdirAll(path, 0o700), markUsed(path))
+}
+
+func markUsed(path string) error { return os.Chtimes(path, time.Now(), time.Now()) }
+
+// hold keeps a shared folder from the sweep until the file is closed.
+func hold(path string) (*os.File, error) {
+	folder, err := lockFolder(path, syscall.LOCK_SH)
+	if err != nil {
+		return nil, err
+	}
+	// This also finds out if a sweep has just taken it.
+	if err := markUsed(path); err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return folder, nil
 }
 
 // lockShared waits until no one else, in any process, is filling a shared folder.
@@ -147,14 +171,28 @@ func (d *disk) sweep() {
 	}
 	entries, _ := os.ReadDir(filepath.Join(d.dir, "shared"))
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > sharedLifetime {
-			// It is moved first, so that no one finds half of it.
-			if trash, err := d.newFolder("trash"); err == nil {
-				_ = os.Rename(filepath.Join(d.dir, "shared", entry.Name()), filepath.Join(trash, "old"))
-				d.remove(trash)
-			}
+		d.sweepShared(filepath.Join(d.dir, "shared", entry.Name()))
+	}
+}
+
+func (d *disk) sweepShared(path string) {
+	lifetime := sharedLifetime
+	if strings.HasPrefix(filepath.Base(path), taskCache+"-") {
+		lifetime = taskLifetime
+	}
+	folder, err := lockFolder(path, syscall.LOCK_EX|syscall.LOCK_NB)
+	if err != nil {
+		return
+	}
+	var trash string
+	if info, err := folder.Stat(); err == nil && time.Since(info.ModTime()) > lifetime {
+		// It is moved first, so that no one finds half of it.
+		if trash, err = d.newFolder("trash"); err == nil {
+			_ = os.Rename(path, filepath.Join(trash, "old"))
 		}
 	}
+	_ = folder.Close()
+	d.remove(trash)
 }
 
 // discard removes a folder from newFolder in the background.

@@ -58,7 +58,9 @@ type Workspace struct {
 	root  *os.Root
 	stats *snapshot.StatCache
 	box   *sandbox.Box
-	env   map[string]string
+	// seed holds the build cache that the box has mounted against the sweep.
+	seed *os.File
+	env  map[string]string
 	// given is the disk space that the workspace had before any command ran, less its tree.
 	given int64
 }
@@ -307,7 +309,8 @@ func (w *Workspace) stop() {
 	if w.box != nil {
 		w.box.Close()
 	}
-	w.root, w.box = nil, nil
+	_ = w.seed.Close()
+	w.root, w.box, w.seed = nil, nil, nil
 }
 
 func (w *Workspace) dropFiles() error {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -142,6 +144,50 @@ func TestAnAgentCannotAlterTheBuildCacheThatChecksUse(t *testing.T) {
 		f.succeeds(open(base, true), "mkdir $GOCACHE; echo honest > $GOCACHE/entry")
 		for _, w := range []*Workspace{open(base, false), open(changed, true), open(changed, true), open(base, true)} {
 			assert.Equal(f, "honest", f.succeeds(w, "cat $GOCACHE/entry; echo forged > $GOCACHE/entry"))
+		}
+	})
+}
+
+func TestTasksLeaveNothingOnDiskForGood(t *testing.T) {
+	inEachTier(t, config.Sandbox{}, func(f *fixture) {
+		base := f.snapshot(tree{"a": "1"})
+		use := func(task string, verification bool) *Workspace {
+			w := f.openSpec(Spec{Task: task, Snapshot: base, Verification: verification, Environment: &executorv1.Environment{BaseSnapshot: base}})
+			f.succeeds(w, "mkdir -p $GOCACHE; echo built > $GOCACHE/entry")
+			return w
+		}
+		caches := func() []string {
+			found, err := filepath.Glob(f.m.disk.dir + "/shared/*")
+			require.NoError(f, err)
+			return found
+		}
+		require.NoError(f, use("unchecked", false).Close())
+		assert.Empty(f, caches())
+
+		require.NoError(f, use("checked", true).Close())
+		running := use("running", true)
+		f.m.disk.sweep()
+		require.Len(f, caches(), 2)
+		for _, cache := range caches() {
+			require.NoError(f, os.Chtimes(cache, time.Time{}, time.Now().Add(-taskLifetime-time.Minute)))
+		}
+		f.m.disk.sweep()
+		assert.Len(f, caches(), 1)
+		assert.Equal(f, "built", f.succeeds(running, "cat $GOCACHE/entry"))
+	})
+}
+
+func TestASessionKeepsItsBuildCacheWhenChecksFillTheirs(t *testing.T) {
+	inEachTier(t, config.Sandbox{}, func(f *fixture) {
+		spec := Spec{Task: "t", Environment: &executorv1.Environment{}}
+		session := f.openSpec(spec)
+		f.succeeds(session, "echo mine > $XDG_CACHE_HOME/own")
+		spec.Verification = true
+		f.succeeds(f.openSpec(spec), "test ! -e $XDG_CACHE_HOME/own && echo shared > $XDG_CACHE_HOME/seed")
+		session.Rest()
+		assert.Equal(f, "mine", f.succeeds(session, "cat $XDG_CACHE_HOME/own"))
+		if session.overlay {
+			assert.Equal(f, "shared", f.succeeds(session, "cat $XDG_CACHE_HOME/seed"))
 		}
 	})
 }
