@@ -87,7 +87,7 @@ func TestForkOutlivesItsAncestorAndThenNothingIsLeft(t *testing.T) {
 	r.claim(pipelineOf("grandchild")).end()
 	r.delete("grandchild")
 	r.collectFully()
-	for _, table := range []string{"tasks", "heads", "events", "prefixes", "deleted", "streams", "letters", "calls", "pins", "blobs"} {
+	for _, table := range []string{"tasks", "heads", "events", "repacks", "prefixes", "deleted", "streams", "letters", "calls", "pins", "blobs"} {
 		assert.Zero(t, r.count(`SELECT count(*) FROM `+table), table)
 	}
 }

@@ -26,7 +26,7 @@ var recordTo = flag.String("record", "", "write a dump of the sample data in tod
 
 var longEvent = strings.Repeat("compressed ", 100)
 
-// storeSample leaves a task in mid-flight, with a fork, a snapshot, a call, unread mail and a token.
+// storeSample leaves a task in mid-flight, with a fork, a snapshot, a call and unread mail, an ended task and a token.
 func storeSample(r *rig) {
 	must(r.tryCreate(&harnessv1.Task{Id: "t", Tenant: tenant, Spec: &harnessv1.TaskSpec{Goal: "fix", Labels: map[string]string{"team": "a"}}}))
 	l := r.claim(pipelineOf("t"))
@@ -39,6 +39,10 @@ func storeSample(r *rig) {
 	r.fork("f", "t", 1)
 	r.send(l.stream, "steer")
 	must(r.Client.Tokens.PutToken(r.ctx, &checkpointv1.PutTokenRequest{Token: &harnessv1.Token{Id: "k", Role: "admin"}, Hash: []byte("h")}))
+	ended := r.begin("ended")
+	ended.append(longEvent)
+	ended.end()
+	r.awaitRepack()
 	r.process.Leave()
 }
 
@@ -51,6 +55,7 @@ func checkSample(t *testing.T, databaseURL string) {
 	l.append("new")
 	assert.Equal(t, []string{"short", longEvent, "new"}, r.texts("t"))
 	assert.Equal(t, []string{"short"}, r.texts("f"))
+	assert.Equal(t, []string{longEvent}, r.texts("ended"))
 	assert.Equal(t, "deployed", string(l.claimCall("c", r.process.Incarnation(), nil).Result))
 	assert.Equal(t, "admin", must(r.Client.Tokens.FindToken(r.ctx, &checkpointv1.FindTokenRequest{Hash: []byte("h")})).Token.Role)
 

@@ -101,6 +101,17 @@ func (s *System) StoredBytes(ctx context.Context) (size int64, err error) {
 	return size, conn.QueryRow(ctx, `SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables`).Scan(&size)
 }
 
+// Vacuum does at once what Postgres's autovacuum does about once a minute.
+func (s *System) Vacuum(ctx context.Context) error {
+	conn, err := pgx.Connect(ctx, s.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	_, err = conn.Exec(ctx, `VACUUM`)
+	return err
+}
+
 // Stop ends its processes.
 func (s *System) Stop() {
 	for _, stop := range slices.Backward(s.stops) {

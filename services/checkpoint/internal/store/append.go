@@ -12,9 +12,7 @@ import (
 )
 
 const (
-	plainAppend = `SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`
-	fullAppend  = `SELECT * FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
-		$14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)`
+	fullAppend  = `SELECT * FROM append(` + eventParameters + `, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)`
 	monthsUsage = `
 		SELECT ` + usageColumns + ` FROM tenant_usage
 		WHERE tenant = (SELECT tenant FROM named_tasks WHERE id = $1)
@@ -32,61 +30,109 @@ func tokenCounts(u *harnessv1.Usage) []int64 {
 
 // Append commits the appends. If one is malformed, it writes none.
 func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest) (*checkpointv1.AppendResponse, error) {
-	receipts := make([]*checkpointv1.Receipt, len(request.Appends))
-	outcomes := make([]string, len(request.Appends))
-	writes := make([]*write, 0, len(request.Appends))
+	appends := make([]*appendRow, len(request.Appends))
 	for i, a := range request.Appends {
-		w, err := appendWrite(a)
-		if err != nil {
+		if err := checkStream(a.GetStream()); err != nil {
 			return nil, err
 		}
-		receipts[i] = new(checkpointv1.Receipt)
-		w.into = []any{&outcomes[i], &receipts[i].HasMail, &w.signals}
-		writes = append(writes, w)
-		if a.MeterTenant {
-			receipts[i].TenantUsage = new(harnessv1.Usage)
-			writes = append(writes, &write{task: w.task, sql: monthsUsage, args: []any{w.task}, into: usageFields(receipts[i].TenantUsage)})
+		if a.Number < 1 {
+			return nil, invalid("an append's number counts from 1")
 		}
+		appends[i] = &appendRow{Append: a, receipt: new(checkpointv1.Receipt)}
+		appends[i].data, appends[i].size = packEvents(a.Events, packQuickly)
 	}
-	if err := s.commit(ctx, writes...); err != nil {
+	if err := s.apply(ctx, appends); err != nil {
 		return nil, err
 	}
-	for i, a := range request.Appends {
-		if outcomes[i] == "lost" {
-			receipts[i] = &checkpointv1.Receipt{LeaseLost: true}
+	if err := s.judgeRefusals(ctx, appends); err != nil {
+		return nil, err
+	}
+	response := &checkpointv1.AppendResponse{Receipts: make([]*checkpointv1.Receipt, len(appends))}
+	for i, a := range appends {
+		if a.outcome == "lost" {
+			response.Receipts[i] = &checkpointv1.Receipt{LeaseLost: true}
 			refusedAppends.Inc()
 			continue
 		}
 		// A repeat is announced too: the first try may have committed without anyone hearing of it.
-		bus.PublishEvents(s.nats, a.Stream.TaskId)
-		// With no summary, it may be an ended task's pipeline that has read its last mail.
-		if a.Stream.Name == journal.Pipeline && (a.Task == nil || a.Task.State >= harnessv1.TaskState_TASK_STATE_SUCCEEDED) {
-			bus.PublishEnd(s.nats, a.Stream.TaskId)
-		}
-		if a.Release.GetWakeTime() != nil {
-			select {
-			case s.timerSet <- struct{}{}:
-			default:
-			}
-		}
+		s.announce(a.Append)
+		response.Receipts[i] = a.receipt
 	}
-	return &checkpointv1.AppendResponse{Receipts: receipts}, nil
+	return response, nil
 }
 
-func appendWrite(a *checkpointv1.Append) (*write, error) {
-	if err := checkStream(a.GetStream()); err != nil {
-		return nil, err
+func (s *Store) apply(ctx context.Context, appends []*appendRow) error {
+	writes := make([]*write, 0, len(appends))
+	for _, a := range appends {
+		w, err := a.write()
+		if err != nil {
+			return err
+		}
+		writes = append(writes, w)
+		if a.MeterTenant {
+			a.receipt.TenantUsage = new(harnessv1.Usage)
+			writes = append(writes, &write{task: w.task, sql: monthsUsage, args: []any{w.task}, into: usageFields(a.receipt.TenantUsage)})
+		}
 	}
-	if a.Number < 1 {
-		return nil, invalid("an append's number counts from 1")
+	return s.commit(ctx, writes...)
+}
+
+// judgeRefusals tells repeats from the appends of an owner that has lost its lease.
+func (s *Store) judgeRefusals(ctx context.Context, appends []*appendRow) error {
+	var writes []*write
+	for _, a := range appends {
+		if !a.applied {
+			w := &write{task: a.Stream.TaskId, sql: `SELECT * FROM judge_refusal($1, $2, $3, $4)`, args: []any{a.Stream.TaskId, a.Stream.Name, a.Epoch, a.Number}}
+			w.into = []any{&a.outcome, &a.receipt.HasMail, &w.signals}
+			writes = append(writes, w)
+		}
 	}
-	data, size := packEvents(a.Events)
-	w := &write{task: a.Stream.TaskId, sql: plainAppend, meters: a.MeterTenant, args: []any{
-		a.Stream.TaskId, a.Stream.Name, a.Epoch, a.Number, a.Index, int32(len(a.Events)), int32(size), data,
-		a.InboxRead, a.Progress, tokenCounts(a.Spent), a.Spent.GetCostUsd(), a.Spent.GetUnpriced(),
-	}}
-	snapshots, unguarded := snapshotHashes(a.Snapshots...), unguardedOutcome()
-	if len(a.Mail)+len(snapshots) == 0 && a.Task == nil && a.Release == nil && a.Offer == nil && !a.MeterTenant && unguarded == "" {
+	if len(writes) == 0 {
+		return nil
+	}
+	if err := s.commit(ctx, writes...); err != nil {
+		return err
+	}
+	// Only the chaos suite's builds can break a protection.
+	var unguarded []*appendRow
+	for _, a := range appends {
+		if a.outcome == "lost" && crashpoint.Broken("fencing") || a.outcome == "repeat" && crashpoint.Broken("dedup") {
+			a.outcome, a.unguarded, unguarded = "", true, append(unguarded, a)
+		}
+	}
+	if len(unguarded) == 0 {
+		return nil
+	}
+	return s.apply(ctx, unguarded)
+}
+
+func (s *Store) announce(a *checkpointv1.Append) {
+	bus.PublishEvents(s.nats, a.Stream.TaskId)
+	ended := a.Task.GetState() >= harnessv1.TaskState_TASK_STATE_SUCCEEDED
+	// With no summary, it may be an ended task's pipeline that has read its last mail.
+	if a.Stream.Name == journal.Pipeline && (a.Task == nil || ended) {
+		bus.PublishEnd(s.nats, a.Stream.TaskId)
+	}
+	if ended {
+		notify(s.taskEnded)
+	}
+	if a.Release.GetWakeTime() != nil {
+		notify(s.timerSet)
+	}
+}
+
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (a *appendRow) write() (*write, error) {
+	w := &write{task: a.Stream.TaskId, meters: a.MeterTenant}
+	snapshots := snapshotHashes(a.Snapshots...)
+	if len(a.Mail)+len(snapshots) == 0 && a.InboxRead == 0 && a.Task == nil && a.Release == nil && a.Offer == nil && !a.MeterTenant && !a.unguarded {
+		w.plain = a
 		return w, nil
 	}
 
@@ -113,21 +159,10 @@ func appendWrite(a *checkpointv1.Append) (*write, error) {
 	if a.Release.GetSnooze() {
 		runnable = nil
 	}
-	w.sql = fullAppend
-	w.args = append(w.args, snapshots, streams, queues, mails, summary, orNil(int16(a.Task.GetState())), a.Offer, a.MeterTenant,
-		a.Release != nil, runnable, wake, orNil(unguarded))
+	w.sql, w.into = fullAppend, []any{&a.applied, &a.receipt.HasMail, &w.signals}
+	w.args = append(eventArguments(a), snapshots, streams, queues, mails, summary, orNil(int16(a.Task.GetState())), a.Offer, a.MeterTenant,
+		a.Release != nil && !a.unguarded, runnable, wake)
 	return w, nil
-}
-
-// unguardedOutcome is empty except in the chaos suite's builds.
-func unguardedOutcome() string {
-	switch {
-	case crashpoint.Broken("fencing"):
-		return "lost"
-	case crashpoint.Broken("dedup"):
-		return "repeat"
-	}
-	return ""
 }
 
 func checkStream(stream *checkpointv1.StreamId) error {

@@ -28,13 +28,14 @@ const (
 
 var errStopping = status.Error(codes.Unavailable, "this checkpoint replica is stopping")
 
-// write is one statement that returns at most one row.
+// write is one statement that returns at most one row, or an append that can share a statement with others.
 type write struct {
 	// task is the id of the task whose lock it takes.
-	task string
-	sql  string
-	args []any
-	into []any
+	task  string
+	sql   string
+	args  []any
+	into  []any
+	plain *appendRow
 	// meters is set when it updates its tenant's totals.
 	meters bool
 
@@ -148,7 +149,13 @@ func pipeline(writes []*write) *pgx.Batch {
 	if len(metered) > 0 {
 		batch.Queue(lockTenants, metered)
 	}
-	for _, w := range writes {
+	for len(writes) > 0 {
+		w := writes[0]
+		if w.plain != nil {
+			writes = queuePlainAppends(batch, writes)
+			continue
+		}
+		writes = writes[1:]
 		batch.Queue(w.sql, w.args...).QueryRow(func(row pgx.Row) error {
 			err := row.Scan(w.into...)
 			if w.found = err == nil; errors.Is(err, pgx.ErrNoRows) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -14,6 +15,7 @@ import (
 const (
 	formatPlain = 0
 	formatZstd  = 1
+	formatS2    = 2
 )
 
 // minCompressed is the size under which compression seldom pays for its header.
@@ -38,6 +40,13 @@ func pack(data []byte) []byte {
 	return append(packed[:1], data...)
 }
 
+// packQuickly takes a third of pack's time and a fifth more room, for what will soon be packed again.
+func packQuickly(data []byte) []byte {
+	packed := make([]byte, 1+s2.MaxEncodedLen(len(data)))
+	packed[0] = formatS2
+	return packed[:1+len(s2.Encode(packed[1:], data))]
+}
+
 func unpack(packed []byte) ([]byte, error) {
 	if len(packed) > 0 && packed[0] == formatPlain {
 		return packed[1:], nil
@@ -47,13 +56,18 @@ func unpack(packed []byte) ([]byte, error) {
 			return data, nil
 		}
 	}
+	if len(packed) > 0 && packed[0] == formatS2 {
+		if data, err := s2.Decode(nil, packed[1:]); err == nil {
+			return data, nil
+		}
+	}
 	return nil, errDamaged
 }
 
 var errDamaged = status.Error(codes.DataLoss, "a stored row is damaged: restore the database from a backup")
 
-// packEvents returns an append's events as one value, each after its length, and their size before compression.
-func packEvents(events [][]byte) (packed []byte, size int) {
+// packEvents returns events as one value, each after its length, and their size before compression.
+func packEvents(events [][]byte, pack func([]byte) []byte) (packed []byte, size int) {
 	for _, event := range events {
 		size += len(event)
 	}

@@ -13,11 +13,13 @@ func FuzzEventsSurvivePacking(f *testing.F) {
 	f.Add(bytes.Repeat([]byte("compress me,"), 100))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		events := bytes.Split(data, []byte(","))
-		packed, _ := packEvents(events)
-		unpacked, err := unpackEvents(packed)
-		require.NoError(t, err)
-		require.Len(t, unpacked, len(events))
-		require.True(t, bytes.Equal(data, bytes.Join(unpacked, []byte(","))))
+		for _, how := range []func([]byte) []byte{pack, packQuickly} {
+			packed, _ := packEvents(events, how)
+			unpacked, err := unpackEvents(packed)
+			require.NoError(t, err)
+			require.Len(t, unpacked, len(events))
+			require.True(t, bytes.Equal(data, bytes.Join(unpacked, []byte(","))))
+		}
 
 		if _, err := unpackEvents(append([]byte{formatPlain}, data...)); err != nil {
 			require.ErrorIs(t, err, errDamaged)

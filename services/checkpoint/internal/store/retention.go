@@ -30,8 +30,22 @@ func (s *Store) DeleteTask(ctx context.Context, request *checkpointv1.DeleteTask
 	}
 	bus.PublishEvents(s.nats, request.Id)
 	bus.PublishEnd(s.nats, request.Id)
-	_, _ = s.pool.Exec(ctx, `SELECT trim_deleted($1)`, key) // Tidy finishes it otherwise.
+	_ = s.trim(ctx, *key) // Tidy finishes it otherwise.
 	return new(checkpointv1.DeleteTaskResponse), nil
+}
+
+// trim removes a deleted task's history, to the very event that a fork still reads.
+func (s *Store) trim(ctx context.Context, task int64) error {
+	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+		rows, _ := tx.Query(ctx, `
+			SELECT (split).task, cut, (split).first_index, ((split).count - ((split).last_seq - cut))::integer, 0, (split).stream, (split).data
+			FROM trim_deleted($1)`, task)
+		split, err := pgx.CollectRows(rows, pgx.RowToStructByPos[eventRow])
+		if err != nil || len(split) == 0 {
+			return err
+		}
+		return storePacked(ctx, tx, split)
+	})
 }
 
 // ExpireTasks deletes the tasks that ended more than `retention` ago and are not about to be resumed.
@@ -68,7 +82,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 		return err
 	}
 	for _, key := range keys {
-		if _, err := s.pool.Exec(ctx, `SELECT trim_deleted($1)`, key); err != nil {
+		if err := s.trim(ctx, key); err != nil {
 			return err
 		}
 	}

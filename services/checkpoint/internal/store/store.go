@@ -19,7 +19,11 @@ import (
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
-const applicationName = "pi-harness-checkpoint"
+const (
+	applicationName = "pi-harness-checkpoint"
+	// Plans are cached while the tables are still small, when reading a whole table looks cheapest.
+	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed'`
+)
 
 // Store is one replica's access to the database. It serves three of the checkpoint service's four APIs, and
 // all of the journal's but Attend.
@@ -32,9 +36,9 @@ type Store struct {
 	// Commits and heartbeats have connections of their own, so that neither waits behind a large read.
 	pool, commits, heartbeats *pgxpool.Pool
 
-	nats     *nats.Conn
-	jobs     chan *job
-	timerSet chan struct{}
+	nats                *nats.Conn
+	jobs                chan *job
+	timerSet, taskEnded chan struct{}
 
 	life       context.Context
 	stop       context.CancelFunc
@@ -53,19 +57,23 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
 	config.PingTimeout = connectTimeout
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		// Plans are cached while the tables are still small, when reading a whole table looks cheapest.
-		_, err := conn.Exec(ctx, `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed'`)
-		return err
-	}
 
-	s := &Store{nats: nc, jobs: make(chan *job, maxQueuedJobs), timerSet: make(chan struct{}, 1)}
+	s := &Store{nats: nc, jobs: make(chan *job, maxQueuedJobs), timerSet: make(chan struct{}, 1), taskEnded: make(chan struct{}, 1)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	// Fewer committers make larger batches. One keeps a Postgres core busy, which is all that a small machine has.
 	committers := min(max(runtime.GOMAXPROCS(0)/4, 1), 4)
 	for pool, size := range map[**pgxpool.Pool]int32{&s.pool: max(config.MaxConns, 6), &s.commits: int32(committers), &s.heartbeats: 3} {
 		sized := config.Copy()
 		sized.MaxConns, sized.MinConns = size, 0
+		settings := sessionSettings
+		if pool == &s.commits {
+			// Left to choose, Postgres would plan each append anew, which costs more than running it.
+			settings += `; SET plan_cache_mode = force_generic_plan`
+		}
+		sized.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, settings)
+			return err
+		}
 		if *pool, err = pgxpool.NewWithConfig(s.life, sized); err != nil {
 			s.Close()
 			return nil, fmt.Errorf("open the database: %w", err)

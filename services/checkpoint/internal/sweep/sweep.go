@@ -1,5 +1,5 @@
-// Package sweep does what no request asks for: it fires timers, republishes work that NATS lost, and applies
-// retention. Every replica runs it, and all of it is safe to do twice.
+// Package sweep does what no request asks for: it fires timers, republishes work that NATS lost, repacks
+// journals and applies retention. Every replica runs it, and all of it is safe to do twice.
 package sweep
 
 import (
@@ -23,6 +23,9 @@ const (
 	publishLag    = time.Second
 	sweepTimeout  = 30 * time.Second
 	stallInterval = 5 * time.Second
+
+	// repackGather lets tasks that end close together share a pass.
+	repackGather = 100 * time.Millisecond
 
 	tidyInterval    = time.Minute
 	collectInterval = time.Hour
@@ -50,6 +53,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 	loops.Go(func() { s.repeat(ctx, "republish work", interval, nil, s.republish) })
 	loops.Go(func() { s.repeat(ctx, "end stalled transactions", stallInterval, nil, s.endStalls) })
 	loops.Go(func() { s.repeat(ctx, "apply retention", tidyEvery, nil, s.tidy) })
+	loops.Go(func() { s.repeat(ctx, "repack journals", tidyInterval, s.Store.TaskEnded(), s.repack) })
 	loops.Wait()
 }
 
@@ -112,6 +116,19 @@ func (s *Sweeper) republish(ctx context.Context) (time.Duration, error) {
 	age, err := bus.OldestWork(ctx, s.NATS)
 	if cutoff := now.Add(-age - publishLag); err == nil && queued.Before(cutoff) {
 		err = s.Store.Republish(ctx, cutoff)
+	}
+	return 0, err
+}
+
+func (s *Sweeper) repack(ctx context.Context) (_ time.Duration, err error) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(repackGather):
+	}
+	for more := true; more && err == nil; {
+		ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
+		more, err = s.Store.Repack(ctx)
+		cancel()
 	}
 	return 0, err
 }

@@ -101,7 +101,9 @@ func (l *Lease) Write(out machine.Output, task *harnessv1.Task) {
 		return
 	}
 	write := l.open()
-	write.InboxRead = l.inbox.consume()
+	if l.inbox.unconsumed() {
+		write.InboxRead = l.inbox.consume()
+	}
 	for _, event := range out.Events {
 		data, err := journal.Encode(event)
 		l.check(err)

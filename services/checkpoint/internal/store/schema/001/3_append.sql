@@ -26,13 +26,15 @@ BEGIN
     WHERE s.task = v_task AND s.name = p_stream AND s.claim_key = p_key AND (s.owner = p_incarnation) IS TRUE AND t.key = v_task;
 END $$;
 
--- Decides what an append that is not the stream's next one is: 'repeat' or 'lost'.
-CREATE FUNCTION judge_refusal(p_task bigint, p_stream text, p_epoch bigint, p_number bigint,
+-- Decides what an append that was not its stream's next one is: 'repeat' or 'lost'.
+CREATE FUNCTION judge_refusal(p_id text, p_stream text, p_epoch bigint, p_number bigint,
     OUT outcome text, OUT has_mail boolean, OUT signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
+    v_task bigint;
     s streams;
 BEGIN
-    SELECT * INTO s FROM streams WHERE task = p_task AND name = p_stream FOR NO KEY UPDATE;
+    SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
+    SELECT * INTO s FROM streams WHERE task = v_task AND name = p_stream FOR NO KEY UPDATE;
     outcome := 'lost';
     has_mail := coalesce(s.mail_count > s.mail_read, false);
     IF s.epoch = p_epoch AND s.owner IS NOT NULL THEN
@@ -41,8 +43,8 @@ BEGIN
         ELSE
             -- A gap. The owner is told that it lost the lease, so it has to, or nobody would run the stream again.
             UPDATE streams SET owner = NULL, queued_at = clock_timestamp(), takeover = true, crashes = crashes + 1
-            WHERE task = p_task AND name = p_stream;
-            signals := work_signal(p_task, p_stream, s.queue);
+            WHERE task = v_task AND name = p_stream;
+            signals := work_signal(v_task, p_stream, s.queue);
         END IF;
     ELSIF EXISTS (SELECT FROM generate_series(1, cardinality(s.releases), 2) i
                   WHERE s.releases[i] = p_epoch AND s.releases[i + 1] >= p_number) THEN
@@ -50,66 +52,87 @@ BEGIN
     END IF;
 END $$;
 
--- Applies one Append. Its outcome is 'applied', 'repeat' or 'lost'.
--- p_tokens is input, output, cache read, cache write and steps. A plain append passes nothing after p_unpriced.
--- A null p_runnable snoozes: the stream is parked even with unread mail.
--- p_unguarded is an outcome whose events are stored anyway: only the chaos suite's builds set it, to test their checker.
-CREATE FUNCTION append(
-    p_id text, p_stream text, p_epoch bigint, p_number bigint, p_index bigint, p_count integer, p_size integer, p_data bytea,
-    p_read bigint, p_progress boolean, p_tokens bigint[], p_cost float8, p_unpriced boolean,
-    p_snapshots bytea[] DEFAULT NULL, p_mail_streams text[] DEFAULT NULL, p_mail_queues text[] DEFAULT NULL, p_mails bytea[] DEFAULT NULL,
-    p_summary bytea DEFAULT NULL, p_state smallint DEFAULT NULL, p_offer text DEFAULT NULL, p_meter boolean DEFAULT false,
-    p_release boolean DEFAULT false, p_runnable boolean DEFAULT false, p_wake timestamptz DEFAULT NULL, p_unguarded text DEFAULT NULL,
-    OUT outcome text, OUT has_mail boolean, OUT signals text[]) LANGUAGE plpgsql AS $$
+-- Applies those of the appends that are their streams' next ones. Each array has an element for each append, except that
+-- p_tokens has five: input, output, cache read, cache write and steps. The ids are in order, and all different.
+-- It returns the positions of the appends that it applied, and for each whether its stream has unread mail.
+-- p_unguarded applies them all: only the chaos suite's builds set it, to test their checker.
+CREATE FUNCTION append_events(
+    p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
+    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[], p_unguarded boolean,
+    OUT applied integer[], OUT have_mail boolean[], OUT task_keys bigint[], OUT seqs_before bigint[]) LANGUAGE plpgsql AS $$
 DECLARE
-    v_task bigint;
-    v_seq bigint;
-    s record;
+    v_heads tid[];
 BEGIN
-    SELECT task, last_seq + p_count INTO v_task, v_seq FROM heads WHERE id = p_id FOR NO KEY UPDATE;
-    UPDATE streams SET
-        number = p_number,
-        next_index = next_index + p_count,
-        mail_read = greatest(mail_read, least(p_read, mail_count)),
-        crashes = CASE WHEN p_progress THEN 0 ELSE crashes END
-    WHERE task = v_task AND name = p_stream AND (owner IS NULL) IS FALSE AND epoch = p_epoch AND number = p_number - 1
-        AND (next_index = p_index OR p_count = 0)
-    RETURNING 'applied', mail_count > mail_read INTO outcome, has_mail;
-    IF NOT FOUND THEN
-        SELECT * INTO outcome, has_mail, signals FROM judge_refusal(v_task, p_stream, p_epoch, p_number);
-        IF outcome IS DISTINCT FROM p_unguarded OR v_task IS NULL THEN
-            RETURN;
-        END IF;
-        outcome := 'applied';
-        p_release := false;
-    END IF;
+    SELECT array_agg(h.task), array_agg(h.last_seq), array_agg(h.ctid) INTO task_keys, seqs_before, v_heads
+    FROM unnest(p_ids) wanted LEFT JOIN LATERAL (SELECT task, last_seq, ctid FROM heads WHERE id = wanted FOR NO KEY UPDATE) h ON true;
 
-    UPDATE heads SET
-        last_seq = v_seq, updated_at = now(),
-        input = input + p_tokens[1], output = output + p_tokens[2], cache_read = cache_read + p_tokens[3],
-        cache_write = cache_write + p_tokens[4], steps = steps + p_tokens[5], cost_usd = cost_usd + p_cost, unpriced = unpriced OR p_unpriced
-    WHERE id = p_id;
-    IF p_count > 0 THEN
-        INSERT INTO events (task, last_seq, first_index, count, size, stream, data)
-        VALUES (v_task, v_seq, p_index, p_count, p_size, p_stream, p_data);
+    -- Joins on ctid leave the planner one way to go.
+    WITH accepted AS (
+        UPDATE streams s SET
+            number = CASE WHEN p_unguarded THEN number ELSE p_numbers[n] END,
+            next_index = CASE WHEN p_unguarded THEN next_index ELSE next_index + p_counts[n] END,
+            mail_read = greatest(mail_read, least(p_reads[n], mail_count)),
+            crashes = CASE WHEN p_progress[n] THEN 0 ELSE crashes END
+        FROM (SELECT unnest(p_streams) AS stream, generate_series(1, cardinality(p_streams)) AS n) asked
+        WHERE s.ctid = (SELECT ctid FROM streams WHERE task = task_keys[n] AND name = asked.stream)
+            AND (p_unguarded OR owner IS NOT NULL AND epoch = p_epochs[n] AND number = p_numbers[n] - 1
+                AND (next_index = p_indexes[n] OR p_counts[n] = 0))
+        RETURNING n, s.name, mail_count > mail_read AS has_mail
+    ), counted AS (
+        UPDATE heads SET
+            last_seq = last_seq + p_counts[n], updated_at = now(),
+            input = input + p_tokens[5 * n - 4], output = output + p_tokens[5 * n - 3], cache_read = cache_read + p_tokens[5 * n - 2],
+            cache_write = cache_write + p_tokens[5 * n - 1], steps = steps + p_tokens[5 * n],
+            cost_usd = cost_usd + p_costs[n], unpriced = unpriced OR p_unpriced[n]
+        FROM accepted WHERE heads.ctid = v_heads[n]
+    ), stored AS (
+        INSERT INTO recent_events (task, last_seq, first_index, count, size, stream, data)
+        SELECT task_keys[n], seqs_before[n] + p_counts[n], p_indexes[n], p_counts[n], p_sizes[n], name, p_data[n]
+        FROM accepted WHERE p_counts[n] > 0
+    )
+    SELECT array_agg(n), array_agg(has_mail) INTO applied, have_mail FROM accepted;
+END $$;
+
+-- Applies one Append that does more than add events, if it is its stream's next one. The arrays up to p_unpriced are
+-- those of append_events. A null p_runnable snoozes: the stream is parked even with unread mail.
+CREATE FUNCTION append(
+    p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
+    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[], p_unguarded boolean,
+    p_snapshots bytea[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[], p_summary bytea, p_state smallint,
+    p_offer text, p_meter boolean, p_release boolean, p_runnable boolean, p_wake timestamptz,
+    OUT applied boolean, OUT has_mail boolean, OUT signals text[]) LANGUAGE plpgsql AS $$
+DECLARE
+    e record := append_events(p_ids, p_streams, p_epochs, p_numbers, p_indexes, p_counts, p_sizes, p_data, p_reads, p_progress,
+        p_tokens, p_costs, p_unpriced, p_unguarded);
+    v_task bigint := e.task_keys[1];
+    v_stream text := p_streams[1];
+    v_queue text;
+BEGIN
+    applied := e.applied IS NOT NULL;
+    has_mail := coalesce(e.have_mail[1], false);
+    IF NOT applied THEN
+        RETURN;
     END IF;
-    IF p_read > 0 THEN
-        DELETE FROM letters WHERE task = v_task AND stream = p_stream AND number <= p_read;
+    IF p_reads[1] > 0 THEN
+        DELETE FROM letters WHERE task = v_task AND stream = v_stream AND number <= p_reads[1];
     END IF;
     IF p_snapshots IS NOT NULL THEN
         INSERT INTO pins (task, seq, tenant, snapshot)
-        SELECT v_task, v_seq - p_count, tenant, unnest(p_snapshots) FROM tasks WHERE key = v_task ON CONFLICT DO NOTHING;
+        SELECT v_task, e.seqs_before[1], tenant, unnest(p_snapshots) FROM tasks WHERE key = v_task ON CONFLICT DO NOTHING;
     END IF;
     IF p_summary IS NOT NULL THEN
         -- States from 5 up are ends.
         UPDATE tasks SET summary = p_summary, state = coalesce(p_state, state),
             ended_at = CASE WHEN coalesce(p_state, state) >= 5 THEN coalesce(ended_at, now()) END
         WHERE key = v_task;
+        IF p_state >= 5 THEN
+            INSERT INTO repacks (task) VALUES (v_task);
+        END IF;
     END IF;
     IF p_meter THEN
         INSERT INTO tenant_usage AS u
         SELECT tenant, date_trunc('month', now() AT TIME ZONE 'UTC'),
-            p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_cost, p_unpriced
+            p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_costs[1], p_unpriced[1]
         FROM tasks WHERE key = v_task
         ON CONFLICT (tenant, month) DO UPDATE SET
             input = u.input + excluded.input, output = u.output + excluded.output,
@@ -118,28 +141,28 @@ BEGIN
     END IF;
     IF p_offer IS NOT NULL THEN
         INSERT INTO offers (task, stream, tenant, agent, free_at)
-        SELECT v_task, p_stream, tenant, nullif(p_offer, ''), now() FROM tasks WHERE key = v_task
+        SELECT v_task, v_stream, tenant, nullif(p_offer, ''), now() FROM tasks WHERE key = v_task
         ON CONFLICT (task, stream) DO UPDATE SET agent = excluded.agent, taken = false, free_at = excluded.free_at;
         IF p_offer <> '' THEN
-            signals := signals || ARRAY['offer', p_stream, '', ''];
+            signals := signals || ARRAY['offer', v_stream, '', ''];
         END IF;
     END IF;
     IF p_mails IS NOT NULL THEN
         FOR i IN 1 .. cardinality(p_mails) LOOP
             signals := signals || deliver(v_task, p_mail_streams[i], p_mail_queues[i], p_mails[i]);
-            has_mail := has_mail OR p_mail_streams[i] = p_stream;
+            has_mail := has_mail OR p_mail_streams[i] = v_stream;
         END LOOP;
     END IF;
     IF p_release THEN
         p_runnable := (p_runnable IS NOT NULL AND (p_runnable OR has_mail)) OR coalesce(p_wake <= clock_timestamp(), false);
         UPDATE streams SET
             owner = NULL, claim_key = NULL, takeover = false, crashes = 0,
-            releases = ARRAY[p_epoch, p_number] || releases[1:14],
+            releases = ARRAY[p_epochs[1], p_numbers[1]] || releases[1:14],
             queued_at = CASE WHEN p_runnable THEN clock_timestamp() END,
             wake_at = CASE WHEN NOT p_runnable THEN p_wake END
-        WHERE task = v_task AND name = p_stream RETURNING queue INTO s;
+        WHERE task = v_task AND name = v_stream RETURNING queue INTO v_queue;
         IF p_runnable THEN
-            signals := signals || work_signal(v_task, p_stream, s.queue);
+            signals := signals || work_signal(v_task, v_stream, v_queue);
         END IF;
     END IF;
 END $$;

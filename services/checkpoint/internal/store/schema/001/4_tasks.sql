@@ -114,12 +114,15 @@ BEGIN
     DELETE FROM letters WHERE task = v_task;
     DELETE FROM mail_keys WHERE task = v_task;
     DELETE FROM offers WHERE task = v_task;
+    -- This waits for a repack in progress, whose rows a trim would otherwise miss.
+    DELETE FROM repacks WHERE task = v_task;
     INSERT INTO deleted (task, lineage) VALUES (v_task, t.lineage);
     RETURN 'ok';
 END $$;
 
--- Cuts the history of one deleted task, and of its deleted ancestors, down to what forks still read.
-CREATE FUNCTION trim_deleted(p_task bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Cuts the history of one deleted task, and of its deleted ancestors, down to what forks still read. A row that
+-- holds a fork's cut is deleted too, and returned: the caller puts back its events up to `cut`, in the same transaction.
+CREATE FUNCTION trim_deleted(p_task bigint) RETURNS TABLE (cut bigint, split recent_events) LANGUAGE plpgsql AS $$
 DECLARE
     v_lineage bigint := (SELECT lineage FROM deleted WHERE task = p_task);
     v_sources bigint[];
@@ -136,7 +139,9 @@ BEGIN
     FOREACH v_source IN ARRAY v_sources || p_task LOOP
         CONTINUE WHEN EXISTS (SELECT FROM tasks WHERE key = v_source);
         SELECT coalesce(max(upto), -1) INTO v_upto FROM prefixes WHERE source = v_source;
-        DELETE FROM events WHERE task = v_source AND last_seq > v_upto AND last_seq - count >= v_upto;
+        RETURN QUERY SELECT v_upto, ROW(e.*)::recent_events FROM events e WHERE task = v_source AND last_seq > v_upto AND last_seq - count < v_upto;
+        DELETE FROM recent_events WHERE task = v_source AND last_seq > v_upto;
+        DELETE FROM packed_events WHERE task = v_source AND last_seq > v_upto;
         DELETE FROM pins WHERE task = v_source AND seq > v_upto;
     END LOOP;
     IF NOT EXISTS (SELECT FROM tasks WHERE key = v_lineage)
