@@ -136,7 +136,11 @@ func (s Set) ask(ctx context.Context, hook config.Hook, event *Event) (answer, e
 	var stderr tool.Tail
 	cmd := hostcmd.New(ctx, cmp.Or(hook.Extension, s.Dir), nil, "/bin/sh", "-c", hook.Command)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), &stdout, &stderr
-	if err := cmd.Run(); ctx.Err() != nil {
+	wait, err := hostcmd.Start(cmd)
+	if err == nil {
+		err = wait()
+	}
+	if ctx.Err() != nil {
 		return answer{}, fmt.Errorf("it took more than %s", timeout)
 	} else if err != nil {
 		said, _ := stderr.Text(tool.Masker{})

@@ -3,6 +3,7 @@ package hostcmd
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -28,4 +29,32 @@ func New(ctx context.Context, dir string, env map[string]string, name string, ar
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
 	return cmd
+}
+
+// watch kills the process group that it is told of as soon as its input ends, which it does when this process dies.
+const watch = `read group && { read _; kill -s KILL -- "-$group"; }`
+
+// Start starts a command from New. What is left of its process group is killed by wait, or when this process dies.
+func Start(cmd *exec.Cmd) (wait func() error, err error) {
+	watcher := &exec.Cmd{Path: "/bin/sh", Args: []string{"sh", "-c", watch}, Env: []string{}, SysProcAttr: &syscall.SysProcAttr{Setpgid: true}}
+	lifeline, err := watcher.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := watcher.Start(); err != nil {
+		return nil, err
+	}
+	finish := func() {
+		_ = lifeline.Close()
+		_ = watcher.Wait() // It fails when there is nothing left to kill.
+	}
+	if err := cmd.Start(); err != nil {
+		finish()
+		return nil, err
+	}
+	_, _ = fmt.Fprintln(lifeline, cmd.Process.Pid)
+	return func() error {
+		defer finish()
+		return cmd.Wait()
+	}, nil
 }

@@ -109,7 +109,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 		},
 	}
 	if command := s.config.Command; len(command) > 0 {
-		transport = &mcp.CommandTransport{Command: hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)}
+		transport = &stdio{command: hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)}
 	}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "pi-harness", Version: version.String()}, nil).Connect(ctx, transport, nil)
 	if err != nil {
