@@ -71,6 +71,11 @@ type call struct {
 
 // Call implements ExecutorService.
 func (s *Server) Call(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
+	return s.call(ctx, req, false)
+}
+
+// call runs a new call on this goroutine if it may stay, which is to say go on waiting after ctx has ended.
+func (s *Server) call(ctx context.Context, req *executorv1.CallRequest, mayStay bool) (*executorv1.CallResponse, error) {
 	if req.CallId == "" {
 		return nil, status.Error(codes.InvalidArgument, "the call has no id")
 	}
@@ -92,12 +97,14 @@ func (s *Server) Call(ctx context.Context, req *executorv1.CallRequest) (*execut
 			a.mu.Unlock()
 			return nil, errGoing
 		default:
-			c = a.start(ctx, req)
+			c = a.start(ctx, req, mayStay)
 		}
-		select {
-		case <-c.done:
-		case <-ctx.Done():
-			return nil, status.FromContextError(ctx.Err()).Err()
+		if joined || !mayStay {
+			select {
+			case <-c.done:
+			case <-ctx.Done():
+				return nil, status.FromContextError(ctx.Err()).Err()
+			}
 		}
 		// An attempt made for another request may have lacked this one's commit, approvals or epoch.
 		if !joined || c.response.GetResult() != nil {
@@ -119,7 +126,7 @@ func (a *attachment) find(id string) *call {
 }
 
 // start begins a call, once whatever an older epoch left running has stopped. It unlocks the attachment.
-func (a *attachment) start(request context.Context, req *executorv1.CallRequest) *call {
+func (a *attachment) start(request context.Context, req *executorv1.CallRequest, inline bool) *call {
 	var before []chan struct{}
 	for _, old := range a.running {
 		if old.epoch < req.Caller.Epoch {
@@ -130,11 +137,10 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest)
 	if a.released != nil {
 		before = append(before, a.released)
 	}
-	// Reading a file that is at hand takes less time than handing it to another goroutine.
-	inline := req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.hooks.Hooks) == 0
 	parent := context.Background()
-	if inline {
-		parent = request
+	// Reading a file that is at hand takes less time than handing it to another goroutine.
+	if !inline && req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.hooks.Hooks) == 0 {
+		inline, parent = true, request
 	}
 	ctx, stop := context.WithCancelCause(parent)
 	c := &call{id: req.CallId, epoch: req.Caller.Epoch, stop: stop, done: make(chan struct{})}

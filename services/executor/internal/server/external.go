@@ -123,13 +123,12 @@ func (x *external) askLedger(ctx context.Context, claim *checkpointv1.ClaimCallR
 
 // run makes the claimed call and records its result.
 func (x *external) run(ctx context.Context, notes ...string) (*executorv1.CallResponse, error) {
-	patient, done := x.patiently()
 	if ctx.Err() != nil && len(notes) == 0 {
+		patient, done := x.patiently()
 		defer done()
 		unstarted := tool.Errorf("The call was stopped before it started: %v.", context.Cause(ctx))
 		return replyWith(x.finish(patient, x.req.Caller, x.newResult(x.req, tool.External, unstarted)))
 	}
-	done()
 
 	x.started.Store(x.req.CallId, nil)
 	x.dirty = true
@@ -147,7 +146,7 @@ func (x *external) run(ctx context.Context, notes ...string) (*executorv1.CallRe
 		x.freeSlot()
 	}
 
-	patient, done = x.patiently()
+	patient, done := x.patiently()
 	defer done()
 	var result *harnessv1.ToolResult
 	if failure != nil {

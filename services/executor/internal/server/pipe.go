@@ -67,7 +67,7 @@ func (s *Server) answer(ctx context.Context, request *executorv1.PipeRequest) *e
 	if request.Call == nil {
 		request.Call = &executorv1.CallRequest{}
 	}
-	if answer.Response, err = s.Call(ctx, request.Call); err != nil {
+	if answer.Response, err = s.call(ctx, request.Call, true); err != nil {
 		known := status.Convert(err).Proto()
 		known.Message = s.clean(known.Message)
 		answer.Status, _ = proto.Marshal(known) // Its text has just been made valid.

@@ -115,7 +115,7 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, j
 	captured, err := a.files.Capture(ctx)
 	var undo string
 	switch {
-	case !a.files.Intact():
+	case err != nil && !a.files.Intact():
 		return errWiped
 	case errors.Is(err, workspace.ErrTooLarge), errors.Is(err, snapshot.ErrTooLarge):
 		undo, err = "the workspace grew past its size limit", nil

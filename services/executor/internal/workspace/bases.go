@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"os"
 	"slices"
 	"sync"
 
@@ -21,7 +20,7 @@ type base struct {
 	// restoring is held by whoever checks or fills dir and root.
 	restoring chan struct{}
 	dir       string
-	root      *os.Root
+	root      *folder
 	// setupKeys remembers setupKey's answer for each command.
 	setupKeys sync.Map
 }
@@ -82,7 +81,7 @@ func (c *bases) restore(ctx context.Context, store snapshot.Store, b *base, maxB
 		return err
 	}
 	if err = snapshot.Restore(ctx, store, dir, "", b.snapshot, snapshot.Options{MaxBytes: maxBytes}); err == nil {
-		b.root, err = os.OpenRoot(dir)
+		b.root, err = openFolder(dir)
 	}
 	if err != nil {
 		c.disk.discard(dir)

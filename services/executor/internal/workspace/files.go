@@ -8,15 +8,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"syscall"
 
 	"github.com/piharness/pi-harness/internal/sandbox"
 )
 
 // ErrOutside means that a path leads out of the workspace.
 var ErrOutside = errors.New("the path is outside the workspace")
-
-var errSpecialFile = errors.New("not a regular file")
 
 // Rel turns a path that is relative to the workspace, or absolute under it, into a name for FS.
 func (w *Workspace) Rel(name string) (string, error) {
@@ -44,7 +41,7 @@ type files struct{ w *Workspace }
 
 // view returns the root in which to look a name up. The shared base serves until the workspace has files of its own,
 // except for what might be in a layer or list one.
-func (f files) view(name string) (root *os.Root, err error) {
+func (f files) view(name string) (root *folder, err error) {
 	w := f.w
 	err = w.locked(func() error {
 		if !w.own && w.snapshot == w.base.snapshot {
@@ -67,25 +64,8 @@ func (f files) Open(name string) (fs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := openPlain(root, name, os.O_RDONLY)
+	file, err := root.openPlain(name, os.O_RDONLY)
 	if err != nil {
-		return nil, err
-	}
-	return file, nil
-}
-
-// openPlain opens only a regular file or a folder, and does not wait for a FIFO's other end.
-func openPlain(root *os.Root, name string, flags int) (*os.File, error) {
-	file, err := root.OpenFile(name, flags|syscall.O_NONBLOCK, 0o644)
-	if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-		err = &fs.PathError{Op: "open", Path: name, Err: errSpecialFile}
-	}
-	if err != nil {
-		_ = file.Close()
 		return nil, err
 	}
 	return file, nil
@@ -115,7 +95,7 @@ func (f files) ReadLink(name string) (string, error) {
 	return root.Readlink(name)
 }
 
-func (w *Workspace) change(ctx context.Context, f func(*os.Root) error) error {
+func (w *Workspace) change(ctx context.Context, f func(*folder) error) error {
 	return w.locked(func() error {
 		if err := w.materialize(ctx); err != nil {
 			return err
@@ -127,11 +107,11 @@ func (w *Workspace) change(ctx context.Context, f func(*os.Root) error) error {
 
 // WriteFile makes the file's folders as needed, and keeps the mode of a file that exists.
 func (w *Workspace) WriteFile(ctx context.Context, name string, data []byte) error {
-	return w.change(ctx, func(root *os.Root) error {
+	return w.change(ctx, func(root *folder) error {
 		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 			return err
 		}
-		file, err := openPlain(root, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		file, err := root.openPlain(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 		if err != nil {
 			return err
 		}
@@ -142,5 +122,5 @@ func (w *Workspace) WriteFile(ctx context.Context, name string, data []byte) err
 
 // Remove removes a file or an empty folder.
 func (w *Workspace) Remove(ctx context.Context, name string) error {
-	return w.change(ctx, func(root *os.Root) error { return root.Remove(name) })
+	return w.change(ctx, func(root *folder) error { return root.Remove(name) })
 }

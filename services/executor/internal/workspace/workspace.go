@@ -55,7 +55,7 @@ type Workspace struct {
 	dir string
 	// own says that the workspace has files of its own, and root opens them.
 	own   bool
-	root  *os.Root
+	root  *folder
 	stats *snapshot.StatCache
 	box   *sandbox.Box
 	// seed holds the build cache that the box has mounted against the sweep.
@@ -200,7 +200,7 @@ func (w *Workspace) materialize(ctx context.Context) (err error) {
 		}
 		w.own, w.stats = true, new(snapshot.StatCache)
 	}
-	w.root, err = os.OpenRoot(w.files())
+	w.root, err = openFolder(w.files())
 	return err
 }
 

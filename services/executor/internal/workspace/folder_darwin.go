@@ -1,0 +1,5 @@
+package workspace
+
+import "os"
+
+func (*folder) openDirect(string, int) *os.File { return nil }
