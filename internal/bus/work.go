@@ -156,6 +156,8 @@ func openQueue(ctx context.Context, nc *nats.Conn) (jetstream.Stream, error) {
 			Name:      workStream,
 			Subjects:  []string{workSubject + "*"},
 			Retention: jetstream.WorkQueuePolicy,
+			// Postgres can rebuild the queue. On disk, one that often empties makes and deletes a file each time.
+			Storage: jetstream.MemoryStorage,
 		}
 		if nc.ConnectedClusterName() != "" {
 			config.Replicas = 3

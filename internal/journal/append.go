@@ -16,8 +16,6 @@ import (
 var ErrLeaseLost = errors.New("the lease on the stream was lost")
 
 const (
-	// maxSenders lets one batch travel while another commits. More would only make the batches smaller.
-	maxSenders    = 2
 	maxBatchBytes = 4 << 20
 	maxBatchCount = 512
 )
@@ -26,15 +24,12 @@ const (
 type Commit struct {
 	ctx    context.Context
 	append *checkpointv1.Append
-	stream streamKey
 	size   int
 
 	done    chan struct{}
 	receipt *checkpointv1.Receipt
 	err     error
 }
-
-type streamKey struct{ task, name string }
 
 // Append queues a write and returns at once. A stream's appends are applied in the order of the calls, and each
 // is sent again until it is answered or ctx ends. The caller must not change it afterwards, and bounds the
@@ -43,7 +38,6 @@ func (c *Client) Append(ctx context.Context, write *checkpointv1.Append) *Commit
 	commit := &Commit{
 		ctx:    ctx,
 		append: write,
-		stream: streamKey{write.GetStream().GetTaskId(), write.GetStream().GetName()},
 		size:   proto.Size(write),
 		done:   make(chan struct{}),
 	}
@@ -80,51 +74,40 @@ func (c *Commit) finish(receipt *checkpointv1.Receipt, err error) {
 	close(c.done)
 }
 
-// appender batches appends. A stream is in one batch at a time, which keeps its order whichever replica answers.
+// appender sends one batch at a time, of whatever came while the last was committing. That keeps each stream's order
+// whichever replica answers, and two at a time would only halve the batches.
 type appender struct {
 	service checkpointv1.JournalServiceClient
 
 	mu      sync.Mutex
 	queue   []*Commit
-	busy    map[streamKey]bool
-	senders int
+	sending bool
 }
 
 func (a *appender) add(commit *Commit) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queue = append(a.queue, commit)
-	if a.senders < maxSenders && !a.busy[commit.stream] {
-		a.senders++
+	if !a.sending {
+		a.sending = true
 		go func() {
-			for batch := a.next(nil); len(batch) > 0; batch = a.next(batch) {
-				a.send(slices.Clone(batch))
+			for batch := a.next(); len(batch) > 0; batch = a.next() {
+				a.send(batch)
 			}
 		}()
 	}
 }
 
-// next frees the streams of the batch just sent and takes another. A sender that gets none is retired.
-func (a *appender) next(sent []*Commit) (batch []*Commit) {
+// next takes a batch. A sender that gets none is retired.
+func (a *appender) next() []*Commit {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, commit := range sent {
-		delete(a.busy, commit.stream)
+	n := 0
+	for size := 0; n < min(len(a.queue), maxBatchCount) && size < maxBatchBytes; n++ {
+		size += a.queue[n].size
 	}
-	size := 0
-	a.queue = slices.DeleteFunc(a.queue, func(commit *Commit) bool {
-		if a.busy[commit.stream] || size >= maxBatchBytes || len(batch) == maxBatchCount {
-			return false
-		}
-		batch, size = append(batch, commit), size+commit.size
-		return true
-	})
-	for _, commit := range batch {
-		a.busy[commit.stream] = true
-	}
-	if len(batch) == 0 {
-		a.senders--
-	}
+	batch := slices.Clone(a.queue[:n])
+	a.queue, a.sending = slices.Delete(a.queue, 0, n), n > 0
 	return batch
 }
 
@@ -150,7 +133,7 @@ func (a *appender) send(batch []*Commit) {
 		case err == nil:
 			commit.finish(response.Receipts[i], nil)
 		case len(batch) == 1:
-			commit.finish(nil, fmt.Errorf("append to %s of task %s: %w", commit.stream.name, commit.stream.task, err))
+			commit.finish(nil, fmt.Errorf("append to %s of task %s: %w", commit.append.GetStream().GetName(), commit.append.GetStream().GetTaskId(), err))
 		default:
 			// One of them is malformed or too large. Alone, the others go through.
 			a.send([]*Commit{commit})

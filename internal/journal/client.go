@@ -43,7 +43,7 @@ func New(conn grpc.ClientConnInterface) *Client {
 		BlobStore: checkpointv1.NewBlobStoreServiceClient(patient),
 		Tokens:    checkpointv1.NewTokenStoreServiceClient(patient),
 		Relay:     checkpointv1.NewRelayServiceClient(conn),
-		appends:   &appender{service: checkpointv1.NewJournalServiceClient(conn), busy: map[streamKey]bool{}},
+		appends:   &appender{service: checkpointv1.NewJournalServiceClient(conn)},
 	}
 }
 
