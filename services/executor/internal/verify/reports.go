@@ -36,7 +36,7 @@ type testResult struct {
 	group bool
 }
 
-// suiteRun reads a suite's output as it comes: go test's JSON events, JUnit XML, and unittest's verbose text.
+// suiteRun reads a suite's output as it comes: go test's JSON events, JUnit XML, and runners' own text.
 type suiteRun struct {
 	separator string
 	tests     map[string]testResult
@@ -54,10 +54,13 @@ type suiteRun struct {
 	explained  map[string]bool // The Go packages in which a test failed.
 	// unittest is nil unless the command runs that.
 	unittest *unittestReport
+	text     *textReport
+	// unexcused means that the command failed, and only its text says why. That text may be of just one of its parts.
+	unexcused bool
 }
 
 func newSuiteRun(separator string) *suiteRun {
-	return &suiteRun{separator: separator, tests: map[string]testResult{}, running: map[string]*tail{}, explained: map[string]bool{}}
+	return &suiteRun{separator: separator, text: newTextReport(), tests: map[string]testResult{}, running: map[string]*tail{}, explained: map[string]bool{}}
 }
 
 func (r *suiteRun) Write(p []byte) (int, error) {
@@ -86,6 +89,7 @@ func (r *suiteRun) readLine(line []byte) {
 	if !r.collected {
 		_, _ = r.output.Write(line)
 		r.ranNothing = r.ranNothing || noTests.Match(line)
+		r.text.readLine(line)
 		if r.unittest != nil {
 			r.unittest.readLine(line)
 		}
@@ -197,6 +201,13 @@ func (r *suiteRun) finish(exitCode int) {
 	for name, printed := range r.running { // Its process died or was stopped.
 		r.record(name, testResult{outcome: failed})
 		_, _ = r.output.Write(printed.data)
+	}
+	if len(r.tests) > 0 {
+		r.text = newTextReport()
+	}
+	for name, result := range r.text.tests {
+		r.record(name, result)
+		r.unexcused = exitCode != 0
 	}
 	const nothingCollected = 5 // From pytest and unittest.
 	foundNone := len(r.tests) == 0 && (r.structured || r.ranNothing)

@@ -64,6 +64,14 @@ func compareSuite(ctx context.Context, open Opener, command, base, result string
 			report.Removed = append(report.Removed, name)
 		}
 	}
+	if after.unexcused && len(report.NewlyFailing) > 0 {
+		report.Removed = nil // It may not have reached them.
+	}
+	lost := before.text.ran - max(after.text.ran, latest.text.ran, int(report.Passing))
+	if lost > 0 && len(suspects) == 0 && !latest.anyFailed() {
+		name := fmt.Sprintf("(%d of %d tests, by the suite's totals)", lost, before.text.ran)
+		suspects, report.Removed = []string{name}, []string{name}
+	}
 	for _, name := range namesIn(after) {
 		if after.tests[name].outcome == failed && before.tests[name].outcome == failed {
 			report.AlreadyFailing = append(report.AlreadyFailing, name)
@@ -75,7 +83,7 @@ func compareSuite(ctx context.Context, open Opener, command, base, result string
 		*list = abridge(*list)
 	}
 	// A suite in which something fails and nothing passes vouches for nothing, even if it was so before.
-	report.Passed = len(suspects) == 0 && (report.Passing > 0 || !after.anyFailed())
+	report.Passed = len(suspects) == 0 && !latest.unexcused && (report.Passing > 0 || !after.anyFailed())
 	return report, nil
 }
 
@@ -100,14 +108,18 @@ func worse(before, after *suiteRun, name string) bool {
 }
 
 var (
-	goTest    = regexp.MustCompile(`(^|[\s;&(/])go\s+test(\s|$)`)
-	pipe      = regexp.MustCompile(`[^|]\|[^|]`)
-	shellWord = strings.NewReplacer("'", `'\''`)
+	goTest           = regexp.MustCompile(`(^|[\s;&(/])go\s+test(\s|$)`)
+	cargoTestCommand = regexp.MustCompile(`(^|[\s;&(/])cargo\s+test(\s|$)`)
+	pipe             = regexp.MustCompile(`[^|]\|[^|]`)
+	shellWord        = strings.NewReplacer("'", `'\''`)
 )
 
 // suiteScript runs a command so that go test, pytest and unittest name their tests. After a line with the separator,
 // it prints the JUnit files that the command wrote in the copy or under $PI_HARNESS_REPORTS.
 func suiteScript(command, separator string, repeat bool) string {
+	if !strings.Contains(command, "--no-fail-fast") {
+		command = cargoTestCommand.ReplaceAllString(command, "${1}cargo test --no-fail-fast${2}")
+	}
 	if !pipe.MatchString(command) { // Whatever reads from a pipe expects the usual text.
 		flags := "-json"
 		if repeat {

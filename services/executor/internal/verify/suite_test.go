@@ -88,6 +88,60 @@ func TestNodeNamesItsTestsWithAJUnitReporter(t *testing.T) {
 	require.Equal(t, "false 1 failing[test.broken]", summary(suite), suite.Output)
 }
 
+func TestNodesUsualOutputShowsADeletedTest(t *testing.T) {
+	t.Parallel()
+	const kept = `const {test, describe, it} = require('node:test');
+test('kept # 1', () => console.log('ok 9 - printed'));
+test('twice', () => {});
+`
+	b := newBench(t, files{"b.test.js": "require('./wanted')", "a.test.js": kept + `test('twice', () => {});
+describe('group', () => { it('later', () => {}); it('failing', () => { throw new Error('x\nok 5 - quoted') }) })`})
+	result := files{"b.test.js": "require('node:test')('b', () => {})", "a.test.js": kept + "describe('group', () => { it.skip('later', () => {}) })"}
+	suite := b.verify(result, &executorv1.VerifyRequest{Suite: "node --test --test-reporter=tap"}).Suite
+	require.Equal(t, "false 4 removed[group > failing twice (2)] skipped[group > later]", summary(suite), suite.Output)
+	suite = b.verify(result, &executorv1.VerifyRequest{Suite: "node --test --test-reporter=spec"}).Suite
+	require.Equal(t, "false 1 removed[(3 of 6 tests, by the suite's totals)]", summary(suite), suite.Output)
+}
+
+// The text is from cargo 1.95, less a backtrace.
+func TestCargosOutputNamesItsTests(t *testing.T) {
+	run := newSuiteRun("end")
+	_, _ = run.Write([]byte(`     Running unittests src/lib.rs (target/debug/deps/my_c-dc8c2ad86eb678dd)
+
+running 4 tests
+test i ... ignored, why
+test a ... ok
+noisetest noisy ... ok
+test p - should panic ... ok
+
+test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.06s
+
+     Running tests/it.rs (target/debug/deps/it-6728d25ceb1e69d8)
+
+running 1 test
+test a ... FAILED
+
+failures:
+
+---- a stdout ----
+test fake ... ok
+
+test result: FAILED. 0 passed; 1 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0.09s
+
+   Doc-tests my_c
+
+running 2 tests
+test src/lib.rs - f (line 4) - compile ... ok
+test src/lib.rs - f (line 1) ... ok
+`))
+	run.finish(101)
+	require.Equal(t, map[string]testResult{
+		"my_c::i": {outcome: skipped}, "my_c::a": {outcome: passed}, "my_c::noisy": {outcome: passed},
+		"my_c::p - should panic": {outcome: passed}, "it::a": {outcome: failed},
+		"my_c::src/lib.rs - f - compile": {outcome: passed}, "my_c::src/lib.rs - f": {outcome: passed},
+	}, run.tests)
+}
+
 func TestSuiteComparison(t *testing.T) {
 	// Each script runs with $run set to how many times it has run before.
 	const prelude = `run=$(cat "$COUNTER$SIDE" 2>/dev/null || echo 0); echo $((run + 1)) >"$COUNTER$SIDE"
@@ -96,24 +150,31 @@ ok() { echo "<testcase name='$1'/>"; }
 bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></testcase>"; }
 `
 	for name, test := range map[string]struct{ base, result, want string }{
-		"exit codes pass":        {"true", "true", "true 1"},
-		"exit code mended":       {"false", "true", "true 1"},
-		"exit code broken":       {"true", "false", "false 0 failing[" + wholeCommand + "]"},
-		"both fail unexplained":  {"false", "false", "false 0 already[" + wholeCommand + "]"},
-		"exit code flaky":        {"true", "test $run = 1", "true 1 flaky[" + wholeCommand + "]"},
-		"already failing":        {"report $(ok a) $(bad b); false", "report $(ok a) $(bad b); false", "true 1 already[b]"},
-		"new test fails":         {"report $(ok a)", "report $(ok a) $(bad b); false", "false 1 failing[b]"},
-		"failure with exit 0":    {"report $(ok a) $(ok b)", "report $(ok a) $(bad b)", "false 1 failing[b]"},
-		"failing test removed":   {"report $(ok a) $(bad b); false", "report $(ok a)", "false 1 removed[b]"},
-		"suite replaced":         {"report $(ok a)", "true", "false 1 removed[a]"},
-		"fails after its tests":  {"report $(ok a)", "report $(ok a); false", "false 1 failing[" + wholeCommand + "]"},
-		"flaky on the result":    {"report $(ok a)", "report $(test $run = 0 && bad a || ok a)", "true 1 flaky[a]"},
-		"flaky on the base":      {"report $(ok a) $(test $run = 0 && ok b || bad b)", "report $(ok a) $(bad b)", "true 1 flaky[b]"},
-		"names that vary":        {"report $(ok a) $(ok n$run)", "report $(ok a) $(ok other)", "true 2 flaky[n0]"},
-		"base breaks off":        {"test $run = 0 && report $(ok a) $(ok b)", "report $(ok a)", "false 1 removed[b]"},
-		"report on the terminal": {"report $(ok a); cat report.xml; rm report.xml", `report $(ok a); mv report.xml "$PI_HARNESS_REPORTS"`, "true 1"},
-		"every test removed":     {"true", "echo '# tests 0'", "false 0 removed[" + wholeCommand + "]"},
-		"no tests":               {"echo '# tests 0'", "echo '# tests 0'", "true 0"},
+		"exit codes pass":             {"true", "true", "true 1"},
+		"exit code mended":            {"false", "true", "true 1"},
+		"exit code broken":            {"true", "false", "false 0 failing[" + wholeCommand + "]"},
+		"both fail unexplained":       {"false", "false", "false 0 already[" + wholeCommand + "]"},
+		"exit code flaky":             {"true", "test $run = 1", "true 1 flaky[" + wholeCommand + "]"},
+		"already failing":             {"report $(ok a) $(bad b); false", "report $(ok a) $(bad b); false", "true 1 already[b]"},
+		"new test fails":              {"report $(ok a)", "report $(ok a) $(bad b); false", "false 1 failing[b]"},
+		"failure with exit 0":         {"report $(ok a) $(ok b)", "report $(ok a) $(bad b)", "false 1 failing[b]"},
+		"failing test removed":        {"report $(ok a) $(bad b); false", "report $(ok a)", "false 1 removed[b]"},
+		"suite replaced":              {"report $(ok a)", "true", "false 1 removed[a]"},
+		"fails after its tests":       {"report $(ok a)", "report $(ok a); false", "false 1 failing[" + wholeCommand + "]"},
+		"flaky on the result":         {"report $(ok a)", "report $(test $run = 0 && bad a || ok a)", "true 1 flaky[a]"},
+		"flaky on the base":           {"report $(ok a) $(test $run = 0 && ok b || bad b)", "report $(ok a) $(bad b)", "true 1 flaky[b]"},
+		"names that vary":             {"report $(ok a) $(ok n$run)", "report $(ok a) $(ok other)", "true 2 flaky[n0]"},
+		"base breaks off":             {"test $run = 0 && report $(ok a) $(ok b)", "report $(ok a)", "false 1 removed[b]"},
+		"report on the terminal":      {"report $(ok a); cat report.xml; rm report.xml", `report $(ok a); mv report.xml "$PI_HARNESS_REPORTS"`, "true 1"},
+		"every test removed":          {"true", "echo '# tests 0'", "false 0 removed[" + wholeCommand + "]"},
+		"TAP fails on both":           {"printf '1..2\\nok 1 a\\nnot ok 2 b'; false", "printf '1..2\\nok 1 a\\nnot ok 2 b'; false", "false 1 already[b]"},
+		"TAP breaks off":              {"printf '1..2\\nok 1 a\\nok 2 b'", "printf '1..2\\nnot ok 1 a'; false", "false 0 failing[a]"},
+		"Jest's total falls":          {"echo 'Tests:       1 failed, 3 passed, 4 total'; false", "echo 'Tests:       1 skipped, 3 passed, 4 total'", "false 1 removed[(1 of 4 tests, by the suite's totals)]"},
+		"Vitest's total falls":        {"echo '      Tests  3 passed (3)'", "echo '      Tests  1 passed | 2 skipped (3)'", "false 1 removed[(2 of 3 tests, by the suite's totals)]"},
+		"Mocha's total falls":         {"printf '  3 passing (5ms)\\n  1 failing'; false", "echo '  3 passing (5ms)'", "false 1 removed[(1 of 4 tests, by the suite's totals)]"},
+		"total gives way to a report": {"echo '  2 passing (5ms)'", "report $(ok a) $(ok b)", "true 2"},
+		"total grows":                 {"echo '  3 passing (5ms)'", "echo '  4 passing (5ms)'", "true 1"},
+		"no tests":                    {"echo '# tests 0'", "echo '# tests 0'", "true 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -129,6 +190,7 @@ bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></t
 func FuzzSuiteOutput(f *testing.F) {
 	f.Add([]byte("test_a (m.T.test_a)\nSays. ... skipped 'x'\nFAIL: test_b (m.T)"), 9)
 	f.Add([]byte(`{"Action":"run","Package":"p","Test":"T"}`+"\n<testsuite><testcase name='\xff'><error/></testcase></testsuite>"), 7)
+	f.Add([]byte("1..1\n# Subtest: a\n        ok 1 - \xff # SKIP\n  ---\nrunning 1 test\ntest a ... ok\n  9 passing (1s)"), 20)
 	f.Fuzz(func(t *testing.T, output []byte, cut int) {
 		whole, pieces := newSuiteRun("end"), newSuiteRun("end")
 		whole.unittest, pieces.unittest = &unittestReport{tests: map[string]testResult{}}, &unittestReport{tests: map[string]testResult{}}
