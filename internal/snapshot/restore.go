@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"time"
@@ -166,12 +167,29 @@ func (r *restorer) write(ctx context.Context, files []Change, stamps []stamp) er
 		entries[i] = change.New
 	}
 	var file *os.File
-	defer func() { _ = file.Close() }()
+	// Neighbours share a handle on their folder, which spares each a walk from the root.
+	var folder *os.Root
+	var folderPath string
+	closeFolder := func() {
+		if folder != nil {
+			_ = folder.Close()
+		}
+	}
+	defer func() { _ = file.Close(); closeFolder() }()
 	return Stream(ctx, r.store, entries, func(p Piece) error {
 		change := files[p.Index]
 		if p.First {
+			dir, name := path.Split(change.Path)
+			if folder == nil || dir != folderPath {
+				opened, err := r.root.OpenRoot(dir + ".")
+				if err != nil {
+					return err
+				}
+				closeFolder()
+				folder, folderPath = opened, dir
+			}
 			if err := r.create(change.Path, func() (err error) {
-				file, err = r.root.OpenFile(change.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+				file, err = folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 				return err
 			}); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -49,6 +50,8 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 	if _, err := policy.New(req.Policy, s.rules, req.Environment.GetProtect()); err != nil {
 		return nil, s.fatal("the policy of %s: %v", req.Caller.GetAgent(), err)
 	}
+	// The session's first call comes after a model's reply, which is time enough to fetch most trees.
+	s.workspaces.Prepare(tenant, cmp.Or(req.Environment.GetBaseSnapshot(), req.Snapshot))
 	described, err := s.descriptions.get(tenant, req.Snapshot, func() (description, error) {
 		return s.describe(snapshotfs.New(ctx, s.store(tenant), req.Snapshot))
 	})

@@ -100,7 +100,7 @@ func (w *Workspace) startBox(ctx context.Context) error {
 		Tier: w.m.tier, Owner: w.spec.Tenant, Dir: w.path(), View: view, Mounts: mounts, SharedNetwork: settings.SharedNetwork,
 		Limits: sandbox.Limits{
 			CPU: settings.CPU, Memory: settings.MemoryMB << 20, Processes: settings.Processes,
-			Output: settings.OutputMB << 20, Disk: w.maxBytes(),
+			Output: settings.OutputMB << 20, Disk: w.m.maxBytes(),
 		},
 	})
 	return err

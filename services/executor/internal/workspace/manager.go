@@ -45,6 +45,10 @@ type Manager struct {
 	disk     *disk
 	bases    *bases
 	boxes    sandbox.Pool
+	// preparing is held by Prepare's work, which ends with life.
+	preparing sync.Mutex
+	life      context.Context
+	end       context.CancelFunc
 
 	mu     sync.Mutex
 	open   map[*Workspace]bool
@@ -75,6 +79,7 @@ func NewManager(options Options) (*Manager, error) {
 	if m.disk, err = openDisk(options.Dir, options.Log); err != nil {
 		return nil, fmt.Errorf("prepare %s for workspaces: %w", options.Dir, err)
 	}
+	m.life, m.end = context.WithCancel(context.Background())
 	m.bases = &bases{disk: m.disk, entries: map[baseKey]*base{}}
 	if m.tier == sandbox.Namespaces {
 		err := m.tryOverlay()
@@ -118,9 +123,29 @@ func (m *Manager) Close() error {
 		errs = append(errs, w.Close())
 	}
 	m.boxes.Close()
+	m.end()
+	m.preparing.Lock()
+	defer m.preparing.Unlock()
 	m.bases.close()
 	return errors.Join(append(errs, m.disk.close())...)
 }
+
+// Prepare starts to restore a task's starting tree, so that its first Open has less to wait for. It does one at a time,
+// and leaves any failure for Open to find.
+func (m *Manager) Prepare(tenant, snapshot string) {
+	key := baseKey{tenant, snapshot}
+	if m.bases.has(key) || !m.preparing.TryLock() {
+		return
+	}
+	go func() {
+		defer m.preparing.Unlock()
+		if b, err := m.bases.acquire(m.life, m.options.Blobs(tenant), key, m.maxBytes()); err == nil {
+			m.bases.release(b)
+		}
+	}()
+}
+
+func (m *Manager) maxBytes() int64 { return m.options.Sandbox.WorkspaceMB << 20 }
 
 // Tier is empty if commands are refused.
 func (m *Manager) Tier() sandbox.Tier { return m.tier }

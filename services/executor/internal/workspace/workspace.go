@@ -92,7 +92,7 @@ func (m *Manager) newWorkspace(ctx context.Context, spec Spec) (*Workspace, erro
 		key.snapshot = cmp.Or(spec.Environment.GetBaseSnapshot(), spec.Snapshot)
 	}
 	var err error
-	if w.base, err = m.bases.acquire(ctx, w.store, key, w.maxBytes()); err != nil {
+	if w.base, err = m.bases.acquire(ctx, w.store, key, w.m.maxBytes()); err != nil {
 		return nil, fmt.Errorf("restore snapshot %s: %w", key.snapshot, err)
 	}
 	m.mu.Lock()
@@ -113,8 +113,6 @@ func (w *Workspace) locked(f func() error) error {
 	}
 	return f()
 }
-
-func (w *Workspace) maxBytes() int64 { return w.m.options.Sandbox.WorkspaceMB << 20 }
 
 // checkout is the path by which the user knows the repository.
 func (w *Workspace) checkout() string {
@@ -213,7 +211,7 @@ func (w *Workspace) files() string {
 }
 
 func (w *Workspace) snapshotOptions() snapshot.Options {
-	return snapshot.Options{Cache: w.stats, Exclude: w.Layers(), MaxBytes: w.maxBytes()}
+	return snapshot.Options{Cache: w.stats, Exclude: w.Layers(), MaxBytes: w.m.maxBytes()}
 }
 
 // Capture is the state of the files after a call.

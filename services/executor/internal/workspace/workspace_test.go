@@ -124,6 +124,17 @@ func TestFilesSurviveTheirSandbox(t *testing.T) {
 	})
 }
 
+func TestAPreparedTreeOpensWithoutTheStore(t *testing.T) {
+	f := newFixture(t, sandbox.None, config.Sandbox{})
+	id := f.snapshot(tree{"a": "1"})
+	f.m.Prepare("", id)
+	f.m.preparing.Lock()
+	f.store = new(snapshot.MemoryStore)
+	f.m.preparing.Unlock()
+	assert.Equal(t, "1", f.read(f.openIn(id, nil), "a"))
+	f.m.Prepare("", "no such snapshot")
+}
+
 func TestIdleBasesAreBoundedAndKeptPerTenant(t *testing.T) {
 	f := newFixture(t, sandbox.None, config.Sandbox{})
 	held := f.open(tree{"a": "held"})
