@@ -3,7 +3,6 @@ package checkout
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/git"
 	"github.com/piharness/pi-harness/internal/snapshot"
@@ -23,12 +24,31 @@ const historyDepth = "20"
 // Nothing else of a user's configuration enters a snapshot, or comes back out of one.
 var carriedSetting = regexp.MustCompile(`(?m)^\t(autocrlf|eol|filemode|symlinks) = (true|false|input|lf|crlf|native)$`)
 
-// withGitFolder returns t's snapshot with a .git in which it is a clean checkout.
-func (t *startingTree) withGitFolder(ctx context.Context, repo repository, store snapshot.Store, cache string) (string, error) {
-	history, err := storeHistory(ctx, repo, store, cache, t.commit)
-	if err != nil {
+// store returns t's snapshot with a .git in which it is a clean checkout. The history is stored while takeFiles sets
+// t.snapshot.
+func (t *startingTree) store(ctx context.Context, repo repository, store snapshot.Store, cache string, takeFiles func(context.Context) error) (string, error) {
+	var history string
+	group, both := errgroup.WithContext(ctx)
+	group.Go(func() error { return takeFiles(both) })
+	group.Go(func() (err error) {
+		history, err = storeHistory(both, repo, store, cache, t.commit)
+		return aboutHistory(err)
+	})
+	if err := group.Wait(); err != nil {
 		return "", err
 	}
+	id, err := t.withGitFolder(ctx, repo, store, history)
+	return id, aboutHistory(err)
+}
+
+func aboutHistory(err error) error {
+	if err != nil {
+		return fmt.Errorf("prepare the history for the agents: %w", err)
+	}
+	return nil
+}
+
+func (t *startingTree) withGitFolder(ctx context.Context, repo repository, store snapshot.Store, history string) (string, error) {
 	editor := snapshot.NewEditor(store, t.snapshot)
 	if err := graft(ctx, store, editor, ".git", history, ""); err != nil {
 		return "", err
@@ -120,13 +140,21 @@ func writeHistory(ctx context.Context, repo repository, commit, folder string) e
 			shallow.WriteString(id + "\n")
 		}
 	}
+	if repo, err = withOwnObjects(ctx, repo, folder); err != nil {
+		return err
+	}
 	if err := pack(ctx, repo.Repo, filepath.Join(folder, "objects", "pack"), append([]string{"--no-walk"}, commits...)...); err != nil {
+		return err
+	}
+	// The path of the user's own objects is no part of the history.
+	if err := os.RemoveAll(filepath.Join(folder, "objects", "info")); err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(folder, "shallow"), []byte(shallow.String()), 0o644)
 }
 
 // pack writes the objects of revisions to a pack in folder. Those that a partial clone lacks are left out.
+// The repo is one from withOwnObjects, on folder's file system: git keeps its temporary files among its objects.
 func pack(ctx context.Context, repo git.Repo, folder string, revisions ...string) error {
 	objects, err := repo.Feed(ctx, "", slices.Concat([]string{"rev-list", "--objects", "--missing=allow-any"}, revisions, []string{"--"})...)
 	if err != nil {
@@ -135,22 +163,10 @@ func pack(ctx context.Context, repo git.Repo, folder string, revisions ...string
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
-	// Written by itself, pack-objects would keep its temporary files in the user's repository.
-	file, err := os.Create(filepath.Join(folder, "unnamed.pack"))
-	if err != nil {
-		return err
-	}
 	// With one thread the pack is the same each time, so a store that has it need not get it again.
-	err = repo.Pipe(ctx, strings.NewReader(objects), file, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--threads=1")
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	name, err := repo.WithConfig("pack.writeReverseIndex=false").Run(ctx, "index-pack", file.Name())
-	if err != nil {
-		return err
-	}
-	named := filepath.Join(folder, "pack-"+name)
-	return errors.Join(os.Rename(file.Name(), named+".pack"), os.Rename(filepath.Join(folder, "unnamed.idx"), named+".idx"))
+	_, err = repo.WithConfig("pack.writeReverseIndex=false", "pack.packSizeLimit=0", "pack.indexVersion=2").
+		Feed(ctx, objects, "pack-objects", "--quiet", "--delta-base-offset", "--threads=1", filepath.Join(folder, "pack"))
+	return err
 }
 
 func ownObjectsEnv(folder string) string {

@@ -52,9 +52,8 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	}
 
 	described := &harnessv1.Checkout{Path: snapshot.QuotePath(repo.Dir), Commit: start.commit, Ref: snapshot.QuotePath(opts.Ref)}
-	if opts.Ref != "" {
-		err = start.takeCommit(ctx, repo, store)
-	} else {
+	takeFiles := func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) }
+	if opts.Ref == "" {
 		// This fails on a detached HEAD, which has no name.
 		if branch, err := repo.Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
 			start.branch, described.Ref = branch, snapshot.QuotePath(branch)
@@ -68,16 +67,16 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 			}
 		}
 		start.listing = *listed
-		start.snapshot, err = withStatCache(filepath.Join(cache, "files"), func(opts snapshot.Options) (string, error) {
-			return snapshot.CaptureListed(ctx, store, repo.Dir, listed.files, opts)
-		})
+		takeFiles = func(ctx context.Context) (err error) {
+			start.snapshot, err = withStatCache(filepath.Join(cache, "files"), func(opts snapshot.Options) (string, error) {
+				return snapshot.CaptureListed(ctx, store, repo.Dir, listed.files, opts)
+			})
+			return err
+		}
 	}
+	id, err := start.store(ctx, repo, store, cache, takeFiles)
 	if err != nil {
 		return nil, err
-	}
-	id, err := start.withGitFolder(ctx, repo, store, cache)
-	if err != nil {
-		return nil, fmt.Errorf("prepare the history for the agents: %w", err)
 	}
 	layers, err := listed.layers(ctx, store, repo.Dir, id)
 	if err != nil {

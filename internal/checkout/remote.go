@@ -109,10 +109,7 @@ func Clone(ctx context.Context, store snapshot.Store, remote Remote, ref string)
 	if start.commit, err = repo.resolve(ctx, "FETCH_HEAD"); err != nil || start.commit == "" {
 		return "", "", cmp.Or[error](err, &RemoteError{Message: fmt.Sprintf("%s of %s is not a commit", ref, remote.URL)})
 	}
-	if err := start.takeCommit(ctx, repo, store); err != nil {
-		return "", "", err
-	}
-	id, err = start.withGitFolder(ctx, repo, store, repo.Dir)
+	id, err = start.store(ctx, repo, store, repo.Dir, func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) })
 	return id, start.commit, err
 }
 
