@@ -13,6 +13,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/git"
 	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/tempdir"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -166,8 +167,7 @@ func graft(ctx context.Context, store snapshot.Store, editor *snapshot.Editor, p
 // lockCache returns one repository's part of the cache, which other imports wait for until release is called.
 func lockCache(ctx context.Context, cacheDir, root string) (folder string, release func(), err error) {
 	if cacheDir == "" {
-		folder, err = os.MkdirTemp("", "pi-harness-import-")
-		return folder, func() { _ = os.RemoveAll(folder) }, err
+		return tempdir.Make("import")
 	}
 	name := sha256.Sum256([]byte(root))
 	if folder, err = filepath.Abs(filepath.Join(cacheDir, fmt.Sprintf("%x", name[:12]))); err != nil {

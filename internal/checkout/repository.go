@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/git"
+	"github.com/piharness/pi-harness/internal/tempdir"
 )
 
 // ErrNotRepository means that a folder is not in the working tree of a git repository.
@@ -67,11 +68,10 @@ func (r repository) resolve(ctx context.Context, ref string) (string, error) {
 
 // aside returns r with an empty working tree and index of its own, in a temporary folder that remove deletes.
 func (r repository) aside() (repo git.Repo, remove func(), err error) {
-	folder, err := os.MkdirTemp("", "pi-harness-checkout-")
+	folder, remove, err := tempdir.Make("checkout")
 	if err != nil {
 		return git.Repo{}, nil, err
 	}
-	remove = func() { _ = os.RemoveAll(folder) }
 	work := filepath.Join(folder, "work")
 	if err := os.Mkdir(work, 0o700); err != nil {
 		remove()

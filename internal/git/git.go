@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/piharness/pi-harness/internal/tempdir"
 )
 
 // Repo is where and how git runs.
@@ -64,11 +66,10 @@ func User(dir string) Repo {
 
 // Private makes an empty repository in a temporary folder, which remove deletes.
 func Private() (repo Repo, remove func(), err error) {
-	home, err := os.MkdirTemp("", "pi-harness-git-")
+	home, remove, err := tempdir.Make("git")
 	if err != nil {
 		return Repo{}, nil, err
 	}
-	remove = func() { _ = os.RemoveAll(home) }
 	dir := filepath.Join(home, "repo")
 	for _, folder := range []string{"objects", "refs"} {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(dir, ".git", folder), 0o700))

@@ -15,6 +15,7 @@ import (
 	piextension "github.com/piharness/pi-harness/clients/pi"
 	"github.com/piharness/pi-harness/internal/history"
 	"github.com/piharness/pi-harness/internal/pisession"
+	"github.com/piharness/pi-harness/internal/tempdir"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -41,6 +42,7 @@ type request struct {
 type process struct {
 	cmd               *exec.Cmd
 	dir               string
+	remove            func()
 	requests, answers *os.File
 	decoder           *json.Decoder
 	stderr            bytes.Buffer
@@ -55,12 +57,11 @@ func (i Installation) start(ctx context.Context, claim *harnessv1.Claim, journal
 			err = fmt.Errorf("start Pi: %w", err)
 		}
 	}()
-	// Node grants access by real paths.
-	temporary, err := filepath.EvalSymlinks(os.TempDir())
-	if err != nil {
+	if p.dir, p.remove, err = tempdir.Make("pi"); err != nil {
 		return nil, err
 	}
-	if p.dir, err = os.MkdirTemp(temporary, "pi-harness-pi-"); err != nil {
+	// Node grants access by real paths.
+	if p.dir, err = filepath.EvalSymlinks(p.dir); err != nil {
 		return nil, err
 	}
 	if err := p.writeFiles(claim, journal); err != nil {
@@ -143,5 +144,7 @@ func (p *process) stop() {
 		_ = p.cmd.Wait()
 	}
 	_, _ = p.requests.Close(), p.answers.Close()
-	_ = os.RemoveAll(p.dir)
+	if p.remove != nil {
+		p.remove()
+	}
 }
