@@ -8,12 +8,14 @@ import (
 	"iter"
 	"math"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-const eventPage = 1000
+// EventPage is how many events Journal and Events ask for at a time.
+const EventPage = 1000
 
 // Submit creates one task, trying until the server answers or ctx ends. It supplies a request id if spec has none.
 func (c *Client) Submit(ctx context.Context, spec *harnessv1.TaskSpec) (*harnessv1.Task, error) {
@@ -65,13 +67,23 @@ func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
 	return persist(ctx, c, c.Tasks.GetTask, &harnessv1.GetTaskRequest{Id: id})
 }
 
-// Journal yields the events so far that fit a request, page after page. An error is the last thing that it yields.
+// Journal yields the events so far that fit a request, waiting out a server that is away. An error is the last thing
+// that it yields.
 func (c *Client) Journal(ctx context.Context, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
+	return Events(ctx, func(ctx context.Context, page *harnessv1.ListEventsRequest, _ ...grpc.CallOption) (*harnessv1.ListEventsResponse, error) {
+		return persist(ctx, c, c.Tasks.ListEvents, page)
+	}, request)
+}
+
+// Events is Journal for any ListEvents, such as the generated client's, which fails at once if the server is away.
+func Events(ctx context.Context, list func(context.Context, *harnessv1.ListEventsRequest, ...grpc.CallOption) (*harnessv1.ListEventsResponse, error),
+	request *harnessv1.ListEventsRequest,
+) iter.Seq2[*harnessv1.Event, error] {
 	return func(yield func(*harnessv1.Event, error) bool) {
 		request := proto.CloneOf(request)
-		request.PageSize = eventPage
+		request.PageSize = EventPage
 		for more := true; more; {
-			page, err := persist(ctx, c, c.Tasks.ListEvents, request)
+			page, err := list(ctx, request)
 			if err != nil {
 				yield(nil, err)
 				return

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"io"
 
@@ -33,6 +35,15 @@ func (a *app) answer(value any, show func()) error {
 	}
 	show()
 	return nil
+}
+
+// buffered runs show on an app that gathers its standard output into few writes.
+func (a *app) buffered(show func(*app) error) error {
+	buffer, quick := bufio.NewWriterSize(a.stdout, 64<<10), *a
+	if quick.stdout = buffer; !a.json {
+		quick.out = a.out.Into(buffer, a.out.Width())
+	}
+	return cmp.Or(show(&quick), buffer.Flush())
 }
 
 func writeJSON(out io.Writer, value any) error {

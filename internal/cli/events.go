@@ -27,16 +27,19 @@ func eventsCommand(a *app) *cobra.Command {
 			return err
 		}
 		// Printing the past through the filter first has the server check it.
-		for event, err := range server.listEvents(ctx, &request) {
-			if err == nil {
-				request.AfterSeq, err = event.GetSeq(), a.printEvent(event)
+		err := a.buffered(func(a *app) error {
+			for event, err := range server.listEvents(ctx, &request) {
+				if err == nil {
+					request.AfterSeq, err = event.GetSeq(), a.printEvent(event)
+				}
+				if err != nil {
+					return err
+				}
 			}
-			if err != nil {
-				return err
-			}
-		}
-		if !follow {
 			return nil
+		})
+		if err != nil || !follow {
+			return err
 		}
 		for item, err := range server.Watch(ctx, task.GetId(), max(request.GetAfterSeq(), task.GetLastSeq()), false) {
 			if event := item.GetEvent(); event != nil && fits(event, &request) {

@@ -31,7 +31,7 @@ func exportCommand(a *app) *cobra.Command {
 			return err
 		}
 		events := server.Journal(ctx, &harnessv1.ListEventsRequest{Id: task.GetId(), Session: session})
-		if err := pisession.Export(terminal.JSONWriter{Writer: a.stdout}, cwd, events); err != nil {
+		if err := a.buffered(func(a *app) error { return pisession.Export(terminal.JSONWriter{Writer: a.stdout}, cwd, events) }); err != nil {
 			return fmt.Errorf("export %s: %w", session, err)
 		}
 		return nil

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/insight/gather"
 	"github.com/piharness/pi-harness/internal/terminal"
@@ -94,7 +95,7 @@ func (s *server) listTasks(ctx context.Context, request *harnessv1.ListTasksRequ
 
 // listEvents yields the events so far that fit a request.
 func (s *server) listEvents(ctx context.Context, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
-	return gather.Events(ctx, s.Tasks, request)
+	return piharness.Events(ctx, s.Tasks.ListEvents, request)
 }
 
 // await polls a task, across restarts of the server, until done is true of it.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"maps"
@@ -100,9 +99,10 @@ func (a *app) answerAtLength(value any, show func(*terminal.Printer)) error {
 	if a.json {
 		return a.printJSON(value)
 	}
-	buffered := bufio.NewWriterSize(a.stdout, 64<<10)
-	show(a.out.Into(buffered, a.out.Width()))
-	return buffered.Flush()
+	return a.buffered(func(a *app) error {
+		show(a.out)
+		return nil
+	})
 }
 
 // printRequest prints the body that the model was sent in a step, or under --json its parts too.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/rivo/uniseg"
 	"github.com/stretchr/testify/require"
 )
 
@@ -38,11 +39,13 @@ func TestColumnsAlignWithWideCharacters(t *testing.T) {
 
 func FuzzTextStaysText(f *testing.F) {
 	f.Add(hostile, 10)
+	f.Add("ae\u0301 1\ufe0f\u20e3 \u0600ab 🇩🇪🇫🇷x", 7)
 	f.Add("世界👩‍💻é\u2028", 3)
 	f.Fuzz(func(t *testing.T, text string, width int) {
 		width = int(uint(width) % 200)
 		brief := Brief(text, width)
 		require.LessOrEqual(t, Width(brief), width)
+		require.Equal(t, uniseg.StringWidth(Line(text)), Width(Line(text)))
 		for _, safe := range []string{Line(text), brief} {
 			require.True(t, utf8.ValidString(safe))
 			require.False(t, strings.ContainsFunc(safe, isActive))

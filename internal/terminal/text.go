@@ -8,6 +8,7 @@ package terminal
 import (
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -34,45 +35,58 @@ func Brief(s string, width int) string {
 // The value that the text encodes stays the same.
 func JSON(text []byte) []byte {
 	out := make([]byte, 0, len(text)+1)
-	for len(text) > 0 {
+	for {
+		plain := 0
+		for plain < len(text) && text[plain] < 0x7f {
+			plain++
+		}
+		if out, text = append(out, text[:plain]...), text[plain:]; len(text) == 0 {
+			return out
+		}
 		r, size := utf8.DecodeRune(text)
-		if r >= 0x7f && isActive(r) {
+		if isActive(r) {
 			out = fmt.Appendf(out, `\u%04x`, r)
 		} else {
 			out = append(out, text[:size]...)
 		}
 		text = text[size:]
 	}
-	return out
 }
 
 // Width counts the columns that safe, unstyled text takes.
 func Width(s string) int {
-	for i := range len(s) {
-		if s[i] >= utf8.RuneSelf {
-			return uniseg.StringWidth(s)
-		}
-	}
-	return len(s)
+	_, columns := fit(s, math.MaxInt)
+	return columns
 }
 
 // Truncate cuts safe, unstyled text to width columns, never inside a character.
 func Truncate(s string, width int) string {
-	if Width(s) <= width {
+	if end, _ := fit(s, width); end == len(s) {
 		return s
 	}
 	if width < 1 {
 		return ""
 	}
-	rest, used, state := s, 0, -1
-	for rest != "" {
-		_, after, columns, next := uniseg.FirstGraphemeClusterInString(rest, state)
-		if used+columns >= width {
+	end, _ := fit(s, width-1)
+	return s[:end] + "…"
+}
+
+// fit returns where the characters that fit in width columns end, and how many columns they take.
+func fit(s string, width int) (end, used int) {
+	for end < len(s) {
+		size, columns := 1, 1
+		// Finding where a character ends is slow, and needless between two ASCII bytes.
+		if s[end] >= utf8.RuneSelf || end+1 < len(s) && s[end+1] >= utf8.RuneSelf {
+			var cluster string
+			cluster, _, columns, _ = uniseg.FirstGraphemeClusterInString(s[end:], -1)
+			size = len(cluster)
+		}
+		if used+columns > width {
 			break
 		}
-		rest, used, state = after, used+columns, next
+		end, used = end+size, used+columns
 	}
-	return s[:len(s)-len(rest)] + "…"
+	return end, used
 }
 
 // Pad fills safe, unstyled text with spaces to width columns.
@@ -87,7 +101,15 @@ func isActive(r rune) bool {
 func escape(s string, keepLayout bool) string {
 	var out strings.Builder
 	out.Grow(len(s))
-	for len(s) > 0 {
+	for {
+		plain := 0
+		for plain < len(s) && ' ' <= s[plain] && s[plain] <= '~' {
+			plain++
+		}
+		out.WriteString(s[:plain])
+		if s = s[plain:]; s == "" {
+			return out.String()
+		}
 		r, size := utf8.DecodeRuneInString(s)
 		switch {
 		case r == utf8.RuneError && size == 1:
@@ -107,7 +129,6 @@ func escape(s string, keepLayout bool) string {
 		}
 		s = s[size:]
 	}
-	return out.String()
 }
 
 // JSONWriter passes each write through JSON. A write must not end inside a character.

@@ -4,7 +4,6 @@ package gather
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"sync"
 
@@ -13,11 +12,12 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-const eventPage, taskPage = 1000, 200
+const eventPage, taskPage = piharness.EventPage, 1000
 
 // Tasks returns the newest tasks that fit a request, up to a limit.
 func Tasks(ctx context.Context, api harnessv1.TaskServiceClient, request *harnessv1.ListTasksRequest, limit int) ([]*harnessv1.Task, error) {
@@ -37,27 +37,6 @@ func Tasks(ctx context.Context, api harnessv1.TaskServiceClient, request *harnes
 	return tasks, nil
 }
 
-// Events yields the events so far that fit a request.
-func Events(ctx context.Context, api harnessv1.TaskServiceClient, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
-	return func(yield func(*harnessv1.Event, error) bool) {
-		request := proto.CloneOf(request)
-		request.PageSize = eventPage
-		for more := true; more; {
-			page, err := api.ListEvents(ctx, request)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, event := range page.GetEvents() {
-				if !yield(event, nil) {
-					return
-				}
-			}
-			more, request.AfterSeq = page.GetMore(), page.GetNextAfterSeq()
-		}
-	}
-}
-
 // Trace reads a task's journal. Its events are numbered without gaps, so several parts can be fetched at once.
 func Trace(ctx context.Context, api harnessv1.TaskServiceClient, task *harnessv1.Task) (*insight.Trace, error) {
 	const partsAtOnce = 4
@@ -67,7 +46,7 @@ func Trace(ctx context.Context, api harnessv1.TaskServiceClient, task *harnessv1
 	for i := range parts {
 		group.Go(func() error {
 			after := int64(i) * eventPage
-			for event, err := range Events(ctx, api, &harnessv1.ListEventsRequest{Id: task.GetId(), AfterSeq: after}) {
+			for event, err := range piharness.Events(ctx, api.ListEvents, &harnessv1.ListEventsRequest{Id: task.GetId(), AfterSeq: after}) {
 				if err != nil {
 					return fmt.Errorf("read the journal: %w", err)
 				}
@@ -99,7 +78,7 @@ func Tools(ctx context.Context, api harnessv1.TaskServiceClient, tasks []*harnes
 		// A fork's first events are its ancestor's, and count there.
 		request := &harnessv1.ListEventsRequest{Id: task.GetId(), AfterSeq: task.GetForkedFrom().GetSeq(), Types: []string{"tool.result"}}
 		group.Go(func() error {
-			for event, err := range Events(ctx, api, request) {
+			for event, err := range piharness.Events(ctx, api.ListEvents, request) {
 				if status.Code(err) == codes.NotFound {
 					break
 				} else if err != nil {
