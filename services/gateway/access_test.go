@@ -101,6 +101,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"ListEvents":       {"viewer", id, codes.NotFound},
 		"WatchEvents":      {"viewer", id, codes.NotFound},
 		"GetDiff":          {"viewer", id, codes.NotFound},
+		"StreamPatch":      {"viewer", id, codes.NotFound},
 		"GetModelRequest":  {"viewer", id, codes.NotFound},
 		"FindMissingBlobs": {"submitter", `"hashes": ["` + hash + `"]`, codes.OK},
 		"PutBlobs":         {"submitter", `"blobs": [{"hash": "` + hash + `", "data": "AAAA"}]`, codes.InvalidArgument},
@@ -120,7 +121,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"AnswerDesktop": {"submitter", `"id": "x"`, codes.OK},
 	}
 	grpcOnly := []string{"AttachDesktop", "AnswerDesktop"}
-	routes := map[string][2]string{"WatchEvents": {"GET", "/v1/tasks/{id}/events"}}
+	routes := map[string][2]string{"WatchEvents": {"GET", "/v1/tasks/{id}/events"}, "StreamPatch": {"GET", "/v1/tasks/{id}/diff"}}
 	api, err := document()
 	require.NoError(t, err)
 	for path, operations := range api.Paths {
@@ -155,7 +156,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 					return status.Code(err), overGRPC
 				}
 				verb, path := routes[name][0], strings.Replace(routes[name][1], "{id}", map[bool]string{false: task, true: victim}[name == "RevokeToken"], 1)
-				_, overREST := r.rest(verb, path, token, "{"+body+"}", "Accept", map[bool]string{true: "text/event-stream"}[name == "WatchEvents"])
+				_, overREST := r.rest(verb, path, token, "{"+body+"}", "Accept", map[string]string{"WatchEvents": "text/event-stream", "StreamPatch": "text/x-diff"}[name])
 				code, _ := overREST["code"].(float64)
 				assert.Equal(t, status.Code(err), codes.Code(code), "%s differs over REST: %v", name, overREST)
 				return status.Code(err), overGRPC + fmt.Sprint(overREST)
@@ -165,7 +166,10 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 				assert.Equal(t, codes.Unauthenticated, code, "%s with the token %q", name, token)
 			}
 			for rank, role := range roles {
-				code, _ := try(secrets[role], "")
+				code, reply := try(secrets[role], "")
+				if code == codes.PermissionDenied {
+					assert.NotContains(t, reply, name, "a refusal names what the user tried, and not the call")
+				}
 				assert.Equal(t, rank < slices.Index(roles, rule.role), code == codes.PermissionDenied, "%s as %s gave %s", name, role, code)
 			}
 			code, reply := try(foreigner, rule.request)

@@ -1,7 +1,10 @@
 package gateway_test
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -230,6 +233,19 @@ func TestDiffShowsTheDeliverableAtAnyStep(t *testing.T) {
 	diff, err := r.admin.Tasks.GetDiff(r.ctx, &harnessv1.GetDiffRequest{Id: task, Step: 1})
 	require.NoError(t, err)
 	assert.Contains(t, string(diff.GetPatch()), "-1\n+2\n")
+
+	for query, size := range map[string]int{"step=1": len(diff.GetPatch()), "session=reader-1": 0, "": 4_200_000} {
+		request, err := http.NewRequestWithContext(r.ctx, "GET", "http://"+r.address+"/v1/tasks/"+task+"/diff?"+query, nil)
+		require.NoError(t, err)
+		request.Header = http.Header{"Authorization": {"Bearer " + adminToken}, "Accept": {"text/x-diff"}}
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		patch, err := io.ReadAll(response.Body)
+		require.NoError(t, errors.Join(err, response.Body.Close()))
+		assert.Equal(t, "text/x-diff", response.Header.Get("Content-Type"))
+		assert.Equal(t, size > 0, bytes.HasPrefix(patch, diff.GetPatch()), query)
+		assert.InDelta(t, size, len(patch), float64(size)/1000, query)
+	}
 }
 
 func TestTasksAreListedByStateAndLabel(t *testing.T) {

@@ -5,13 +5,13 @@ package repository
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/checkout"
-	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -25,17 +25,20 @@ func Upload(ctx context.Context, client *piharness.Client, dir string) (*harness
 	return source, nil
 }
 
-// WritePatch writes the diff that request names, of any size, as `git apply` takes it.
+// WritePatch writes the diff that request names, of any size, as `git apply` takes it. After an error, out has only part.
 // For a task that has not succeeded, those are files that no check has passed.
 func WritePatch(ctx context.Context, client *piharness.Client, request *harnessv1.GetDiffRequest, out io.Writer) error {
-	diff, err := client.Tasks.GetDiff(ctx, request)
-	if err != nil {
-		return err
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := client.Tasks.StreamPatch(ctx, request)
+	for err == nil {
+		var part *harnessv1.StreamPatchResponse
+		if part, err = stream.Recv(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			_, err = out.Write(part.GetData())
+		}
 	}
-	if diff.GetPatchOmitted() {
-		return snapshot.Patch(ctx, client.BlobStore(), diff.GetBaseSnapshot(), diff.GetSnapshot(), out)
-	}
-	_, err = out.Write(diff.GetPatch())
 	return err
 }
 

@@ -349,7 +349,7 @@ class GetDiffResponse(_Message, kw_only=True):
     patch: bytes = b""
     """In the form that `git apply` takes."""
     patch_omitted: bool = False
-    """The patch passed the size limit and was left out; the snapshots have everything."""
+    """The patch passed the size limit and was left out; StreamPatch has no limit."""
 
 
 class GetModelRequestResponse(_Message, kw_only=True):

@@ -1046,7 +1046,7 @@ type GetDiffResponse struct {
 	Changes  []*FileChange `protobuf:"bytes,3,rep,name=changes,proto3" json:"changes,omitempty"`
 	// In the form that `git apply` takes.
 	Patch []byte `protobuf:"bytes,4,opt,name=patch,proto3" json:"patch,omitempty"`
-	// The patch passed the size limit and was left out; the snapshots have everything.
+	// The patch passed the size limit and was left out; StreamPatch has no limit.
 	PatchOmitted  bool `protobuf:"varint,5,opt,name=patch_omitted,json=patchOmitted,proto3" json:"patch_omitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1117,6 +1117,50 @@ func (x *GetDiffResponse) GetPatchOmitted() bool {
 	return false
 }
 
+type StreamPatchResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamPatchResponse) Reset() {
+	*x = StreamPatchResponse{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamPatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamPatchResponse) ProtoMessage() {}
+
+func (x *StreamPatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamPatchResponse.ProtoReflect.Descriptor instead.
+func (*StreamPatchResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *StreamPatchResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type GetModelRequestRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1129,7 +1173,7 @@ type GetModelRequestRequest struct {
 
 func (x *GetModelRequestRequest) Reset() {
 	*x = GetModelRequestRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1185,7 @@ func (x *GetModelRequestRequest) String() string {
 func (*GetModelRequestRequest) ProtoMessage() {}
 
 func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1198,7 @@ func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequestRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequestRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{17}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetModelRequestRequest) GetId() string {
@@ -1194,7 +1238,7 @@ type GetModelRequestResponse struct {
 
 func (x *GetModelRequestResponse) Reset() {
 	*x = GetModelRequestResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1250,7 @@ func (x *GetModelRequestResponse) String() string {
 func (*GetModelRequestResponse) ProtoMessage() {}
 
 func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1263,7 @@ func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequestResponse.ProtoReflect.Descriptor instead.
 func (*GetModelRequestResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{18}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetModelRequestResponse) GetSession() string {
@@ -1344,7 +1388,9 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x122\n" +
 	"\achanges\x18\x03 \x03(\v2\x18.piharness.v1.FileChangeR\achanges\x12\x14\n" +
 	"\x05patch\x18\x04 \x01(\fR\x05patch\x12#\n" +
-	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted\"V\n" +
+	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted\")\n" +
+	"\x13StreamPatchResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"V\n" +
 	"\x16GetModelRequestRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x18\n" +
@@ -1355,7 +1401,7 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\rsystem_prompt\x18\x03 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x04 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
 	"\bmessages\x18\x05 \x03(\v2\x15.piharness.v1.MessageR\bmessages\x12\x12\n" +
-	"\x04body\x18\x06 \x01(\tR\x04body2\xb8\b\n" +
+	"\x04body\x18\x06 \x01(\tR\x04body2\x8a\t\n" +
 	"\vTaskService\x128\n" +
 	"\n" +
 	"CreateTask\x12\x16.piharness.v1.TaskSpec\x1a\x12.piharness.v1.Task\x12;\n" +
@@ -1376,7 +1422,8 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\n" +
 	"ListEvents\x12\x1f.piharness.v1.ListEventsRequest\x1a .piharness.v1.ListEventsResponse\x12T\n" +
 	"\vWatchEvents\x12 .piharness.v1.WatchEventsRequest\x1a!.piharness.v1.WatchEventsResponse0\x01\x12F\n" +
-	"\aGetDiff\x12\x1c.piharness.v1.GetDiffRequest\x1a\x1d.piharness.v1.GetDiffResponse\x12^\n" +
+	"\aGetDiff\x12\x1c.piharness.v1.GetDiffRequest\x1a\x1d.piharness.v1.GetDiffResponse\x12P\n" +
+	"\vStreamPatch\x12\x1c.piharness.v1.GetDiffRequest\x1a!.piharness.v1.StreamPatchResponse0\x01\x12^\n" +
 	"\x0fGetModelRequest\x12$.piharness.v1.GetModelRequestRequest\x1a%.piharness.v1.GetModelRequestResponseBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
@@ -1391,7 +1438,7 @@ func file_piharness_v1_task_service_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_task_service_proto_rawDescData
 }
 
-var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*GetTaskRequest)(nil),          // 0: piharness.v1.GetTaskRequest
 	(*ListTasksRequest)(nil),        // 1: piharness.v1.ListTasksRequest
@@ -1410,35 +1457,36 @@ var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*WatchEventsResponse)(nil),     // 14: piharness.v1.WatchEventsResponse
 	(*GetDiffRequest)(nil),          // 15: piharness.v1.GetDiffRequest
 	(*GetDiffResponse)(nil),         // 16: piharness.v1.GetDiffResponse
-	(*GetModelRequestRequest)(nil),  // 17: piharness.v1.GetModelRequestRequest
-	(*GetModelRequestResponse)(nil), // 18: piharness.v1.GetModelRequestResponse
-	(TaskState)(0),                  // 19: piharness.v1.TaskState
-	(*Task)(nil),                    // 20: piharness.v1.Task
-	(*Limits)(nil),                  // 21: piharness.v1.Limits
-	(SteeringMode)(0),               // 22: piharness.v1.SteeringMode
-	(*Image)(nil),                   // 23: piharness.v1.Image
-	(*Event)(nil),                   // 24: piharness.v1.Event
-	(*Preview)(nil),                 // 25: piharness.v1.Preview
-	(*FileChange)(nil),              // 26: piharness.v1.FileChange
-	(*ModelSettings)(nil),           // 27: piharness.v1.ModelSettings
-	(*ToolSpec)(nil),                // 28: piharness.v1.ToolSpec
-	(*Message)(nil),                 // 29: piharness.v1.Message
-	(*TaskSpec)(nil),                // 30: piharness.v1.TaskSpec
+	(*StreamPatchResponse)(nil),     // 17: piharness.v1.StreamPatchResponse
+	(*GetModelRequestRequest)(nil),  // 18: piharness.v1.GetModelRequestRequest
+	(*GetModelRequestResponse)(nil), // 19: piharness.v1.GetModelRequestResponse
+	(TaskState)(0),                  // 20: piharness.v1.TaskState
+	(*Task)(nil),                    // 21: piharness.v1.Task
+	(*Limits)(nil),                  // 22: piharness.v1.Limits
+	(SteeringMode)(0),               // 23: piharness.v1.SteeringMode
+	(*Image)(nil),                   // 24: piharness.v1.Image
+	(*Event)(nil),                   // 25: piharness.v1.Event
+	(*Preview)(nil),                 // 26: piharness.v1.Preview
+	(*FileChange)(nil),              // 27: piharness.v1.FileChange
+	(*ModelSettings)(nil),           // 28: piharness.v1.ModelSettings
+	(*ToolSpec)(nil),                // 29: piharness.v1.ToolSpec
+	(*Message)(nil),                 // 30: piharness.v1.Message
+	(*TaskSpec)(nil),                // 31: piharness.v1.TaskSpec
 }
 var file_piharness_v1_task_service_proto_depIdxs = []int32{
-	19, // 0: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
-	20, // 1: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
-	21, // 2: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
-	22, // 3: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
-	23, // 4: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
-	24, // 5: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
-	24, // 6: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
-	25, // 7: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
-	26, // 8: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
-	27, // 9: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
-	28, // 10: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
-	29, // 11: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
-	30, // 12: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
+	20, // 0: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
+	21, // 1: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
+	22, // 2: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
+	23, // 3: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
+	24, // 4: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
+	25, // 5: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
+	25, // 6: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
+	26, // 7: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
+	27, // 8: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
+	28, // 9: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
+	29, // 10: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
+	30, // 11: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
+	31, // 12: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
 	0,  // 13: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
 	1,  // 14: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
 	3,  // 15: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
@@ -1452,24 +1500,26 @@ var file_piharness_v1_task_service_proto_depIdxs = []int32{
 	11, // 23: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
 	13, // 24: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
 	15, // 25: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
-	17, // 26: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
-	20, // 27: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
-	20, // 28: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
-	2,  // 29: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
-	4,  // 30: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
-	20, // 31: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
-	20, // 32: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
-	20, // 33: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
-	20, // 34: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
-	20, // 35: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
-	20, // 36: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
-	20, // 37: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
-	12, // 38: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
-	14, // 39: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
-	16, // 40: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
-	18, // 41: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
-	27, // [27:42] is the sub-list for method output_type
-	12, // [12:27] is the sub-list for method input_type
+	15, // 26: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
+	18, // 27: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
+	21, // 28: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
+	21, // 29: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
+	2,  // 30: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
+	4,  // 31: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
+	21, // 32: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
+	21, // 33: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
+	21, // 34: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
+	21, // 35: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
+	21, // 36: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
+	21, // 37: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
+	21, // 38: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
+	12, // 39: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
+	14, // 40: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
+	16, // 41: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
+	17, // 42: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
+	19, // 43: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
+	28, // [28:44] is the sub-list for method output_type
+	12, // [12:28] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name
@@ -1495,7 +1545,7 @@ func file_piharness_v1_task_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_task_service_proto_rawDesc), len(file_piharness_v1_task_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,7 @@ const (
 	TaskService_ListEvents_FullMethodName      = "/piharness.v1.TaskService/ListEvents"
 	TaskService_WatchEvents_FullMethodName     = "/piharness.v1.TaskService/WatchEvents"
 	TaskService_GetDiff_FullMethodName         = "/piharness.v1.TaskService/GetDiff"
+	TaskService_StreamPatch_FullMethodName     = "/piharness.v1.TaskService/StreamPatch"
 	TaskService_GetModelRequest_FullMethodName = "/piharness.v1.TaskService/GetModelRequest"
 )
 
@@ -62,6 +63,8 @@ type TaskServiceClient interface {
 	WatchEvents(ctx context.Context, in *WatchEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchEventsResponse], error)
 	// Compares the starting tree with the result, or with the files at a step.
 	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*GetDiffResponse, error)
+	// Sends the patch of GetDiff alone, of any size. It is whole only if the stream ends with OK.
+	StreamPatch(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamPatchResponse], error)
 	// Rebuilds from the journal what the model was sent in a step.
 	GetModelRequest(ctx context.Context, in *GetModelRequestRequest, opts ...grpc.CallOption) (*GetModelRequestResponse, error)
 }
@@ -223,6 +226,25 @@ func (c *taskServiceClient) GetDiff(ctx context.Context, in *GetDiffRequest, opt
 	return out, nil
 }
 
+func (c *taskServiceClient) StreamPatch(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamPatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &TaskService_ServiceDesc.Streams[1], TaskService_StreamPatch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[GetDiffRequest, StreamPatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type TaskService_StreamPatchClient = grpc.ServerStreamingClient[StreamPatchResponse]
+
 func (c *taskServiceClient) GetModelRequest(ctx context.Context, in *GetModelRequestRequest, opts ...grpc.CallOption) (*GetModelRequestResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetModelRequestResponse)
@@ -259,6 +281,8 @@ type TaskServiceServer interface {
 	WatchEvents(*WatchEventsRequest, grpc.ServerStreamingServer[WatchEventsResponse]) error
 	// Compares the starting tree with the result, or with the files at a step.
 	GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error)
+	// Sends the patch of GetDiff alone, of any size. It is whole only if the stream ends with OK.
+	StreamPatch(*GetDiffRequest, grpc.ServerStreamingServer[StreamPatchResponse]) error
 	// Rebuilds from the journal what the model was sent in a step.
 	GetModelRequest(context.Context, *GetModelRequestRequest) (*GetModelRequestResponse, error)
 	mustEmbedUnimplementedTaskServiceServer()
@@ -312,6 +336,9 @@ func (UnimplementedTaskServiceServer) WatchEvents(*WatchEventsRequest, grpc.Serv
 }
 func (UnimplementedTaskServiceServer) GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDiff not implemented")
+}
+func (UnimplementedTaskServiceServer) StreamPatch(*GetDiffRequest, grpc.ServerStreamingServer[StreamPatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method StreamPatch not implemented")
 }
 func (UnimplementedTaskServiceServer) GetModelRequest(context.Context, *GetModelRequestRequest) (*GetModelRequestResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetModelRequest not implemented")
@@ -582,6 +609,17 @@ func _TaskService_GetDiff_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TaskService_StreamPatch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(GetDiffRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(TaskServiceServer).StreamPatch(m, &grpc.GenericServerStream[GetDiffRequest, StreamPatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type TaskService_StreamPatchServer = grpc.ServerStreamingServer[StreamPatchResponse]
+
 func _TaskService_GetModelRequest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetModelRequestRequest)
 	if err := dec(in); err != nil {
@@ -668,6 +706,11 @@ var TaskService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchEvents",
 			Handler:       _TaskService_WatchEvents_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "StreamPatch",
+			Handler:       _TaskService_StreamPatch_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -80,12 +80,11 @@ func (g *Guard) Admit(ctx context.Context, method string) (context.Context, erro
 	if err != nil {
 		return nil, err
 	}
-	name := method[strings.LastIndex(method, "/")+1:]
-	switch needed, listed := leastRole[method]; {
+	switch rule, listed := rules[method]; {
 	case !listed:
-		return nil, refuse.Forbidden.Errorf("no role may call %s", name)
-	case !covers(caller.token.GetRole(), needed):
-		return nil, refuse.Forbidden.Errorf("%s takes the role %s, and this token's is %s: ask an admin for another token", name, needed, caller.token.GetRole())
+		return nil, refuse.Forbidden.Errorf("no role may call %s", method)
+	case !covers(caller.token.GetRole(), rule.role):
+		return nil, refuse.Forbidden.Errorf("%s takes the role %s, and this token's is %s: ask an admin for another token", rule.deed, rule.role, caller.token.GetRole())
 	case !caller.limiter.Allow():
 		return nil, refuse.RateLimited.RetryAfter(time.Duration(float64(time.Second)/g.rate),
 			fmt.Sprintf("this token is over its %g requests a second: slow down, or raise api.requests_per_second", g.rate))

@@ -6,20 +6,19 @@ import (
 	"context"
 	"errors"
 
+	"google.golang.org/grpc"
+
 	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 )
 
 func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) (*harnessv1.GetDiffResponse, error) {
-	task, err := t.get(ctx, request.GetId())
-	if err = cmp.Or(err, checkNotNegative("step", request.GetStep()), checkName("session", request.GetSession())); err != nil {
-		return nil, err
-	}
 	// A deliverable's trees are stored, so that the caller can fetch the snapshots that the reply names.
 	files := t.files(ctx)
 	diff := &harnessv1.GetDiffResponse{}
-	if diff.BaseSnapshot, diff.Snapshot, err = t.sides(ctx, files, task, request); err != nil {
+	var err error
+	if diff.BaseSnapshot, diff.Snapshot, err = t.sides(ctx, files, request); err != nil {
 		return nil, err
 	}
 	if diff.Changes, err = snapshot.Changes(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot()); err != nil {
@@ -37,8 +36,34 @@ func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) 
 	return diff, err
 }
 
+func (t *tasks) StreamPatch(request *harnessv1.GetDiffRequest, stream grpc.ServerStreamingServer[harnessv1.StreamPatchResponse]) error {
+	ctx := stream.Context()
+	if request.GetSummaryOnly() {
+		return refuse.Invalid.Errorf("summary_only leaves the patch out, and this call has nothing else")
+	}
+	files := t.files(ctx)
+	from, to, err := t.sides(ctx, files, request)
+	if err != nil {
+		return err
+	}
+	return snapshot.Patch(ctx, files, from, to, patchSender{stream})
+}
+
+type patchSender struct {
+	grpc.ServerStreamingServer[harnessv1.StreamPatchResponse]
+}
+
+func (s patchSender) Write(part []byte) (int, error) {
+	// A message must not change once it is sent, and the writer will reuse its buffer.
+	return len(part), s.Send(&harnessv1.StreamPatchResponse{Data: bytes.Clone(part)})
+}
+
 // sides returns the two deliverables to compare.
-func (t *tasks) sides(ctx context.Context, files snapshot.Store, task *harnessv1.Task, request *harnessv1.GetDiffRequest) (from, to string, err error) {
+func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnessv1.GetDiffRequest) (from, to string, err error) {
+	task, err := t.get(ctx, request.GetId())
+	if err = cmp.Or(err, checkNotNegative("step", request.GetStep()), checkName("session", request.GetSession())); err != nil {
+		return "", "", err
+	}
 	base := task.GetBaseSnapshot()
 	var at step
 	switch {

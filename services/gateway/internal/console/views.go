@@ -1,19 +1,17 @@
 package console
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/metadata"
-
 	"github.com/piharness/pi-harness/internal/insight"
 	"github.com/piharness/pi-harness/internal/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+	"github.com/piharness/pi-harness/services/gateway/internal/rest"
 )
 
 const (
@@ -27,13 +25,9 @@ const (
 // views cuts package insight's results down to what a page draws, since a long task's journal is too much to send.
 type views struct{ api harnessv1.TaskServiceClient }
 
-func asCaller(r *http.Request) context.Context {
-	return metadata.AppendToOutgoingContext(r.Context(), "authorization", r.Header.Get("Authorization"))
-}
-
 func (v views) ofTrace(view func(*insight.Trace, *http.Request) (any, error)) func(*http.Request) (any, error) {
 	return func(r *http.Request) (any, error) {
-		ctx := asCaller(r)
+		ctx := rest.AsCaller(r)
 		task, err := v.api.GetTask(ctx, &harnessv1.GetTaskRequest{Id: strings.ToValidUTF8(r.PathValue("id"), "?")})
 		if err != nil {
 			return nil, err
@@ -122,7 +116,7 @@ func costOf(trace *insight.Trace, _ *http.Request) (any, error) {
 }
 
 func (v views) audit(r *http.Request) (any, error) {
-	ctx := asCaller(r)
+	ctx := rest.AsCaller(r)
 	tasks, err := gather.Tasks(ctx, v.api, &harnessv1.ListTasksRequest{}, auditTasks)
 	if err != nil {
 		return nil, err

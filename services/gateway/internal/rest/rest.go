@@ -15,6 +15,7 @@ import (
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
@@ -47,18 +48,32 @@ func Handler(ctx context.Context, conn *grpc.ClientConn) (http.Handler, error) {
 		harnessv1.RegisterAccessServiceHandler(ctx, routes, conn),
 		harnessv1.RegisterWorkerServiceHandler(ctx, routes, conn),
 	)
-	events := eventStream{harnessv1.NewTaskServiceClient(conn)}
+	tasks := harnessv1.NewTaskServiceClient(conn)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !isText(r.URL) {
 			WriteError(w, refuse.Invalid.Errorf("the address is not percent-encoded UTF-8"))
-		} else if id, ok := watchedTask(r); ok {
-			events.serve(w, r, id)
+		} else if id, ok := streamed(r, "/events", "text/event-stream"); ok {
+			eventStream{tasks}.serve(w, r, id)
+		} else if id, ok := streamed(r, "/diff", patchType); ok {
+			servePatch(w, r, tasks, id)
 		} else if err := readBody(w, r); err != nil {
 			WriteError(w, err)
 		} else {
 			routes.ServeHTTP(w, r)
 		}
 	}), err
+}
+
+// streamed reports whether a request asks for a part of a task as a stream of that type, and for which task's.
+func streamed(r *http.Request, part, mediaType string) (id string, ok bool) {
+	id, underTasks := strings.CutPrefix(r.URL.Path, "/v1/tasks/")
+	id, isPart := strings.CutSuffix(id, part)
+	return id, underTasks && isPart && r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), mediaType)
+}
+
+// AsCaller returns a context for gRPC calls with the request's token.
+func AsCaller(r *http.Request) context.Context {
+	return metadata.AppendToOutgoingContext(r.Context(), "authorization", r.Header.Get("Authorization"))
 }
 
 // RequireToken answers a request that has no valid token before any of its body is read.

@@ -7,13 +7,11 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/utilities"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -29,15 +27,6 @@ const (
 )
 
 type eventStream struct{ tasks harnessv1.TaskServiceClient }
-
-func watchedTask(r *http.Request) (id string, ok bool) {
-	if r.Method != http.MethodGet || !strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
-		return "", false
-	}
-	id, underTasks := strings.CutPrefix(r.URL.Path, "/v1/tasks/")
-	id, isEvents := strings.CutSuffix(id, "/events")
-	return id, underTasks && isEvents
-}
 
 func watchRequest(r *http.Request, id string) (*harnessv1.WatchEventsRequest, error) {
 	request := &harnessv1.WatchEventsRequest{}
@@ -55,7 +44,7 @@ func watchRequest(r *http.Request, id string) (*harnessv1.WatchEventsRequest, er
 }
 
 func (s eventStream) serve(w http.ResponseWriter, r *http.Request, id string) {
-	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(r.Context(), "authorization", r.Header.Get("Authorization")))
+	ctx, cancel := context.WithCancel(AsCaller(r))
 	defer cancel()
 	stream, err := s.open(ctx, r, id)
 	if errors.Is(err, io.EOF) {
