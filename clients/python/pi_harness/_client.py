@@ -16,6 +16,9 @@ import msgspec
 from pi_harness import _upload, api
 from pi_harness._transport import HarnessError, Transport, decode
 
+# A stream from here has no events, and closes when the task has ended.
+_PAST_EVERY_EVENT = 2**63 - 1
+
 
 def _task_path(task_id: str, suffix: str = "") -> str:
     if not task_id.strip("."):
@@ -75,7 +78,7 @@ class Client:
         and leaves the task running.
         """
         deadline = time.monotonic() + timeout
-        for _ in self.transport.stream(_task_path(task_id, "/events"), self.get(task_id).last_seq):
+        for _ in self.transport.stream(_task_path(task_id, "/events"), _PAST_EVERY_EVENT, timeout):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"task {task_id} has not ended after {timeout} seconds")
         return self.get(task_id)
@@ -108,7 +111,4 @@ class Client:
         task = self.get(task_id)
         if task.result is None:
             raise HarnessError(f"task {task_id} is {task.state} and has no result")
-        diff = self.transport.call(_task_path(task_id, "/diff"), api.GetDiffResponse)
-        if diff.patch_omitted:
-            raise HarnessError(f"the patch is over the API's 3 MiB: get it with `pi-harness fetch {task_id}`")
-        return diff.patch
+        return self.transport.download(_task_path(task_id, "/diff"), "text/x-diff")

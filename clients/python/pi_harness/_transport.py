@@ -13,7 +13,7 @@ import msgspec
 T = TypeVar("T")
 
 # A stream has a comment every 15 idle seconds, so a longer silence is a dead connection.
-_STREAM_TIMEOUT = httpx.Timeout(10, read=45)
+_SILENCE = 45
 # A call has no limit: a worker's can wait for a person.
 _CALL_TIMEOUT = httpx.Timeout(10, read=None, write=120)
 _PASSING_STATUSES = {429, 502, 503, 504}
@@ -144,22 +144,38 @@ class Transport:
     def call(self, path: str, reply: type[T], body: object = None, query: Mapping[str, str | int] | None = None) -> T:
         """POSTs the body, or GETs if there is none, until there is an answer. The call must be safe to repeat."""
         method, content = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        request = self._http.build_request(method, path, content=content, params=query, timeout=_CALL_TIMEOUT)
+        return decode(self._persist(request).content, reply)
+
+    def download(self, path: str, media_type: str) -> bytes:
+        """GETs the whole of something that is not JSON."""
+        request = self._http.build_request("GET", path, headers={"Accept": media_type}, timeout=_CALL_TIMEOUT)
+        response = self._persist(request)
+        if not response.headers.get("Content-Type", "").startswith(media_type):
+            raise HarnessError(f"{response.url} did not answer with {media_type}: the server may need an upgrade")
+        return response.content
+
+    def _persist(self, request: httpx.Request) -> httpx.Response:
         outage = self.outage()
         while True:
             try:
-                response = self._http.request(method, path, content=content, params=query, timeout=_CALL_TIMEOUT)
+                response = self._http.send(request)
                 _check(response)
-                return decode(response.content, reply)
+                return response
             except (Away, httpx.TransportError) as error:
                 outage.wait_out(error)
 
-    def stream(self, path: str, after_seq: int) -> Iterator[bytes | None]:
-        """Yields the data of each event after after_seq until the task has ended, and None for a sign of life."""
-        outage, last_id = self.outage(), str(after_seq).encode()
+    def stream(self, path: str, after_seq: int, silence: float = _SILENCE) -> Iterator[bytes | None]:
+        """Yields the data of each event after after_seq until the task has ended, and None for a sign of life.
+
+        After that many seconds with neither, it reconnects and yields None.
+        """
+        outage, last_id, closed_before = self.outage(), str(after_seq).encode(), False
+        timeout = httpx.Timeout(10, read=min(max(silence, 1), _SILENCE))
         while True:
             headers = {b"Accept": b"text/event-stream", b"Last-Event-ID": last_id}
             try:
-                with self._http.stream("GET", path, headers=headers, timeout=_STREAM_TIMEOUT) as response:
+                with self._http.stream("GET", path, headers=headers, timeout=timeout) as response:
                     _check(response)
                     if response.status_code == httpx.codes.NO_CONTENT:
                         return
@@ -170,8 +186,10 @@ class Transport:
                         outage.over()
                         last_id = fields.get(b"id", last_id)
                         yield fields.get(b"data")
-                if last_id == resumed_at:
+                # A stream closes when its task ends, so the first time is no reason to wait.
+                if last_id == resumed_at and closed_before:
                     raise Away("the event stream closed")
+                closed_before = True
             except (Away, httpx.TransportError) as error:
                 outage.wait_out(error)
                 yield None
