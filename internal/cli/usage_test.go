@@ -72,6 +72,8 @@ func TestInitWritesValidFilesAndReplacesNone(t *testing.T) {
 	s.ok("init", "--repo", ".")
 	s.ok("contract", "init", "deploy")
 	require.Equal(t, 2, strings.Count(s.ok("validate"), "is valid"))
+	s.write(filepath.Join(s.dir, config.RepositoryFile), "pipelines: {our-own: {stages: [{agent: coder}]}}\n")
+	require.Contains(t, s.ok("validate"), "our-own")
 	require.Contains(t, s.ok("contract", "check"), "deploy.contract.yaml")
 
 	s.write(s.home.ConfigPath(), "# mine\n")

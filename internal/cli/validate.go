@@ -50,7 +50,7 @@ func validateCommand(a *app) *cobra.Command {
 	return command
 }
 
-// validate returns the operator's configuration and the files that it checked.
+// validate returns the configuration that a task in the repository would have, and the files that it checked.
 func validate(ctx context.Context, configFlag, repoFlag string) (*config.Config, []string, error) {
 	home, err := local.FindHome()
 	if err != nil {
@@ -81,5 +81,9 @@ func validate(ctx context.Context, configFlag, repoFlag string) (*config.Config,
 	if err != nil || text == "" {
 		return harness, files, err
 	}
-	return harness, append(files, filepath.Join(repo, config.RepositoryFile)), harness.CheckRequest(&harnessv1.TaskSpec{Goal: "validate"}, text)
+	if err := harness.CheckRequest(&harnessv1.TaskSpec{Goal: "validate"}, text); err != nil {
+		return nil, nil, err
+	}
+	harness, err = harness.InRepository(text)
+	return harness, append(files, filepath.Join(repo, config.RepositoryFile)), err
 }

@@ -40,6 +40,11 @@ func (c *Config) narrowed(name, text string, operator *Config) (*Config, error) 
 	return &next, nil
 }
 
+// InRepository returns the configuration with a repository's file applied to it.
+func (c *Config) InRepository(text string) (*Config, error) {
+	return c.narrowed(RepositoryFile, text, c)
+}
+
 func (c *Config) apply(file, operator *Config) error {
 	rules := 0
 	for _, a := range file.Agents {

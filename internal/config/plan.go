@@ -32,7 +32,7 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	if suite := spec.GetSuite(); suite != "" && c.Checks.Suite != "" && suite != c.Checks.Suite {
 		return nil, refusal("the operator has set the suite to %q; leave `suite` out, or give your command as an acceptance check", c.Checks.Suite)
 	}
-	task, err := c.narrowed(RepositoryFile, repositoryConfig, c)
+	task, err := c.InRepository(repositoryConfig)
 	if err != nil {
 		return nil, err
 	}

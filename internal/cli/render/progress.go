@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/failure"
 	"github.com/piharness/pi-harness/internal/insight"
@@ -17,11 +18,21 @@ type Progress struct {
 	streaming map[string]string
 	// troubles holds the reason of each session's latest error since its last reply.
 	troubles map[string]string
+	// unclaimed holds the sessions that wait for a worker and have not been told of yet.
+	unclaimed map[string]unclaimed
 }
+
+type unclaimed struct {
+	text  string
+	since time.Time
+}
+
+// claimGrace is far longer than a running worker takes to claim a handoff.
+const claimGrace = 3 * time.Second
 
 // NewProgress prints to out.
 func NewProgress(out *terminal.Printer) *Progress {
-	return &Progress{out: out, streaming: map[string]string{}, troubles: map[string]string{}}
+	return &Progress{out: out, streaming: map[string]string{}, troubles: map[string]string{}, unclaimed: map[string]unclaimed{}}
 }
 
 // Preview shows the end of a reply that is still streaming.
@@ -67,8 +78,11 @@ func (p *Progress) Event(event *harnessv1.Event) {
 			p.say(session, terminal.Red, payload.HandoffDone.GetHandoffId()+" was given up")
 		}
 	case *harnessv1.Event_TaskWaits:
-		if len(payload.TaskWaits.GetWaits()) > 0 {
-			p.say(payload.TaskWaits.GetSession(), terminal.Yellow, describe(event))
+		session, waits := payload.TaskWaits.GetSession(), payload.TaskWaits.GetWaits()
+		if delete(p.unclaimed, session); len(waits) == 1 && waits[0].GetKind() == harnessv1.WaitKind_WAIT_KIND_WORKER {
+			p.unclaimed[session] = unclaimed{describe(event), time.Now()}
+		} else if len(waits) > 0 {
+			p.say(session, terminal.Yellow, describe(event))
 		}
 	case *harnessv1.Event_HandoffMerge:
 		if len(payload.HandoffMerge.GetConflicts()) > 0 {
@@ -86,6 +100,16 @@ func (p *Progress) Event(event *harnessv1.Event) {
 		p.say(session, terminal.Plain, describe(event))
 	case *harnessv1.Event_TaskEnd:
 		p.out.Status("")
+	}
+}
+
+// Tick tells of the handoffs that no worker has claimed in good time.
+func (p *Progress) Tick(now time.Time) {
+	for session, wait := range p.unclaimed {
+		if now.Sub(wait.since) >= claimGrace {
+			p.say(session, terminal.Yellow, wait.text)
+			delete(p.unclaimed, session)
+		}
 	}
 }
 

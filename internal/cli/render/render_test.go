@@ -3,6 +3,7 @@ package render
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/prototext"
@@ -53,6 +54,25 @@ Spent      3 steps, 12.3k tokens in (0 more from cache), 45 out, $0.50 + unprice
 
 	task.Result.Verified = false
 	require.Contains(t, printed(func(out *terminal.Printer) { Report(out, task) }), "unverified")
+}
+
+func TestOnlyALastingWaitForAWorkerIsTold(t *testing.T) {
+	waits := func(session string, waits ...*harnessv1.Wait) *harnessv1.Event {
+		return &harnessv1.Event{Payload: &harnessv1.Event_TaskWaits{TaskWaits: &harnessv1.TaskWaits{Session: session, Waits: waits}}}
+	}
+	var text strings.Builder
+	progress := NewProgress(terminal.NewPrinter(&text))
+	began := time.Now()
+	for _, session := range []string{"claimed", "forlorn"} {
+		progress.Event(waits(session, &harnessv1.Wait{Kind: harnessv1.WaitKind_WAIT_KIND_WORKER, Message: "no worker"}))
+	}
+	progress.Tick(began)
+	require.Empty(t, text.String())
+	progress.Event(waits("claimed"))
+	for range 2 {
+		progress.Tick(began.Add(time.Hour))
+	}
+	require.Regexp(t, "^forlorn +waiting for worker: no worker\n$", text.String())
 }
 
 const hostile = "\x1b[2J\u202e\r<MARK>"
