@@ -78,6 +78,9 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 		t.activity = "working"
 	case *harnessv1.Event_SessionStart:
 		t.model = payload.SessionStart.GetModel()
+		if warnings := payload.SessionStart.GetWarnings(); len(warnings) > 0 {
+			return note(p, terminal.Yellow, strings.Join(warnings, " "))
+		}
 	case *harnessv1.Event_ModelChange:
 		t.model = payload.ModelChange.GetModel()
 		return note(p, terminal.Dim, "The model is now "+t.model.GetName()+".")

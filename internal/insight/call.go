@@ -10,11 +10,12 @@ import (
 
 // The outcomes of a tool call.
 const (
-	OK      = "ok"
-	Failed  = "failed"
-	Denied  = "denied"
-	Unknown = "outcome unknown"
-	Pending = "no result"
+	OK          = "ok"
+	Failed      = "failed"
+	Denied      = "denied"
+	Interrupted = "interrupted"
+	Unknown     = "outcome unknown"
+	Pending     = "no result"
 )
 
 // Outcome says how a call ended. A nil result is Pending.
@@ -24,6 +25,8 @@ func Outcome(result *harnessv1.ToolResult) string {
 		return Pending
 	case result.GetOutcomeUnknown():
 		return Unknown
+	case result.GetInterrupted():
+		return Interrupted
 	case result.GetDenied():
 		return Denied
 	case result.GetIsError():

@@ -104,8 +104,11 @@ type ToolStats struct {
 // ToolTally gathers the statistics of tools, by name.
 type ToolTally map[string]*ToolStats
 
-// Add counts one result.
+// Add counts one result. One that the user interrupted says nothing of its tool.
 func (t ToolTally) Add(result *harnessv1.ToolResult) {
+	if Outcome(result) == Interrupted {
+		return
+	}
 	stats := t[result.GetTool()]
 	if stats == nil {
 		stats = &ToolStats{Tool: result.GetTool()}

@@ -151,6 +151,7 @@ func (t *Trace) addToSession(session *Session, event *harnessv1.Event, at time.T
 	switch payload := event.GetPayload().(type) {
 	case *harnessv1.Event_SessionStart:
 		session.Model, session.LockFiles = payload.SessionStart.GetModel().GetModel(), payload.SessionStart.GetLockFiles()
+		session.notes = append(session.notes, payload.SessionStart.GetWarnings()...)
 	case *harnessv1.Event_HandoffAccept:
 		session.Outcome = ""
 		if session.Spec == "" {

@@ -762,6 +762,8 @@ class SessionStart(_Message, kw_only=True):
     """Hashes of the dependency lock files, by path."""
     model_hooks: bool = False
     """Executors have hooks to run around model calls."""
+    warnings: list[str] = []
+    """What the session has to do without, such as an MCP server's tools, in words for a person."""
 
 
 class Source(_Message, kw_only=True):
@@ -1010,6 +1012,8 @@ class ToolResult(_Message, kw_only=True):
     """It was interrupted and may or may not have taken effect."""
     executor: str = ""
     """The executor that ran it, when that is not the one before."""
+    interrupted: bool = False
+    """The user stopped it, and it left no effect."""
 
 
 class ToolSpec(_Message, kw_only=True):

@@ -47,6 +47,10 @@ func (p *Progress) Preview(preview *harnessv1.Preview) {
 func (p *Progress) Event(event *harnessv1.Event) {
 	session := event.GetSession()
 	switch payload := event.GetPayload().(type) {
+	case *harnessv1.Event_SessionStart:
+		for _, warning := range payload.SessionStart.GetWarnings() {
+			p.say(session, terminal.Yellow, warning)
+		}
 	case *harnessv1.Event_StepBegin:
 		delete(p.streaming, session)
 		p.out.Status(fmt.Sprintf("%s step %d: asking the model", session, event.GetStep()))

@@ -75,6 +75,26 @@ func TestOnlyALastingWaitForAWorkerIsTold(t *testing.T) {
 	require.Regexp(t, "^forlorn +waiting for worker: no worker\n$", text.String())
 }
 
+func TestAMissingServerAndAnInterruptedCallAreTold(t *testing.T) {
+	trace := insight.NewTrace(&harnessv1.Task{})
+	text := printed(func(out *terminal.Printer) {
+		progress := NewProgress(out)
+		for _, payload := range []string{
+			`session_start {warnings: "The MCP server docs is down."}`, `step_begin {}`, `tool_call {tool: "bash"}`,
+			`tool_result {is_error: true interrupted: true}`,
+		} {
+			event := &harnessv1.Event{}
+			require.NoError(t, prototext.Unmarshal([]byte(`session: "coder-1" `+payload), event))
+			progress.Event(event)
+			trace.Add(event)
+		}
+		Step(out, trace, trace.Steps[0])
+	})
+	require.Equal(t, 2, strings.Count(text, "docs is down"), text)
+	require.Contains(t, text, "bash (interrupted)")
+	require.NotContains(t, text, "failed")
+}
+
 const hostile = "\x1b[2J\u202e\r<MARK>"
 
 // fill puts hostile text in every string of a message, so that a new field is covered without a new test.

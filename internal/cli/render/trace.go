@@ -62,7 +62,7 @@ func Step(out *terminal.Printer, trace *insight.Trace, step *insight.Step) {
 	block("Reasoning", terminal.Dim, step.Reasoning)
 	block("Said", terminal.Plain, step.Words)
 	for _, call := range step.Calls {
-		section(out, fmt.Sprintf("%s (%s, %s)", call.Tool, call.Outcome, Duration(call.Duration)))
+		section(out, fmt.Sprintf("%s (%s)", call.Tool, strings.TrimSuffix(call.Outcome+", "+took(call), ", ")))
 		out.Block("  ", terminal.Cyan.Of(call.Arguments))
 		out.Block("  │ ", terminal.Plain.Of(call.Output))
 		listed(out, "  ", terminal.Green.Of("changed"), call.FilesChanged)
@@ -177,7 +177,7 @@ func sessionTree(out *terminal.Printer, trace *insight.Trace, parent, indent str
 			}
 			for _, call := range step.Calls {
 				out.Printf("%s│ %s %s %s %s\n", indent, terminal.Dim.Of(label), Mark(call.Outcome == insight.OK),
-					terminal.Brief(call.Tool+" "+insight.Subject(call.Arguments), room), terminal.Dim.Of(Duration(call.Duration)))
+					terminal.Brief(call.Tool+" "+insight.Subject(call.Arguments), room), terminal.Dim.Of(cmp.Or(took(call), call.Outcome)))
 			}
 		}
 		sessionTree(out, trace, session.Name, indent+"│   ")
@@ -225,4 +225,12 @@ func share(part, whole float64) string {
 		return "-"
 	}
 	return fmt.Sprintf("%.0f%%", 100*part/whole)
+}
+
+// took is empty for a call that nobody timed, as when it was refused or cut short.
+func took(call *insight.Call) string {
+	if call.Duration == 0 {
+		return ""
+	}
+	return Duration(call.Duration)
 }

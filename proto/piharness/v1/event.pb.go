@@ -840,7 +840,9 @@ type SessionStart struct {
 	// Hashes of the dependency lock files, by path.
 	LockFiles map[string]string `protobuf:"bytes,7,rep,name=lock_files,json=lockFiles,proto3" json:"lock_files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Executors have hooks to run around model calls.
-	ModelHooks    bool `protobuf:"varint,8,opt,name=model_hooks,json=modelHooks,proto3" json:"model_hooks,omitempty"`
+	ModelHooks bool `protobuf:"varint,8,opt,name=model_hooks,json=modelHooks,proto3" json:"model_hooks,omitempty"`
+	// What the session has to do without, such as an MCP server's tools, in words for a person.
+	Warnings      []string `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -922,6 +924,13 @@ func (x *SessionStart) GetModelHooks() bool {
 		return x.ModelHooks
 	}
 	return false
+}
+
+func (x *SessionStart) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type ModelSettings struct {
@@ -1777,7 +1786,9 @@ type ToolResult struct {
 	// It was interrupted and may or may not have taken effect.
 	OutcomeUnknown bool `protobuf:"varint,12,opt,name=outcome_unknown,json=outcomeUnknown,proto3" json:"outcome_unknown,omitempty"`
 	// The executor that ran it, when that is not the one before.
-	Executor      string `protobuf:"bytes,13,opt,name=executor,proto3" json:"executor,omitempty"`
+	Executor string `protobuf:"bytes,13,opt,name=executor,proto3" json:"executor,omitempty"`
+	// The user stopped it, and it left no effect.
+	Interrupted   bool `protobuf:"varint,14,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1901,6 +1912,13 @@ func (x *ToolResult) GetExecutor() string {
 		return x.Executor
 	}
 	return ""
+}
+
+func (x *ToolResult) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
 }
 
 type CheckpointSave struct {
@@ -3606,7 +3624,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\vtask_decide\x187 \x01(\v2\x16.piharness.v1.DecisionH\x00R\n" +
 	"taskDecide\x125\n" +
 	"\ttask_push\x188 \x01(\v2\x16.piharness.v1.TaskPushH\x00R\btaskPushB\t\n" +
-	"\apayload\"\xfd\x03\n" +
+	"\apayload\"\x99\x04\n" +
 	"\fSessionStart\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x02 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
@@ -3616,7 +3634,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"lock_files\x18\a \x03(\v2).piharness.v1.SessionStart.LockFilesEntryR\tlockFiles\x12\x1f\n" +
 	"\vmodel_hooks\x18\b \x01(\bR\n" +
-	"modelHooks\x1aP\n" +
+	"modelHooks\x12\x1a\n" +
+	"\bwarnings\x18\t \x03(\tR\bwarnings\x1aP\n" +
 	"\fEffectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\x0e2\x14.piharness.v1.EffectR\x05value:\x028\x01\x1a<\n" +
@@ -3709,7 +3728,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x05R\bposition\x12\x1c\n" +
-	"\targuments\x18\x04 \x01(\tR\targuments\"\xb4\x04\n" +
+	"\targuments\x18\x04 \x01(\tR\targuments\"\xd6\x04\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -3726,7 +3745,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	" \x03(\v2'.piharness.v1.ToolResult.FilesReadEntryR\tfilesRead\x12\x16\n" +
 	"\x06denied\x18\v \x01(\bR\x06denied\x12'\n" +
 	"\x0foutcome_unknown\x18\f \x01(\bR\x0eoutcomeUnknown\x12\x1a\n" +
-	"\bexecutor\x18\r \x01(\tR\bexecutor\x1a<\n" +
+	"\bexecutor\x18\r \x01(\tR\bexecutor\x12 \n" +
+	"\vinterrupted\x18\x0e \x01(\bR\vinterrupted\x1a<\n" +
 	"\x0eFilesReadEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +

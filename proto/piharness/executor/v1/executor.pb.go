@@ -391,9 +391,11 @@ type DescribeResponse struct {
 	// The effect class of each tool that has only one.
 	Effects map[string]v1.Effect `protobuf:"bytes,2,rep,name=effects,proto3" json:"effects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=piharness.v1.Effect"`
 	// For the system prompt: the sandbox's rules, AGENTS.md and the list of skills.
-	Instructions  string            `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
-	LockFiles     map[string]string `protobuf:"bytes,4,rep,name=lock_files,json=lockFiles,proto3" json:"lock_files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	ModelHooks    bool              `protobuf:"varint,5,opt,name=model_hooks,json=modelHooks,proto3" json:"model_hooks,omitempty"`
+	Instructions string            `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	LockFiles    map[string]string `protobuf:"bytes,4,rep,name=lock_files,json=lockFiles,proto3" json:"lock_files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ModelHooks   bool              `protobuf:"varint,5,opt,name=model_hooks,json=modelHooks,proto3" json:"model_hooks,omitempty"`
+	// For SessionStart.
+	Warnings      []string `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +463,13 @@ func (x *DescribeResponse) GetModelHooks() bool {
 		return x.ModelHooks
 	}
 	return false
+}
+
+func (x *DescribeResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type CallRequest struct {
@@ -1428,7 +1437,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12,\n" +
-	"\x06policy\x18\x04 \x01(\v2\x14.piharness.v1.PolicyR\x06policy\"\xbc\x03\n" +
+	"\x06policy\x18\x04 \x01(\v2\x14.piharness.v1.PolicyR\x06policy\"\xd8\x03\n" +
 	"\x10DescribeResponse\x12,\n" +
 	"\x05tools\x18\x01 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x12N\n" +
 	"\aeffects\x18\x02 \x03(\v24.piharness.executor.v1.DescribeResponse.EffectsEntryR\aeffects\x12\"\n" +
@@ -1436,7 +1445,8 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
 	"lock_files\x18\x04 \x03(\v26.piharness.executor.v1.DescribeResponse.LockFilesEntryR\tlockFiles\x12\x1f\n" +
 	"\vmodel_hooks\x18\x05 \x01(\bR\n" +
-	"modelHooks\x1aP\n" +
+	"modelHooks\x12\x1a\n" +
+	"\bwarnings\x18\x06 \x03(\tR\bwarnings\x1aP\n" +
 	"\fEffectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\x0e2\x14.piharness.v1.EffectR\x05value:\x028\x01\x1a<\n" +

@@ -4,7 +4,7 @@ import { fill, h } from "./dom.js";
 
 const tones = {
   running: "busy", working: "busy", verifying: "busy", preparing: "busy", delegated: "busy", "no result": "busy",
-  waiting: "warn", paused: "warn", denied: "warn", "outcome unknown": "warn",
+  waiting: "warn", paused: "warn", denied: "warn", interrupted: "warn", "outcome unknown": "warn",
   succeeded: "good", accepted: "good", ok: "good", passed: "good", failed: "bad",
 };
 export const toneOf = (word) => (Object.hasOwn(tones, word) ? tones[word] : "plain");

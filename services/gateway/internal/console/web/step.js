@@ -20,7 +20,7 @@ export function argumentsOf(text) {
 }
 
 const call = (one) => h(".call",
-  h(".line", h("code", one.tool), badge(one.outcome), one.end && h("small", nanos(one.duration_ns))),
+  h(".line", h("code", one.tool), badge(one.outcome), one.duration_ns > 0 && h("small", nanos(one.duration_ns))),
   argumentsOf(one.arguments), one.output && h("pre.output", one.output));
 
 function fork(id, { session, step }) {

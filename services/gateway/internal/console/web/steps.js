@@ -69,7 +69,7 @@ export function treeTab(element, id, signal) {
         h("small", `${plural(steps, "step")} · ${cost(session.usage)}`), badge(session.outcome ?? "working"));
     }
     return h("a.leaf", { href: stepLink(id, step), style }, h("small.ordinal", step.step),
-      call ? [h(`code.${toneOf(call.outcome)}`, call.tool), h("code.clip", call.subject), call.outcome !== "ok" && badge(call.outcome), h("small", nanos(call.duration_ns))]
+      call ? [h(`code.${toneOf(call.outcome)}`, call.tool), h("code.clip", call.subject), call.outcome !== "ok" && badge(call.outcome), h("small", call.duration_ns > 0 && nanos(call.duration_ns))]
         : h("span.clip.dim", step.words || step.intent));
   });
   function toggle(name) {
