@@ -25,7 +25,7 @@ const Pipeline = "pipeline"
 // Client is safe for concurrent use.
 type Client struct {
 	Journal   checkpointv1.JournalServiceClient
-	Ledger    checkpointv1.LedgerServiceClient
+	Ledger    *Ledger
 	BlobStore checkpointv1.BlobStoreServiceClient
 	Tokens    checkpointv1.TokenStoreServiceClient
 	// Relay never retries, since that could repeat an effect.
@@ -39,11 +39,11 @@ func New(conn grpc.ClientConnInterface) *Client {
 	patient := retrying{conn}
 	return &Client{
 		Journal:   checkpointv1.NewJournalServiceClient(patient),
-		Ledger:    checkpointv1.NewLedgerServiceClient(patient),
+		Ledger:    newLedger(checkpointv1.NewLedgerServiceClient(conn)),
 		BlobStore: checkpointv1.NewBlobStoreServiceClient(patient),
 		Tokens:    checkpointv1.NewTokenStoreServiceClient(patient),
 		Relay:     checkpointv1.NewRelayServiceClient(conn),
-		appends:   &appender{service: checkpointv1.NewJournalServiceClient(conn)},
+		appends:   newAppender(checkpointv1.NewJournalServiceClient(conn)),
 	}
 }
 

@@ -299,7 +299,7 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
-CREATE FUNCTION public.finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS bytea
+CREATE FUNCTION public.finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS SETOF bytea
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -309,16 +309,17 @@ BEGIN
     SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task;
     IF NOT FOUND THEN
-        RETURN NULL;
+        RETURN;
     END IF;
     INSERT INTO calls AS old (lineage, id, tenant, holder, finished, in_doubt, result, snapshot)
     VALUES (t.lineage, p_call, t.tenant, '', true, p_unknown, p_result, p_snapshot)
     ON CONFLICT (lineage, id) DO UPDATE SET finished = true, in_doubt = p_unknown, result = p_result, snapshot = p_snapshot
     WHERE NOT old.finished;
     IF FOUND THEN
-        RETURN p_result;
+        RETURN NEXT NULL;
+    ELSE
+        RETURN QUERY SELECT result FROM calls WHERE lineage = t.lineage AND id = p_call;
     END IF;
-    RETURN (SELECT result FROM calls WHERE lineage = t.lineage AND id = p_call);
 END $$;
 CREATE FUNCTION public.inbox(p_task bigint, p_stream text, p_after bigint, OUT numbers bigint[], OUT mails bytea[]) RETURNS record
     LANGUAGE plpgsql STABLE
@@ -691,26 +692,26 @@ CREATE TABLE public.tokens (
 INSERT INTO public.blobs VALUES (4, false, NULL, 'acme', '\x3b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80', '\x0066696c65');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x4e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb', '\x000a270a017810012a203b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25', '\x000a270a017810022a204e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb');
-INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'Q6W7SPRBU47YCZWTFKOGQGUN5G', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x006465706c6f796564', NULL);
-INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 08:17:05.153264+00');
-INSERT INTO public.heads VALUES (1, 2, '2027-01-02 08:17:05.164521+00', 0, 0, 0, 0, 2, 0, false, 't');
-INSERT INTO public.heads VALUES (2, 1, '2027-01-02 08:17:05.168096+00', 0, 0, 0, 0, 0, 0, false, 'f');
-INSERT INTO public.heads VALUES (3, 1, '2027-01-02 08:17:05.172565+00', 0, 0, 0, 0, 0, 0, false, 'ended');
+INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'SJBRZWV3QC32YWYN4BCJPZDA57', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x02081c6465706c6f796564', NULL);
+INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 08:35:13.851691+00');
+INSERT INTO public.heads VALUES (1, 2, '2027-01-02 08:35:13.864266+00', 0, 0, 0, 0, 2, 0, false, 't');
+INSERT INTO public.heads VALUES (2, 1, '2027-01-02 08:35:13.868223+00', 0, 0, 0, 0, 0, 0, false, 'f');
+INSERT INTO public.heads VALUES (3, 1, '2027-01-02 08:35:13.872432+00', 0, 0, 0, 0, 0, 0, false, 'ended');
 INSERT INTO public.letters VALUES (2, 1, 'pipeline', '\x7375626d6974');
 INSERT INTO public.letters VALUES (1, 2, 'pipeline', '\x7374656572');
 INSERT INTO public.packed_events VALUES (3, 1, 0, 1, 1100, 'pipeline', '\x0128b52ffd644e03ad000068cc08636f6d707265737365642001540d032e3e38016a95a0');
 INSERT INTO public.pins VALUES (1, 0, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25');
 INSERT INTO public.prefixes VALUES (2, 1, 1);
-INSERT INTO public.processes VALUES ('Q6W7SPRBU47YCZWTFKOGQGUN5G', 'MA2VCJWCLAFUJHOEHHOVH4BWXI', '', '', '', false, 1, 1, 'left', '2027-01-02 08:17:05.246577+00');
+INSERT INTO public.processes VALUES ('SJBRZWV3QC32YWYN4BCJPZDA57', 'ELX7UWIUCEVRXNYNWBIFBOW6XK', '', '', '', false, 1, 1, 'left', '2027-01-02 08:35:13.93802+00');
 INSERT INTO public.recent_events VALUES (1, 2, 0, 2, 1105, 'pipeline', '\x02d408480573686f7274cc08636f6d7072657373656420110b19003503');
-INSERT INTO public.schema_versions VALUES (1, '2027-01-02 08:17:05.115085+00');
-INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:17:05.168408+00', NULL, '{}');
+INSERT INTO public.schema_versions VALUES (1, '2027-01-02 08:35:13.795276+00');
+INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:35:13.868492+00', NULL, '{}');
 INSERT INTO public.streams VALUES (3, 1, 2, 1, 1, 1, 0, false, 'pipeline', 'pipeline', NULL, NULL, NULL, NULL, '{1,2}');
-INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:17:05.247733+00', NULL, '{}');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420b0881e5e2d90610af9c954a', '\x001002');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420b0881e5e2d906108dbd91509a01050a01741001', '\x00');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (3, 3, 'ended', 'acme', 5, '2027-01-02 08:17:05.172565+00', NULL, NULL, '', '', '\x000a05656e646564320461636d65420b0881e5e2d90610e68eb551', '\x001005');
-INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 08:17:05.17046+00', '\x0a016b220561646d696e');
+INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:35:13.939266+00', NULL, '{}');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420c08c1ede2d90610e9bbda9703', '\x001002');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420c08c1ede2d906109fb0fc9d039a01050a01741001', '\x00');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (3, 3, 'ended', 'acme', 5, '2027-01-02 08:35:13.872432+00', NULL, NULL, '', '', '\x000a05656e646564320461636d65420c08c1ede2d90610c1b6b59f03', '\x001005');
+INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 08:35:13.870788+00', '\x0a016b220561646d696e');
 SELECT pg_catalog.setval('public.tasks_key_seq', 3, true);
 ALTER TABLE ONLY public.blobs
     ADD CONSTRAINT blobs_pkey PRIMARY KEY (tenant, hash);

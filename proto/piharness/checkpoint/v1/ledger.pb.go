@@ -87,6 +87,261 @@ func (CallState) EnumDescriptor() ([]byte, []int) {
 	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{0}
 }
 
+type RecordRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*LedgerEntry         `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordRequest) Reset() {
+	*x = RecordRequest{}
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordRequest) ProtoMessage() {}
+
+func (x *RecordRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordRequest.ProtoReflect.Descriptor instead.
+func (*RecordRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *RecordRequest) GetEntries() []*LedgerEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type LedgerEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*LedgerEntry_Claim
+	//	*LedgerEntry_Finish
+	Kind          isLedgerEntry_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LedgerEntry) Reset() {
+	*x = LedgerEntry{}
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LedgerEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LedgerEntry) ProtoMessage() {}
+
+func (x *LedgerEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LedgerEntry.ProtoReflect.Descriptor instead.
+func (*LedgerEntry) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *LedgerEntry) GetKind() isLedgerEntry_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *LedgerEntry) GetClaim() *ClaimCallRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*LedgerEntry_Claim); ok {
+			return x.Claim
+		}
+	}
+	return nil
+}
+
+func (x *LedgerEntry) GetFinish() *FinishCallRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*LedgerEntry_Finish); ok {
+			return x.Finish
+		}
+	}
+	return nil
+}
+
+type isLedgerEntry_Kind interface {
+	isLedgerEntry_Kind()
+}
+
+type LedgerEntry_Claim struct {
+	// Asks whether the executor may start the call. A stale epoch and a dead incarnation are refused.
+	Claim *ClaimCallRequest `protobuf:"bytes,1,opt,name=claim,proto3,oneof"`
+}
+
+type LedgerEntry_Finish struct {
+	// Stores the call's result unless it has one. A dead incarnation may still report.
+	Finish *FinishCallRequest `protobuf:"bytes,2,opt,name=finish,proto3,oneof"`
+}
+
+func (*LedgerEntry_Claim) isLedgerEntry_Kind() {}
+
+func (*LedgerEntry_Finish) isLedgerEntry_Kind() {}
+
+type RecordResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each entry.
+	Answers       []*LedgerAnswer `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordResponse) Reset() {
+	*x = RecordResponse{}
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordResponse) ProtoMessage() {}
+
+func (x *RecordResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordResponse.ProtoReflect.Descriptor instead.
+func (*RecordResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RecordResponse) GetAnswers() []*LedgerAnswer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+type LedgerAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*LedgerAnswer_Claim
+	//	*LedgerAnswer_Finish
+	Kind          isLedgerAnswer_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LedgerAnswer) Reset() {
+	*x = LedgerAnswer{}
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LedgerAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LedgerAnswer) ProtoMessage() {}
+
+func (x *LedgerAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LedgerAnswer.ProtoReflect.Descriptor instead.
+func (*LedgerAnswer) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LedgerAnswer) GetKind() isLedgerAnswer_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *LedgerAnswer) GetClaim() *ClaimCallResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*LedgerAnswer_Claim); ok {
+			return x.Claim
+		}
+	}
+	return nil
+}
+
+func (x *LedgerAnswer) GetFinish() *FinishCallResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*LedgerAnswer_Finish); ok {
+			return x.Finish
+		}
+	}
+	return nil
+}
+
+type isLedgerAnswer_Kind interface {
+	isLedgerAnswer_Kind()
+}
+
+type LedgerAnswer_Claim struct {
+	Claim *ClaimCallResponse `protobuf:"bytes,1,opt,name=claim,proto3,oneof"`
+}
+
+type LedgerAnswer_Finish struct {
+	Finish *FinishCallResponse `protobuf:"bytes,2,opt,name=finish,proto3,oneof"`
+}
+
+func (*LedgerAnswer_Claim) isLedgerAnswer_Kind() {}
+
+func (*LedgerAnswer_Finish) isLedgerAnswer_Kind() {}
+
 type ClaimCallRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
@@ -110,7 +365,7 @@ type ClaimCallRequest struct {
 
 func (x *ClaimCallRequest) Reset() {
 	*x = ClaimCallRequest{}
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[0]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -122,7 +377,7 @@ func (x *ClaimCallRequest) String() string {
 func (*ClaimCallRequest) ProtoMessage() {}
 
 func (x *ClaimCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[0]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -135,7 +390,7 @@ func (x *ClaimCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimCallRequest.ProtoReflect.Descriptor instead.
 func (*ClaimCallRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{0}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClaimCallRequest) GetCallId() string {
@@ -220,7 +475,7 @@ type ClaimCallResponse struct {
 
 func (x *ClaimCallResponse) Reset() {
 	*x = ClaimCallResponse{}
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[1]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -232,7 +487,7 @@ func (x *ClaimCallResponse) String() string {
 func (*ClaimCallResponse) ProtoMessage() {}
 
 func (x *ClaimCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[1]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -245,7 +500,7 @@ func (x *ClaimCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimCallResponse.ProtoReflect.Descriptor instead.
 func (*ClaimCallResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{1}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClaimCallResponse) GetState() CallState {
@@ -311,7 +566,7 @@ type FinishCallRequest struct {
 
 func (x *FinishCallRequest) Reset() {
 	*x = FinishCallRequest{}
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[2]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +578,7 @@ func (x *FinishCallRequest) String() string {
 func (*FinishCallRequest) ProtoMessage() {}
 
 func (x *FinishCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[2]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -336,7 +591,7 @@ func (x *FinishCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishCallRequest.ProtoReflect.Descriptor instead.
 func (*FinishCallRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{2}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FinishCallRequest) GetCallId() string {
@@ -375,15 +630,16 @@ func (x *FinishCallRequest) GetSnapshot() string {
 }
 
 type FinishCallResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Result        []byte                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The result that stands. On the wire it is unset when that is the one just sent.
+	Result        []byte `protobuf:"bytes,1,opt,name=result,proto3,oneof" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FinishCallResponse) Reset() {
 	*x = FinishCallResponse{}
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[3]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +651,7 @@ func (x *FinishCallResponse) String() string {
 func (*FinishCallResponse) ProtoMessage() {}
 
 func (x *FinishCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[3]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +664,7 @@ func (x *FinishCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishCallResponse.ProtoReflect.Descriptor instead.
 func (*FinishCallResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{3}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FinishCallResponse) GetResult() []byte {
@@ -422,7 +678,19 @@ var File_piharness_checkpoint_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"$piharness/checkpoint/v1/ledger.proto\x12\x17piharness.checkpoint.v1\x1a%piharness/checkpoint/v1/journal.proto\"\xb9\x02\n" +
+	"$piharness/checkpoint/v1/ledger.proto\x12\x17piharness.checkpoint.v1\x1a%piharness/checkpoint/v1/journal.proto\"O\n" +
+	"\rRecordRequest\x12>\n" +
+	"\aentries\x18\x01 \x03(\v2$.piharness.checkpoint.v1.LedgerEntryR\aentries\"\x9e\x01\n" +
+	"\vLedgerEntry\x12A\n" +
+	"\x05claim\x18\x01 \x01(\v2).piharness.checkpoint.v1.ClaimCallRequestH\x00R\x05claim\x12D\n" +
+	"\x06finish\x18\x02 \x01(\v2*.piharness.checkpoint.v1.FinishCallRequestH\x00R\x06finishB\x06\n" +
+	"\x04kind\"Q\n" +
+	"\x0eRecordResponse\x12?\n" +
+	"\aanswers\x18\x01 \x03(\v2%.piharness.checkpoint.v1.LedgerAnswerR\aanswers\"\xa1\x01\n" +
+	"\fLedgerAnswer\x12B\n" +
+	"\x05claim\x18\x01 \x01(\v2*.piharness.checkpoint.v1.ClaimCallResponseH\x00R\x05claim\x12E\n" +
+	"\x06finish\x18\x02 \x01(\v2+.piharness.checkpoint.v1.FinishCallResponseH\x00R\x06finishB\x06\n" +
+	"\x04kind\"\xb9\x02\n" +
 	"\x10ClaimCallRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
@@ -446,9 +714,10 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x16\n" +
 	"\x06result\x18\x03 \x01(\fR\x06result\x12'\n" +
 	"\x0foutcome_unknown\x18\x04 \x01(\bR\x0eoutcomeUnknown\x12\x1a\n" +
-	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\",\n" +
-	"\x12FinishCallResponse\x12\x16\n" +
-	"\x06result\x18\x01 \x01(\fR\x06result*\xc2\x01\n" +
+	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\"<\n" +
+	"\x12FinishCallResponse\x12\x1b\n" +
+	"\x06result\x18\x01 \x01(\fH\x00R\x06result\x88\x01\x01B\t\n" +
+	"\a_result*\xc2\x01\n" +
 	"\tCallState\x12\x1a\n" +
 	"\x16CALL_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CALL_STATE_CLAIMED\x10\x01\x12\x17\n" +
@@ -456,11 +725,9 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\x12CALL_STATE_RUNNING\x10\x03\x12\x1a\n" +
 	"\x16CALL_STATE_INTERRUPTED\x10\x04\x12\x1d\n" +
 	"\x19CALL_STATE_NEEDS_APPROVAL\x10\x05\x12\x15\n" +
-	"\x11CALL_STATE_FENCED\x10\x062\xda\x01\n" +
-	"\rLedgerService\x12b\n" +
-	"\tClaimCall\x12).piharness.checkpoint.v1.ClaimCallRequest\x1a*.piharness.checkpoint.v1.ClaimCallResponse\x12e\n" +
-	"\n" +
-	"FinishCall\x12*.piharness.checkpoint.v1.FinishCallRequest\x1a+.piharness.checkpoint.v1.FinishCallResponseBPZNgithub.com/piharness/pi-harness/proto/piharness/checkpoint/v1;checkpointv1b\x06proto3"
+	"\x11CALL_STATE_FENCED\x10\x062j\n" +
+	"\rLedgerService\x12Y\n" +
+	"\x06Record\x12&.piharness.checkpoint.v1.RecordRequest\x1a'.piharness.checkpoint.v1.RecordResponseBPZNgithub.com/piharness/pi-harness/proto/piharness/checkpoint/v1;checkpointv1b\x06proto3"
 
 var (
 	file_piharness_checkpoint_v1_ledger_proto_rawDescOnce sync.Once
@@ -475,28 +742,36 @@ func file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_checkpoint_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_checkpoint_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_piharness_checkpoint_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_piharness_checkpoint_v1_ledger_proto_goTypes = []any{
 	(CallState)(0),             // 0: piharness.checkpoint.v1.CallState
-	(*ClaimCallRequest)(nil),   // 1: piharness.checkpoint.v1.ClaimCallRequest
-	(*ClaimCallResponse)(nil),  // 2: piharness.checkpoint.v1.ClaimCallResponse
-	(*FinishCallRequest)(nil),  // 3: piharness.checkpoint.v1.FinishCallRequest
-	(*FinishCallResponse)(nil), // 4: piharness.checkpoint.v1.FinishCallResponse
-	(*StreamId)(nil),           // 5: piharness.checkpoint.v1.StreamId
+	(*RecordRequest)(nil),      // 1: piharness.checkpoint.v1.RecordRequest
+	(*LedgerEntry)(nil),        // 2: piharness.checkpoint.v1.LedgerEntry
+	(*RecordResponse)(nil),     // 3: piharness.checkpoint.v1.RecordResponse
+	(*LedgerAnswer)(nil),       // 4: piharness.checkpoint.v1.LedgerAnswer
+	(*ClaimCallRequest)(nil),   // 5: piharness.checkpoint.v1.ClaimCallRequest
+	(*ClaimCallResponse)(nil),  // 6: piharness.checkpoint.v1.ClaimCallResponse
+	(*FinishCallRequest)(nil),  // 7: piharness.checkpoint.v1.FinishCallRequest
+	(*FinishCallResponse)(nil), // 8: piharness.checkpoint.v1.FinishCallResponse
+	(*StreamId)(nil),           // 9: piharness.checkpoint.v1.StreamId
 }
 var file_piharness_checkpoint_v1_ledger_proto_depIdxs = []int32{
-	5, // 0: piharness.checkpoint.v1.ClaimCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	0, // 1: piharness.checkpoint.v1.ClaimCallResponse.state:type_name -> piharness.checkpoint.v1.CallState
-	5, // 2: piharness.checkpoint.v1.FinishCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	1, // 3: piharness.checkpoint.v1.LedgerService.ClaimCall:input_type -> piharness.checkpoint.v1.ClaimCallRequest
-	3, // 4: piharness.checkpoint.v1.LedgerService.FinishCall:input_type -> piharness.checkpoint.v1.FinishCallRequest
-	2, // 5: piharness.checkpoint.v1.LedgerService.ClaimCall:output_type -> piharness.checkpoint.v1.ClaimCallResponse
-	4, // 6: piharness.checkpoint.v1.LedgerService.FinishCall:output_type -> piharness.checkpoint.v1.FinishCallResponse
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2,  // 0: piharness.checkpoint.v1.RecordRequest.entries:type_name -> piharness.checkpoint.v1.LedgerEntry
+	5,  // 1: piharness.checkpoint.v1.LedgerEntry.claim:type_name -> piharness.checkpoint.v1.ClaimCallRequest
+	7,  // 2: piharness.checkpoint.v1.LedgerEntry.finish:type_name -> piharness.checkpoint.v1.FinishCallRequest
+	4,  // 3: piharness.checkpoint.v1.RecordResponse.answers:type_name -> piharness.checkpoint.v1.LedgerAnswer
+	6,  // 4: piharness.checkpoint.v1.LedgerAnswer.claim:type_name -> piharness.checkpoint.v1.ClaimCallResponse
+	8,  // 5: piharness.checkpoint.v1.LedgerAnswer.finish:type_name -> piharness.checkpoint.v1.FinishCallResponse
+	9,  // 6: piharness.checkpoint.v1.ClaimCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	0,  // 7: piharness.checkpoint.v1.ClaimCallResponse.state:type_name -> piharness.checkpoint.v1.CallState
+	9,  // 8: piharness.checkpoint.v1.FinishCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	1,  // 9: piharness.checkpoint.v1.LedgerService.Record:input_type -> piharness.checkpoint.v1.RecordRequest
+	3,  // 10: piharness.checkpoint.v1.LedgerService.Record:output_type -> piharness.checkpoint.v1.RecordResponse
+	10, // [10:11] is the sub-list for method output_type
+	9,  // [9:10] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_piharness_checkpoint_v1_ledger_proto_init() }
@@ -505,13 +780,22 @@ func file_piharness_checkpoint_v1_ledger_proto_init() {
 		return
 	}
 	file_piharness_checkpoint_v1_journal_proto_init()
+	file_piharness_checkpoint_v1_ledger_proto_msgTypes[1].OneofWrappers = []any{
+		(*LedgerEntry_Claim)(nil),
+		(*LedgerEntry_Finish)(nil),
+	}
+	file_piharness_checkpoint_v1_ledger_proto_msgTypes[3].OneofWrappers = []any{
+		(*LedgerAnswer_Claim)(nil),
+		(*LedgerAnswer_Finish)(nil),
+	}
+	file_piharness_checkpoint_v1_ledger_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_checkpoint_v1_ledger_proto_rawDesc), len(file_piharness_checkpoint_v1_ledger_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

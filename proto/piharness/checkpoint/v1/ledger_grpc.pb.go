@@ -19,8 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	LedgerService_ClaimCall_FullMethodName  = "/piharness.checkpoint.v1.LedgerService/ClaimCall"
-	LedgerService_FinishCall_FullMethodName = "/piharness.checkpoint.v1.LedgerService/FinishCall"
+	LedgerService_Record_FullMethodName = "/piharness.checkpoint.v1.LedgerService/Record"
 )
 
 // LedgerServiceClient is the client API for LedgerService service.
@@ -29,10 +28,8 @@ const (
 //
 // Records external calls before they start, so that none takes effect twice.
 type LedgerServiceClient interface {
-	// Says whether the executor may start the call. It refuses a stale epoch and a dead incarnation.
-	ClaimCall(ctx context.Context, in *ClaimCallRequest, opts ...grpc.CallOption) (*ClaimCallResponse, error)
-	// Stores the call's result unless it has one, and returns the one that stands. A dead incarnation may still report.
-	FinishCall(ctx context.Context, in *FinishCallRequest, opts ...grpc.CallOption) (*FinishCallResponse, error)
+	// Commits the entries together. If one is malformed, it writes none.
+	Record(ctx context.Context, in *RecordRequest, opts ...grpc.CallOption) (*RecordResponse, error)
 }
 
 type ledgerServiceClient struct {
@@ -43,20 +40,10 @@ func NewLedgerServiceClient(cc grpc.ClientConnInterface) LedgerServiceClient {
 	return &ledgerServiceClient{cc}
 }
 
-func (c *ledgerServiceClient) ClaimCall(ctx context.Context, in *ClaimCallRequest, opts ...grpc.CallOption) (*ClaimCallResponse, error) {
+func (c *ledgerServiceClient) Record(ctx context.Context, in *RecordRequest, opts ...grpc.CallOption) (*RecordResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ClaimCallResponse)
-	err := c.cc.Invoke(ctx, LedgerService_ClaimCall_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *ledgerServiceClient) FinishCall(ctx context.Context, in *FinishCallRequest, opts ...grpc.CallOption) (*FinishCallResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(FinishCallResponse)
-	err := c.cc.Invoke(ctx, LedgerService_FinishCall_FullMethodName, in, out, cOpts...)
+	out := new(RecordResponse)
+	err := c.cc.Invoke(ctx, LedgerService_Record_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -69,10 +56,8 @@ func (c *ledgerServiceClient) FinishCall(ctx context.Context, in *FinishCallRequ
 //
 // Records external calls before they start, so that none takes effect twice.
 type LedgerServiceServer interface {
-	// Says whether the executor may start the call. It refuses a stale epoch and a dead incarnation.
-	ClaimCall(context.Context, *ClaimCallRequest) (*ClaimCallResponse, error)
-	// Stores the call's result unless it has one, and returns the one that stands. A dead incarnation may still report.
-	FinishCall(context.Context, *FinishCallRequest) (*FinishCallResponse, error)
+	// Commits the entries together. If one is malformed, it writes none.
+	Record(context.Context, *RecordRequest) (*RecordResponse, error)
 	mustEmbedUnimplementedLedgerServiceServer()
 }
 
@@ -83,11 +68,8 @@ type LedgerServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedLedgerServiceServer struct{}
 
-func (UnimplementedLedgerServiceServer) ClaimCall(context.Context, *ClaimCallRequest) (*ClaimCallResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method ClaimCall not implemented")
-}
-func (UnimplementedLedgerServiceServer) FinishCall(context.Context, *FinishCallRequest) (*FinishCallResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method FinishCall not implemented")
+func (UnimplementedLedgerServiceServer) Record(context.Context, *RecordRequest) (*RecordResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Record not implemented")
 }
 func (UnimplementedLedgerServiceServer) mustEmbedUnimplementedLedgerServiceServer() {}
 func (UnimplementedLedgerServiceServer) testEmbeddedByValue()                       {}
@@ -110,38 +92,20 @@ func RegisterLedgerServiceServer(s grpc.ServiceRegistrar, srv LedgerServiceServe
 	s.RegisterService(&LedgerService_ServiceDesc, srv)
 }
 
-func _LedgerService_ClaimCall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ClaimCallRequest)
+func _LedgerService_Record_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(LedgerServiceServer).ClaimCall(ctx, in)
+		return srv.(LedgerServiceServer).Record(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: LedgerService_ClaimCall_FullMethodName,
+		FullMethod: LedgerService_Record_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(LedgerServiceServer).ClaimCall(ctx, req.(*ClaimCallRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _LedgerService_FinishCall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(FinishCallRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(LedgerServiceServer).FinishCall(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: LedgerService_FinishCall_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(LedgerServiceServer).FinishCall(ctx, req.(*FinishCallRequest))
+		return srv.(LedgerServiceServer).Record(ctx, req.(*RecordRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -154,12 +118,8 @@ var LedgerService_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*LedgerServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "ClaimCall",
-			Handler:    _LedgerService_ClaimCall_Handler,
-		},
-		{
-			MethodName: "FinishCall",
-			Handler:    _LedgerService_FinishCall_Handler,
+			MethodName: "Record",
+			Handler:    _LedgerService_Record_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -7,65 +7,93 @@ import (
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
-// ClaimCall says whether the executor may start an external call.
-func (s *Store) ClaimCall(ctx context.Context, request *checkpointv1.ClaimCallRequest) (*checkpointv1.ClaimCallResponse, error) {
-	if err := checkCall(request.Stream, request.CallId); err != nil {
+// ledgerWrite is an entry's write, and what turns the committed write into its answer.
+type ledgerWrite struct {
+	*write
+	answer func() (*checkpointv1.LedgerAnswer, error)
+}
+
+// Record commits claims and results of external calls.
+func (s *Store) Record(ctx context.Context, request *checkpointv1.RecordRequest) (_ *checkpointv1.RecordResponse, err error) {
+	entries := make([]ledgerWrite, len(request.Entries))
+	for i, entry := range request.Entries {
+		if finish := entry.GetFinish(); finish != nil {
+			entries[i], err = finishCall(finish)
+		} else {
+			entries[i], err = claimCall(entry.GetClaim())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := s.commit(ctx, column(entries, func(e ledgerWrite) *write { return e.write })...); err != nil {
 		return nil, err
 	}
-	if crashpoint.Broken("dedup") && !request.LookOnly {
-		return &checkpointv1.ClaimCallResponse{State: checkpointv1.CallState_CALL_STATE_CLAIMED, Holder: request.Incarnation}, nil
-	}
-	var callContext, result []byte
-	if len(request.Context) > 0 {
-		callContext = request.Context
-	}
-	var state string
-	response := new(checkpointv1.ClaimCallResponse)
-	err := s.commit(ctx, &write{
-		task: request.Stream.TaskId, sql: `SELECT * FROM claim_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		args: []any{
-			request.Stream.TaskId, request.Stream.Name, request.Epoch, request.CallId, request.Incarnation,
-			keyHash(string(request.Fingerprint)), request.Approved, request.TakeOverFrom, callContext, request.LookOnly,
-		},
-		into: []any{&state, &result, &response.Holder, &response.Context, &response.UnknownCallId, &response.HolderKnownDead, &response.DroppedAddress},
-	})
-	if err != nil {
-		return nil, err
-	}
-	response.State = checkpointv1.CallState(checkpointv1.CallState_value["CALL_STATE_"+state])
-	if result != nil {
-		if response.Result, err = unpack(result); err != nil {
+	response := &checkpointv1.RecordResponse{Answers: make([]*checkpointv1.LedgerAnswer, len(entries))}
+	for i, entry := range entries {
+		if response.Answers[i], err = entry.answer(); err != nil {
 			return nil, err
 		}
 	}
 	return response, nil
 }
 
-// FinishCall stores a call's result unless it has one, and returns the one that stands.
-func (s *Store) FinishCall(ctx context.Context, request *checkpointv1.FinishCallRequest) (*checkpointv1.FinishCallResponse, error) {
-	if err := checkCall(request.Stream, request.CallId); err != nil {
-		return nil, err
+func claimCall(request *checkpointv1.ClaimCallRequest) (ledgerWrite, error) {
+	if err := checkCall(request.GetStream(), request.GetCallId()); err != nil {
+		return ledgerWrite{}, err
 	}
-	var snapshot, standing []byte
+	var callContext, result []byte
+	if len(request.Context) > 0 {
+		callContext = request.Context
+	}
+	var state string
+	claim := new(checkpointv1.ClaimCallResponse)
+	w := &write{
+		task: request.Stream.TaskId, sql: `SELECT * FROM claim_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		args: []any{
+			request.Stream.TaskId, request.Stream.Name, request.Epoch, request.CallId, request.Incarnation,
+			keyHash(string(request.Fingerprint)), request.Approved, request.TakeOverFrom, callContext, request.LookOnly,
+		},
+		into: []any{&state, &result, &claim.Holder, &claim.Context, &claim.UnknownCallId, &claim.HolderKnownDead, &claim.DroppedAddress},
+	}
+	return ledgerWrite{w, func() (_ *checkpointv1.LedgerAnswer, err error) {
+		claim.State = checkpointv1.CallState(checkpointv1.CallState_value["CALL_STATE_"+state])
+		if crashpoint.Broken("dedup") && !request.LookOnly {
+			claim = &checkpointv1.ClaimCallResponse{State: checkpointv1.CallState_CALL_STATE_CLAIMED, Holder: request.Incarnation}
+		} else if result != nil {
+			claim.Result, err = unpack(result)
+		}
+		return &checkpointv1.LedgerAnswer{Kind: &checkpointv1.LedgerAnswer_Claim{Claim: claim}}, err
+	}}, nil
+}
+
+func finishCall(request *checkpointv1.FinishCallRequest) (ledgerWrite, error) {
+	if err := checkCall(request.Stream, request.CallId); err != nil {
+		return ledgerWrite{}, err
+	}
+	var snapshot, earlier []byte
 	if hashes := snapshotHashes(request.Snapshot); hashes != nil {
 		snapshot = hashes[0]
 	}
-	err := s.commit(ctx, &write{
-		task: request.Stream.TaskId, sql: `SELECT finish_call($1, $2, $3, $4, $5)`,
-		args: []any{request.Stream.TaskId, request.CallId, pack(request.Result), request.OutcomeUnknown, snapshot},
-		into: []any{&standing},
-	})
-	if err != nil {
-		return nil, err
+	w := &write{
+		task: request.Stream.TaskId, sql: `SELECT * FROM finish_call($1, $2, $3, $4, $5)`,
+		args: []any{request.Stream.TaskId, request.CallId, packQuickly(request.Result), request.OutcomeUnknown, snapshot},
+		into: []any{&earlier},
 	}
-	if standing == nil {
-		return nil, noSuchTask(request.Stream.TaskId)
-	}
-	result, err := unpack(standing)
-	if err != nil {
-		return nil, err
-	}
-	return &checkpointv1.FinishCallResponse{Result: result}, nil
+	return ledgerWrite{w, func() (*checkpointv1.LedgerAnswer, error) {
+		finish := new(checkpointv1.FinishCallResponse)
+		if !w.found {
+			return nil, noSuchTask(request.Stream.TaskId)
+		} else if earlier != nil {
+			result, err := unpack(earlier)
+			if err != nil {
+				return nil, err
+			}
+			// Even an empty one has to be set.
+			finish.Result = append([]byte{}, result...)
+		}
+		return &checkpointv1.LedgerAnswer{Kind: &checkpointv1.LedgerAnswer_Finish{Finish: finish}}, nil
+	}}, nil
 }
 
 func checkCall(stream *checkpointv1.StreamId, id string) error {

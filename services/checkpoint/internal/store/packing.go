@@ -40,7 +40,7 @@ func pack(data []byte) []byte {
 	return append(packed[:1], data...)
 }
 
-// packQuickly takes a third of pack's time and a fifth more room, for what will soon be packed again.
+// packQuickly takes a third of pack's time and a fifth more room. It is for what a step waits on.
 func packQuickly(data []byte) []byte {
 	packed := make([]byte, 1+s2.MaxEncodedLen(len(data)))
 	packed[0] = formatS2

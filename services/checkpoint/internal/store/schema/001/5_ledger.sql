@@ -67,8 +67,8 @@ BEGIN
     END IF;
 END $$;
 
--- Returns the result that stands, or null when the task is gone.
-CREATE FUNCTION finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS bytea
+-- Returns null once it has stored the result, the earlier result if there is one, or no row when the task is gone.
+CREATE FUNCTION finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS SETOF bytea
 LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
@@ -77,14 +77,15 @@ BEGIN
     SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task;
     IF NOT FOUND THEN
-        RETURN NULL;
+        RETURN;
     END IF;
     INSERT INTO calls AS old (lineage, id, tenant, holder, finished, in_doubt, result, snapshot)
     VALUES (t.lineage, p_call, t.tenant, '', true, p_unknown, p_result, p_snapshot)
     ON CONFLICT (lineage, id) DO UPDATE SET finished = true, in_doubt = p_unknown, result = p_result, snapshot = p_snapshot
     WHERE NOT old.finished;
     IF FOUND THEN
-        RETURN p_result;
+        RETURN NEXT NULL;
+    ELSE
+        RETURN QUERY SELECT result FROM calls WHERE lineage = t.lineage AND id = p_call;
     END IF;
-    RETURN (SELECT result FROM calls WHERE lineage = t.lineage AND id = p_call);
 END $$;

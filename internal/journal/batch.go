@@ -1,0 +1,122 @@
+package journal
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	maxBatchBytes = 4 << 20
+	maxBatchCount = 512
+)
+
+// A batcher sends one batch at a time, of whatever came while the last was committing. That keeps the writes in order
+// whichever replica answers, and two at a time would only halve the batches.
+type batcher[Write proto.Message, Answer any] struct {
+	// call returns an answer for each write.
+	call func(context.Context, []Write) ([]Answer, error)
+
+	mu      sync.Mutex
+	queue   []*pending[Write, Answer]
+	sending bool
+}
+
+// pending is a write on its way.
+type pending[Write, Answer any] struct {
+	ctx   context.Context
+	write Write
+	size  int
+
+	done   chan struct{}
+	answer Answer
+	err    error
+}
+
+// add returns at once. The write is sent again until it is answered or ctx ends.
+func (b *batcher[Write, Answer]) add(ctx context.Context, write Write) *pending[Write, Answer] {
+	p := &pending[Write, Answer]{ctx: ctx, write: write, size: proto.Size(write), done: make(chan struct{})}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queue = append(b.queue, p)
+	if !b.sending {
+		b.sending = true
+		go func() {
+			for batch := b.next(); len(batch) > 0; batch = b.next() {
+				b.send(batch)
+			}
+		}()
+	}
+	return p
+}
+
+// next takes a batch. A sender that gets none is retired.
+func (b *batcher[Write, Answer]) next() []*pending[Write, Answer] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := 0
+	for size := 0; n < min(len(b.queue), maxBatchCount) && size < maxBatchBytes; n++ {
+		size += b.queue[n].size
+	}
+	batch := slices.Clone(b.queue[:n])
+	b.queue, b.sending = slices.Delete(b.queue, 0, n), n > 0
+	return batch
+}
+
+// send finishes every write of the batch.
+func (b *batcher[Write, Answer]) send(batch []*pending[Write, Answer]) {
+	var answers []Answer
+	var err error
+	for tries, again := newAttempts(), true; again; {
+		if batch = slices.DeleteFunc(batch, (*pending[Write, Answer]).abandon); len(batch) == 0 {
+			return
+		}
+		writes := make([]Write, len(batch))
+		for i, p := range batch {
+			writes[i] = p.write
+		}
+		again, err = tries.try(context.Background(), func(ctx context.Context) (err error) {
+			answers, err = b.call(ctx, writes)
+			return err
+		})
+	}
+	for i, p := range batch {
+		if err != nil && len(batch) > 1 {
+			// One of them is malformed or too large. Alone, the others go through.
+			b.send([]*pending[Write, Answer]{p})
+			continue
+		}
+		if p.err = err; err == nil {
+			p.answer = answers[i]
+		}
+		close(p.done)
+	}
+}
+
+// abandon finishes the write if its context has ended, and says whether it did.
+func (p *pending[Write, Answer]) abandon() bool {
+	if p.err = p.ctx.Err(); p.err != nil {
+		close(p.done)
+		return true
+	}
+	return false
+}
+
+// wait returns the answer. After a context's error the write may yet be made.
+func (p *pending[Write, Answer]) wait(ctx context.Context) (answer Answer, err error) {
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-p.ctx.Done():
+		err = p.ctx.Err()
+	}
+	select {
+	case <-p.done:
+		return p.answer, p.err
+	default:
+		return answer, err
+	}
+}
