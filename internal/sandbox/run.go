@@ -58,7 +58,8 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 		defer time.AfterFunc(cmd.Timeout, func() { stop(exceeded(LimitTime)) }).Stop()
 	}
 	if cmd.DiskUsed != nil && limits.Disk > 0 {
-		go watchDisk(watch, func() bool { return cmd.DiskUsed() > limits.Disk }, stop)
+		full := func() bool { return cmd.DiskUsed() > limits.Disk }
+		defer time.AfterFunc(diskInterval, func() { watchDisk(watch, full, stop) }).Stop()
 	}
 
 	end, interrupted := b.await(watch, keeper)
@@ -116,18 +117,17 @@ type exceeded Limit
 func (e exceeded) Error() string { return string(e) + " limit exceeded" }
 
 func watchDisk(ctx context.Context, full func() bool, stop context.CancelCauseFunc) {
-	for pause := diskInterval; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	for {
 		started := time.Now()
 		if full() {
 			stop(exceeded(LimitDisk))
 		}
+		select {
+		case <-ctx.Done():
+			return
 		// A large tree is measured less often, so that measuring takes a twentieth of a core at most.
-		pause = max(diskInterval, 20*time.Since(started))
+		case <-time.After(max(diskInterval, 20*time.Since(started))):
+		}
 	}
 }
 

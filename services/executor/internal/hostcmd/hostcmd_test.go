@@ -44,7 +44,9 @@ func TestNothingOutlivesItsCommandOrTheExecutor(t *testing.T) {
 		require.NoError(t, theirs.Close())
 		require.NoError(t, output.SetReadDeadline(time.Now().Add(time.Minute)))
 		lines := bufio.NewScanner(output)
-		require.True(t, lines.Scan() && lines.Scan())
+		for range []string{"started", "forked"} {
+			require.True(t, lines.Scan())
+		}
 		if kill {
 			require.NoError(t, executor.Process.Kill())
 		}

@@ -72,6 +72,7 @@ func (w *Workspace) startBox(ctx context.Context) error {
 	maps.Copy(env, toolchain.Env)
 	maps.Copy(env, map[string]string{
 		"HOME": home.Target, "TMPDIR": tmp.Target, "PWD": w.path(),
+		"SHELL":          shell(), // Without it bash looks its user up each time that it starts.
 		"XDG_CACHE_HOME": cache.Target, "GOCACHE": cache.Target + "/go-build", "npm_config_cache": cache.Target + "/npm",
 	})
 	if w.installed != "" {

@@ -100,7 +100,7 @@ func TestCommandsInheritNoVariablesAndNoCapabilities(t *testing.T) {
 		for line := range strings.Lines(f.succeeds(w, "env")) {
 			name, _, _ := strings.Cut(line, "=")
 			if baseEnv[name] == "" {
-				assert.Contains(f, append(strings.Fields("GIVEN TMPDIR PWD XDG_CACHE_HOME GOCACHE npm_config_cache SHLVL _"), sandbox.ToolchainVariables...), name)
+				assert.Contains(f, append(strings.Fields("GIVEN TMPDIR PWD SHELL XDG_CACHE_HOME GOCACHE npm_config_cache SHLVL _"), sandbox.ToolchainVariables...), name)
 			}
 		}
 		if runtime.GOOS == "linux" {
