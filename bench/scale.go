@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/piharness/pi-harness/bench/internal/systems"
 	"github.com/piharness/pi-harness/bench/internal/usage"
 	"github.com/piharness/pi-harness/bench/internal/workload"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )
 
@@ -27,10 +29,14 @@ const (
 
 // withHarness runs a measurement on four new processes.
 func (b *bench) withHarness(ctx context.Context, limit time.Duration, measure func(context.Context, *systems.Harness) error) error {
+	return b.withHarnessOf(ctx, fleet.Options{}, limit, measure)
+}
+
+func (b *bench) withHarnessOf(ctx context.Context, options fleet.Options, limit time.Duration, measure func(context.Context, *systems.Harness) error) error {
 	b.stopContestants()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	h, err := systems.StartHarness(ctx, b.Site, fleet.Options{})
+	h, err := systems.StartHarness(ctx, b.Site, options)
 	if err != nil {
 		return err
 	}
@@ -91,28 +97,64 @@ func (b *bench) sessions(ctx context.Context) error {
 	})
 }
 
-// idle queues tasks with no orchestrator to take them, and compares the CPU then with that of the empty fleet.
+// idle compares the empty fleet's CPU with that when tasks are queued, with no orchestrator to take them, and then
+// with that when they all wait for a person.
 func (b *bench) idle(ctx context.Context) error {
-	return b.withHarness(ctx, 2*patience, func(ctx context.Context, h *systems.Harness) error {
-		h.Fleet.Of("orchestrator")[0].Terminate()
+	options := fleet.Options{Config: "pipelines: {ask: {stages: [{agent: person}]}}\n"}
+	return b.withHarnessOf(ctx, options, 4*patience, func(ctx context.Context, h *systems.Harness) error {
+		var failures []error
 		percent := func() float64 {
 			const settle, watch = 3 * time.Second, 5 * time.Second
+			// Postgres tidies up once after a burst of writes, which is not what idling costs.
+			failures = append(failures, h.Vacuum(ctx))
 			time.Sleep(settle)
 			before := cpuOf(h.System).Total()
 			time.Sleep(watch)
 			return 100 * float64(cpuOf(h.System).Total()-before) / float64(watch)
 		}
-		empty := percent()
+		record := func(what string, empty, full float64) {
+			b.targets.Add(fmt.Sprintf("idle CPU with %d tasks %s", scaled(queuedTasks), what),
+				fmt.Sprintf("%.1f%% of a core, and %.1f%% with none", full, empty), "no more (within 1% of a core)", report.Verdict(full-empty < 1))
+		}
+		orchestrator := h.Fleet.Of("orchestrator")[0]
+		whole := percent()
+		orchestrator.Terminate()
+		withoutOrchestrator := percent()
 		err := repeat(ctx, scaled(queuedTasks), func(ctx context.Context) error {
-			_, err := h.Fleet.Client.Submit(ctx, h.Spec("Wait in the queue."))
+			spec := h.Spec("Wait for a person.")
+			spec.Pipeline = "ask"
+			_, err := h.Fleet.Client.Submit(ctx, spec)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		full := percent()
-		b.targets.Add(fmt.Sprintf("idle CPU with %d queued tasks", scaled(queuedTasks)),
-			fmt.Sprintf("%.1f%% of a core, and %.1f%% with none", full, empty), "no more (within 1% of a core)", report.Verdict(full-empty < 1))
-		return nil
+		record("queued", withoutOrchestrator, percent())
+
+		began := time.Now()
+		if err := orchestrator.Start(); err != nil {
+			return err
+		}
+		if err := awaitAllWaiting(ctx, h); err != nil {
+			return err
+		}
+		b.targets.Add("that queue, worked off until each task waits for a person", fmt.Sprintf("%.0f s", time.Since(began).Seconds()), "", "")
+		record("waiting", whole, percent())
+		return errors.Join(failures...)
 	})
+}
+
+func awaitAllWaiting(ctx context.Context, h *systems.Harness) error {
+	others := &harnessv1.ListTasksRequest{PageSize: 1, States: []harnessv1.TaskState{
+		harnessv1.TaskState_TASK_STATE_QUEUED, harnessv1.TaskState_TASK_STATE_RUNNING, harnessv1.TaskState_TASK_STATE_SUCCEEDED, harnessv1.TaskState_TASK_STATE_FAILED,
+	}}
+	for ; ; time.Sleep(time.Second) {
+		page, err := h.Fleet.Client.Tasks.ListTasks(ctx, others)
+		if err != nil || len(page.GetTasks()) == 0 {
+			return err
+		}
+		if task := page.GetTasks()[0]; task.GetState() >= harnessv1.TaskState_TASK_STATE_SUCCEEDED {
+			return fmt.Errorf("a task ended as %s: %s", task.GetState(), task.GetFailure().GetMessage())
+		}
+	}
 }

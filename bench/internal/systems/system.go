@@ -108,7 +108,7 @@ func (s *System) Vacuum(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	_, err = conn.Exec(ctx, `VACUUM`)
+	_, err = conn.Exec(ctx, `VACUUM ANALYZE`)
 	return err
 }
 

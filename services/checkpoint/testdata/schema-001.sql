@@ -357,6 +357,8 @@ BEGIN
 END $$;
 CREATE FUNCTION public.read_events(p_task bigint, p_after bigint, p_stream text, p_events integer, p_bytes integer) RETURNS TABLE(upto bigint, last_seq bigint, first_index bigint, stream text, data bytea)
     LANGUAGE plpgsql STABLE
+    SET enable_sort TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
     v_source bigint;
@@ -692,26 +694,26 @@ CREATE TABLE public.tokens (
 INSERT INTO public.blobs VALUES (4, false, NULL, 'acme', '\x3b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80', '\x0066696c65');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x4e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb', '\x000a270a017810012a203b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25', '\x000a270a017810022a204e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb');
-INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'SJBRZWV3QC32YWYN4BCJPZDA57', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x02081c6465706c6f796564', NULL);
-INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 08:35:13.851691+00');
-INSERT INTO public.heads VALUES (1, 2, '2027-01-02 08:35:13.864266+00', 0, 0, 0, 0, 2, 0, false, 't');
-INSERT INTO public.heads VALUES (2, 1, '2027-01-02 08:35:13.868223+00', 0, 0, 0, 0, 0, 0, false, 'f');
-INSERT INTO public.heads VALUES (3, 1, '2027-01-02 08:35:13.872432+00', 0, 0, 0, 0, 0, 0, false, 'ended');
+INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'WQX7URE2Y5JYYLPFPEVKRRJIME', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x02081c6465706c6f796564', NULL);
+INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 08:41:10.122108+00');
+INSERT INTO public.heads VALUES (1, 2, '2027-01-02 08:41:10.142082+00', 0, 0, 0, 0, 2, 0, false, 't');
+INSERT INTO public.heads VALUES (2, 1, '2027-01-02 08:41:10.155655+00', 0, 0, 0, 0, 0, 0, false, 'f');
+INSERT INTO public.heads VALUES (3, 1, '2027-01-02 08:41:10.168922+00', 0, 0, 0, 0, 0, 0, false, 'ended');
 INSERT INTO public.letters VALUES (2, 1, 'pipeline', '\x7375626d6974');
 INSERT INTO public.letters VALUES (1, 2, 'pipeline', '\x7374656572');
 INSERT INTO public.packed_events VALUES (3, 1, 0, 1, 1100, 'pipeline', '\x0128b52ffd644e03ad000068cc08636f6d707265737365642001540d032e3e38016a95a0');
 INSERT INTO public.pins VALUES (1, 0, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25');
 INSERT INTO public.prefixes VALUES (2, 1, 1);
-INSERT INTO public.processes VALUES ('SJBRZWV3QC32YWYN4BCJPZDA57', 'ELX7UWIUCEVRXNYNWBIFBOW6XK', '', '', '', false, 1, 1, 'left', '2027-01-02 08:35:13.93802+00');
+INSERT INTO public.processes VALUES ('WQX7URE2Y5JYYLPFPEVKRRJIME', 'WPGEDHJK5PG64WXCKHYPKAXLIQ', '', '', '', false, 1, 1, 'left', '2027-01-02 08:41:10.203392+00');
 INSERT INTO public.recent_events VALUES (1, 2, 0, 2, 1105, 'pipeline', '\x02d408480573686f7274cc08636f6d7072657373656420110b19003503');
-INSERT INTO public.schema_versions VALUES (1, '2027-01-02 08:35:13.795276+00');
-INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:35:13.868492+00', NULL, '{}');
+INSERT INTO public.schema_versions VALUES (1, '2027-01-02 08:41:09.983686+00');
+INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:41:10.155941+00', NULL, '{}');
 INSERT INTO public.streams VALUES (3, 1, 2, 1, 1, 1, 0, false, 'pipeline', 'pipeline', NULL, NULL, NULL, NULL, '{1,2}');
-INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:35:13.939266+00', NULL, '{}');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420c08c1ede2d90610e9bbda9703', '\x001002');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420c08c1ede2d906109fb0fc9d039a01050a01741001', '\x00');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (3, 3, 'ended', 'acme', 5, '2027-01-02 08:35:13.872432+00', NULL, NULL, '', '', '\x000a05656e646564320461636d65420c08c1ede2d90610c1b6b59f03', '\x001005');
-INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 08:35:13.870788+00', '\x0a016b220561646d696e');
+INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:41:10.204848+00', NULL, '{}');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420b08a6f0e2d906109ae9c937', '\x001002');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420b08a6f0e2d9061096fb994a9a01050a01741001', '\x00');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (3, 3, 'ended', 'acme', 5, '2027-01-02 08:41:10.168922+00', NULL, NULL, '', '', '\x000a05656e646564320461636d65420b08a6f0e2d90610a3f9ba4e', '\x001005');
+INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 08:41:10.163591+00', '\x0a016b220561646d696e');
 SELECT pg_catalog.setval('public.tasks_key_seq', 3, true);
 ALTER TABLE ONLY public.blobs
     ADD CONSTRAINT blobs_pkey PRIMARY KEY (tenant, hash);

@@ -39,7 +39,7 @@ func (s *Store) Register(ctx context.Context, p *checkpointv1.Process, connectio
 		return 0, err
 	}
 	var replaced bool
-	err := s.heartbeats.QueryRow(ctx, `
+	err := s.liveness.QueryRow(ctx, `
 		WITH earlier AS (
 			UPDATE processes SET ending = 'replaced', ended_at = now()
 			WHERE name = $2 AND name <> '' AND (address = '') = ($3 = '') AND (ending IS NULL OR ending IN ('silent', 'dropped'))
@@ -63,8 +63,6 @@ func (s *Store) Register(ctx context.Context, p *checkpointv1.Process, connectio
 func (s *Store) Heartbeat(ctx context.Context, p *checkpointv1.Process) (*checkpointv1.AttendResponse, error) {
 	response := new(checkpointv1.AttendResponse)
 	batch := new(pgx.Batch)
-	// A heartbeat that a crash of Postgres loses does no harm, so it does not wait for the disk.
-	batch.Queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 	batch.Queue(`UPDATE processes SET beats = beats + 1, draining = draining OR $2 WHERE incarnation = $1 AND ending IS NULL RETURNING false`,
 		p.Incarnation, p.Draining,
 	).QueryRow(func(row pgx.Row) error {
@@ -87,7 +85,7 @@ func (s *Store) Heartbeat(ctx context.Context, p *checkpointv1.Process) (*checkp
 		})
 		return err
 	})
-	if err := s.heartbeats.SendBatch(ctx, batch).Close(); err != nil {
+	if err := s.liveness.SendBatch(ctx, batch).Close(); err != nil {
 		return nil, asStatus(ctx, err)
 	}
 	return response, nil
@@ -98,7 +96,7 @@ func (s *Store) Beats(ctx context.Context) (map[string]int64, error) {
 	var incarnation string
 	var count int64
 	beats := map[string]int64{}
-	rows, _ := s.heartbeats.Query(ctx, `SELECT incarnation, beats FROM processes WHERE ending IS NULL`)
+	rows, _ := s.liveness.Query(ctx, `SELECT incarnation, beats FROM processes WHERE ending IS NULL`)
 	_, err := pgx.ForEachRow(rows, []any{&incarnation, &count}, func() error {
 		beats[incarnation] = count
 		return nil
@@ -108,7 +106,7 @@ func (s *Store) Beats(ctx context.Context) (map[string]int64, error) {
 
 // Now returns the database's time, which shows that it can be reached.
 func (s *Store) Now(ctx context.Context) (now time.Time, err error) {
-	err = s.heartbeats.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&now)
+	err = s.liveness.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&now)
 	return now, err
 }
 
@@ -131,7 +129,7 @@ func (s *Store) EndSilent(ctx context.Context, incarnation string, beats int64) 
 
 func (s *Store) end(ctx context.Context, incarnation, ending, condition string, args ...any) (bool, error) {
 	var executor bool
-	err := s.heartbeats.QueryRow(ctx,
+	err := s.liveness.QueryRow(ctx,
 		`UPDATE processes SET ending = $2, ended_at = now() WHERE incarnation = $1 AND `+condition+` RETURNING address <> ''`,
 		append([]any{incarnation, ending}, args...)...).Scan(&executor)
 	if errors.Is(err, pgx.ErrNoRows) {

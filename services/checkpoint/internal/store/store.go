@@ -22,7 +22,7 @@ import (
 const (
 	applicationName = "pi-harness-checkpoint"
 	// Plans are cached while the tables are still small, when reading a whole table looks cheapest.
-	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed'`
+	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';`
 )
 
 // Store is one replica's access to the database. It serves three of the checkpoint service's four APIs, and
@@ -33,8 +33,8 @@ type Store struct {
 	checkpointv1.UnimplementedBlobStoreServiceServer
 	checkpointv1.UnimplementedTokenStoreServiceServer
 
-	// Commits and heartbeats have connections of their own, so that neither waits behind a large read.
-	pool, commits, heartbeats *pgxpool.Pool
+	// Commits and liveness have connections of their own, so that neither waits behind a large read.
+	pool, commits, liveness *pgxpool.Pool
 
 	nats                *nats.Conn
 	jobs                chan *job
@@ -62,19 +62,25 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 	s.life, s.stop = context.WithCancel(context.Background())
 	// Fewer committers make larger batches. One keeps a Postgres core busy, which is all that a small machine has.
 	committers := min(max(runtime.GOMAXPROCS(0)/4, 1), 4)
-	for pool, size := range map[**pgxpool.Pool]int32{&s.pool: max(config.MaxConns, 6), &s.commits: int32(committers), &s.heartbeats: 3} {
+	for _, p := range []struct {
+		into     **pgxpool.Pool
+		size     int32
+		settings string
+	}{
+		{&s.pool, max(config.MaxConns, 6), ``},
+		// Left to choose, Postgres would plan each append anew, which costs more than running it.
+		{&s.commits, int32(committers), `SET plan_cache_mode = force_generic_plan`},
+		// A heartbeat or a verdict that a crash of Postgres loses is made again. Whatever acts on one commits after it,
+		// and waits for the disk.
+		{&s.liveness, 3, `SET synchronous_commit = off`},
+	} {
 		sized := config.Copy()
-		sized.MaxConns, sized.MinConns = size, 0
-		settings := sessionSettings
-		if pool == &s.commits {
-			// Left to choose, Postgres would plan each append anew, which costs more than running it.
-			settings += `; SET plan_cache_mode = force_generic_plan`
-		}
+		sized.MaxConns, sized.MinConns = p.size, 0
 		sized.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, settings)
+			_, err := conn.Exec(ctx, sessionSettings+p.settings)
 			return err
 		}
-		if *pool, err = pgxpool.NewWithConfig(s.life, sized); err != nil {
+		if *p.into, err = pgxpool.NewWithConfig(s.life, sized); err != nil {
 			s.Close()
 			return nil, fmt.Errorf("open the database: %w", err)
 		}
@@ -90,7 +96,7 @@ func (s *Store) Close() {
 	s.stop()
 	s.committers.Wait()
 	measured.CompareAndSwap(s, nil)
-	for _, pool := range []*pgxpool.Pool{s.pool, s.commits, s.heartbeats} {
+	for _, pool := range []*pgxpool.Pool{s.pool, s.commits, s.liveness} {
 		if pool != nil {
 			pool.Close()
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/piharness/pi-harness/internal/bus"
 	"github.com/piharness/pi-harness/internal/crashpoint"
@@ -16,10 +17,10 @@ const streamsPerWake = 1000
 
 // wake publishes the streams that `which` selects, after making them runnable with the assignments in `also`.
 // It leaves a stream that a commit is changing to the next sweep, so it cannot deadlock.
-func (s *Store) wake(ctx context.Context, which, also string, args ...any) (woken int, err error) {
+func (s *Store) wake(ctx context.Context, pool *pgxpool.Pool, which, also string, args ...any) (woken int, err error) {
 	type work struct{ Task, Stream, Queue, Traceparent string }
 	for {
-		rows, _ := s.pool.Query(ctx, `
+		rows, _ := pool.Query(ctx, `
 			UPDATE streams s SET queued_at = clock_timestamp() `+also+`
 			WHERE ctid = ANY(ARRAY(
 				SELECT ctid FROM streams WHERE `+which+` LIMIT `+strconv.Itoa(streamsPerWake)+` FOR NO KEY UPDATE SKIP LOCKED))
@@ -74,20 +75,20 @@ func (s *Store) TimerSet() <-chan struct{} { return s.timerSet }
 
 // FireTimers wakes the parked streams whose time has come.
 func (s *Store) FireTimers(ctx context.Context) error {
-	_, err := s.wake(ctx, `wake_at <= now() ORDER BY wake_at`, `, wake_at = NULL`)
+	_, err := s.wake(ctx, s.pool, `wake_at <= now() ORDER BY wake_at`, `, wake_at = NULL`)
 	return err
 }
 
 // Republish publishes again the runnable streams that were last published before the cutoff.
 func (s *Store) Republish(ctx context.Context, cutoff time.Time) error {
-	n, err := s.wake(ctx, `queued_at < $1 ORDER BY queued_at`, ``, cutoff)
+	n, err := s.wake(ctx, s.pool, `queued_at < $1 ORDER BY queued_at`, ``, cutoff)
 	republished.Add(float64(n))
 	return err
 }
 
 // FreeAbandoned wakes the streams of processes that have ended. A process that left did not crash.
 func (s *Store) FreeAbandoned(ctx context.Context) error {
-	n, err := s.wake(ctx, `owner = ANY(ARRAY(SELECT incarnation FROM processes WHERE ending IS NOT NULL))`,
+	n, err := s.wake(ctx, s.liveness, `owner = ANY(ARRAY(SELECT incarnation FROM processes WHERE ending IS NOT NULL))`,
 		`, owner = NULL, claim_key = NULL, takeover = true,
 			crashes = crashes + (SELECT count(*) FROM processes WHERE incarnation = s.owner AND ending <> 'left')`)
 	takeovers.Add(float64(n))
@@ -96,7 +97,7 @@ func (s *Store) FreeAbandoned(ctx context.Context) error {
 
 // EndStalledTransactions ends the transactions of replicas that froze while they held locks.
 func (s *Store) EndStalledTransactions(ctx context.Context) error {
-	_, err := s.heartbeats.Exec(ctx, `
+	_, err := s.liveness.Exec(ctx, `
 		SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = current_user AND application_name = $1
 			AND backend_xid IS NOT NULL AND wait_event_type = 'Client' AND state_change < now() - interval '5 seconds'`, applicationName)

@@ -58,9 +58,11 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 		d.session.Apply(event)
 	}
 	if held.GetTakeover() {
-		// Committed first, so that a crash which the session itself causes is counted.
 		d.now().TakenOver(rand.Float64())
 		d.write()
+	}
+	if held.GetCrashes() > 1 {
+		// The session may itself be the cause, so the takeover is counted before it goes on.
 		if _, err := held.Commit(); err != nil {
 			return err
 		}

@@ -1,7 +1,9 @@
 -- The rows that hold a task's events after p_after, oldest first, its ancestors' included. A row's events past
 -- `upto` are not the task's. If it stops at p_events or p_bytes with more to read, its last row has no data.
 CREATE FUNCTION read_events(p_task bigint, p_after bigint, p_stream text, p_events integer, p_bytes integer)
-RETURNS TABLE (upto bigint, last_seq bigint, first_index bigint, stream text, data bytea) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (upto bigint, last_seq bigint, first_index bigint, stream text, data bytea) LANGUAGE plpgsql STABLE
+-- A sort would read all of a long journal for each page of it.
+SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_source bigint;
     e record;
