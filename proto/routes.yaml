@@ -8,6 +8,8 @@ http:
       body: "*"
     - selector: piharness.v1.TaskService.GetTask
       get: /v1/tasks/{id}
+    - selector: piharness.v1.TaskService.WaitTask
+      get: /v1/tasks/{id}/wait
     - selector: piharness.v1.TaskService.ListTasks
       get: /v1/tasks
     - selector: piharness.v1.TaskService.DeleteTask

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"math"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -59,12 +58,12 @@ func (c *Client) Watch(ctx context.Context, id string, afterSeq int64, previews 
 // Wait returns the task once it has succeeded, failed or been cancelled. It goes on waiting while the task
 // is paused or waits for a person.
 func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
-	for _, err := range c.Watch(ctx, id, math.MaxInt64, false) {
-		if err != nil {
-			return nil, err
+	for {
+		reply, err := persist(ctx, c, c.Tasks.WaitTask, &harnessv1.WaitTaskRequest{Id: id})
+		if err != nil || reply.GetEnded() {
+			return reply.GetTask(), err
 		}
 	}
-	return persist(ctx, c, c.Tasks.GetTask, &harnessv1.GetTaskRequest{Id: id})
 }
 
 // Journal yields the events so far that fit a request, waiting out a server that is away. An error is the last thing

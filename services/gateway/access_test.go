@@ -89,6 +89,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 	rules := map[string]rule{
 		"CreateTask":       {"submitter", `"goal": "x", "source": {"snapshot": "` + root + `"}`, codes.InvalidArgument},
 		"GetTask":          {"viewer", id, codes.NotFound},
+		"WaitTask":         {"viewer", id, codes.NotFound},
 		"ListTasks":        {"viewer", ``, codes.OK},
 		"DeleteTask":       {"admin", id, codes.NotFound},
 		"CancelTask":       {"submitter", id, codes.NotFound},

@@ -137,3 +137,26 @@ func TestAWatchOutlivesAGatewayAndWaitsForAResume(t *testing.T) {
 	}
 	assert.EqualValues(t, 12, seq)
 }
+
+func TestAWaitPassesOverAnEndThatIsBeingResumed(t *testing.T) {
+	r := newRig(t)
+	task := r.submit(&harnessv1.TaskSpec{Goal: "x"})
+	pipeline := r.own(task, journal.Pipeline)
+	pipeline.become(harnessv1.TaskState_TASK_STATE_FAILED)
+	failed, err := r.admin.Wait(r.ctx, task)
+	require.NoError(t, err)
+	assert.Equal(t, harnessv1.TaskState_TASK_STATE_FAILED, failed.GetState())
+
+	_, err = r.admin.Tasks.ResumeTask(r.ctx, &harnessv1.ResumeTaskRequest{Id: task})
+	require.NoError(t, err)
+	waited := make(chan *harnessv1.Task)
+	go func() {
+		ended, err := r.admin.Wait(r.ctx, task)
+		assert.NoError(t, err)
+		waited <- ended
+	}()
+	_, reply := r.rest("GET", "/v1/tasks/"+task+"/wait?seconds=1", adminToken, "")
+	assert.Equal(t, false, reply["ended"])
+	pipeline.become(harnessv1.TaskState_TASK_STATE_SUCCEEDED)
+	assert.Equal(t, harnessv1.TaskState_TASK_STATE_SUCCEEDED, (<-waited).GetState())
+}

@@ -16,8 +16,7 @@ import msgspec
 from pi_harness import _upload, api
 from pi_harness._transport import HarnessError, Transport, decode
 
-# A stream from here has no events, and closes when the task has ended.
-_PAST_EVERY_EVENT = 2**63 - 1
+_LONGEST_WAIT = 20
 
 
 def _task_path(task_id: str, suffix: str = "") -> str:
@@ -74,14 +73,17 @@ class Client:
     def wait(self, task_id: str, timeout: float = math.inf) -> api.Task:
         """Returns the task once it has succeeded, failed or been cancelled.
 
-        It goes on waiting while the task is paused or waits for a person. TimeoutError can come up to 15 seconds late,
-        and leaves the task running.
+        It goes on waiting while the task is paused or waits for a person. TimeoutError can come a second late, or as
+        late as the server is away, and leaves the task running.
         """
         deadline = time.monotonic() + timeout
-        for _ in self.transport.stream(_task_path(task_id, "/events"), _PAST_EVERY_EVENT, timeout):
-            if time.monotonic() > deadline:
+        while True:
+            seconds = math.ceil(min(max(deadline - time.monotonic(), 1), _LONGEST_WAIT))
+            reply = self.transport.call(_task_path(task_id, "/wait"), api.WaitTaskResponse, query={"seconds": seconds})
+            if reply.ended and reply.task:
+                return reply.task
+            if time.monotonic() >= deadline:
                 raise TimeoutError(f"task {task_id} has not ended after {timeout} seconds")
-        return self.get(task_id)
 
     def steer(
         self, task_id: str, text: str, *, mode: api.SteeringMode = "STEERING_MODE_UNSPECIFIED", session: str = ""

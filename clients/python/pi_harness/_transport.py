@@ -13,7 +13,7 @@ import msgspec
 T = TypeVar("T")
 
 # A stream has a comment every 15 idle seconds, so a longer silence is a dead connection.
-_SILENCE = 45
+_STREAM_TIMEOUT = httpx.Timeout(10, read=45)
 # A call has no limit: a worker's can wait for a person.
 _CALL_TIMEOUT = httpx.Timeout(10, read=None, write=120)
 _PASSING_STATUSES = {429, 502, 503, 504}
@@ -165,17 +165,13 @@ class Transport:
             except (Away, httpx.TransportError) as error:
                 outage.wait_out(error)
 
-    def stream(self, path: str, after_seq: int, silence: float = _SILENCE) -> Iterator[bytes | None]:
-        """Yields the data of each event after after_seq until the task has ended, and None for a sign of life.
-
-        After that many seconds with neither, it reconnects and yields None.
-        """
-        outage, last_id, closed_before = self.outage(), str(after_seq).encode(), False
-        timeout = httpx.Timeout(10, read=min(max(silence, 1), _SILENCE))
+    def stream(self, path: str, after_seq: int) -> Iterator[bytes | None]:
+        """Yields the data of each event after after_seq until the task has ended, and None for a sign of life."""
+        outage, last_id = self.outage(), str(after_seq).encode()
         while True:
             headers = {b"Accept": b"text/event-stream", b"Last-Event-ID": last_id}
             try:
-                with self._http.stream("GET", path, headers=headers, timeout=timeout) as response:
+                with self._http.stream("GET", path, headers=headers, timeout=_STREAM_TIMEOUT) as response:
                     _check(response)
                     if response.status_code == httpx.codes.NO_CONTENT:
                         return
@@ -186,10 +182,8 @@ class Transport:
                         outage.over()
                         last_id = fields.get(b"id", last_id)
                         yield fields.get(b"data")
-                # A stream closes when its task ends, so the first time is no reason to wait.
-                if last_id == resumed_at and closed_before:
+                if last_id == resumed_at:
                     raise Away("the event stream closed")
-                closed_before = True
             except (Away, httpx.TransportError) as error:
                 outage.wait_out(error)
                 yield None

@@ -1091,6 +1091,12 @@ WaitKind = Literal[
 ]
 
 
+class WaitTaskResponse(_Message, kw_only=True):
+    task: Task | None = None
+    ended: bool = False
+    """False when the time ran out, even if the task has ended and is about to be resumed."""
+
+
 class WorkerAction(_Message, kw_only=True):
     """One request of an outside worker. A key is acted on once."""
     key: str = ""

@@ -65,6 +65,112 @@ func (x *GetTaskRequest) GetId() string {
 	return ""
 }
 
+type WaitTaskRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The default, and the most, is 20.
+	Seconds       int32 `protobuf:"varint,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitTaskRequest) Reset() {
+	*x = WaitTaskRequest{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitTaskRequest) ProtoMessage() {}
+
+func (x *WaitTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitTaskRequest.ProtoReflect.Descriptor instead.
+func (*WaitTaskRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *WaitTaskRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *WaitTaskRequest) GetSeconds() int32 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+type WaitTaskResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// False when the time ran out, even if the task has ended and is about to be resumed.
+	Ended         bool `protobuf:"varint,2,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitTaskResponse) Reset() {
+	*x = WaitTaskResponse{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitTaskResponse) ProtoMessage() {}
+
+func (x *WaitTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitTaskResponse.ProtoReflect.Descriptor instead.
+func (*WaitTaskResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *WaitTaskResponse) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *WaitTaskResponse) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
 type ListTasksRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	PageSize  int32                  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
@@ -78,7 +184,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[1]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -90,7 +196,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[1]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -103,7 +209,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{1}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ListTasksRequest) GetPageSize() int32 {
@@ -144,7 +250,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[2]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -156,7 +262,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[2]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -169,7 +275,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{2}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListTasksResponse) GetTasks() []*Task {
@@ -195,7 +301,7 @@ type DeleteTaskRequest struct {
 
 func (x *DeleteTaskRequest) Reset() {
 	*x = DeleteTaskRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[3]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +313,7 @@ func (x *DeleteTaskRequest) String() string {
 func (*DeleteTaskRequest) ProtoMessage() {}
 
 func (x *DeleteTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[3]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +326,7 @@ func (x *DeleteTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTaskRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{3}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeleteTaskRequest) GetId() string {
@@ -238,7 +344,7 @@ type DeleteTaskResponse struct {
 
 func (x *DeleteTaskResponse) Reset() {
 	*x = DeleteTaskResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[4]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -250,7 +356,7 @@ func (x *DeleteTaskResponse) String() string {
 func (*DeleteTaskResponse) ProtoMessage() {}
 
 func (x *DeleteTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[4]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -263,7 +369,7 @@ func (x *DeleteTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTaskResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTaskResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{4}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{6}
 }
 
 type CancelTaskRequest struct {
@@ -275,7 +381,7 @@ type CancelTaskRequest struct {
 
 func (x *CancelTaskRequest) Reset() {
 	*x = CancelTaskRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[5]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -287,7 +393,7 @@ func (x *CancelTaskRequest) String() string {
 func (*CancelTaskRequest) ProtoMessage() {}
 
 func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[5]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,7 +406,7 @@ func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskRequest.ProtoReflect.Descriptor instead.
 func (*CancelTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{5}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CancelTaskRequest) GetId() string {
@@ -319,7 +425,7 @@ type PauseTaskRequest struct {
 
 func (x *PauseTaskRequest) Reset() {
 	*x = PauseTaskRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[6]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +437,7 @@ func (x *PauseTaskRequest) String() string {
 func (*PauseTaskRequest) ProtoMessage() {}
 
 func (x *PauseTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[6]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +450,7 @@ func (x *PauseTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseTaskRequest.ProtoReflect.Descriptor instead.
 func (*PauseTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{6}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PauseTaskRequest) GetId() string {
@@ -365,7 +471,7 @@ type ResumeTaskRequest struct {
 
 func (x *ResumeTaskRequest) Reset() {
 	*x = ResumeTaskRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[7]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +483,7 @@ func (x *ResumeTaskRequest) String() string {
 func (*ResumeTaskRequest) ProtoMessage() {}
 
 func (x *ResumeTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[7]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +496,7 @@ func (x *ResumeTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeTaskRequest.ProtoReflect.Descriptor instead.
 func (*ResumeTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{7}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ResumeTaskRequest) GetId() string {
@@ -423,7 +529,7 @@ type SteerTaskRequest struct {
 
 func (x *SteerTaskRequest) Reset() {
 	*x = SteerTaskRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[8]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +541,7 @@ func (x *SteerTaskRequest) String() string {
 func (*SteerTaskRequest) ProtoMessage() {}
 
 func (x *SteerTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[8]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +554,7 @@ func (x *SteerTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerTaskRequest.ProtoReflect.Descriptor instead.
 func (*SteerTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{8}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SteerTaskRequest) GetId() string {
@@ -512,7 +618,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[9]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +630,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[9]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +643,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{9}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DecideRequest) GetId() string {
@@ -576,7 +682,7 @@ type ForkTaskRequest struct {
 
 func (x *ForkTaskRequest) Reset() {
 	*x = ForkTaskRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[10]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +694,7 @@ func (x *ForkTaskRequest) String() string {
 func (*ForkTaskRequest) ProtoMessage() {}
 
 func (x *ForkTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[10]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +707,7 @@ func (x *ForkTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkTaskRequest.ProtoReflect.Descriptor instead.
 func (*ForkTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{10}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ForkTaskRequest) GetId() string {
@@ -664,7 +770,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[11]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +782,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[11]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +795,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{11}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListEventsRequest) GetId() string {
@@ -767,7 +873,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[12]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +885,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[12]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +898,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{12}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -828,7 +934,7 @@ type WatchEventsRequest struct {
 
 func (x *WatchEventsRequest) Reset() {
 	*x = WatchEventsRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[13]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +946,7 @@ func (x *WatchEventsRequest) String() string {
 func (*WatchEventsRequest) ProtoMessage() {}
 
 func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[13]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +959,7 @@ func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchEventsRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{13}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchEventsRequest) GetId() string {
@@ -890,7 +996,7 @@ type WatchEventsResponse struct {
 
 func (x *WatchEventsResponse) Reset() {
 	*x = WatchEventsResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[14]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1008,7 @@ func (x *WatchEventsResponse) String() string {
 func (*WatchEventsResponse) ProtoMessage() {}
 
 func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[14]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1021,7 @@ func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsResponse.ProtoReflect.Descriptor instead.
 func (*WatchEventsResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{14}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchEventsResponse) GetItem() isWatchEventsResponse_Item {
@@ -975,7 +1081,7 @@ type GetDiffRequest struct {
 
 func (x *GetDiffRequest) Reset() {
 	*x = GetDiffRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[15]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1093,7 @@ func (x *GetDiffRequest) String() string {
 func (*GetDiffRequest) ProtoMessage() {}
 
 func (x *GetDiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[15]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1106,7 @@ func (x *GetDiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiffRequest.ProtoReflect.Descriptor instead.
 func (*GetDiffRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{15}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetDiffRequest) GetId() string {
@@ -1054,7 +1160,7 @@ type GetDiffResponse struct {
 
 func (x *GetDiffResponse) Reset() {
 	*x = GetDiffResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[16]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1172,7 @@ func (x *GetDiffResponse) String() string {
 func (*GetDiffResponse) ProtoMessage() {}
 
 func (x *GetDiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[16]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1185,7 @@ func (x *GetDiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiffResponse.ProtoReflect.Descriptor instead.
 func (*GetDiffResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{16}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetDiffResponse) GetBaseSnapshot() string {
@@ -1126,7 +1232,7 @@ type StreamPatchResponse struct {
 
 func (x *StreamPatchResponse) Reset() {
 	*x = StreamPatchResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1244,7 @@ func (x *StreamPatchResponse) String() string {
 func (*StreamPatchResponse) ProtoMessage() {}
 
 func (x *StreamPatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[17]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1257,7 @@ func (x *StreamPatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamPatchResponse.ProtoReflect.Descriptor instead.
 func (*StreamPatchResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{17}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StreamPatchResponse) GetData() []byte {
@@ -1173,7 +1279,7 @@ type GetModelRequestRequest struct {
 
 func (x *GetModelRequestRequest) Reset() {
 	*x = GetModelRequestRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1291,7 @@ func (x *GetModelRequestRequest) String() string {
 func (*GetModelRequestRequest) ProtoMessage() {}
 
 func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[18]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1304,7 @@ func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequestRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequestRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{18}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetModelRequestRequest) GetId() string {
@@ -1238,7 +1344,7 @@ type GetModelRequestResponse struct {
 
 func (x *GetModelRequestResponse) Reset() {
 	*x = GetModelRequestResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1356,7 @@ func (x *GetModelRequestResponse) String() string {
 func (*GetModelRequestResponse) ProtoMessage() {}
 
 func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1369,7 @@ func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequestResponse.ProtoReflect.Descriptor instead.
 func (*GetModelRequestResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{19}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetModelRequestResponse) GetSession() string {
@@ -1314,7 +1420,13 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fpiharness/v1/task_service.proto\x12\fpiharness.v1\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/snapshot.proto\x1a\x17piharness/v1/task.proto\" \n" +
 	"\x0eGetTaskRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x97\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
+	"\x0fWaitTaskRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x05R\aseconds\"P\n" +
+	"\x10WaitTaskResponse\x12&\n" +
+	"\x04task\x18\x01 \x01(\v2\x12.piharness.v1.TaskR\x04task\x12\x14\n" +
+	"\x05ended\x18\x02 \x01(\bR\x05ended\"\x97\x01\n" +
 	"\x10ListTasksRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1401,11 +1513,12 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\rsystem_prompt\x18\x03 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x04 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
 	"\bmessages\x18\x05 \x03(\v2\x15.piharness.v1.MessageR\bmessages\x12\x12\n" +
-	"\x04body\x18\x06 \x01(\tR\x04body2\x8a\t\n" +
+	"\x04body\x18\x06 \x01(\tR\x04body2\xd5\t\n" +
 	"\vTaskService\x128\n" +
 	"\n" +
 	"CreateTask\x12\x16.piharness.v1.TaskSpec\x1a\x12.piharness.v1.Task\x12;\n" +
-	"\aGetTask\x12\x1c.piharness.v1.GetTaskRequest\x1a\x12.piharness.v1.Task\x12L\n" +
+	"\aGetTask\x12\x1c.piharness.v1.GetTaskRequest\x1a\x12.piharness.v1.Task\x12I\n" +
+	"\bWaitTask\x12\x1d.piharness.v1.WaitTaskRequest\x1a\x1e.piharness.v1.WaitTaskResponse\x12L\n" +
 	"\tListTasks\x12\x1e.piharness.v1.ListTasksRequest\x1a\x1f.piharness.v1.ListTasksResponse\x12O\n" +
 	"\n" +
 	"DeleteTask\x12\x1f.piharness.v1.DeleteTaskRequest\x1a .piharness.v1.DeleteTaskResponse\x12A\n" +
@@ -1438,91 +1551,96 @@ func file_piharness_v1_task_service_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_task_service_proto_rawDescData
 }
 
-var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*GetTaskRequest)(nil),          // 0: piharness.v1.GetTaskRequest
-	(*ListTasksRequest)(nil),        // 1: piharness.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),       // 2: piharness.v1.ListTasksResponse
-	(*DeleteTaskRequest)(nil),       // 3: piharness.v1.DeleteTaskRequest
-	(*DeleteTaskResponse)(nil),      // 4: piharness.v1.DeleteTaskResponse
-	(*CancelTaskRequest)(nil),       // 5: piharness.v1.CancelTaskRequest
-	(*PauseTaskRequest)(nil),        // 6: piharness.v1.PauseTaskRequest
-	(*ResumeTaskRequest)(nil),       // 7: piharness.v1.ResumeTaskRequest
-	(*SteerTaskRequest)(nil),        // 8: piharness.v1.SteerTaskRequest
-	(*DecideRequest)(nil),           // 9: piharness.v1.DecideRequest
-	(*ForkTaskRequest)(nil),         // 10: piharness.v1.ForkTaskRequest
-	(*ListEventsRequest)(nil),       // 11: piharness.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),      // 12: piharness.v1.ListEventsResponse
-	(*WatchEventsRequest)(nil),      // 13: piharness.v1.WatchEventsRequest
-	(*WatchEventsResponse)(nil),     // 14: piharness.v1.WatchEventsResponse
-	(*GetDiffRequest)(nil),          // 15: piharness.v1.GetDiffRequest
-	(*GetDiffResponse)(nil),         // 16: piharness.v1.GetDiffResponse
-	(*StreamPatchResponse)(nil),     // 17: piharness.v1.StreamPatchResponse
-	(*GetModelRequestRequest)(nil),  // 18: piharness.v1.GetModelRequestRequest
-	(*GetModelRequestResponse)(nil), // 19: piharness.v1.GetModelRequestResponse
-	(TaskState)(0),                  // 20: piharness.v1.TaskState
-	(*Task)(nil),                    // 21: piharness.v1.Task
-	(*Limits)(nil),                  // 22: piharness.v1.Limits
-	(SteeringMode)(0),               // 23: piharness.v1.SteeringMode
-	(*Image)(nil),                   // 24: piharness.v1.Image
-	(*Event)(nil),                   // 25: piharness.v1.Event
-	(*Preview)(nil),                 // 26: piharness.v1.Preview
-	(*FileChange)(nil),              // 27: piharness.v1.FileChange
-	(*ModelSettings)(nil),           // 28: piharness.v1.ModelSettings
-	(*ToolSpec)(nil),                // 29: piharness.v1.ToolSpec
-	(*Message)(nil),                 // 30: piharness.v1.Message
-	(*TaskSpec)(nil),                // 31: piharness.v1.TaskSpec
+	(*WaitTaskRequest)(nil),         // 1: piharness.v1.WaitTaskRequest
+	(*WaitTaskResponse)(nil),        // 2: piharness.v1.WaitTaskResponse
+	(*ListTasksRequest)(nil),        // 3: piharness.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),       // 4: piharness.v1.ListTasksResponse
+	(*DeleteTaskRequest)(nil),       // 5: piharness.v1.DeleteTaskRequest
+	(*DeleteTaskResponse)(nil),      // 6: piharness.v1.DeleteTaskResponse
+	(*CancelTaskRequest)(nil),       // 7: piharness.v1.CancelTaskRequest
+	(*PauseTaskRequest)(nil),        // 8: piharness.v1.PauseTaskRequest
+	(*ResumeTaskRequest)(nil),       // 9: piharness.v1.ResumeTaskRequest
+	(*SteerTaskRequest)(nil),        // 10: piharness.v1.SteerTaskRequest
+	(*DecideRequest)(nil),           // 11: piharness.v1.DecideRequest
+	(*ForkTaskRequest)(nil),         // 12: piharness.v1.ForkTaskRequest
+	(*ListEventsRequest)(nil),       // 13: piharness.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),      // 14: piharness.v1.ListEventsResponse
+	(*WatchEventsRequest)(nil),      // 15: piharness.v1.WatchEventsRequest
+	(*WatchEventsResponse)(nil),     // 16: piharness.v1.WatchEventsResponse
+	(*GetDiffRequest)(nil),          // 17: piharness.v1.GetDiffRequest
+	(*GetDiffResponse)(nil),         // 18: piharness.v1.GetDiffResponse
+	(*StreamPatchResponse)(nil),     // 19: piharness.v1.StreamPatchResponse
+	(*GetModelRequestRequest)(nil),  // 20: piharness.v1.GetModelRequestRequest
+	(*GetModelRequestResponse)(nil), // 21: piharness.v1.GetModelRequestResponse
+	(*Task)(nil),                    // 22: piharness.v1.Task
+	(TaskState)(0),                  // 23: piharness.v1.TaskState
+	(*Limits)(nil),                  // 24: piharness.v1.Limits
+	(SteeringMode)(0),               // 25: piharness.v1.SteeringMode
+	(*Image)(nil),                   // 26: piharness.v1.Image
+	(*Event)(nil),                   // 27: piharness.v1.Event
+	(*Preview)(nil),                 // 28: piharness.v1.Preview
+	(*FileChange)(nil),              // 29: piharness.v1.FileChange
+	(*ModelSettings)(nil),           // 30: piharness.v1.ModelSettings
+	(*ToolSpec)(nil),                // 31: piharness.v1.ToolSpec
+	(*Message)(nil),                 // 32: piharness.v1.Message
+	(*TaskSpec)(nil),                // 33: piharness.v1.TaskSpec
 }
 var file_piharness_v1_task_service_proto_depIdxs = []int32{
-	20, // 0: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
-	21, // 1: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
-	22, // 2: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
-	23, // 3: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
-	24, // 4: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
-	25, // 5: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
-	25, // 6: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
-	26, // 7: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
-	27, // 8: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
-	28, // 9: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
-	29, // 10: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
-	30, // 11: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
-	31, // 12: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
-	0,  // 13: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
-	1,  // 14: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
-	3,  // 15: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
-	5,  // 16: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
-	6,  // 17: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
-	7,  // 18: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
-	8,  // 19: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
-	9,  // 20: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
-	9,  // 21: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
-	10, // 22: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
-	11, // 23: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
-	13, // 24: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
-	15, // 25: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
-	15, // 26: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
-	18, // 27: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
-	21, // 28: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
-	21, // 29: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
-	2,  // 30: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
-	4,  // 31: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
-	21, // 32: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
-	21, // 33: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
-	21, // 34: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
-	21, // 35: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
-	21, // 36: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
-	21, // 37: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
-	21, // 38: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
-	12, // 39: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
-	14, // 40: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
-	16, // 41: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
-	17, // 42: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
-	19, // 43: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
-	28, // [28:44] is the sub-list for method output_type
-	12, // [12:28] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	22, // 0: piharness.v1.WaitTaskResponse.task:type_name -> piharness.v1.Task
+	23, // 1: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
+	22, // 2: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
+	24, // 3: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
+	25, // 4: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
+	26, // 5: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
+	27, // 6: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
+	27, // 7: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
+	28, // 8: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
+	29, // 9: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
+	30, // 10: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
+	31, // 11: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
+	32, // 12: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
+	33, // 13: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
+	0,  // 14: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
+	1,  // 15: piharness.v1.TaskService.WaitTask:input_type -> piharness.v1.WaitTaskRequest
+	3,  // 16: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
+	5,  // 17: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
+	7,  // 18: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
+	8,  // 19: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
+	9,  // 20: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
+	10, // 21: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
+	11, // 22: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
+	11, // 23: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
+	12, // 24: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
+	13, // 25: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
+	15, // 26: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
+	17, // 27: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
+	17, // 28: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
+	20, // 29: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
+	22, // 30: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
+	22, // 31: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
+	2,  // 32: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
+	4,  // 33: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
+	6,  // 34: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
+	22, // 35: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
+	22, // 36: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
+	22, // 37: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
+	22, // 38: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
+	22, // 39: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
+	22, // 40: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
+	22, // 41: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
+	14, // 42: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
+	16, // 43: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
+	18, // 44: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
+	19, // 45: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
+	21, // 46: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
+	30, // [30:47] is the sub-list for method output_type
+	13, // [13:30] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_service_proto_init() }
@@ -1535,7 +1653,7 @@ func file_piharness_v1_task_service_proto_init() {
 	file_piharness_v1_plan_proto_init()
 	file_piharness_v1_snapshot_proto_init()
 	file_piharness_v1_task_proto_init()
-	file_piharness_v1_task_service_proto_msgTypes[14].OneofWrappers = []any{
+	file_piharness_v1_task_service_proto_msgTypes[16].OneofWrappers = []any{
 		(*WatchEventsResponse_Event)(nil),
 		(*WatchEventsResponse_Preview)(nil),
 	}
@@ -1545,7 +1663,7 @@ func file_piharness_v1_task_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_task_service_proto_rawDesc), len(file_piharness_v1_task_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	TaskService_CreateTask_FullMethodName      = "/piharness.v1.TaskService/CreateTask"
 	TaskService_GetTask_FullMethodName         = "/piharness.v1.TaskService/GetTask"
+	TaskService_WaitTask_FullMethodName        = "/piharness.v1.TaskService/WaitTask"
 	TaskService_ListTasks_FullMethodName       = "/piharness.v1.TaskService/ListTasks"
 	TaskService_DeleteTask_FullMethodName      = "/piharness.v1.TaskService/DeleteTask"
 	TaskService_CancelTask_FullMethodName      = "/piharness.v1.TaskService/CancelTask"
@@ -45,6 +46,8 @@ const (
 type TaskServiceClient interface {
 	CreateTask(ctx context.Context, in *TaskSpec, opts ...grpc.CallOption) (*Task, error)
 	GetTask(ctx context.Context, in *GetTaskRequest, opts ...grpc.CallOption) (*Task, error)
+	// Returns the task once it has succeeded, failed or been cancelled, or when the time is up.
+	WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error)
 	// Newest first.
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (*ListTasksResponse, error)
 	// Deletes a task that has ended.
@@ -91,6 +94,16 @@ func (c *taskServiceClient) GetTask(ctx context.Context, in *GetTaskRequest, opt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Task)
 	err := c.cc.Invoke(ctx, TaskService_GetTask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *taskServiceClient) WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WaitTaskResponse)
+	err := c.cc.Invoke(ctx, TaskService_WaitTask_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -263,6 +276,8 @@ func (c *taskServiceClient) GetModelRequest(ctx context.Context, in *GetModelReq
 type TaskServiceServer interface {
 	CreateTask(context.Context, *TaskSpec) (*Task, error)
 	GetTask(context.Context, *GetTaskRequest) (*Task, error)
+	// Returns the task once it has succeeded, failed or been cancelled, or when the time is up.
+	WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error)
 	// Newest first.
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
 	// Deletes a task that has ended.
@@ -300,6 +315,9 @@ func (UnimplementedTaskServiceServer) CreateTask(context.Context, *TaskSpec) (*T
 }
 func (UnimplementedTaskServiceServer) GetTask(context.Context, *GetTaskRequest) (*Task, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetTask not implemented")
+}
+func (UnimplementedTaskServiceServer) WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WaitTask not implemented")
 }
 func (UnimplementedTaskServiceServer) ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTasks not implemented")
@@ -396,6 +414,24 @@ func _TaskService_GetTask_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TaskServiceServer).GetTask(ctx, req.(*GetTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TaskService_WaitTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WaitTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TaskServiceServer).WaitTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TaskService_WaitTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TaskServiceServer).WaitTask(ctx, req.(*WaitTaskRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -652,6 +688,10 @@ var TaskService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetTask",
 			Handler:    _TaskService_GetTask_Handler,
+		},
+		{
+			MethodName: "WaitTask",
+			Handler:    _TaskService_WaitTask_Handler,
 		},
 		{
 			MethodName: "ListTasks",

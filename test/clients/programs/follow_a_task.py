@@ -1,5 +1,6 @@
 """Submits a repository, and follows its task while the test restarts the gateway."""
 
+import contextlib
 import subprocess
 import sys
 
@@ -28,6 +29,8 @@ with Client() as client:
                     client.patch(task.id)
                 except HarnessError as error:
                     assert "has no result" in str(error)
+                    with contextlib.suppress(TimeoutError):
+                        sys.exit(f"a task that waits is {client.wait(task.id, timeout=0.1).state}")
                     print(task.id, flush=True)
                 else:
                     sys.exit("a task that waits gave a patch")

@@ -44,6 +44,7 @@ var rules = map[string]struct{ role, deed string }{
 
 	harnessv1.AccessService_GetServer_FullMethodName:     {Viewer, "looking at the server"},
 	harnessv1.TaskService_GetTask_FullMethodName:         {Viewer, "looking at a task"},
+	harnessv1.TaskService_WaitTask_FullMethodName:        {Viewer, "following a task"},
 	harnessv1.TaskService_ListTasks_FullMethodName:       {Viewer, "listing tasks"},
 	harnessv1.TaskService_ListEvents_FullMethodName:      {Viewer, "reading a journal"},
 	harnessv1.TaskService_WatchEvents_FullMethodName:     {Viewer, "following a task"},

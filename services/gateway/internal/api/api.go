@@ -25,8 +25,12 @@ import (
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
 )
 
-// pollInterval is the longest delay that a lost NATS message causes.
-const pollInterval = 2 * time.Second
+const (
+	// pollInterval is the longest delay that a lost NATS message causes.
+	pollInterval = 2 * time.Second
+	// longestWait is under the idle limit of common proxies.
+	longestWait = 20 * time.Second
+)
 
 // Backend is what the services stand on.
 type Backend struct {

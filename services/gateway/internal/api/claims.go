@@ -15,11 +15,7 @@ import (
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 )
 
-const (
-	leaseSeconds = 10
-	// claimWait is under the idle limit of common proxies.
-	claimWait = 20 * time.Second
-)
+const leaseSeconds = 10
 
 type workers struct {
 	harnessv1.UnimplementedWorkerServiceServer
@@ -39,7 +35,7 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 		return nil, err
 	}
 	defer stop()
-	for until := time.Now().Add(claimWait); time.Now().Before(until); {
+	for until := time.Now().Add(longestWait); time.Now().Before(until); {
 		taken, err := w.Store.Journal.TakeOffer(ctx, &checkpointv1.TakeOfferRequest{
 			Tenant: tenant(ctx), Agents: request.GetAgents(), Runtime: request.GetRuntime(), LeaseSeconds: leaseSeconds,
 		})

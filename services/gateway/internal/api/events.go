@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -91,12 +90,7 @@ func (t *tasks) WatchEvents(request *harnessv1.WatchEventsRequest, stream grpc.S
 		return err
 	}
 	changed, previews := newBell(), make(chan *harnessv1.Preview, previewBacklog)
-	subscribe := bus.OnEvents
-	if request.GetAfterSeq() == math.MaxInt64 {
-		// This watcher wants no event and waits only for the end, so the task's steps cost it nothing.
-		subscribe = bus.OnEnd
-	}
-	stop, err := subscribe(t.NATS, request.GetId(), changed.ring)
+	stop, err := bus.OnEvents(t.NATS, request.GetId(), changed.ring)
 	if err != nil {
 		return err
 	}

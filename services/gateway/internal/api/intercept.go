@@ -23,6 +23,7 @@ import (
 const callLimit = 20 * time.Second
 
 var waitsByDesign = map[string]bool{
+	harnessv1.TaskService_WaitTask_FullMethodName:       true,
 	harnessv1.TaskService_GetDiff_FullMethodName:        true,
 	harnessv1.WorkerService_ClaimHandoff_FullMethodName: true,
 	harnessv1.WorkerService_AskModel_FullMethodName:     true,
@@ -39,7 +40,7 @@ var (
 		Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
 	}, []string{"method"})
 	waiting = promauto.NewGauge(prometheus.GaugeOpts{
-		Name: "pi_harness_gateway_waiting_calls", Help: "Open event streams and waiting worker calls.",
+		Name: "pi_harness_gateway_waiting_calls", Help: "Open streams and calls that wait.",
 	})
 )
 

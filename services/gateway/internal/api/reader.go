@@ -28,6 +28,7 @@ type stepReply struct {
 type page struct {
 	events []*harnessv1.Event
 	more   bool
+	state  harnessv1.TaskState
 	// final means that no event will follow unless the task is resumed.
 	final bool
 }
@@ -44,7 +45,7 @@ func (r *reader) next(ctx context.Context, limit int32) (page, error) {
 	if err != nil {
 		return page{}, aboutTask(r.task, err)
 	}
-	read := page{more: stored.GetMore(), final: !stored.GetMore() && ended(stored.GetState()) && !stored.GetPipelineHasMail()}
+	read := page{more: stored.GetMore(), state: stored.GetState(), final: !stored.GetMore() && ended(stored.GetState()) && !stored.GetPipelineHasMail()}
 	for _, one := range stored.GetEvents() {
 		event, err := journal.Decode(r.task, one)
 		if err != nil {
