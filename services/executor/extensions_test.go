@@ -79,6 +79,7 @@ func TestMCPToolsRunUnderTheLedger(t *testing.T) {
 	require.Len(t, names, 3)
 	require.Regexp(t, `^mcp__local__files_list_[0-9a-f]{6}$`, names[1])
 	require.Contains(t, described.Instructions, "The MCP server down cannot be reached")
+	require.Equal(t, []string{"The MCP server down cannot be reached, so its tools are missing."}, described.Warnings)
 	require.Equal(t, "no files", s.fails(names[1], args{}))
 
 	for _, name := range []string{"mcp__local__double", "mcp__remote__double"} {

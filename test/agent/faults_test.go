@@ -42,6 +42,7 @@ func TestAFinishedCallsResultIsKeptWhileItsSiblingStalls(t *testing.T) {
 	assert.Contains(t, results[0].GetOutput(), "first")
 	assert.False(t, results[0].GetIsError())
 	assert.True(t, results[1].GetIsError())
+	assert.True(t, results[1].GetInterrupted())
 }
 
 func TestTwoEditsOfOneFileInOneReplyBothLand(t *testing.T) {

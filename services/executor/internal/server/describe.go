@@ -75,6 +75,9 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 	}
 	offer(s.tools)
 	parts := []string{s.workspaces.Rules(), limitsOf(req.Policy, req.Environment.GetProtect())}
+	missing := func(warning string) {
+		parts, response.Warnings = append(parts, warning+" Say so if you needed them."), append(response.Warnings, s.clean(warning))
+	}
 	for _, server := range s.mcp {
 		if !slices.ContainsFunc(listed, func(pattern string) bool { return mayMatch(pattern, server.Prefix) }) {
 			continue
@@ -84,7 +87,7 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 		} else if ctx.Err() != nil {
 			return nil, s.toStatus(ctx, err)
 		} else {
-			parts = append(parts, fmt.Sprintf("The MCP server %s cannot be reached, so its tools are missing. Say so if you needed them.", server.Name))
+			missing(fmt.Sprintf("The MCP server %s cannot be reached, so its tools are missing.", server.Name))
 		}
 	}
 	// An agent has to name the desktop, since every session of one that lists * would wait for an absent one.
@@ -94,7 +97,7 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 		} else if ctx.Err() != nil {
 			return nil, s.toStatus(ctx, err)
 		} else {
-			parts = append(parts, fmt.Sprintf("The desktop tools are missing (%v). Say so if you needed them.", err))
+			missing(fmt.Sprintf("The desktop tools are missing (%v).", err))
 		}
 	}
 	if parts = append(parts, described.instructions); policy.Lists(listed, "read") {

@@ -46,6 +46,7 @@ func (d *driver) open(ctx context.Context) error {
 	start := &harnessv1.SessionStart{
 		SystemPrompt: s.Agent.GetPrompt() + "\n\n" + described.GetInstructions(), Model: settings, Agent: agent,
 		Tools: slices.Concat(described.GetTools(), s.OwnTools()), Effects: described.GetEffects(), ModelHooks: described.GetModelHooks(),
+		Warnings: described.GetWarnings(),
 	}
 	if d.full() {
 		start.LockFiles = described.GetLockFiles()

@@ -120,7 +120,7 @@ func (s *Session) Stopped(result *harnessv1.ToolResult) {
 	}
 	if s.steering.interrupt {
 		for range s.unanswered() {
-			s.refuse("The user interrupted this call. It changed no files.")
+			s.Answered(&harnessv1.ToolResult{Output: "The user interrupted this call. It changed no files.", IsError: true, Interrupted: true})
 		}
 		s.finishStep()
 	}
