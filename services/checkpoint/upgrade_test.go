@@ -47,7 +47,7 @@ func storeSample(r *rig) {
 }
 
 // checkSample starts a replica with an empty NATS on a database that holds the sample, and carries on.
-func checkSample(t *testing.T, databaseURL string) {
+func checkSample(t *testing.T, databaseURL string) *rig {
 	r := rigOn(t, checkpointtest.Start(t, func(cfg *checkpoint.Config) { cfg.DatabaseURL = databaseURL }))
 	l := r.claimWhenWoken(r.work(), pipelineOf("t"))
 	require.Len(t, l.Inbox, 1)
@@ -55,7 +55,6 @@ func checkSample(t *testing.T, databaseURL string) {
 	l.append("new")
 	assert.Equal(t, []string{"short", longEvent, "new"}, r.texts("t"))
 	assert.Equal(t, []string{"short"}, r.texts("f"))
-	assert.Equal(t, []string{longEvent}, r.texts("ended"))
 	assert.Equal(t, "deployed", string(l.claimCall("c", r.process.Incarnation(), nil).Result))
 	assert.Equal(t, "admin", must(r.Client.Tokens.FindToken(r.ctx, &checkpointv1.FindTokenRequest{Hash: []byte("h")})).Token.Role)
 
@@ -63,8 +62,13 @@ func checkSample(t *testing.T, databaseURL string) {
 	listed := must(r.Client.Journal.ListTasks(r.ctx, &checkpointv1.ListTasksRequest{Tenant: tenant, Labels: map[string]string{"team": "a"}})).Tasks
 	require.Len(t, listed, 1)
 	assert.Equal(t, []any{"fix", int64(2), harnessv1.TaskState_TASK_STATE_RUNNING}, []any{listed[0].Goal, listed[0].Usage.Steps, listed[0].State})
+	l.end()
+	r.awaitRepack()
+	assert.Equal(t, []string{"short", longEvent, "new"}, r.texts("t"))
+	assert.Equal(t, []string{"short"}, r.texts("f"))
 	r.collectFully()
 	assert.Equal(t, "file", string(must(r.Client.Blobs(tenant).Get(r.ctx, [][]byte{snapshotOf("file")[0].Hash}))[0].Data))
+	return r
 }
 
 func runClientProgram(t *testing.T, program string, args ...string) []byte {
@@ -101,7 +105,10 @@ func TestDataOfEverySchemaStillOpens(t *testing.T) {
 		t.Run(filepath.Base(dump), func(t *testing.T) {
 			databaseURL := postgrestest.URL(t)
 			runClientProgram(t, "psql", "--no-psqlrc", "--single-transaction", "--set", "ON_ERROR_STOP=1", "--file", dump, databaseURL)
-			checkSample(t, databaseURL)
+			// The first version's sample has no ended task.
+			if r := checkSample(t, databaseURL); filepath.Base(dump) != "schema-001.sql" {
+				assert.Equal(t, []string{longEvent}, r.texts("ended"))
+			}
 		})
 	}
 }

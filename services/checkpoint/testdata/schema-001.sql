@@ -8,41 +8,57 @@ SET check_function_bodies = false;
 SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
-CREATE FUNCTION public.append(p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[], p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs double precision[], p_unpriced boolean[], p_unguarded boolean, p_snapshots bytea[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[], p_summary bytea, p_state smallint, p_offer text, p_meter boolean, p_release boolean, p_runnable boolean, p_wake timestamp with time zone, OUT applied boolean, OUT has_mail boolean, OUT signals text[]) RETURNS record
+CREATE FUNCTION public.append(p_id text, p_stream text, p_epoch bigint, p_number bigint, p_index bigint, p_count integer, p_size integer, p_data bytea, p_read bigint, p_progress boolean, p_tokens bigint[], p_cost double precision, p_unpriced boolean, p_snapshots bytea[] DEFAULT NULL::bytea[], p_mail_streams text[] DEFAULT NULL::text[], p_mail_queues text[] DEFAULT NULL::text[], p_mails bytea[] DEFAULT NULL::bytea[], p_summary bytea DEFAULT NULL::bytea, p_state smallint DEFAULT NULL::smallint, p_offer text DEFAULT NULL::text, p_meter boolean DEFAULT false, p_release boolean DEFAULT false, p_runnable boolean DEFAULT false, p_wake timestamp with time zone DEFAULT NULL::timestamp with time zone, p_unguarded text DEFAULT NULL::text, OUT outcome text, OUT has_mail boolean, OUT signals text[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    e record := append_events(p_ids, p_streams, p_epochs, p_numbers, p_indexes, p_counts, p_sizes, p_data, p_reads, p_progress,
-        p_tokens, p_costs, p_unpriced, p_unguarded);
-    v_task bigint := e.task_keys[1];
-    v_stream text := p_streams[1];
-    v_queue text;
+    v_task bigint;
+    v_seq bigint;
+    s record;
 BEGIN
-    applied := e.applied IS NOT NULL;
-    has_mail := coalesce(e.have_mail[1], false);
-    IF NOT applied THEN
-        RETURN;
+    SELECT task, last_seq + p_count INTO v_task, v_seq FROM heads WHERE id = p_id FOR NO KEY UPDATE;
+    UPDATE streams SET
+        number = p_number,
+        next_index = next_index + p_count,
+        mail_read = greatest(mail_read, least(p_read, mail_count)),
+        crashes = CASE WHEN p_progress THEN 0 ELSE crashes END
+    WHERE task = v_task AND name = p_stream AND (owner IS NULL) IS FALSE AND epoch = p_epoch AND number = p_number - 1
+        AND (next_index = p_index OR p_count = 0)
+    RETURNING 'applied', mail_count > mail_read INTO outcome, has_mail;
+    IF NOT FOUND THEN
+        SELECT * INTO outcome, has_mail, signals FROM judge_refusal(v_task, p_stream, p_epoch, p_number);
+        IF outcome IS DISTINCT FROM p_unguarded OR v_task IS NULL THEN
+            RETURN;
+        END IF;
+        outcome := 'applied';
+        p_release := false;
     END IF;
-    IF p_reads[1] > 0 THEN
-        DELETE FROM letters WHERE task = v_task AND stream = v_stream AND number <= p_reads[1];
+    UPDATE heads SET
+        last_seq = v_seq, updated_at = now(),
+        input = input + p_tokens[1], output = output + p_tokens[2], cache_read = cache_read + p_tokens[3],
+        cache_write = cache_write + p_tokens[4], steps = steps + p_tokens[5], cost_usd = cost_usd + p_cost, unpriced = unpriced OR p_unpriced
+    WHERE id = p_id;
+    IF p_count > 0 THEN
+        INSERT INTO events (task, last_seq, first_index, count, size, stream, data)
+        VALUES (v_task, v_seq, p_index, p_count, p_size, p_stream, p_data);
+    END IF;
+    IF p_read > 0 THEN
+        DELETE FROM letters WHERE task = v_task AND stream = p_stream AND number <= p_read;
     END IF;
     IF p_snapshots IS NOT NULL THEN
         INSERT INTO pins (task, seq, tenant, snapshot)
-        SELECT v_task, e.seqs_before[1], tenant, unnest(p_snapshots) FROM tasks WHERE key = v_task ON CONFLICT DO NOTHING;
+        SELECT v_task, v_seq - p_count, tenant, unnest(p_snapshots) FROM tasks WHERE key = v_task ON CONFLICT DO NOTHING;
     END IF;
     IF p_summary IS NOT NULL THEN
         -- States from 5 up are ends.
         UPDATE tasks SET summary = p_summary, state = coalesce(p_state, state),
             ended_at = CASE WHEN coalesce(p_state, state) >= 5 THEN coalesce(ended_at, now()) END
         WHERE key = v_task;
-        IF p_state >= 5 THEN
-            INSERT INTO repacks (task) VALUES (v_task);
-        END IF;
     END IF;
     IF p_meter THEN
         INSERT INTO tenant_usage AS u
         SELECT tenant, date_trunc('month', now() AT TIME ZONE 'UTC'),
-            p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_costs[1], p_unpriced[1]
+            p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_cost, p_unpriced
         FROM tasks WHERE key = v_task
         ON CONFLICT (tenant, month) DO UPDATE SET
             input = u.input + excluded.input, output = u.output + excluded.output,
@@ -51,64 +67,30 @@ BEGIN
     END IF;
     IF p_offer IS NOT NULL THEN
         INSERT INTO offers (task, stream, tenant, agent, free_at)
-        SELECT v_task, v_stream, tenant, nullif(p_offer, ''), now() FROM tasks WHERE key = v_task
+        SELECT v_task, p_stream, tenant, nullif(p_offer, ''), now() FROM tasks WHERE key = v_task
         ON CONFLICT (task, stream) DO UPDATE SET agent = excluded.agent, taken = false, free_at = excluded.free_at;
         IF p_offer <> '' THEN
-            signals := signals || ARRAY['offer', v_stream, '', ''];
+            signals := signals || ARRAY['offer', p_stream, '', ''];
         END IF;
     END IF;
     IF p_mails IS NOT NULL THEN
         FOR i IN 1 .. cardinality(p_mails) LOOP
             signals := signals || deliver(v_task, p_mail_streams[i], p_mail_queues[i], p_mails[i]);
-            has_mail := has_mail OR p_mail_streams[i] = v_stream;
+            has_mail := has_mail OR p_mail_streams[i] = p_stream;
         END LOOP;
     END IF;
     IF p_release THEN
         p_runnable := (p_runnable IS NOT NULL AND (p_runnable OR has_mail)) OR coalesce(p_wake <= clock_timestamp(), false);
         UPDATE streams SET
             owner = NULL, claim_key = NULL, takeover = false, crashes = 0,
-            releases = ARRAY[p_epochs[1], p_numbers[1]] || releases[1:14],
+            releases = ARRAY[p_epoch, p_number] || releases[1:14],
             queued_at = CASE WHEN p_runnable THEN clock_timestamp() END,
             wake_at = CASE WHEN NOT p_runnable THEN p_wake END
-        WHERE task = v_task AND name = v_stream RETURNING queue INTO v_queue;
+        WHERE task = v_task AND name = p_stream RETURNING queue INTO s;
         IF p_runnable THEN
-            signals := signals || work_signal(v_task, v_stream, v_queue);
+            signals := signals || work_signal(v_task, p_stream, s.queue);
         END IF;
     END IF;
-END $$;
-CREATE FUNCTION public.append_events(p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[], p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs double precision[], p_unpriced boolean[], p_unguarded boolean, OUT applied integer[], OUT have_mail boolean[], OUT task_keys bigint[], OUT seqs_before bigint[]) RETURNS record
-    LANGUAGE plpgsql
-    AS $$
-DECLARE
-    v_heads tid[];
-BEGIN
-    SELECT array_agg(h.task), array_agg(h.last_seq), array_agg(h.ctid) INTO task_keys, seqs_before, v_heads
-    FROM unnest(p_ids) wanted LEFT JOIN LATERAL (SELECT task, last_seq, ctid FROM heads WHERE id = wanted FOR NO KEY UPDATE) h ON true;
-    -- Joins on ctid leave the planner one way to go.
-    WITH accepted AS (
-        UPDATE streams s SET
-            number = CASE WHEN p_unguarded THEN number ELSE p_numbers[n] END,
-            next_index = CASE WHEN p_unguarded THEN next_index ELSE next_index + p_counts[n] END,
-            mail_read = greatest(mail_read, least(p_reads[n], mail_count)),
-            crashes = CASE WHEN p_progress[n] THEN 0 ELSE crashes END
-        FROM (SELECT unnest(p_streams) AS stream, generate_series(1, cardinality(p_streams)) AS n) asked
-        WHERE s.ctid = (SELECT ctid FROM streams WHERE task = task_keys[n] AND name = asked.stream)
-            AND (p_unguarded OR owner IS NOT NULL AND epoch = p_epochs[n] AND number = p_numbers[n] - 1
-                AND (next_index = p_indexes[n] OR p_counts[n] = 0))
-        RETURNING n, s.name, mail_count > mail_read AS has_mail
-    ), counted AS (
-        UPDATE heads SET
-            last_seq = last_seq + p_counts[n], updated_at = now(),
-            input = input + p_tokens[5 * n - 4], output = output + p_tokens[5 * n - 3], cache_read = cache_read + p_tokens[5 * n - 2],
-            cache_write = cache_write + p_tokens[5 * n - 1], steps = steps + p_tokens[5 * n],
-            cost_usd = cost_usd + p_costs[n], unpriced = unpriced OR p_unpriced[n]
-        FROM accepted WHERE heads.ctid = v_heads[n]
-    ), stored AS (
-        INSERT INTO recent_events (task, last_seq, first_index, count, size, stream, data)
-        SELECT task_keys[n], seqs_before[n] + p_counts[n], p_indexes[n], p_counts[n], p_sizes[n], name, p_data[n]
-        FROM accepted WHERE p_counts[n] > 0
-    )
-    SELECT array_agg(n), array_agg(has_mail) INTO applied, have_mail FROM accepted;
 END $$;
 CREATE FUNCTION public.claim(p_id text, p_stream text, p_incarnation text, p_key text) RETURNS TABLE(alive boolean, tenant text, epoch bigint, next_index bigint, takeover boolean, crashes integer, traceparent text, caller_traceparent text, lineage_id text, state smallint, last_seq bigint, numbers bigint[], mails bytea[])
     LANGUAGE plpgsql
@@ -273,8 +255,6 @@ BEGIN
     DELETE FROM letters WHERE task = v_task;
     DELETE FROM mail_keys WHERE task = v_task;
     DELETE FROM offers WHERE task = v_task;
-    -- This waits for a repack in progress, whose rows a trim would otherwise miss.
-    DELETE FROM repacks WHERE task = v_task;
     INSERT INTO deleted (task, lineage) VALUES (v_task, t.lineage);
     RETURN 'ok';
 END $$;
@@ -299,7 +279,7 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
-CREATE FUNCTION public.finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS SETOF bytea
+CREATE FUNCTION public.finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS bytea
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -309,17 +289,16 @@ BEGIN
     SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task;
     IF NOT FOUND THEN
-        RETURN;
+        RETURN NULL;
     END IF;
     INSERT INTO calls AS old (lineage, id, tenant, holder, finished, in_doubt, result, snapshot)
     VALUES (t.lineage, p_call, t.tenant, '', true, p_unknown, p_result, p_snapshot)
     ON CONFLICT (lineage, id) DO UPDATE SET finished = true, in_doubt = p_unknown, result = p_result, snapshot = p_snapshot
     WHERE NOT old.finished;
     IF FOUND THEN
-        RETURN NEXT NULL;
-    ELSE
-        RETURN QUERY SELECT result FROM calls WHERE lineage = t.lineage AND id = p_call;
+        RETURN p_result;
     END IF;
+    RETURN (SELECT result FROM calls WHERE lineage = t.lineage AND id = p_call);
 END $$;
 CREATE FUNCTION public.inbox(p_task bigint, p_stream text, p_after bigint, OUT numbers bigint[], OUT mails bytea[]) RETURNS record
     LANGUAGE plpgsql STABLE
@@ -330,15 +309,13 @@ BEGIN
           FROM letters WHERE task = p_task AND stream = p_stream AND number > p_after) l
     WHERE before < 8 << 20;
 END $$;
-CREATE FUNCTION public.judge_refusal(p_id text, p_stream text, p_epoch bigint, p_number bigint, OUT outcome text, OUT has_mail boolean, OUT signals text[]) RETURNS record
+CREATE FUNCTION public.judge_refusal(p_task bigint, p_stream text, p_epoch bigint, p_number bigint, OUT outcome text, OUT has_mail boolean, OUT signals text[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_task bigint;
     s streams;
 BEGIN
-    SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
-    SELECT * INTO s FROM streams WHERE task = v_task AND name = p_stream FOR NO KEY UPDATE;
+    SELECT * INTO s FROM streams WHERE task = p_task AND name = p_stream FOR NO KEY UPDATE;
     outcome := 'lost';
     has_mail := coalesce(s.mail_count > s.mail_read, false);
     IF s.epoch = p_epoch AND s.owner IS NOT NULL THEN
@@ -347,8 +324,8 @@ BEGIN
         ELSE
             -- A gap. The owner is told that it lost the lease, so it has to, or nobody would run the stream again.
             UPDATE streams SET owner = NULL, queued_at = clock_timestamp(), takeover = true, crashes = crashes + 1
-            WHERE task = v_task AND name = p_stream;
-            signals := work_signal(v_task, p_stream, s.queue);
+            WHERE task = p_task AND name = p_stream;
+            signals := work_signal(p_task, p_stream, s.queue);
         END IF;
     ELSIF EXISTS (SELECT FROM generate_series(1, cardinality(s.releases), 2) i
                   WHERE s.releases[i] = p_epoch AND s.releases[i + 1] >= p_number) THEN
@@ -357,8 +334,6 @@ BEGIN
 END $$;
 CREATE FUNCTION public.read_events(p_task bigint, p_after bigint, p_stream text, p_events integer, p_bytes integer) RETURNS TABLE(upto bigint, last_seq bigint, first_index bigint, stream text, data bytea)
     LANGUAGE plpgsql STABLE
-    SET enable_sort TO 'off'
-    SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
     v_source bigint;
@@ -418,20 +393,7 @@ BEGIN
     END IF;
     signals := deliver(v_task, p_stream, '', p_mail);
 END $$;
-SET default_tablespace = '';
-SET default_table_access_method = heap;
-CREATE TABLE public.recent_events (
-    task bigint NOT NULL,
-    last_seq bigint NOT NULL,
-    first_index bigint NOT NULL,
-    count integer NOT NULL,
-    size integer NOT NULL,
-    stream text NOT NULL COLLATE pg_catalog."C",
-    data bytea NOT NULL
-)
-WITH (toast_tuple_target='8160');
-ALTER TABLE ONLY public.recent_events ALTER COLUMN data SET STORAGE EXTERNAL;
-CREATE FUNCTION public.trim_deleted(p_task bigint) RETURNS TABLE(cut bigint, split public.recent_events)
+CREATE FUNCTION public.trim_deleted(p_task bigint) RETURNS void
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -450,9 +412,7 @@ BEGIN
     FOREACH v_source IN ARRAY v_sources || p_task LOOP
         CONTINUE WHEN EXISTS (SELECT FROM tasks WHERE key = v_source);
         SELECT coalesce(max(upto), -1) INTO v_upto FROM prefixes WHERE source = v_source;
-        RETURN QUERY SELECT v_upto, ROW(e.*)::recent_events FROM events e WHERE task = v_source AND last_seq > v_upto AND last_seq - count < v_upto;
-        DELETE FROM recent_events WHERE task = v_source AND last_seq > v_upto;
-        DELETE FROM packed_events WHERE task = v_source AND last_seq > v_upto;
+        DELETE FROM events WHERE task = v_source AND last_seq > v_upto AND last_seq - count >= v_upto;
         DELETE FROM pins WHERE task = v_source AND seq > v_upto;
     END LOOP;
     IF NOT EXISTS (SELECT FROM tasks WHERE key = v_lineage)
@@ -466,6 +426,8 @@ CREATE FUNCTION public.work_signal(p_task bigint, p_stream text, p_queue text) R
 BEGIN
     RETURN ARRAY['work', p_stream, p_queue, (SELECT traceparent FROM tasks WHERE key = p_task)];
 END $$;
+SET default_tablespace = '';
+SET default_table_access_method = heap;
 CREATE TABLE public.blobs (
     size integer NOT NULL,
     is_tree boolean NOT NULL,
@@ -496,7 +458,7 @@ CREATE TABLE public.deleted (
     task bigint NOT NULL,
     lineage bigint NOT NULL
 );
-CREATE TABLE public.packed_events (
+CREATE TABLE public.events (
     task bigint NOT NULL,
     last_seq bigint NOT NULL,
     first_index bigint NOT NULL,
@@ -506,25 +468,7 @@ CREATE TABLE public.packed_events (
     data bytea NOT NULL
 )
 WITH (toast_tuple_target='8160');
-ALTER TABLE ONLY public.packed_events ALTER COLUMN data SET STORAGE EXTERNAL;
-CREATE VIEW public.events AS
- SELECT packed_events.task,
-    packed_events.last_seq,
-    packed_events.first_index,
-    packed_events.count,
-    packed_events.size,
-    packed_events.stream,
-    packed_events.data
-   FROM public.packed_events
-UNION ALL
- SELECT recent_events.task,
-    recent_events.last_seq,
-    recent_events.first_index,
-    recent_events.count,
-    recent_events.size,
-    recent_events.stream,
-    recent_events.data
-   FROM public.recent_events;
+ALTER TABLE ONLY public.events ALTER COLUMN data SET STORAGE EXTERNAL;
 CREATE TABLE public.heads (
     task bigint NOT NULL,
     last_seq bigint NOT NULL,
@@ -639,9 +583,6 @@ CREATE TABLE public.processes (
     CONSTRAINT processes_ending_check CHECK ((ending = ANY (ARRAY['left'::text, 'dropped'::text, 'replaced'::text, 'silent'::text])))
 )
 WITH (fillfactor='50');
-CREATE TABLE public.repacks (
-    task bigint NOT NULL
-);
 CREATE TABLE public.schema_versions (
     version integer NOT NULL,
     applied_at timestamp with time zone DEFAULT now() NOT NULL
@@ -694,27 +635,23 @@ CREATE TABLE public.tokens (
 INSERT INTO public.blobs VALUES (4, false, NULL, 'acme', '\x3b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80', '\x0066696c65');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x4e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb', '\x000a270a017810012a203b9c358f36f0a31b6ad3e14f309c7cf198ac9246e8316f9ce543d5b19ac02b80');
 INSERT INTO public.blobs VALUES (41, true, NULL, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25', '\x000a270a017810022a204e231f990a3a1219962df9d153dcf1138ea1a13174ce8715137d61c26902ebbb');
-INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'WQX7URE2Y5JYYLPFPEVKRRJIME', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x02081c6465706c6f796564', NULL);
-INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 08:41:10.122108+00');
-INSERT INTO public.heads VALUES (1, 2, '2027-01-02 08:41:10.142082+00', 0, 0, 0, 0, 2, 0, false, 't');
-INSERT INTO public.heads VALUES (2, 1, '2027-01-02 08:41:10.155655+00', 0, 0, 0, 0, 0, 0, false, 'f');
-INSERT INTO public.heads VALUES (3, 1, '2027-01-02 08:41:10.168922+00', 0, 0, 0, 0, 0, 0, false, 'ended');
+INSERT INTO public.calls VALUES (1, true, false, 'c', 'acme', 'J6GPWLVFDLNK426JBLWFRXNTXY', '\xb7bd55c11b781b0ccc43aa6e57f9dadf0660e9d1', NULL, '\x006465706c6f796564', NULL);
+INSERT INTO public.chores VALUES ('collect blobs', '2027-01-02 05:57:09.67962+00');
+INSERT INTO public.events VALUES (1, 2, 0, 2, 1105, 'pipeline', '\x0128b52ffd645403e5000034010573686f7274cc08636f6d7072657373656420015411032e7d705c08097b');
+INSERT INTO public.heads VALUES (1, 2, '2027-01-02 05:57:09.831812+00', 0, 0, 0, 0, 2, 0, false, 't');
+INSERT INTO public.heads VALUES (2, 1, '2027-01-02 05:57:09.84909+00', 0, 0, 0, 0, 0, 0, false, 'f');
 INSERT INTO public.letters VALUES (2, 1, 'pipeline', '\x7375626d6974');
 INSERT INTO public.letters VALUES (1, 2, 'pipeline', '\x7374656572');
-INSERT INTO public.packed_events VALUES (3, 1, 0, 1, 1100, 'pipeline', '\x0128b52ffd644e03ad000068cc08636f6d707265737365642001540d032e3e38016a95a0');
 INSERT INTO public.pins VALUES (1, 0, 'acme', '\x5bcc576d7c9274ae34544b756d8637741b8795a6c80bbe8b6faccc17377c3f25');
 INSERT INTO public.prefixes VALUES (2, 1, 1);
-INSERT INTO public.processes VALUES ('WQX7URE2Y5JYYLPFPEVKRRJIME', 'WPGEDHJK5PG64WXCKHYPKAXLIQ', '', '', '', false, 1, 1, 'left', '2027-01-02 08:41:10.203392+00');
-INSERT INTO public.recent_events VALUES (1, 2, 0, 2, 1105, 'pipeline', '\x02d408480573686f7274cc08636f6d7072657373656420110b19003503');
-INSERT INTO public.schema_versions VALUES (1, '2027-01-02 08:41:09.983686+00');
-INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:41:10.155941+00', NULL, '{}');
-INSERT INTO public.streams VALUES (3, 1, 2, 1, 1, 1, 0, false, 'pipeline', 'pipeline', NULL, NULL, NULL, NULL, '{1,2}');
-INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 08:41:10.204848+00', NULL, '{}');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420b08a6f0e2d906109ae9c937', '\x001002');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420b08a6f0e2d9061096fb994a9a01050a01741001', '\x00');
-INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (3, 3, 'ended', 'acme', 5, '2027-01-02 08:41:10.168922+00', NULL, NULL, '', '', '\x000a05656e646564320461636d65420b08a6f0e2d90610a3f9ba4e', '\x001005');
-INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 08:41:10.163591+00', '\x0a016b220561646d696e');
-SELECT pg_catalog.setval('public.tasks_key_seq', 3, true);
+INSERT INTO public.processes VALUES ('J6GPWLVFDLNK426JBLWFRXNTXY', 'CYCYQFWJMM5I6G6UBM76LNCMHR', '', '', '', false, 1, 1, 'left', '2027-01-02 05:57:09.853182+00');
+INSERT INTO public.schema_versions VALUES (1, '2027-01-02 05:57:09.41772+00');
+INSERT INTO public.streams VALUES (2, 1, 0, 1, 1, 0, 0, false, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 05:57:09.849604+00', NULL, '{}');
+INSERT INTO public.streams VALUES (1, 1, 1, 2, 2, 1, 0, true, 'pipeline', 'pipeline', NULL, NULL, '2027-01-02 05:57:09.854545+00', NULL, '{}');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (1, 1, 't', 'acme', 2, NULL, NULL, '{"\\xf13dffa1dafe9219aee8a64ae3079e90de99c073"}', '', '', '\x000a01742a100a036669787a090a047465616d120161320461636d65420c08b5a3e2d90610ee90eae202', '\x001002');
+INSERT INTO public.tasks OVERRIDING SYSTEM VALUE VALUES (2, 1, 't', 'acme', 1, NULL, NULL, NULL, '', '', '\x000a0166320461636d65420c08b5a3e2d90610ad8bc294039a01050a01741001', '\x00');
+INSERT INTO public.tokens VALUES ('k', '\x68', '', '2027-01-02 05:57:09.852515+00', '\x0a016b220561646d696e');
+SELECT pg_catalog.setval('public.tasks_key_seq', 2, true);
 ALTER TABLE ONLY public.blobs
     ADD CONSTRAINT blobs_pkey PRIMARY KEY (tenant, hash);
 ALTER TABLE ONLY public.calls
@@ -723,6 +660,8 @@ ALTER TABLE ONLY public.chores
     ADD CONSTRAINT chores_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY public.deleted
     ADD CONSTRAINT deleted_pkey PRIMARY KEY (task);
+ALTER TABLE ONLY public.events
+    ADD CONSTRAINT events_pkey PRIMARY KEY (task, last_seq);
 ALTER TABLE ONLY public.heads
     ADD CONSTRAINT heads_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY public.heads
@@ -733,16 +672,12 @@ ALTER TABLE ONLY public.mail_keys
     ADD CONSTRAINT mail_keys_pkey PRIMARY KEY (task, stream, key_hash);
 ALTER TABLE ONLY public.offers
     ADD CONSTRAINT offers_pkey PRIMARY KEY (task, stream);
-ALTER TABLE ONLY public.packed_events
-    ADD CONSTRAINT packed_events_pkey PRIMARY KEY (task, last_seq);
 ALTER TABLE ONLY public.pins
     ADD CONSTRAINT pins_pkey PRIMARY KEY (task, snapshot);
 ALTER TABLE ONLY public.prefixes
     ADD CONSTRAINT prefixes_pkey PRIMARY KEY (task, source);
 ALTER TABLE ONLY public.processes
     ADD CONSTRAINT processes_pkey PRIMARY KEY (incarnation);
-ALTER TABLE ONLY public.recent_events
-    ADD CONSTRAINT recent_events_pkey PRIMARY KEY (task, last_seq);
 ALTER TABLE ONLY public.schema_versions
     ADD CONSTRAINT schema_versions_pkey PRIMARY KEY (version);
 ALTER TABLE ONLY public.streams
@@ -759,7 +694,6 @@ CREATE INDEX calls_in_doubt ON public.calls USING btree (lineage, fingerprint) W
 CREATE INDEX calls_snapshots ON public.calls USING btree (tenant, snapshot) WHERE (snapshot IS NOT NULL);
 CREATE INDEX offers_open ON public.offers USING btree (tenant, agent, free_at) WHERE (agent IS NOT NULL);
 CREATE INDEX prefixes_source ON public.prefixes USING hash (source);
-CREATE INDEX repacks_task ON public.repacks USING btree (task);
 CREATE INDEX streams_owned ON public.streams USING btree (owner) WHERE (owner IS NOT NULL);
 CREATE INDEX streams_runnable ON public.streams USING btree (queued_at) WHERE (queued_at IS NOT NULL);
 CREATE INDEX streams_timers ON public.streams USING btree (wake_at) WHERE (wake_at IS NOT NULL);

@@ -40,7 +40,7 @@ type write struct {
 	meters bool
 
 	found bool
-	// signals is where statements that have them put them. See schema/001/2_mail.sql.
+	// signals is where statements that have them put them. See functions/mail.sql.
 	signals []string
 }
 

@@ -6,24 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// schema has a folder for each version. A folder is never changed once it has been released.
+// schema has a file for each version, which is never changed once it has been released. functions has only today's,
+// and is applied again after any upgrade, so a change to one of them needs a new version too.
 //
-//go:embed schema
-var schema embed.FS
+//go:embed schema functions
+var sqlFiles embed.FS
 
 // ErrNewerSchema means that a later release has upgraded the database.
 var ErrNewerSchema = errors.New("the database was upgraded by a newer release of Pi-Harness")
 
 // Migrate brings the schema up to date in one transaction. Replicas that start together take turns.
 func (s *Store) Migrate(ctx context.Context) error {
-	versions, err := fs.Glob(schema, "schema/*")
-	if err != nil {
-		return err
-	}
+	// The patterns are valid.
+	versions, _ := fs.Glob(sqlFiles, "schema/*")
+	functions, _ := fs.Glob(sqlFiles, "functions/*")
 	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `
 			SELECT pg_advisory_xact_lock(1, 0);
@@ -38,29 +39,19 @@ func (s *Store) Migrate(ctx context.Context) error {
 			return fmt.Errorf("%w: it has schema %d and this one knows %d; run that release, or restore a backup",
 				ErrNewerSchema, current, len(versions))
 		}
-		for ; current < len(versions); current++ {
-			if err := apply(ctx, tx, versions[current], current+1); err != nil {
-				return err
+		if current == len(versions) {
+			return nil
+		}
+		for _, file := range slices.Concat(versions[current:], functions) {
+			sql, err := sqlFiles.ReadFile(file)
+			if err == nil {
+				_, err = tx.Exec(ctx, string(sql))
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", file, err)
 			}
 		}
-		return nil
-	})
-}
-
-func apply(ctx context.Context, tx pgx.Tx, folder string, version int) error {
-	files, err := fs.Glob(schema, folder+"/*.sql")
-	if err != nil {
+		_, err := tx.Exec(ctx, `INSERT INTO schema_versions (version) VALUES ($1)`, len(versions))
 		return err
-	}
-	for _, file := range files {
-		sql, err := schema.ReadFile(file)
-		if err != nil {
-			return err
-		}
-		if _, err := tx.Exec(ctx, string(sql)); err != nil {
-			return fmt.Errorf("%s: %w", file, err)
-		}
-	}
-	_, err = tx.Exec(ctx, `INSERT INTO schema_versions (version) VALUES ($1)`, version)
-	return err
+	})
 }

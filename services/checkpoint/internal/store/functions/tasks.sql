@@ -1,6 +1,6 @@
 -- The rows that hold a task's events after p_after, oldest first, its ancestors' included. A row's events past
 -- `upto` are not the task's. If it stops at p_events or p_bytes with more to read, its last row has no data.
-CREATE FUNCTION read_events(p_task bigint, p_after bigint, p_stream text, p_events integer, p_bytes integer)
+CREATE OR REPLACE FUNCTION read_events(p_task bigint, p_after bigint, p_stream text, p_events integer, p_bytes integer)
 RETURNS TABLE (upto bigint, last_seq bigint, first_index bigint, stream text, data bytea) LANGUAGE plpgsql STABLE
 -- A sort would read all of a long journal for each page of it.
 SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$
@@ -33,7 +33,7 @@ END $$;
 
 -- Stores a task. Its outcome is 'created', 'repeat' (of this very call), 'earlier' (the request id named the
 -- task `found_id`), 'conflict' (another tenant has the id), 'no parent' or 'past the end'.
-CREATE FUNCTION create_task(
+CREATE OR REPLACE FUNCTION create_task(
     p_id text, p_tenant text, p_request_hash bytea, p_labels bytea[], p_traceparent text, p_caller_traceparent text,
     p_origin bytea, p_summary bytea, p_mails bytea[], p_snapshots bytea[], p_tokens bigint[], p_cost float8, p_unpriced boolean,
     p_parent text, p_cut bigint, OUT outcome text, OUT found_id text, OUT signals text[]) LANGUAGE plpgsql AS $$
@@ -97,7 +97,7 @@ END $$;
 
 -- Removes a task that has ended, and leaves its history for trim_deleted. With p_ended_before it spares one that
 -- ended since, or that has mail which may resume it. Its outcome is 'ok', 'missing' or 'active'.
-CREATE FUNCTION delete_task(p_tenant text, p_id text, p_ended_before timestamptz) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delete_task(p_tenant text, p_id text, p_ended_before timestamptz) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
     t record;
@@ -124,7 +124,7 @@ END $$;
 
 -- Cuts the history of one deleted task, and of its deleted ancestors, down to what forks still read. A row that
 -- holds a fork's cut is deleted too, and returned: the caller puts back its events up to `cut`, in the same transaction.
-CREATE FUNCTION trim_deleted(p_task bigint) RETURNS TABLE (cut bigint, split recent_events) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION trim_deleted(p_task bigint) RETURNS TABLE (cut bigint, split recent_events) LANGUAGE plpgsql AS $$
 DECLARE
     v_lineage bigint := (SELECT lineage FROM deleted WHERE task = p_task);
     v_sources bigint[];

@@ -1,5 +1,5 @@
 -- `call_state` is a CallState without its prefix.
-CREATE FUNCTION claim_call(
+CREATE OR REPLACE FUNCTION claim_call(
     p_id text, p_stream text, p_epoch bigint, p_call text, p_incarnation text, p_fingerprint bytea, p_approved boolean,
     p_take_over_from text, p_context bytea, p_look_only boolean,
     OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT unknown_call text, OUT known_dead boolean,
@@ -68,7 +68,7 @@ BEGIN
 END $$;
 
 -- Returns null once it has stored the result, the earlier result if there is one, or no row when the task is gone.
-CREATE FUNCTION finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS SETOF bytea
+CREATE OR REPLACE FUNCTION finish_call(p_id text, p_call text, p_result bytea, p_unknown boolean, p_snapshot bytea) RETURNS SETOF bytea
 LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;

@@ -48,7 +48,7 @@ CREATE TABLE heads (
 CREATE VIEW named_tasks AS SELECT h.*, t.* FROM heads h, LATERAL (SELECT * FROM tasks WHERE key = h.task OFFSET 0) t;
 
 -- One row for each append. It holds the events from last_seq - count + 1 to last_seq.
-CREATE TABLE recent_events (
+CREATE TABLE events (
     task        bigint NOT NULL,
     last_seq    bigint NOT NULL,
     first_index bigint NOT NULL,
@@ -59,16 +59,7 @@ CREATE TABLE recent_events (
     data        bytea NOT NULL,
     PRIMARY KEY (task, last_seq)
 ) WITH (toast_tuple_target = 8160);
-ALTER TABLE recent_events ALTER data SET STORAGE EXTERNAL;
-
--- Where those rows go once their task has ended, joined into few and compressed together.
-CREATE TABLE packed_events (LIKE recent_events INCLUDING ALL) WITH (toast_tuple_target = 8160);
-
-CREATE VIEW events AS SELECT * FROM packed_events UNION ALL SELECT * FROM recent_events;
-
--- Tasks that have ended and may have recent events. The index is not unique, so that no append waits for a repack.
-CREATE TABLE repacks (task bigint NOT NULL);
-CREATE INDEX repacks_task ON repacks (task);
+ALTER TABLE events ALTER data SET STORAGE EXTERNAL;
 
 -- A fork reads the events of `source` up to `upto`. The source may have been deleted since.
 CREATE TABLE prefixes (

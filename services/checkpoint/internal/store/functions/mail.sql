@@ -3,13 +3,13 @@
 --   'mail', stream, owner, ''              its owner has mail
 --   'offer', stream, '', ''                it is on offer to outside workers
 
-CREATE FUNCTION work_signal(p_task bigint, p_stream text, p_queue text) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION work_signal(p_task bigint, p_stream text, p_queue text) RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY['work', p_stream, p_queue, (SELECT traceparent FROM tasks WHERE key = p_task)];
 END $$;
 
 -- Adds a letter to a stream, which it creates or wakes if need be. The caller holds the task's lock.
-CREATE FUNCTION deliver(p_task bigint, p_stream text, p_queue text, p_mail bytea) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION deliver(p_task bigint, p_stream text, p_queue text, p_mail bytea) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
     s record;
@@ -29,7 +29,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE FUNCTION send(p_tenant text, p_id text, p_stream text, p_mail bytea, p_key_hash bytea, p_fence bigint,
+CREATE OR REPLACE FUNCTION send(p_tenant text, p_id text, p_stream text, p_mail bytea, p_key_hash bytea, p_fence bigint,
     OUT outcome text, OUT at_seq bigint, OUT signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
@@ -62,7 +62,7 @@ BEGIN
 END $$;
 
 -- The letters after p_after, as many as begin within 8 MiB.
-CREATE FUNCTION inbox(p_task bigint, p_stream text, p_after bigint, OUT numbers bigint[], OUT mails bytea[])
+CREATE OR REPLACE FUNCTION inbox(p_task bigint, p_stream text, p_after bigint, OUT numbers bigint[], OUT mails bytea[])
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     SELECT array_agg(number ORDER BY number), array_agg(mail ORDER BY number) INTO numbers, mails

@@ -2,7 +2,7 @@
 -- cheaper than the primary key while a table is nearly empty, and are far dearer once it fills.
 
 -- Takes a runnable stream. It returns no row when the stream is owned, parked or gone.
-CREATE FUNCTION claim(p_id text, p_stream text, p_incarnation text, p_key text) RETURNS TABLE (
+CREATE OR REPLACE FUNCTION claim(p_id text, p_stream text, p_incarnation text, p_key text) RETURNS TABLE (
     alive boolean, tenant text, epoch bigint, next_index bigint, takeover boolean, crashes integer,
     traceparent text, caller_traceparent text, lineage_id text, state smallint, last_seq bigint, numbers bigint[], mails bytea[]
 ) LANGUAGE plpgsql AS $$
@@ -27,7 +27,7 @@ BEGIN
 END $$;
 
 -- Decides what an append that was not its stream's next one is: 'repeat' or 'lost'.
-CREATE FUNCTION judge_refusal(p_id text, p_stream text, p_epoch bigint, p_number bigint,
+CREATE OR REPLACE FUNCTION judge_refusal(p_id text, p_stream text, p_epoch bigint, p_number bigint,
     OUT outcome text, OUT has_mail boolean, OUT signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
@@ -56,7 +56,7 @@ END $$;
 -- p_tokens has five: input, output, cache read, cache write and steps. The ids are in order, and all different.
 -- It returns the positions of the appends that it applied, and for each whether its stream has unread mail.
 -- p_unguarded applies them all: only the chaos suite's builds set it, to test their checker.
-CREATE FUNCTION append_events(
+CREATE OR REPLACE FUNCTION append_events(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
     p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[], p_unguarded boolean,
     OUT applied integer[], OUT have_mail boolean[], OUT task_keys bigint[], OUT seqs_before bigint[]) LANGUAGE plpgsql AS $$
@@ -95,7 +95,7 @@ END $$;
 
 -- Applies one Append that does more than add events, if it is its stream's next one. The arrays up to p_unpriced are
 -- those of append_events. A null p_runnable snoozes: the stream is parked even with unread mail.
-CREATE FUNCTION append(
+CREATE OR REPLACE FUNCTION append(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
     p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[], p_unguarded boolean,
     p_snapshots bytea[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[], p_summary bytea, p_state smallint,
