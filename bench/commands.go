@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/piharness/pi-harness/bench/internal/report"
@@ -50,11 +51,11 @@ func (b *bench) withHome(ctx context.Context, measure func(*home) error) error {
 }
 
 // run is `pi-harness run` in a repository. It returns the time from its start to each model request.
-func (h *home) run(ctx context.Context, repository string, script workload.Script) (times []time.Duration, err error) {
+func (h *home) run(ctx context.Context, repository string, script workload.Script, flags ...string) (times []time.Duration, err error) {
 	task := h.Model.Expect(script)
 	defer h.Model.Forget(task)
 	began := time.Now()
-	if _, err := shell(ctx, repository, h.env, "exec pi-harness run --pipeline solo '"+task.Goal()+"'"); err != nil {
+	if _, err := shell(ctx, repository, h.env, "exec pi-harness run --pipeline solo "+strings.Join(flags, " ")+" '"+task.Goal()+"'"); err != nil {
 		return nil, err
 	}
 	for _, request := range task.Requests() {
@@ -108,7 +109,7 @@ func (b *bench) largeTasks(ctx context.Context) error {
 	return b.withHome(ctx, func(h *home) error {
 		var requests, copies []time.Duration
 		for range 1 + *rounds {
-			times, err := h.run(ctx, repository, workload.Script{Kind: workload.Nothing, Steps: 1})
+			times, err := h.run(ctx, repository, workload.Script{Kind: workload.Nothing, Steps: 1}, "--accept", "'sleep 3.5'")
 			if err != nil {
 				return err
 			}
@@ -118,7 +119,7 @@ func (b *bench) largeTasks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		size := fmt.Sprintf("a repository of %d files", scaled(largeFiles))
+		size := fmt.Sprintf("a repository of %d files with a slow check", scaled(largeFiles))
 		b.targets.Add("the first task on "+size+", from `run` to the first model request, server start included", report.Millis(requests[0])+" ms", "", "")
 		b.under("a later task on it, from `run` to the first model request", requests[1:], time.Second)
 		b.targets.Add("one more copy of that workspace, with a first command in it",

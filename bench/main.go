@@ -50,7 +50,7 @@ var parts = []part{
 
 var (
 	chosenParts   = flag.String("parts", "main", "what to measure: groups or parts, with commas between")
-	chosenSystems = flag.String("systems", "four,one,dbos,restate,floor", "the systems whose steps are measured")
+	chosenSystems = flag.String("systems", "four,one,traced,dbos,restate,floor", "the systems whose steps are measured")
 	rounds        = flag.Int("rounds", 3, "how many turns each system gets")
 	turn          = flag.Duration("turn", 2*time.Second, "how long a turn goes on starting tasks")
 	scale         = flag.Float64("scale", 1, "multiplies the counts of files, sessions and tasks and the soak's length")
@@ -181,7 +181,10 @@ func (b *bench) prepare() (err error) {
 	return err
 }
 
-// save writes this run's Markdown and, if it measured any at full scale, its ratios.
+// ratioKeys counts throughput, latency, failover, snapshot and storage.
+const ratioKeys = 5
+
+// save writes this run's Markdown and, if it measured them all at full scale, its ratios.
 func (b *bench) save(markdown string) error {
 	root, err := fleet.Root()
 	if err != nil {
@@ -192,7 +195,7 @@ func (b *bench) save(markdown string) error {
 		return err
 	}
 	err = os.WriteFile(filepath.Join(dir, *chosenParts+".md"), []byte(markdown), 0o644)
-	if err != nil || len(b.ratios) == 0 || *scale != 1 {
+	if err != nil || len(b.ratios) < ratioKeys || *scale != 1 {
 		return err
 	}
 	ratios, err := json.MarshalIndent(b.ratios, "", "  ")

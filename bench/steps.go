@@ -44,6 +44,8 @@ func (b *bench) start(ctx context.Context, key string) (*systems.System, error) 
 	case "four", "one":
 		h, err := systems.StartHarness(ctx, b.Site, fleet.Options{OneProcess: key == "one"})
 		return h.System, err
+	case "traced":
+		return systems.StartTracedHarness(ctx, b.Site)
 	case "dbos":
 		return systems.StartDBOS(ctx, b.Site)
 	case "restate":
@@ -51,7 +53,7 @@ func (b *bench) start(ctx context.Context, key string) (*systems.System, error) 
 	case "floor":
 		return systems.StartFloor(b.Site)
 	}
-	return nil, fmt.Errorf("there is no system %q: choose from four, one, dbos, restate and floor", key)
+	return nil, fmt.Errorf("there is no system %q: choose from four, one, traced, dbos, restate and floor", key)
 }
 
 func (b *bench) startContestants(ctx context.Context) error {

@@ -50,7 +50,8 @@ func load(ctx context.Context, store Store, repo git.Repo, branches map[string][
 		}
 		return err
 	})
-	err := repo.WithConfig("core.compression=0", "fastimport.unpackLimit=0").Pipe(ctx, reader, nil, "fast-import", "--quiet", "--done")
+	// Neighbouring files are unrelated, so a search for deltas only costs time.
+	err := repo.WithConfig("core.compression=0", "fastimport.unpackLimit=0").Pipe(ctx, reader, nil, "fast-import", "--quiet", "--done", "--depth=0")
 	_ = reader.Close()
 	return loaded, cmp.Or(feeder.Wait(), err)
 }

@@ -3,6 +3,9 @@ package systems
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,12 +34,33 @@ func StartHarness(ctx context.Context, site *Site, options fleet.Options) (_ *Ha
 	return h, err
 }
 
+// StartTracedHarness starts the four services with every task traced, to a collector that only receives.
+func StartTracedHarness(ctx context.Context, site *Site) (*System, error) {
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // An exporter that is stopped breaks off.
+	}))
+	h, err := StartHarness(ctx, site, fleet.Options{Adjust: func(_ *fleet.Fleet, p *fleet.Process) {
+		p.Env = append(p.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL)
+	}})
+	if err != nil {
+		collector.Close()
+		return nil, err
+	}
+	h.Name, h.stops = h.Name+", traced", append([]func(){collector.Close}, h.stops...)
+	return h.System, nil
+}
+
 func (h *Harness) start(ctx context.Context, options fleet.Options) (err error) {
 	if options.Dir, err = h.site.NewDir("harness"); err != nil {
 		return err
 	}
 	options.Bin, options.Config = h.site.Bin, h.site.Config()+options.Config
-	options.Adjust = func(_ *fleet.Fleet, p *fleet.Process) { p.Env = append(p.Env, replicaVariable+"="+p.Name) }
+	adjust := options.Adjust
+	options.Adjust = func(f *fleet.Fleet, p *fleet.Process) {
+		if p.Env = append(p.Env, replicaVariable+"="+p.Name); adjust != nil {
+			adjust(f, p)
+		}
+	}
 	if h.Fleet, err = fleet.Start(ctx, options); err != nil {
 		return err
 	}

@@ -2,15 +2,15 @@ package server
 
 import "sync"
 
-// memo remembers what was worked out from a tenant's snapshot, which never changes.
+// memo remembers what was worked out for a tenant, by a key such as a snapshot. It forgets a failure.
 type memo[V any] struct {
 	mu     sync.Mutex
 	values map[[2]string]V
 }
 
-func (m *memo[V]) get(tenant, snapshot string, compute func() (V, error)) (V, error) {
+func (m *memo[V]) get(tenant, name string, compute func() (V, error)) (V, error) {
 	const capacity = 256
-	key := [2]string{tenant, snapshot}
+	key := [2]string{tenant, name}
 	m.mu.Lock()
 	value, ok := m.values[key]
 	m.mu.Unlock()

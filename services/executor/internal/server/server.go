@@ -78,6 +78,7 @@ type Server struct {
 	descriptions memo[description]
 	inspections  memo[*executorv1.InspectResponse]
 	warmed       memo[struct{}]
+	trials       memo[*executorv1.VerifyResponse]
 	checking     checking
 
 	current atomic.Pointer[incarnation]

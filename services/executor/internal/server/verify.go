@@ -16,6 +16,13 @@ import (
 
 // Verify implements ExecutorService.
 func (s *Server) Verify(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
+	if req.StartOnly {
+		return s.tryOnce(ctx, req)
+	}
+	return s.verify(ctx, req)
+}
+
+func (s *Server) verify(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
 	ctx, done := s.untilDrain(ctx)
 	defer done()
 	ctx, closed := s.checking.begin(ctx, req.Caller)
