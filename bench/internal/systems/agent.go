@@ -15,6 +15,8 @@ import (
 
 	"github.com/piharness/pi-harness/bench/internal/workload"
 	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/hostcmd"
+	"github.com/piharness/pi-harness/internal/mcpstdio"
 	"github.com/piharness/pi-harness/internal/model"
 	"github.com/piharness/pi-harness/internal/service"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -50,7 +52,7 @@ func ServeAgent(engine, address, configText, files, databaseURL string) error {
 		return err
 	}
 	command := cfg.MCP["files"].Command
-	transport := &mcp.CommandTransport{Command: exec.Command(command[0], command[1:]...)}
+	transport := mcpstdio.Transport(hostcmd.New(context.Background(), "", nil, command[0], command[1:]...))
 	if a.mcp, err = mcp.NewClient(&mcp.Implementation{Name: engine}, nil).Connect(context.Background(), transport, nil); err != nil {
 		return err
 	}

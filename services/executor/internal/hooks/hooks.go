@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/hostcmd"
 	"github.com/piharness/pi-harness/internal/policy"
 	"github.com/piharness/pi-harness/internal/tool"
-	"github.com/piharness/pi-harness/services/executor/internal/hostcmd"
 )
 
 // The points at which hooks run.

@@ -21,9 +21,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/hostcmd"
+	"github.com/piharness/pi-harness/internal/mcpstdio"
 	"github.com/piharness/pi-harness/internal/tool"
 	"github.com/piharness/pi-harness/internal/version"
-	"github.com/piharness/pi-harness/services/executor/internal/hostcmd"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 )
 
@@ -109,7 +110,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 		},
 	}
 	if command := s.config.Command; len(command) > 0 {
-		transport = &stdio{command: hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)}
+		transport = mcpstdio.Transport(hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...))
 	}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "pi-harness", Version: version.String()}, nil).Connect(ctx, transport, nil)
 	if err != nil {

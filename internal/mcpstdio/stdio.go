@@ -1,4 +1,6 @@
-package mcptools
+// Package mcpstdio is an MCP client's transport to a server's process. Unlike the library's, it ends that process with
+// this one, and passes over a reply once instead of eight times.
+package mcpstdio
 
 import (
 	"bufio"
@@ -18,14 +20,15 @@ import (
 	fastjson "github.com/segmentio/encoding/json"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/piharness/pi-harness/services/executor/internal/hostcmd"
+	"github.com/piharness/pi-harness/internal/hostcmd"
 )
 
 // stopPatience is how long a server gets to end once its input has, and again after SIGTERM.
 const stopPatience = 5 * time.Second
 
-// stdio is the transport to a server's process. Unlike the library's, it ends the process with the executor, and passes
-// over a reply once instead of eight times.
+// Transport starts a command from hostcmd.New when it is connected.
+func Transport(command *exec.Cmd) mcp.Transport { return &stdio{command: command} }
+
 type stdio struct {
 	command *exec.Cmd
 	input   io.WriteCloser

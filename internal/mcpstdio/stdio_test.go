@@ -1,4 +1,4 @@
-package mcptools
+package mcpstdio
 
 import (
 	"io"
@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/services/executor/internal/hostcmd"
+	"github.com/piharness/pi-harness/internal/hostcmd"
 )
 
 func TestALineMeansWhatItDoesToTheLibrary(t *testing.T) {
