@@ -52,7 +52,7 @@ func (b *bench) failover(ctx context.Context) error {
 		}
 		defer s.Stop()
 	}
-	for range *rounds + 2 {
+	for range 3**rounds + 2 {
 		for _, s := range survivors {
 			took, err := b.kill(ctx, s)
 			if err != nil {

@@ -157,10 +157,11 @@ func openQueue(ctx context.Context, nc *nats.Conn) (jetstream.Stream, error) {
 			Subjects:  []string{workSubject + "*"},
 			Retention: jetstream.WorkQueuePolicy,
 			// Postgres can rebuild the queue. On disk, one that often empties makes and deletes a file each time.
+			// A cluster keeps it there all the same, so that its servers do not forget what they have agreed on.
 			Storage: jetstream.MemoryStorage,
 		}
 		if nc.ConnectedClusterName() != "" {
-			config.Replicas = 3
+			config.Replicas, config.Storage = 3, jetstream.FileStorage
 		}
 		stream, err = js.CreateStream(ctx, config)
 	}
