@@ -108,6 +108,7 @@ func (c Check) Run(ctx context.Context, client *piharness.Client, store snapshot
 	report := &Report{Identical: len(changes) == 0, Targets: []Target{}, Findings: []Finding{}, Unexamined: []string{}}
 	s := &search{Check: c, store: store}
 	for _, change := range changes {
+		s.changed = append(s.changed, change.Path)
 		switch language := languages[path.Ext(change.Path)]; {
 		case language == nil:
 			report.Unexamined = append(report.Unexamined, snapshot.QuotePath(change.Path))

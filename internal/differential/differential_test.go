@@ -3,9 +3,11 @@ package differential
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,13 +16,14 @@ import (
 
 func indexGo(_ *testing.T, files map[string]string) (symbols []symbol) {
 	for path, source := range files {
-		symbols = append(symbols, goSymbols(path, []byte(source))...)
+		symbols = append(symbols, goSymbols(path, []byte(source), true)...)
 	}
 	return symbols
 }
 
 func indexPython(t *testing.T, files map[string]string) (symbols []symbol) {
-	command := exec.Command("python3", "-I", "-c", pythonIndex)
+	command := exec.Command("python3", "-I", "-c", pythonIndex, "true")
+	command.Stdin = strings.NewReader(strings.Join(slices.Collect(maps.Keys(files)), "\x00"))
 	command.Dir = t.TempDir()
 	for path, source := range files {
 		path = filepath.Join(command.Dir, path)

@@ -10,7 +10,11 @@ import (
 	"go/token"
 	"path"
 	"regexp"
+	"runtime"
+	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/errand"
 	"github.com/piharness/pi-harness/internal/snapshot"
@@ -23,7 +27,7 @@ type golang struct{}
 
 var notGoSource = regexp.MustCompile(`_test\.go$|(^|/)(vendor/|testdata/|[._])`)
 
-func (golang) index(ctx context.Context, s *search, side int) ([]symbol, error) {
+func (golang) index(ctx context.Context, s *search, side int, differing bool) ([]symbol, error) {
 	files, err := snapshot.DiffContent(ctx, s.store, "", s.Trees[side])
 	if err != nil {
 		return nil, err
@@ -31,32 +35,44 @@ func (golang) index(ctx context.Context, s *search, side int) ([]symbol, error) 
 	var paths []string
 	var entries []*snapshot.Entry
 	for _, file := range files {
+		if _, differs := slices.BinarySearch(s.changed, file.Path); differs != differing {
+			continue
+		}
 		if path.Ext(file.Path) == ".go" && !notGoSource.MatchString(file.Path) && file.New.GetKind() == snapshot.File && file.New.GetSize() <= maxSource {
 			paths, entries = append(paths, file.Path), append(entries, file.New)
 		}
 	}
-	var symbols []symbol
+	symbols := make([][]symbol, len(entries))
+	var parsers errgroup.Group
+	parsers.SetLimit(runtime.GOMAXPROCS(0))
 	err = snapshot.ReadAll(ctx, s.store, entries, func(i int, source []byte) error {
-		symbols = append(symbols, goSymbols(paths[i], source)...)
+		parsers.Go(func() error {
+			symbols[i] = goSymbols(paths[i], source, differing)
+			return nil
+		})
 		return nil
 	})
-	return symbols, err
+	_ = parsers.Wait() // None fails.
+	return slices.Concat(symbols...), err
 }
 
 // goSymbols has none for a file that does not parse. A bare name is keyed by its folder, and a selector by a dot.
-func goSymbols(name string, source []byte) (symbols []symbol) {
+func goSymbols(name string, source []byte, withHashes bool) (symbols []symbol) {
 	positions := token.NewFileSet()
 	file, err := parser.ParseFile(positions, name, source, parser.SkipObjectResolution)
 	if err != nil {
 		return nil
 	}
-	scope := path.Dir(name) + ":"
+	scope, hashes := path.Dir(name)+":", map[ast.Node]string{}
 	add := func(node, hashed ast.Node, declared, receiver string, callable bool) {
-		hash := sha256.New()
-		// Printed without positions, the layout of the source does not count.
-		_ = printer.Fprint(hash, token.NewFileSet(), hashed)
+		if withHashes && hashes[hashed] == "" {
+			hash := sha256.New()
+			// Printed without positions, the layout of the source does not count.
+			_ = printer.Fprint(hash, token.NewFileSet(), hashed)
+			hashes[hashed] = string(hash.Sum(nil))
+		}
 		s := symbol{
-			Name: strings.TrimPrefix(receiver+"."+declared, "."), Hash: string(hash.Sum(nil)), Callable: callable, Module: file.Name.Name,
+			Name: strings.TrimPrefix(receiver+"."+declared, "."), Hash: hashes[hashed], Callable: callable, Module: file.Name.Name,
 			Refs: goReferences(node, scope), span: span{name, positions.PositionFor(node.Pos(), false).Line, positions.PositionFor(node.End(), false).Line},
 		}
 		s.ID = scope + s.Name

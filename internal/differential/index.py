@@ -1,8 +1,13 @@
-"""Prints the declarations of the Python files under the current folder as JSON, without running any of them."""
+"""Prints the declarations of the Python files under the current folder as JSON, without running any of them.
+
+Standard input has paths that each end in NUL. With the argument `true` it reads just those files, and otherwise it
+reads the rest and hashes nothing.
+"""
 
 from __future__ import annotations
 
 import ast
+import gc
 import hashlib
 import json
 import os
@@ -13,6 +18,7 @@ from pathlib import Path
 
 NOT_SOURCE = re.compile(r"\..*|tests?|node_modules|site-packages|test_.*\.py|.*_test\.py|conftest\.py|setup\.py")
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DIFFERING = sys.argv[1] == "true"
 
 
 def sources() -> Iterator[Path]:
@@ -47,7 +53,7 @@ def declarations(path: Path, module: str, body: list[ast.stmt], owner: str = "")
             "Name": name,
             "Keys": keys,
             "Refs": sorted(refs | {here + ref for ref in refs}),
-            "Hash": hashlib.sha256("".join(map(ast.dump, hashed)).encode()).hexdigest(),
+            "Hash": hashlib.sha256("".join(map(ast.dump, hashed)).encode()).hexdigest() if DIFFERING else "",
             "Callable": isinstance(node, FUNCTIONS),
             "Module": module,
             "Path": str(path),
@@ -84,12 +90,17 @@ def declarations(path: Path, module: str, body: list[ast.stmt], owner: str = "")
 
 def main() -> None:
     symbols: list[dict[str, object]] = []
+    listed = set(sys.stdin.buffer.read().split(b"\0"))
+    # Syntax trees have no cycles, and looking for some is slow.
+    gc.disable()
     for path in sources():
+        if (os.fsencode(path) in listed) != DIFFERING:
+            continue
         try:
             symbols += declarations(path, module_name(path), ast.parse(path.read_bytes()).body)
         except (OSError, SyntaxError, ValueError, RecursionError):
             continue
-    json.dump(symbols, sys.stdout)
+    sys.stdout.write(json.dumps(symbols))
 
 
 main()

@@ -19,11 +19,11 @@ var (
 type python struct{}
 
 // The repository's own Python reads it, in the sandbox.
-func (python) index(ctx context.Context, s *search, side int) (symbols []symbol, err error) {
+func (python) index(ctx context.Context, s *search, side int, differing bool) (symbols []symbol, err error) {
 	if err := s.session.Switch(ctx, side); err != nil {
 		return nil, err
 	}
-	listing, err := s.session.Output(ctx, "python3 -I "+errand.Folder+"/index.py")
+	listing, err := s.session.Output(ctx, fmt.Sprintf("python3 -I %s/index.py %t <%s", errand.Folder, differing, errand.Differing))
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/piharness/pi-harness/internal/errand"
 	"github.com/piharness/pi-harness/internal/snapshot"
@@ -17,18 +18,17 @@ type search struct {
 	session   *errand.Session
 	languages []language
 	patch     string
-	targets   []target
+	// changed has the paths that differ, in order.
+	changed []string
+	targets []target
 }
 
 func (s *search) run(ctx context.Context, report *Report) error {
 	var all []target
 	for _, language := range s.languages {
-		var versions [2][]symbol
-		for side := range versions {
-			var err error
-			if versions[side], err = language.index(ctx, s, side); err != nil {
-				return fmt.Errorf("read the functions of version %s: %w", sideNames[side], err)
-			}
+		versions, err := s.index(ctx, language)
+		if err != nil {
+			return err
 		}
 		all = append(all, onChangedPaths(language, versions)...)
 	}
@@ -43,6 +43,23 @@ func (s *search) run(ctx context.Context, report *Report) error {
 		}
 	}
 	return nil
+}
+
+// index reads the files that the versions share only once.
+func (s *search) index(ctx context.Context, language language) (versions [2][]symbol, err error) {
+	shared, err := language.index(ctx, s, 0, false)
+	if err != nil {
+		return versions, fmt.Errorf("read the functions that the versions share: %w", err)
+	}
+	for side := range versions {
+		own, err := language.index(ctx, s, side, true)
+		if err != nil {
+			return versions, fmt.Errorf("read the functions of version %s: %w", sideNames[side], err)
+		}
+		versions[side] = slices.Concat(shared, own)
+		slices.SortStableFunc(versions[side], func(a, b symbol) int { return strings.Compare(a.Path, b.Path) })
+	}
+	return versions, nil
 }
 
 // examine has tests written for one target, and tries each.

@@ -14,8 +14,9 @@ const maxDistance = 3
 
 // language is what the check has to know of one.
 type language interface {
-	// index lists the declarations of one version, less those of its tests.
-	index(ctx context.Context, s *search, side int) ([]symbol, error)
+	// index lists the declarations of one version, less those of its tests: either in the files that may differ from
+	// the other's, or in the rest. Hashing is slow, so the rest have no hashes.
+	index(ctx context.Context, s *search, side int, differing bool) ([]symbol, error)
 	// instructions tell the model the form of a test.
 	instructions(t target) string
 	// scripts are shell commands with $work set to a folder that holds the file `test`. Build is run once, and fails

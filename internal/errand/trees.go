@@ -18,6 +18,9 @@ import (
 // Folder holds the errand's own files, at the top of the workspace. Test runners pass over a name with a dot.
 const Folder = ".pi-harness-errand"
 
+// Differing is a file with the paths at which any of the trees differs from the source. Each ends in NUL.
+const Differing = Folder + "/paths"
+
 // stow returns base with Folder added: the list of paths at which any tree differs, and each tree's files at those paths.
 func stow(ctx context.Context, store snapshot.Store, base string, trees []string, files map[string]string) (string, error) {
 	editor := snapshot.NewEditor(store, base)
@@ -45,7 +48,7 @@ func stow(ctx context.Context, store snapshot.Store, base string, trees []string
 	}
 	// In this order a symlink goes before the paths that would lead through it.
 	sorted := slices.Sorted(maps.Keys(paths))
-	editor.SetFile(Folder+"/paths", 0o644, []byte(git.Join(sorted)))
+	editor.SetFile(Differing, 0o644, []byte(git.Join(sorted)))
 	for i, tree := range trees {
 		editor.MakeFolder(treeFolder(i), 0o755)
 		for _, path := range sorted {
@@ -78,5 +81,5 @@ func treeFolder(tree int) string { return fmt.Sprintf("%s/tree-%d", Folder, tree
 
 // Switch makes the workspace one of the errand's Trees. Other files that commands have written stay.
 func (s *Session) Switch(ctx context.Context, tree int) error {
-	return s.Must(ctx, fmt.Sprintf("xargs -0 rm -rf -- <%s/paths && cp -RP %s/. .", Folder, treeFolder(tree)))
+	return s.Must(ctx, fmt.Sprintf("xargs -0 rm -rf -- <%s && cp -RP %s/. .", Differing, treeFolder(tree)))
 }
