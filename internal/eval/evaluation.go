@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/checkout"
@@ -105,25 +107,30 @@ func (e *Evaluation) upload(ctx context.Context) ([]*harnessv1.Source, error) {
 		}
 	}
 	sources := make([]*harnessv1.Source, len(e.Suite.Tasks))
+	imported := map[[2]string]*harnessv1.Source{}
 	for i, task := range e.Suite.Tasks {
 		var err error
-		if sources[i], err = e.source(ctx, task, secrets); err != nil {
+		if sources[i], err = e.source(ctx, task, secrets, imported); err != nil {
 			return nil, fmt.Errorf("task %s: %w", task.ID, err)
 		}
 	}
 	return sources, nil
 }
 
-func (e *Evaluation) source(ctx context.Context, task Task, secrets []string) (source *harnessv1.Source, err error) {
+// source takes a repository from imported, by its folder and ref, if another task has started from it.
+func (e *Evaluation) source(ctx context.Context, task Task, secrets []string, imported map[[2]string]*harnessv1.Source) (source *harnessv1.Source, err error) {
 	source = &harnessv1.Source{}
-	if task.Repo != "" {
-		// An import takes the whole of the repository that a folder is in.
-		if root, err := checkout.Root(ctx, task.Repo); err != nil || realPath(root) != realPath(task.Repo) {
-			return nil, fmt.Errorf("%s is not the top folder of a git repository; clone it there, or give a plain folder as `files`", task.Repo)
+	if key := [2]string{task.Repo, task.Ref}; task.Repo != "" {
+		if imported[key] == nil {
+			// An import takes the whole of the repository that a folder is in.
+			if root, err := checkout.Root(ctx, task.Repo); err != nil || realPath(root) != realPath(task.Repo) {
+				return nil, cmp.Or(ctx.Err(), fmt.Errorf("%s is not the top folder of a git repository; clone it there, or give a plain folder as `files`", task.Repo))
+			}
+			if imported[key], err = e.Import(ctx, task.Repo, task.Ref); err != nil {
+				return nil, err
+			}
 		}
-		if source, err = e.Import(ctx, task.Repo, task.Ref); err != nil {
-			return nil, err
-		}
+		source = proto.CloneOf(imported[key])
 	}
 	if source.Snapshot, err = task.Files.over(ctx, e.Store, source.GetSnapshot()); err != nil {
 		return nil, err
