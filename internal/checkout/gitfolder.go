@@ -198,7 +198,8 @@ func (t *startingTree) packUncommitted(ctx context.Context, repo repository, sto
 		revisions = append(revisions, "^"+t.commit)
 	}
 	packs := filepath.Join(folder, "packs")
-	if err := pack(ctx, repo.Repo, packs, revisions...); err != nil {
+	// This pack is made again for every task, so it is not worth making small.
+	if err := pack(ctx, repo.WithConfig("pack.window=0", "pack.compression=1"), packs, revisions...); err != nil {
 		return "", err
 	}
 	id, err := snapshot.Capture(ctx, store, packs, snapshot.Options{Foreign: true})
