@@ -19,7 +19,8 @@ _Folder = dict[bytes, "_Folder"]
 
 
 def upload(transport: Transport, repository: Path) -> api.Source:
-    root = Path(os.fsdecode(_git(repository, "rev-parse", "--show-toplevel").removesuffix(b"\n")))
+    # Paths are bytes from here on, since making a Path for each file takes longer than reading it.
+    root = _git(os.fsencode(repository), "rev-parse", "--show-toplevel").removesuffix(b"\n")
     tree: _Folder = {}
     for path in _files(root):
         folder = tree
@@ -33,21 +34,20 @@ def upload(transport: Transport, repository: Path) -> api.Source:
     return api.Source(snapshot=snapshot)
 
 
-def _git(folder: Path, *arguments: str) -> bytes:
-    done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)
+def _git(folder: bytes, *arguments: str) -> bytes:
+    done = subprocess.run(["git", "-C", os.fsdecode(folder), *arguments], capture_output=True, check=False)
     if done.returncode != 0:
-        raise HarnessError(
-            f"cannot read {folder} as a git working tree: {done.stderr.decode(errors='replace').strip()}"
-        )
+        why = done.stderr.decode(errors="replace").strip()
+        raise HarnessError(f"cannot read {os.fsdecode(folder)} as a git working tree: {why}")
     return done.stdout
 
 
-def _files(root: Path) -> Iterator[bytes]:
+def _files(root: bytes) -> Iterator[bytes]:
     """Yields what git tracks or would add, in submodules and nested repositories too."""
     for listed in _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split(b"\0")[:-1]:
         name = listed.removesuffix(b"/")
-        path = root / os.fsdecode(name)
-        if not path.is_symlink() and os.path.exists(path / ".git"):
+        path = root + b"/" + name
+        if os.access(path + b"/.git", os.F_OK) and not os.path.islink(path):
             yield from (name + b"/" + inner for inner in _files(path))
         else:
             yield name
@@ -74,27 +74,29 @@ class _Uploader:
             call("/v1/blobs:put", api.PutBlobsResponse, api.PutBlobsRequest(blobs=blobs))
         self._batch, self._size = {}, 0
 
-    def entries(self, folder: Path, tree: _Folder) -> Iterator[bytes]:
+    def entries(self, folder: bytes, tree: _Folder) -> Iterator[bytes]:
         for name in sorted(tree):
-            if entry := self._entry(folder / os.fsdecode(name), tree[name]):
+            if entry := self._entry(folder + b"/" + name, tree[name]):
                 yield _bytes_field(1, _bytes_field(1, name) + entry)
 
-    def _entry(self, path: Path, children: _Folder) -> bytes:
+    def _entry(self, path: bytes, children: _Folder) -> bytes:
         """Returns a TreeEntry less its name, or nothing for what is gone or cannot be kept."""
         try:
-            mode = path.lstat().st_mode
+            status = os.lstat(path)
         except FileNotFoundError:
             return b""
+        mode = status.st_mode
         if stat.S_ISLNK(mode):
-            return _int_field(2, _SYMLINK) + _bytes_field(6, os.fsencode(os.readlink(path)))
+            return _int_field(2, _SYMLINK) + _bytes_field(6, os.readlink(path))
         if stat.S_ISDIR(mode):
             blobs = b"".join(_bytes_field(5, self.add(part)) for part in _parts(self.entries(path, children)))
             return blobs and _int_field(2, _FOLDER) + _int_field(3, 0o755) + blobs
         if not stat.S_ISREG(mode):
             return b""
         size, blobs = 0, b""
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK):
+        with open(path, "rb") as file:
+            # Asking for more than there is would allocate a whole chunk for each small file.
+            while chunk := file.read(min(_CHUNK, status.st_size - size)):
                 size, blobs = size + len(chunk), blobs + _bytes_field(5, self.add(chunk))
         return _int_field(2, _FILE) + _int_field(3, 0o755 if mode & 0o100 else 0o644) + _int_field(4, size) + blobs
 
