@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -59,27 +60,41 @@ func fileList(s *settings.Settings) Tool {
 		Method: "file/list", Description: "List a folder" + under(s) + " If the result has next_offset, pass it as offset for more.",
 		Properties: pathProperty + "," + offsetProperty, Required: []string{"path"},
 		Run: func(_ context.Context, env *Env, args tool.Args) (any, error) {
-			return env.Place.within(func(root *os.Root) (any, error) {
-				if info, err := root.Stat(env.Place.name); err == nil && !info.IsDir() {
-					return nil, failed("%s is not a folder", env.Place.Path)
-				}
-				found, err := fs.ReadDir(root.FS(), filepath.ToSlash(env.Place.name))
-				start := min(args.Int("offset", 0), len(found))
-				end := min(start+maxEntries, len(found))
-				entries := []object{}
-				for _, entry := range found[start:end] {
-					if info, err := entry.Info(); err == nil {
-						entries = append(entries, describe(info))
-					}
-				}
-				listing := object{"path": env.Place.Path, "entries": entries}
-				if end < len(found) {
-					listing["next_offset"] = end
-				}
-				return listing, err
-			})
+			return env.Place.within(func(root *os.Root) (any, error) { return list(root, env.Place, args.Int("offset", 0)) })
 		},
 	}
+}
+
+// list looks only at the entries of one page. In a root, ReadDir would look at them all.
+func list(root *os.Root, place Place, offset int) (any, error) {
+	if info, err := root.Stat(place.name); err == nil && !info.IsDir() {
+		return nil, failed("%s is not a folder", place.Path)
+	}
+	folder, err := root.OpenRoot(place.name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = folder.Close() }()
+	file, err := folder.Open(".")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	names, err := file.Readdirnames(0)
+	slices.Sort(names)
+	start := min(offset, len(names))
+	end := min(start+maxEntries, len(names))
+	entries := []object{}
+	for _, name := range names[start:end] {
+		if info, err := folder.Lstat(name); err == nil {
+			entries = append(entries, describe(info))
+		}
+	}
+	listing := object{"path": place.Path, "entries": entries}
+	if end < len(names) {
+		listing["next_offset"] = end
+	}
+	return listing, err
 }
 
 func fileRead(s *settings.Settings) Tool {

@@ -5,12 +5,12 @@ package tools
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
 	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tempdir"
 )
 
 // Init must be the first call of a program that runs these tools.
@@ -32,9 +32,9 @@ func (j *job) run(ctx context.Context, s *settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp("", "pi-harness-scratch")
+	scratch, remove, err := tempdir.Make("scratch")
 	if err == nil {
-		defer func() { _ = os.RemoveAll(scratch) }()
+		defer remove()
 		scratch, err = filepath.EvalSymlinks(scratch)
 	}
 	if err != nil {
