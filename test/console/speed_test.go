@@ -82,11 +82,20 @@ func TestSpeedOfOpeningALongTask(t *testing.T) {
 	f := ownFleet(t, true, readerConfig())
 	id, _ := reading(t, f, 5000)
 	within(t, "trace, 5,000 steps", time.Second, 7, func() { require.Contains(t, output(t, command(f, "trace", id)), "step 5000") })
+	other, _ := reading(t, f, 2)
 	b := signedIn(t, f, f.Token)
 	for _, view := range [][3]string{{"steps", ".detail h2", "Step 5000"}, {"timeline", ".lane", "read file"}, {"tree", ".leaf", "file"}, {"cost", ".bars", "coder-1 step"}} {
 		loads := 0
 		within(t, "console, "+view[0]+", from a page load", time.Second, 7, func() {
 			loads++
+			// The gateway keeps the last trace that it read, which must not be this one.
+			request, err := http.NewRequest(http.MethodGet, "http://"+f.Address()+"/console/api/tasks/"+other+"/outline", nil)
+			require.NoError(t, err)
+			request.Header.Set("Authorization", "Bearer "+f.Token)
+			response, err := http.DefaultClient.Do(request)
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+			require.Equal(t, http.StatusOK, response.StatusCode)
 			b.visit(fmt.Sprintf("http://%s/?%s%d#/tasks/%s/%[2]s", f.Address(), view[0], loads, id))
 			b.see(view[1], view[2])
 		})

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -26,7 +27,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 
 // Handler serves / and /console/. self reaches the gateway's own API.
 func Handler(guard *access.Guard, self grpc.ClientConnInterface) http.Handler {
-	views, links := views{harnessv1.NewTaskServiceClient(self)}, newLinks()
+	views, links := views{harnessv1.NewTaskServiceClient(self), new(atomic.Pointer[keptTrace])}, newLinks()
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", rest.NotFound)
 	mux.Handle("GET /{$}", file("index.html"))

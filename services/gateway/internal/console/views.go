@@ -1,11 +1,14 @@
 package console
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/piharness/pi-harness/internal/insight"
 	"github.com/piharness/pi-harness/internal/insight/gather"
@@ -20,10 +23,38 @@ const (
 	// lineBytes is more than a row of a list can show.
 	lineBytes = 160
 	topRows   = 12
+	keepTrace = time.Minute
 )
 
 // views cuts package insight's results down to what a page draws, since a long task's journal is too much to send.
-type views struct{ api harnessv1.TaskServiceClient }
+type views struct {
+	api harnessv1.TaskServiceClient
+	// latest spares a reader of one task from having its journal read again at every click.
+	latest *atomic.Pointer[keptTrace]
+}
+
+type keptTrace struct {
+	task    string
+	lastSeq int64
+	*insight.Trace
+}
+
+// trace takes a task that the caller has just been allowed to see.
+func (v views) trace(ctx context.Context, task *harnessv1.Task) (*insight.Trace, error) {
+	if kept := v.latest.Load(); kept != nil && kept.task == task.GetId() && kept.lastSeq == task.GetLastSeq() {
+		return kept.Trace, nil
+	}
+	trace, err := gather.Trace(ctx, v.api, task)
+	if err != nil {
+		return nil, err
+	}
+	kept := &keptTrace{task.GetId(), task.GetLastSeq(), trace}
+	v.latest.Store(kept)
+	// A weak pointer keeps the timer from holding a trace that has been replaced.
+	expiring := weak.Make(kept)
+	time.AfterFunc(keepTrace, func() { v.latest.CompareAndSwap(expiring.Value(), nil) })
+	return trace, nil
+}
 
 func (v views) ofTrace(view func(*insight.Trace, *http.Request) (any, error)) func(*http.Request) (any, error) {
 	return func(r *http.Request) (any, error) {
@@ -32,7 +63,7 @@ func (v views) ofTrace(view func(*insight.Trace, *http.Request) (any, error)) fu
 		if err != nil {
 			return nil, err
 		}
-		trace, err := gather.Trace(ctx, v.api, task)
+		trace, err := v.trace(ctx, task)
 		if err != nil {
 			return nil, err
 		}
