@@ -149,7 +149,7 @@ func checkOut(ctx context.Context, aside git.Repo, commit string) ([]indexEntry,
 	if err := readTree(ctx, aside, commit); err != nil {
 		return nil, err
 	}
-	if _, err := aside.Run(ctx, "checkout-index", "--all"); err != nil {
+	if _, err := aside.WithConfig("checkout.workers=0").Run(ctx, "checkout-index", "--all"); err != nil {
 		return nil, err
 	}
 	return readIndex(ctx, aside)
