@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http/httptest"
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -17,7 +16,6 @@ import (
 
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/sandbox"
 	"github.com/piharness/pi-harness/internal/scripted"
 	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -26,11 +24,6 @@ import (
 	"github.com/piharness/pi-harness/services/gateway"
 	"github.com/piharness/pi-harness/services/orchestrator"
 )
-
-func TestMain(m *testing.M) {
-	sandbox.Init()
-	os.Exit(m.Run())
-}
 
 const harnessYAML = `
 models:

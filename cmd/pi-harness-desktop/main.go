@@ -9,12 +9,10 @@ import (
 	"syscall"
 
 	"github.com/piharness/pi-harness/internal/desktop/command"
-	"github.com/piharness/pi-harness/internal/desktop/tools"
 	"github.com/piharness/pi-harness/internal/version"
 )
 
 func main() {
-	tools.Init()
 	root := command.New()
 	root.Use, root.Version, root.SilenceUsage, root.SilenceErrors = "pi-harness-desktop", version.String(), true, true
 	root.PersistentFlags().Bool("json", false, "print JSON on standard output")

@@ -5,12 +5,10 @@ import (
 	"os"
 
 	"github.com/piharness/pi-harness/internal/cli"
-	"github.com/piharness/pi-harness/internal/sandbox"
 	"github.com/piharness/pi-harness/internal/service"
 )
 
 func main() {
-	sandbox.Init()
 	service.PaceCollector()
 	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

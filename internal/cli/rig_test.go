@@ -12,14 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/local"
-	"github.com/piharness/pi-harness/internal/sandbox"
 )
 
 // asProgram makes the test binary act as pi-harness, for the tests and for the server that a command starts.
 const asProgram = "CLI_TEST_AS_PROGRAM"
 
 func TestMain(m *testing.M) {
-	sandbox.Init()
 	if os.Getenv(asProgram) != "" {
 		os.Exit(Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 	}

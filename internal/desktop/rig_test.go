@@ -18,13 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/desktop/tools"
 )
-
-func TestMain(m *testing.M) {
-	tools.Init()
-	os.Exit(m.Run())
-}
 
 const patience = time.Minute
 

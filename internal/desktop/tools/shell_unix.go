@@ -13,9 +13,6 @@ import (
 	"github.com/piharness/pi-harness/internal/tempdir"
 )
 
-// Init must be the first call of a program that runs these tools.
-func Init() { sandbox.Init() }
-
 // Sandbox names the way in which commands are confined here, or says why they are refused.
 func Sandbox() (string, error) {
 	tier, err := sandbox.Choose("auto")
