@@ -43,9 +43,6 @@ func init() {
 	}
 }
 
-// Init does nothing: importing this package is enough.
-func Init() {}
-
 // UnavailableError says why commands are refused.
 type UnavailableError struct{ Reason string }
 
