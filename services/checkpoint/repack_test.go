@@ -76,6 +76,7 @@ func TestAJournalTooLargeForOnePassIsRepackedWhole(t *testing.T) {
 	l.end()
 	r.awaitRepack()
 	assert.Equal(t, []int{0, 10}, []int{r.count(`SELECT count(*) FROM recent_events`), r.count(`SELECT sum(count) FROM packed_events`)})
+	r.eventually(func() bool { return r.count(`SELECT pg_relation_size('recent_events')`) == 0 }, "their room is given back")
 }
 
 func TestDeletingATaskLeavesNothingPastAForksCut(t *testing.T) {

@@ -101,7 +101,7 @@ func (s *System) StoredBytes(ctx context.Context) (size int64, err error) {
 	return size, conn.QueryRow(ctx, `SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables`).Scan(&size)
 }
 
-// Vacuum does at once what Postgres's autovacuum does about once a minute.
+// Vacuum does at once what Postgres's autovacuum does some time after a burst of writes.
 func (s *System) Vacuum(ctx context.Context) error {
 	conn, err := pgx.Connect(ctx, s.DatabaseURL)
 	if err != nil {

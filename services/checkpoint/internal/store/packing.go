@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"hash/crc32"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
@@ -15,7 +16,9 @@ import (
 const (
 	formatPlain = 0
 	formatZstd  = 1
-	formatS2    = 2
+	// formatSnappy is a CRC-32 of the data, which zstd has of its own, and then a Snappy block.
+	formatSnappy = 2
+	snappyHeader = 1 + crc32.Size
 )
 
 // minCompressed is the size under which compression seldom pays for its header.
@@ -42,9 +45,10 @@ func pack(data []byte) []byte {
 
 // packQuickly takes a third of pack's time and a fifth more room. It is for what a step waits on.
 func packQuickly(data []byte) []byte {
-	packed := make([]byte, 1+s2.MaxEncodedLen(len(data)))
-	packed[0] = formatS2
-	return packed[:1+len(s2.Encode(packed[1:], data))]
+	packed := make([]byte, snappyHeader+s2.MaxEncodedLen(len(data)))
+	packed[0] = formatSnappy
+	binary.BigEndian.PutUint32(packed[1:], crc32.ChecksumIEEE(data))
+	return packed[:snappyHeader+len(s2.EncodeSnappy(packed[snappyHeader:], data))]
 }
 
 func unpack(packed []byte) ([]byte, error) {
@@ -56,8 +60,8 @@ func unpack(packed []byte) ([]byte, error) {
 			return data, nil
 		}
 	}
-	if len(packed) > 0 && packed[0] == formatS2 {
-		if data, err := s2.Decode(nil, packed[1:]); err == nil {
+	if len(packed) > snappyHeader && packed[0] == formatSnappy {
+		if data, err := s2.Decode(nil, packed[snappyHeader:]); err == nil && crc32.ChecksumIEEE(data) == binary.BigEndian.Uint32(packed[1:]) {
 			return data, nil
 		}
 	}

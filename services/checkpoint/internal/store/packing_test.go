@@ -26,3 +26,16 @@ func FuzzEventsSurvivePacking(f *testing.F) {
 		}
 	})
 }
+
+func TestAChangedByteNeverReadsAsOtherData(t *testing.T) {
+	data := bytes.Repeat([]byte("compress me, and check me; "), 20)
+	for _, how := range []func([]byte) []byte{pack, packQuickly} {
+		for i := 1; i < len(how(data)); i++ {
+			packed := how(data)
+			packed[i] ^= 1
+			if unpacked, err := unpack(packed); err == nil {
+				require.Equal(t, data, unpacked)
+			}
+		}
+	}
+}

@@ -32,6 +32,7 @@ func (s *Store) TaskEnded() <-chan struct{} { return s.taskEnded }
 // Repack moves events of ended tasks into large rows, where they take under half the room. A reader sees either form
 // whole. It does a bounded part of the work, and reports whether there may be more.
 func (s *Store) Repack(ctx context.Context) (more bool, err error) {
+	moved := false
 	err = pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		// If a crash of Postgres loses this commit, the work is just done again.
 		if _, err := tx.Exec(ctx, `SET LOCAL synchronous_commit = off`); err != nil {
@@ -66,9 +67,22 @@ func (s *Store) Repack(ctx context.Context) (more bool, err error) {
 				return err
 			}
 		}
+		moved = len(recent) > 0
 		return storePacked(ctx, tx, recent)
 	})
+	if moved {
+		notify(s.repacked)
+	}
 	return more, err
+}
+
+// Repacked has a value after this replica has moved rows.
+func (s *Store) Repacked() <-chan struct{} { return s.repacked }
+
+// FreeRepacked makes the room of the rows that were moved free for new ones. Autovacuum would let a minute's worth pile up.
+func (s *Store) FreeRepacked(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, `VACUUM (SKIP_LOCKED) recent_events`)
+	return err
 }
 
 // storePacked joins neighbouring rows of a stream and stores them. Of each row it keeps the first Count events.

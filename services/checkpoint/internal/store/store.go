@@ -36,9 +36,9 @@ type Store struct {
 	// Commits and liveness have connections of their own, so that neither waits behind a large read.
 	pool, commits, liveness *pgxpool.Pool
 
-	nats                *nats.Conn
-	jobs                chan *job
-	timerSet, taskEnded chan struct{}
+	nats                          *nats.Conn
+	jobs                          chan *job
+	timerSet, taskEnded, repacked chan struct{}
 
 	life       context.Context
 	stop       context.CancelFunc
@@ -58,7 +58,10 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 	}
 	config.PingTimeout = connectTimeout
 
-	s := &Store{nats: nc, jobs: make(chan *job, maxQueuedJobs), timerSet: make(chan struct{}, 1), taskEnded: make(chan struct{}, 1)}
+	s := &Store{
+		nats: nc, jobs: make(chan *job, maxQueuedJobs),
+		timerSet: make(chan struct{}, 1), taskEnded: make(chan struct{}, 1), repacked: make(chan struct{}, 1),
+	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	// Fewer committers make larger batches. One keeps a Postgres core busy, which is all that a small machine has.
 	committers := min(max(runtime.GOMAXPROCS(0)/4, 1), 4)

@@ -54,6 +54,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 	loops.Go(func() { s.repeat(ctx, "end stalled transactions", stallInterval, nil, s.endStalls) })
 	loops.Go(func() { s.repeat(ctx, "apply retention", tidyEvery, nil, s.tidy) })
 	loops.Go(func() { s.repeat(ctx, "repack journals", tidyInterval, s.Store.TaskEnded(), s.repack) })
+	loops.Go(func() { s.repeat(ctx, "free repacked rows", collectInterval, s.Store.Repacked(), s.free) })
 	loops.Wait()
 }
 
@@ -121,16 +122,28 @@ func (s *Sweeper) republish(ctx context.Context) (time.Duration, error) {
 }
 
 func (s *Sweeper) repack(ctx context.Context) (_ time.Duration, err error) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(repackGather):
-	}
+	rest(ctx, repackGather)
 	for more := true; more && err == nil; {
 		ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 		more, err = s.Store.Repack(ctx)
 		cancel()
 	}
 	return 0, err
+}
+
+// free rests for far longer than it worked, since a vacuum reads a whole index however little there is to free.
+func (s *Sweeper) free(ctx context.Context) (time.Duration, error) {
+	began := time.Now()
+	err := s.Store.FreeRepacked(ctx)
+	rest(ctx, min(max(interval, 30*time.Since(began)), tidyInterval))
+	return 0, err
+}
+
+func rest(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }
 
 func (s *Sweeper) endStalls(ctx context.Context) (time.Duration, error) {
