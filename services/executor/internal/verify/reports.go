@@ -34,6 +34,8 @@ type testResult struct {
 	outcome outcome
 	// group marks a failure of no one test, such as a package that does not compile. Once it is mended it is not listed.
 	group bool
+	// script marks a file that is listed as a test for as long as it names none.
+	script bool
 }
 
 // suiteRun reads a suite's output as it comes: go test's JSON events, JUnit XML, and runners' own text.
@@ -232,6 +234,11 @@ func (r *suiteRun) count(matches func(testResult) bool) (n int32) {
 // passing counts a command that succeeds without naming its tests as one.
 func (r *suiteRun) passing() int32 {
 	return r.count(func(test testResult) bool { return test.outcome == passed })
+}
+
+// ran adds the tests that it names to those of its totals, since one command may start several runners.
+func (r *suiteRun) ran() int {
+	return r.text.ran + int(r.count(func(test testResult) bool { return test.outcome >= passed && !test.group }))
 }
 
 func (r *suiteRun) anyFailed() bool {

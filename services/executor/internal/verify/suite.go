@@ -67,7 +67,7 @@ func compareSuite(ctx context.Context, open Opener, command, base, result string
 	if after.unexcused && len(report.NewlyFailing) > 0 {
 		report.Removed = nil // It may not have reached them.
 	}
-	lost := before.text.ran - max(after.text.ran, latest.text.ran, int(report.Passing))
+	lost := min(before.text.ran, before.ran()-max(after.ran(), latest.ran()))
 	if lost > 0 && len(suspects) == 0 && !latest.anyFailed() {
 		name := fmt.Sprintf("(%d of %d tests, by the suite's totals)", lost, before.text.ran)
 		suspects, report.Removed = []string{name}, []string{name}
@@ -103,6 +103,9 @@ func worse(before, after *suiteRun, name string) bool {
 	}
 	if name == wholeCommand && was.outcome == passed && len(after.tests) == 0 {
 		return true // It had tests, though it did not name them, and now it finds none.
+	}
+	if was.script && is.outcome == absent && len(after.tests) >= len(before.tests) {
+		return false // The file may now name its tests.
 	}
 	return is.outcome != passed && !was.group && (was.outcome == passed || was.outcome == failed)
 }

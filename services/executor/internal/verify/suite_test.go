@@ -173,6 +173,10 @@ bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></t
 		"Vitest's total falls":        {"echo '      Tests  3 passed (3)'", "echo '      Tests  1 passed | 2 skipped (3)'", "false 1 removed[(2 of 3 tests, by the suite's totals)]"},
 		"Mocha's total falls":         {"printf '  3 passing (5ms)\\n  1 failing'; false", "echo '  3 passing (5ms)'", "false 1 removed[(1 of 4 tests, by the suite's totals)]"},
 		"total gives way to a report": {"echo '  2 passing (5ms)'", "report $(ok a) $(ok b)", "true 2"},
+		"a total falls beside TAP":    {"printf '1..2\\nok 1 a\\nok 2 b\\nTests: 2 passed'", "printf '1..2\\nok 1 a\\nok 2 b\\nTests: 1 passed'", "false 2 removed[(1 of 2 tests, by the suite's totals)]"},
+		"the only test is skipped":    {"echo 'Tests: 1 passed'", "echo 'Tests: 1 skipped'", "false 1 removed[(1 of 1 tests, by the suite's totals)]"},
+		"a script names its tests":    {"printf '1..1\\nok 1 - a.test.js'", "printf '1..1\\nok 1 - first'", "true 1"},
+		"a script is deleted":         {"printf '1..2\\nok 1 - a.test.js\\nok 2 - b'", "printf '1..1\\nok 1 - b'", "false 1 removed[a.test.js]"},
 		"total grows":                 {"echo '  3 passing (5ms)'", "echo '  4 passing (5ms)'", "true 1"},
 		"no tests":                    {"echo '# tests 0'", "echo '# tests 0'", "true 0"},
 	} {

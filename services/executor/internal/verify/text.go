@@ -138,7 +138,7 @@ func (t *textReport) addTAP(parents []string, name string, notOK bool, directive
 	}
 	// Node reports a file that it cannot load, or that names no tests, by its path in this copy.
 	if len(parents) == 0 && scriptFile.MatchString(name) {
-		name, result.group = path.Base(name), notOK
+		name, result.group, result.script = path.Base(name), notOK, true
 	}
 	t.add(strings.Join(append(slices.Clip(parents), cmp.Or(name, "(unnamed)")), " > "), result)
 }
