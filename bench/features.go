@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/piharness/pi-harness/bench/internal/systems"
 	"github.com/piharness/pi-harness/bench/internal/workload"
 	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/insight/gather"
@@ -88,7 +89,7 @@ func features(u *user, in *input) []feature {
 				if err != nil {
 					return "", err
 				}
-				task, err := succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: idleGoal, Pipeline: "solo", Model: "editor", Source: source})
+				task, err := systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: idleGoal, Pipeline: "solo", Model: "editor", Source: source})
 				return task.GetResult().GetSummary(), err
 			},
 			u.python(`client.wait(client.submit(api.TaskSpec(goal=%q, pipeline="solo", model="editor", source=client.upload(%q))).id).result.summary`, idleGoal, in.repository),

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/bench/internal/report"
+	"github.com/piharness/pi-harness/bench/internal/systems"
 	"github.com/piharness/pi-harness/bench/internal/workload"
 	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/scripted"
@@ -124,7 +125,7 @@ func (in *input) make(ctx context.Context, u *user) (err error) {
 	if err != nil {
 		return err
 	}
-	in.edited, err = succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: fmt.Sprintf(editGoal, in.changes), Pipeline: "solo", Model: "editor", Source: source})
+	in.edited, err = systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: fmt.Sprintf(editGoal, in.changes), Pipeline: "solo", Model: "editor", Source: source})
 	if err != nil {
 		return err
 	}
@@ -137,17 +138,17 @@ func (in *input) make(ctx context.Context, u *user) (err error) {
 	}
 	script := u.Model.Expect(workload.Script{Kind: workload.Read, Steps: in.steps})
 	defer u.Model.Forget(script)
-	if in.long, err = succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: script.Goal(), Pipeline: "solo", Source: source}); err != nil {
+	if in.long, err = systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: script.Goal(), Pipeline: "solo", Source: source}); err != nil {
 		return err
 	}
 	in.label = fmt.Sprint("tasks=", in.tasks)
 	brief := &harnessv1.TaskSpec{Goal: idleGoal, Pipeline: "solo", Model: "editor", Labels: map[string]string{"tasks": fmt.Sprint(in.tasks)}}
-	oldest, err := succeed(ctx, u.client, brief)
+	oldest, err := systems.Succeed(ctx, u.client, brief)
 	if in.oldest = oldest.GetId(); err != nil {
 		return err
 	}
 	return repeat(ctx, in.tasks-1, func(ctx context.Context) error {
-		_, err := succeed(ctx, u.client, brief)
+		_, err := systems.Succeed(ctx, u.client, brief)
 		return err
 	})
 }

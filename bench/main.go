@@ -52,7 +52,7 @@ var (
 	chosenParts   = flag.String("parts", "main", "what to measure: groups or parts, with commas between")
 	chosenSystems = flag.String("systems", "four,one,traced,dbos,restate,floor", "the systems whose steps are measured")
 	rounds        = flag.Int("rounds", 3, "how many turns each system gets")
-	turn          = flag.Duration("turn", 2*time.Second, "how long a turn goes on starting tasks")
+	turn          = flag.Duration("turn", 3*time.Second, "how long a turn goes on starting tasks")
 	scale         = flag.Float64("scale", 1, "multiplies the counts of files, sessions and tasks and the soak's length")
 	dbosPool      = flag.Int("dbos-pool", 20, "DBOS's connections to Postgres")
 	partitions    = flag.Int("restate-partitions", 1, "Restate's partitions")

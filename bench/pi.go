@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/piharness/pi-harness/bench/internal/report"
+	"github.com/piharness/pi-harness/bench/internal/systems"
 	"github.com/piharness/pi-harness/bench/internal/usage"
 	"github.com/piharness/pi-harness/bench/internal/workload"
-	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/scripted"
 	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -157,7 +157,7 @@ func (b *bench) stockPi(ctx context.Context) (err error) {
 	}
 	table.Print(b.out)
 	b.compare("", "stock Pi's CPU for step 500 of a 500 KB conversation ÷ ours, one process", float64(medians[0])/float64(medians[1]), 10)
-	b.compare("", "the same in four processes", float64(medians[0])/float64(medians[2]), 10)
+	b.compare("", "the same in four processes, less NATS", float64(medians[0])/float64(medians[2]), 10)
 	return nil
 }
 
@@ -206,21 +206,9 @@ func (b *bench) converse(oneProcess bool) func(context.Context, *lateSteps, stri
 		if err != nil {
 			return err
 		}
-		_, err = succeed(ctx, f.Client, &harnessv1.TaskSpec{Goal: lateGoal, Pipeline: "solo", Source: &harnessv1.Source{Snapshot: tree}})
+		_, err = systems.Succeed(ctx, f.Client, &harnessv1.TaskSpec{Goal: lateGoal, Pipeline: "solo", Source: &harnessv1.Source{Snapshot: tree}})
 		return err
 	}
-}
-
-// succeed submits a task and returns it once it has succeeded.
-func succeed(ctx context.Context, client *piharness.Client, spec *harnessv1.TaskSpec) (*harnessv1.Task, error) {
-	task, err := client.Submit(ctx, spec)
-	if err == nil {
-		task, err = client.Wait(ctx, task.GetId())
-	}
-	if err == nil && task.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED {
-		err = fmt.Errorf("the task ended as %s: %s", task.GetState(), task.GetFailure().GetMessage())
-	}
-	return task, err
 }
 
 func writeFile(path, text string) error {

@@ -103,8 +103,9 @@ func (b *bench) idle(ctx context.Context) error {
 	options := fleet.Options{Config: "pipelines: {ask: {stages: [{agent: person}]}}\n"}
 	return b.withHarnessOf(ctx, options, 4*patience, func(ctx context.Context, h *systems.Harness) error {
 		var failures []error
-		percent := func() float64 {
-			const settle, watch = 3 * time.Second, 5 * time.Second
+		// A full fleet is watched for long enough to see what it does once a minute.
+		const briefly, fully = 10 * time.Second, 65 * time.Second
+		percent := func(watch time.Duration) float64 {
 			// Postgres tidies up once after a burst of writes, which is not what idling costs.
 			failures = append(failures, h.Vacuum(ctx))
 			time.Sleep(settle)
@@ -113,13 +114,13 @@ func (b *bench) idle(ctx context.Context) error {
 			return 100 * float64(cpuOf(h.System).Total()-before) / float64(watch)
 		}
 		record := func(what string, empty, full float64) {
-			b.targets.Add(fmt.Sprintf("idle CPU with %d tasks %s", scaled(queuedTasks), what),
+			b.targets.Add(fmt.Sprintf("idle CPU with %d tasks %s, once vacuumed", scaled(queuedTasks), what),
 				fmt.Sprintf("%.1f%% of a core, and %.1f%% with none", full, empty), "no more (within 1% of a core)", report.Verdict(full-empty < 1))
 		}
 		orchestrator := h.Fleet.Of("orchestrator")[0]
-		whole := percent()
+		whole := percent(briefly)
 		orchestrator.Terminate()
-		withoutOrchestrator := percent()
+		withoutOrchestrator := percent(briefly)
 		err := repeat(ctx, scaled(queuedTasks), func(ctx context.Context) error {
 			spec := h.Spec("Wait for a person.")
 			spec.Pipeline = "ask"
@@ -129,7 +130,7 @@ func (b *bench) idle(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		record("queued", withoutOrchestrator, percent())
+		record("queued", withoutOrchestrator, percent(fully))
 
 		began := time.Now()
 		if err := orchestrator.Start(); err != nil {
@@ -139,7 +140,7 @@ func (b *bench) idle(ctx context.Context) error {
 			return err
 		}
 		b.targets.Add("that queue, worked off until each task waits for a person", fmt.Sprintf("%.0f s", time.Since(began).Seconds()), "", "")
-		record("waiting", whole, percent())
+		record("waiting", whole, percent(fully))
 		return errors.Join(failures...)
 	})
 }

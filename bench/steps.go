@@ -21,6 +21,8 @@ import (
 
 const (
 	tasksAtOnce = 64
+	// settle outlasts the repacking and the vacuum that follow the end of a task.
+	settle = 1500 * time.Millisecond
 	// patience ends a turn of a system that has hung.
 	patience = 3 * time.Minute
 )
@@ -121,7 +123,7 @@ func (s *score) takeTurn(ctx context.Context, system *systems.System, script wor
 	steps, err := load(ctx, system, script, tasksAtOnce, *turn, nil)
 	s.rates, s.steps = append(s.rates, float64(steps)/time.Since(began).Seconds()), s.steps+steps
 	// What a system does after its last answer is its own cost, and not the next one's.
-	time.Sleep(*turn / 10)
+	time.Sleep(settle)
 	s.cpu.Add(before, cpuOf(system))
 	return err
 }

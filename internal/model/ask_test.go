@@ -276,3 +276,13 @@ func BenchmarkAskWithLongHistory(b *testing.B) {
 		require.NoError(b, err)
 	}
 }
+
+func BenchmarkEncodingALongHistoryAgain(b *testing.B) {
+	c := longConversation(b)
+	for b.Loop() {
+		b.StopTimer()
+		runtime.GC()
+		b.StartTimer()
+		c.Request()
+	}
+}

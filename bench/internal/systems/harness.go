@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
@@ -89,12 +90,18 @@ func (h *Harness) Spec(goal string) *harnessv1.TaskSpec {
 }
 
 func (h *Harness) submit(ctx context.Context, goal string) error {
-	task, err := h.Fleet.Client.Submit(ctx, h.Spec(goal))
+	_, err := Succeed(ctx, h.Fleet.Client, h.Spec(goal))
+	return err
+}
+
+// Succeed submits a task and returns it once it has succeeded.
+func Succeed(ctx context.Context, client *piharness.Client, spec *harnessv1.TaskSpec) (*harnessv1.Task, error) {
+	task, err := client.Submit(ctx, spec)
 	if err == nil {
-		task, err = h.Fleet.Client.Wait(ctx, task.GetId())
+		task, err = client.Wait(ctx, task.GetId())
 	}
 	if err == nil && task.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED {
 		err = fmt.Errorf("the task ended as %s: %s", task.GetState(), task.GetFailure().GetMessage())
 	}
-	return err
+	return task, err
 }
