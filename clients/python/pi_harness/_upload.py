@@ -95,8 +95,9 @@ class _Uploader:
             return b""
         size, blobs = 0, b""
         with open(path, "rb") as file:
+            length = os.fstat(file.fileno()).st_size
             # Asking for more than there is would allocate a whole chunk for each small file.
-            while chunk := file.read(min(_CHUNK, status.st_size - size)):
+            while chunk := file.read(min(_CHUNK, length - size)):
                 size, blobs = size + len(chunk), blobs + _bytes_field(5, self.add(chunk))
         return _int_field(2, _FILE) + _int_field(3, 0o755 if mode & 0o100 else 0o644) + _int_field(4, size) + blobs
 

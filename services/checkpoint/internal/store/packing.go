@@ -21,8 +21,12 @@ const (
 	snappyHeader = 1 + crc32.Size
 )
 
-// minCompressed is the size under which compression seldom pays for its header.
-const minCompressed = 200
+const (
+	// minCompressed is the size under which compression seldom pays for its header.
+	minCompressed = 200
+	// maxQuick is the size over which zstd's fixed costs no longer matter.
+	maxQuick = 64 << 10
+)
 
 // Neither constructor fails with these options.
 var (
@@ -45,6 +49,9 @@ func pack(data []byte) []byte {
 
 // packQuickly takes a third of pack's time and a fifth more room. It is for what a step waits on.
 func packQuickly(data []byte) []byte {
+	if len(data) > maxQuick {
+		return pack(data)
+	}
 	packed := make([]byte, snappyHeader+s2.MaxEncodedLen(len(data)))
 	packed[0] = formatSnappy
 	binary.BigEndian.PutUint32(packed[1:], crc32.ChecksumIEEE(data))

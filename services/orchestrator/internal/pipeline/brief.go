@@ -130,12 +130,27 @@ func refusal(v *harnessv1.Verification) (evidence string, failure *harnessv1.Fai
 			section("Tests that are now skipped", bullets(suite.GetNewlySkipped())...) +
 			section("Output of "+suite.GetCommand(), suite.GetOutput())
 		if !suite.GetPassed() {
-			broken := slices.Concat(suite.GetNewlyFailing(), suite.GetRemoved(), suite.GetNewlySkipped())
-			causes = append(causes, strings.TrimSpace(fmt.Sprintf("`%s` got worse %s", suite.GetCommand(), machine.Title(strings.Join(broken, ", ")))))
+			causes = append(causes, suiteCause(suite))
 		}
 	}
 	evidence += section("Ignored files that are not delivered, and that the checks therefore did not see", bullets(v.GetLeftBehind())...)
 	return evidence, machine.Logic("checks_failed", "The result did not pass: "+strings.Join(causes, "; ")+".")
+}
+
+func suiteCause(suite *harnessv1.SuiteReport) string {
+	var changes []string
+	add := func(what string, tests []string) {
+		if len(tests) > 0 {
+			changes = append(changes, what+" "+machine.Title(strings.Join(tests, ", ")))
+		}
+	}
+	add("now fails", suite.GetNewlyFailing())
+	add("no longer runs", suite.GetRemoved())
+	add("now skips", suite.GetNewlySkipped())
+	if len(changes) == 0 {
+		changes = []string{"has to succeed, though it failed before the change too"}
+	}
+	return fmt.Sprintf("`%s` %s", suite.GetCommand(), strings.Join(changes, " and "))
 }
 
 func conflictBrief(conflicts []string, incoming *node, merged []*node) string {

@@ -162,14 +162,21 @@ func (p *Pipeline) overBudget(short *shortfall) {
 func (s *shortfall) describe() (reason, limit string) {
 	switch s.meter {
 	case meter.Tokens:
-		return "quota_tokens", fmt.Sprintf("%.0f tokens", s.limit)
+		return "quota_tokens", s.count("token")
 	case meter.Cost:
 		return "quota_cost", fmt.Sprintf("$%g", s.limit)
 	case meter.Steps:
-		return "quota_steps", fmt.Sprintf("%.0f steps", s.limit)
+		return "quota_steps", s.count("step")
 	case meter.Seconds:
 		return "quota_duration", time.Duration(s.limit*float64(time.Second)).String() + " of working time"
 	}
 	tool, _ := meter.Tool(s.meter)
-	return "quota_calls", fmt.Sprintf("%.0f calls of %s", s.limit, tool)
+	return "quota_calls", s.count("call") + " of " + tool
+}
+
+func (s *shortfall) count(unit string) string {
+	if s.limit != 1 {
+		unit += "s"
+	}
+	return fmt.Sprintf("%.0f %s", s.limit, unit)
 }

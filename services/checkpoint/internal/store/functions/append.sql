@@ -66,7 +66,8 @@ BEGIN
     SELECT array_agg(h.task), array_agg(h.last_seq), array_agg(h.ctid) INTO task_keys, seqs_before, v_heads
     FROM unnest(p_ids) wanted LEFT JOIN LATERAL (SELECT task, last_seq, ctid FROM heads WHERE id = wanted FOR NO KEY UPDATE) h ON true;
 
-    -- Joins on ctid leave the planner one way to go.
+    -- Joins on ctid leave the planner one way to go. They miss a row that changes meanwhile, so whatever updates an owned
+    -- stream has to hold its task's lock, or take the stream from its owner.
     WITH accepted AS (
         UPDATE streams s SET
             number = CASE WHEN p_unguarded THEN number ELSE p_numbers[n] END,
