@@ -26,11 +26,13 @@ import (
 // bodyLimit is how long a request's body may take to arrive.
 const bodyLimit = 2 * time.Minute
 
+// The library keeps this option in a global, so a gateway that set it as it started would race with one that serves.
+func init() { runtime.NewServeMux(runtime.SetQueryParameterParser(strictQuery{})) }
+
 // Handler serves /v1/ by calling conn.
 func Handler(ctx context.Context, conn *grpc.ClientConn) (http.Handler, error) {
 	routes := runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, strictJSON{&runtime.JSONPb{MarshalOptions: encoding}}),
-		runtime.SetQueryParameterParser(strictQuery{}),
 		runtime.WithDisablePathLengthFallback(),
 		runtime.WithDisableHTTPMethodOverride(),
 		runtime.WithIncomingHeaderMatcher(func(name string) (string, bool) { return "traceparent", name == "Traceparent" }),
