@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/sandbox"
 )
 
 // runIsolated starts this program again in a network namespace of its own, which has only loopback. Restate asks
@@ -30,16 +32,4 @@ func runIsolated(ctx context.Context, self, bin string) error {
 	return command.Wait()
 }
 
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Close(socket) }()
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
-}
+func raiseLoopback() error { return sandbox.RaiseLoopback() }

@@ -143,7 +143,7 @@ func (c *Conversation) finish(d *decoded) (*harnessv1.ModelReply, error) {
 			use.Arguments = "{}"
 		}
 		for n := i; use.Id == "" || seen[use.Id]; n++ {
-			use.Id = fmt.Sprintf("call_%d_%d", c.calls, n)
+			use.Id = fmt.Sprintf("call_%d_%d", c.callCount(), n)
 		}
 		seen[use.Id] = true
 		size += len(use.Id) + len(use.Name) + len(use.Arguments)

@@ -24,7 +24,6 @@ type Conversation struct {
 	toolNames map[string]string
 
 	messages []*harnessv1.Message
-	calls    int
 	// encoded lets a quick step encode only what is new. It is weak, so that a session which waits holds its history once.
 	encoded weak.Pointer[encoding]
 }
@@ -83,11 +82,14 @@ func newConversation(e *endpoint, settings *harnessv1.ModelSettings, system stri
 }
 
 // Append adds messages to the history. They must not be changed afterwards.
-func (c *Conversation) Append(msgs ...*harnessv1.Message) {
-	c.messages = append(c.messages, msgs...)
-	for _, msg := range msgs {
-		c.calls += len(msg.GetToolUses())
+func (c *Conversation) Append(msgs ...*harnessv1.Message) { c.messages = append(c.messages, msgs...) }
+
+// callCount numbers the ids of calls that come without one.
+func (c *Conversation) callCount() (n int) {
+	for _, msg := range c.messages {
+		n += len(msg.GetToolUses())
 	}
+	return n
 }
 
 // pieces is the request's body.

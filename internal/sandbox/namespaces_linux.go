@@ -47,7 +47,7 @@ func (k *keeper) furnish() (err error) {
 		if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC); err != nil {
 			return fmt.Errorf("make namespaces: %w", err)
 		}
-		if err := raiseLoopback(); err != nil {
+		if err := RaiseLoopback(); err != nil {
 			return fmt.Errorf("bring the loopback up: %w", err)
 		}
 		return k.root.enter(k.spec)
@@ -95,7 +95,8 @@ func (k *keeper) vacate() error {
 	return nil
 }
 
-func raiseLoopback() error {
+// RaiseLoopback brings up the loopback of the calling thread's network namespace, which a new one has down.
+func RaiseLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -19,7 +19,6 @@ import (
 	"github.com/piharness/pi-harness/internal/config"
 	"github.com/piharness/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/internal/postgres"
-	"github.com/piharness/pi-harness/internal/service"
 	"github.com/piharness/pi-harness/internal/telemetry"
 	"github.com/piharness/pi-harness/internal/version"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -44,7 +43,6 @@ type Server struct {
 // Run serves until ctx ends or a service fails, and returns once everything has stopped.
 func (s Server) Run(ctx context.Context) (err error) {
 	defer func() { _ = s.Listener.Close() }()
-	service.PaceCollector()
 	claim, err := s.Home.Claim(ctx, s.Background)
 	if err != nil {
 		return err
