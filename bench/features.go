@@ -8,7 +8,7 @@ import (
 	"github.com/piharness/pi-harness/bench/internal/systems"
 	"github.com/piharness/pi-harness/bench/internal/workload"
 	"github.com/piharness/pi-harness/clients/go/repository"
-	"github.com/piharness/pi-harness/internal/insight/gather"
+	"github.com/piharness/pi-harness/internal/core/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // runIsolated starts this program again in a network namespace of its own, which has only loopback. Restate asks

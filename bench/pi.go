@@ -19,8 +19,8 @@ import (
 	"github.com/piharness/pi-harness/bench/internal/systems"
 	"github.com/piharness/pi-harness/bench/internal/usage"
 	"github.com/piharness/pi-harness/bench/internal/workload"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/scripted"
-	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )

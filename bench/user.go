@@ -18,7 +18,6 @@ import (
 	"github.com/segmentio/encoding/json"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/test/fleet"
 )
 
@@ -28,7 +27,7 @@ type probe func(context.Context) (string, error)
 // user reaches a local server through each interface. Only the CLI starts a process for each use.
 type user struct {
 	*home
-	server      *local.Record
+	server      fleet.LocalServer
 	client      *piharness.Client
 	editor      *mcp.ClientSession
 	expressions io.Writer
@@ -53,7 +52,7 @@ func (h *home) connect(ctx context.Context) (*user, error) {
 	if err != nil {
 		return u, err
 	}
-	if u.server, err = local.Home(h.dir).Running(); err != nil {
+	if u.server, err = fleet.ReadLocalServer(h.dir); err != nil {
 		return u, err
 	}
 	if u.client, err = piharness.Dial(u.server.Address, u.server.Token); err != nil {
@@ -74,7 +73,7 @@ func (u *user) startPython(ctx context.Context) error {
 	}
 	python := exec.CommandContext(ctx, filepath.Join(root, ".tools/python/bin/python"), "-c", pythonLoop)
 	python.Dir, python.Stderr = filepath.Join(root, "clients/python"), os.Stderr
-	python.Env = append(fleet.CleanEnv(), local.ServerVariable+"="+u.server.Address, local.TokenVariable+"="+u.server.Token)
+	python.Env = append(fleet.CleanEnv(), "PI_HARNESS_SERVER="+u.server.Address, "PI_HARNESS_TOKEN="+u.server.Token)
 	in, err := python.StdinPipe()
 	if err != nil {
 		return err

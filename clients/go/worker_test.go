@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/scripted"
-	"github.com/piharness/pi-harness/internal/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/checkpointtest"
 	"github.com/piharness/pi-harness/services/executor"

@@ -1,4 +1,4 @@
-// Gives Pi a model and tools that exist only as requests to the worker that started it (internal/piworker).
+// Gives Pi a model and tools that exist only as requests to the worker that started it (cmd/pi-harness/internal/piworker).
 // Requests are JSON lines on descriptor 4, and their answers come back in order on descriptor 3.
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";

@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/piharness/pi-harness/internal/desktop/command"
-	"github.com/piharness/pi-harness/internal/version"
+	"github.com/piharness/pi-harness/internal/platform/version"
 )
 
 func main() {

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
-	"github.com/piharness/pi-harness/internal/cli"
-	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli"
+	"github.com/piharness/pi-harness/internal/platform/service"
 )
 
 func main() {

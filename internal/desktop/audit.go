@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 const (

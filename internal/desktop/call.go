@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/contract"
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
 	"github.com/piharness/pi-harness/internal/desktop/tools"
-	"github.com/piharness/pi-harness/internal/policy"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/contract"
+	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // callLimit ends a call whose helper hangs. It is above the longest timeout that a caller can ask for.

@@ -15,14 +15,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/breaker"
-	"github.com/piharness/pi-harness/internal/contract"
 	"github.com/piharness/pi-harness/internal/desktop/browser"
 	"github.com/piharness/pi-harness/internal/desktop/settings"
 	"github.com/piharness/pi-harness/internal/desktop/system"
 	"github.com/piharness/pi-harness/internal/desktop/tools"
-	"github.com/piharness/pi-harness/internal/policy"
-	"github.com/piharness/pi-harness/internal/slots"
+	"github.com/piharness/pi-harness/internal/tools/breaker"
+	"github.com/piharness/pi-harness/internal/tools/contract"
+	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/slots"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/breaker"
 	"github.com/piharness/pi-harness/internal/desktop/settings"
+	"github.com/piharness/pi-harness/internal/tools/breaker"
 )
 
 func TestCommandsAreListedAndConfined(t *testing.T) {

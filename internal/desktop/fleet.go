@@ -18,8 +18,8 @@ import (
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
 	"github.com/piharness/pi-harness/internal/desktop/tools"
-	"github.com/piharness/pi-harness/internal/policy"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

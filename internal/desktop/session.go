@@ -9,7 +9,7 @@ import (
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
 	"github.com/piharness/pi-harness/internal/desktop/system"
 	"github.com/piharness/pi-harness/internal/desktop/tools"
-	"github.com/piharness/pi-harness/internal/version"
+	"github.com/piharness/pi-harness/internal/platform/version"
 )
 
 const helloMethod = "session/hello"

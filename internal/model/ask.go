@@ -11,8 +11,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"weak"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/model"
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"

@@ -16,7 +16,7 @@ import (
 
 	"github.com/segmentio/encoding/json"
 
-	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 )
 
 // Whatever a server sends, the result is an error or a reply that can be stored and sent back.

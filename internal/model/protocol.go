@@ -6,7 +6,7 @@ import (
 
 	"github.com/segmentio/encoding/json"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

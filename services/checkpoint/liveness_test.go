@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 
-	"github.com/piharness/pi-harness/internal/journal"
-	"github.com/piharness/pi-harness/internal/postgres"
+	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/checkpoint"
 	"github.com/piharness/pi-harness/services/checkpoint/checkpointtest"

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/postgres"
-	"github.com/piharness/pi-harness/internal/postgres/postgrestest"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
+	"github.com/piharness/pi-harness/internal/platform/postgres/postgrestest"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/checkpoint"

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/internal/telemetry"
+	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/checkpoint"
 )

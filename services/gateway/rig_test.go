@@ -18,9 +18,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/journal"
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"

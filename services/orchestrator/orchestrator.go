@@ -14,11 +14,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/model"
-	"github.com/piharness/pi-harness/internal/service"
-	"github.com/piharness/pi-harness/internal/telemetry"
+	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/service"
+	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
 )
 

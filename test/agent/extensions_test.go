@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/internal/scripted"
 	"github.com/piharness/pi-harness/test/fleet"
 )
@@ -51,7 +50,7 @@ func TestExtensionsRunFromTheDataFolderTheFlagAndATrustedRepository(t *testing.T
 
 	cli(0, "server", "stop")
 	cli(0, "list")
-	revived, err := local.Home(home).Running()
+	revived, err := fleet.ReadLocalServer(home)
 	require.NoError(t, err)
 	assert.Equal(t, []string{named}, revived.Settings.Extensions, "a server that any command revives keeps its hooks")
 
@@ -62,8 +61,7 @@ func TestExtensionsRunFromTheDataFolderTheFlagAndATrustedRepository(t *testing.T
 	assert.Contains(t, output, "extension trust NAME`: brought")
 
 	cli(0, "extension", "revoke", "brought")
-	_, err = local.Home(home).Running()
-	assert.ErrorIs(t, err, local.ErrNotRunning, "a server that has it loaded takes no more tasks")
+	assert.Contains(t, cli(1, "server", "status"), "is stopped", "a server that has it loaded takes no more tasks")
 	assert.Contains(t, run(), "<hello>")
 	assert.Contains(t, cli(2, "extension", "trust", "../../.git"), "there is no extension")
 	assert.Contains(t, cli(2, "run", goal, "--extension", repo), "is not an extension")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/postgres"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )

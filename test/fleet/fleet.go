@@ -16,8 +16,8 @@ import (
 	"time"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/bus"
-	"github.com/piharness/pi-harness/internal/postgres"
+	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

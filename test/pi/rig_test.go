@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/piworker"
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
@@ -78,7 +77,7 @@ func run(m *testing.M) (int, error) {
 }
 
 func environment() []string {
-	return []string{piworker.PiVariable + "=" + piPath, piworker.NodeVariable + "=" + nodePath, "MODEL_KEY=" + modelKey}
+	return []string{"PI_HARNESS_PI=" + piPath, "PI_HARNESS_NODE=" + nodePath, "MODEL_KEY=" + modelKey}
 }
 
 func harnessYAML() string {

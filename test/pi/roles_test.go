@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	piextension "github.com/piharness/pi-harness/clients/pi"
-	"github.com/piharness/pi-harness/internal/piworker"
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
@@ -103,7 +102,7 @@ func TestWithoutPiACommandSaysWhatToInstall(t *testing.T) {
 	require.NoError(t, exec.Command("git", "init", "-q", repo).Run())
 	for _, args := range [][]string{{"worker", "pi"}, {"run", "Anything.", "--repo", repo}} {
 		cmd := exec.Command(filepath.Join(bin, "pi-harness"), args...)
-		cmd.Env = append(append(fleet.CleanEnv(), environment()...), "PI_HARNESS_HOME="+home, piworker.PiVariable+"="+filepath.Join(home, "pi"))
+		cmd.Env = append(append(fleet.CleanEnv(), environment()...), "PI_HARNESS_HOME="+home, "PI_HARNESS_PI="+filepath.Join(home, "pi"))
 		output, _ := cmd.CombinedOutput()
 		require.Equal(t, 2, cmd.ProcessState.ExitCode(), string(output))
 		require.Contains(t, string(output), "npm install -g --ignore-scripts @earendil-works/pi-coding-agent@"+piextension.Version)

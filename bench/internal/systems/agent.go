@@ -14,11 +14,11 @@ import (
 	"github.com/segmentio/encoding/json"
 
 	"github.com/piharness/pi-harness/bench/internal/workload"
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/hostcmd"
-	"github.com/piharness/pi-harness/internal/mcpstdio"
+	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/model"
-	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/internal/platform/service"
+	"github.com/piharness/pi-harness/internal/tools/hostcmd"
+	"github.com/piharness/pi-harness/internal/tools/mcpstdio"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/dbos-inc/dbos-transact-golang/dbos"
 
-	"github.com/piharness/pi-harness/internal/postgres"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
 )
 
 // StartDBOS starts an application and a Postgres with the same settings as Pi-Harness's, on a Unix socket.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/bench/internal/workload"
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/model"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/checkout"
+	"github.com/piharness/pi-harness/internal/files/checkout"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

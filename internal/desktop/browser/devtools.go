@@ -13,7 +13,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
 	"github.com/piharness/pi-harness/internal/desktop/system"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 type params = map[string]any

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // Need is something that a tool needs of the system.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
 	"github.com/piharness/pi-harness/internal/desktop/system"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 func appOpen(s *settings.Settings) Tool {

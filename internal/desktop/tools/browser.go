@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 const tabProperty = `"tab": {"type": "string", "description": "A tab's id"}`

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // launchers run something when they are clicked, or merely shown, whatever their permissions.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
 	"github.com/piharness/pi-harness/internal/desktop/system"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 func screenshotCapture(*settings.Settings) Tool {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/policy"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // job is a command that has been allowed.

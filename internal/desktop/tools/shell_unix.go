@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/sandbox"
-	"github.com/piharness/pi-harness/internal/tempdir"
+	"github.com/piharness/pi-harness/internal/files/tempdir"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // Sandbox names the way in which commands are confined here, or says why they are refused.

@@ -15,7 +15,7 @@ import (
 	"github.com/piharness/pi-harness/internal/desktop/browser"
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
 	"github.com/piharness/pi-harness/internal/desktop/settings"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )

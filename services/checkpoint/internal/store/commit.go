@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/bus"
-	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 

@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/piharness/pi-harness/internal/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/piharness/pi-harness/internal/bus"
+	"github.com/piharness/pi-harness/internal/platform/bus"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/crashpoint"
-	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/piharness/pi-harness/internal/bus"
+	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/services/executor"
 )
 

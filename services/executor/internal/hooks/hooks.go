@@ -14,10 +14,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/hostcmd"
-	"github.com/piharness/pi-harness/internal/policy"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/tools/hostcmd"
+	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // The points at which hooks run.

@@ -20,11 +20,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/hostcmd"
-	"github.com/piharness/pi-harness/internal/mcpstdio"
-	"github.com/piharness/pi-harness/internal/tool"
-	"github.com/piharness/pi-harness/internal/version"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/platform/version"
+	"github.com/piharness/pi-harness/internal/tools/hostcmd"
+	"github.com/piharness/pi-harness/internal/tools/mcpstdio"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 )
 

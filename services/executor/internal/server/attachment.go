@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/policy"
+	"github.com/piharness/pi-harness/internal/tools/policy"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/contract"
-	"github.com/piharness/pi-harness/internal/crashpoint"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/tools/contract"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"

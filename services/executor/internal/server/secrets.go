@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 )
 
 // secrets returns every value that the configuration treats as one.

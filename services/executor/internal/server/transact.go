@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/piharness/pi-harness/internal/crashpoint"
-	"github.com/piharness/pi-harness/internal/snapshot"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/verify"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"

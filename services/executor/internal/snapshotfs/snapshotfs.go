@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
 const maxLinks = 16

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 var findTool = Tool{

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/image/draw"
 	_ "golang.org/x/image/webp" // registers the format
 
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 var lsTool = Tool{

@@ -16,8 +16,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/piharness/pi-harness/internal/skill"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/skill"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // A larger file is read only as far as the lines asked for, so its length in lines and its hash go unreported.

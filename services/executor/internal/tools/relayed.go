@@ -3,7 +3,7 @@ package tools
 import (
 	"fmt"
 
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // Relayed gives a contract the result of a tool that ran in another program, and makes it fit for the model.

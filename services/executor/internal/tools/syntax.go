@@ -15,7 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/piharness/pi-harness/internal/policy"
+	"github.com/piharness/pi-harness/internal/tools/policy"
 )
 
 const (

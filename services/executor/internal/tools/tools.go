@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/contract"
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/tools/contract"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 

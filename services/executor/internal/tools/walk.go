@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/gitignore"
+	"github.com/piharness/pi-harness/internal/files/gitignore"
 )
 
 const maxIgnoreFile = 1 << 20

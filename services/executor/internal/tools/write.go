@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/piharness/pi-harness/internal/tool"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 var writeTool = Tool{

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
 // maxIdleBases bounds the restored snapshots that are kept with no workspace on them.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // scratchPath is where commands see their home and caches, in the tier that has mounts.

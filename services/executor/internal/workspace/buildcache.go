@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // buildCache returns the mount of GOCACHE and its like. A repository has one that only checks of its starting tree

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // ErrOutside means that a path leads out of the workspace.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -17,10 +17,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/sandbox"
-	"github.com/piharness/pi-harness/internal/sandbox/proxy"
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox/proxy"
 )
 
 // Options configure a Manager.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 )
 
 func TestARestingWorkspaceHoldsNoProcessAndLosesNothing(t *testing.T) {

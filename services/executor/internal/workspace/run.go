@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
-	"github.com/piharness/pi-harness/internal/sandbox/proxy"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox/proxy"
 )
 
 // Command is a shell script to run in the workspace's folder.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

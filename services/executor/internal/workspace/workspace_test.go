@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/sandbox"
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
 

@@ -19,9 +19,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/piharness/pi-harness/internal/config"
-	"github.com/piharness/pi-harness/internal/snapshot"
-	"github.com/piharness/pi-harness/internal/telemetry"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"

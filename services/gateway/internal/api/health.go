@@ -3,7 +3,7 @@ package api
 import (
 	"time"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

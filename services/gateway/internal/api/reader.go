@@ -3,7 +3,7 @@ package api
 import (
 	"context"
 
-	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/gitsource"
-	"github.com/piharness/pi-harness/internal/snapshot"
+	"github.com/piharness/pi-harness/internal/files/gitsource"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"

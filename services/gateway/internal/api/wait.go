@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/bus"
-	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

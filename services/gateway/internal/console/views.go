@@ -10,8 +10,8 @@ import (
 	"time"
 	"weak"
 
-	"github.com/piharness/pi-harness/internal/insight"
-	"github.com/piharness/pi-harness/internal/insight/gather"
+	"github.com/piharness/pi-harness/internal/core/insight"
+	"github.com/piharness/pi-harness/internal/core/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 	"github.com/piharness/pi-harness/services/gateway/internal/rest"

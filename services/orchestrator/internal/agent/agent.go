@@ -14,10 +14,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/crashpoint"
-	"github.com/piharness/pi-harness/internal/failure"
-	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"

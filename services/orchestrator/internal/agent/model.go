@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/bus"
-	"github.com/piharness/pi-harness/internal/crashpoint"
-	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"

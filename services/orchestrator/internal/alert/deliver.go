@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/config"
+	"github.com/piharness/pi-harness/internal/core/config"
 )
 
 // Following a redirect would turn the POST into a GET, whose success would then pass for a delivery.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/insight"
-	"github.com/piharness/pi-harness/internal/telemetry"
+	"github.com/piharness/pi-harness/internal/core/insight"
+	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/piharness/pi-harness/internal/history"
+	"github.com/piharness/pi-harness/internal/core/history"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -3,7 +3,7 @@ package pipeline
 import (
 	"slices"
 
-	"github.com/piharness/pi-harness/internal/history"
+	"github.com/piharness/pi-harness/internal/core/history"
 )
 
 func (n *node) settled() bool { return n.phase == accepted || n.phase == failed || n.phase == dropped }

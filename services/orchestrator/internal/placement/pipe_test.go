@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/internal/platform/service"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
 

@@ -17,9 +17,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/failure"
-	"github.com/piharness/pi-harness/internal/journal"
-	"github.com/piharness/pi-harness/internal/service"
+	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/service"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"

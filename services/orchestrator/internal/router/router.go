@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/crashpoint"
-	"github.com/piharness/pi-harness/internal/failure"
-	"github.com/piharness/pi-harness/internal/journal"
+	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"

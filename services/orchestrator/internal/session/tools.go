@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/internal/ending"
+	"github.com/piharness/pi-harness/internal/core/ending"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/piharness/pi-harness/internal/failure"
-	"github.com/piharness/pi-harness/internal/history"
+	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/core/history"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 )

@@ -3,7 +3,7 @@ package session
 import (
 	"fmt"
 
-	"github.com/piharness/pi-harness/internal/ending"
+	"github.com/piharness/pi-harness/internal/core/ending"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/internal/failure"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/model"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"

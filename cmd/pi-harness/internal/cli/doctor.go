@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/model"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// probeLimit lets a local model load before it answers.
+const probeLimit = time.Minute
+
+// finding is the result of one of doctor's checks.
+type finding struct {
+	Check  string `json:"check"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+// examination prints findings as they come.
+type examination struct {
+	*app
+	findings []finding
+}
+
+func doctorCommand(a *app) *cobra.Command {
+	var (
+		configFlag string
+		offline    bool
+	)
+	command := onHome(&cobra.Command{
+		Use:   "doctor",
+		Short: "Check this machine, the sandbox, the configuration and the models",
+		Long:  "Check this machine, the sandbox, the configuration and the models. Each model is asked one short question, which costs a few tokens.",
+	}, func(ctx context.Context, home local.Home) error {
+		e := &examination{app: a}
+		e.git(ctx)
+		if remoteAddress() != "" {
+			e.runningServer(ctx)
+		} else {
+			e.localServer(ctx, home, configFlag, offline)
+		}
+		healthy := !slices.ContainsFunc(e.findings, func(f finding) bool { return !f.OK })
+		if err := a.answer(map[string]any{"ok": healthy, "checks": e.findings}, func() {}); err != nil || healthy {
+			return err
+		}
+		return exitWith(exitFailed, nil)
+	})
+	addConfigFlag(command.Flags(), &configFlag)
+	command.Flags().BoolVar(&offline, "offline", false, "ask no model")
+	return command
+}
+
+func (e *examination) note(check, detail string, err error) {
+	if err != nil {
+		detail = plainMessage(err)
+	}
+	e.findings = append(e.findings, finding{check, err == nil, detail})
+	if !e.json {
+		first, rest, _ := strings.Cut(detail, "\n")
+		e.out.Printf("%s %s %s\n", render.Mark(err == nil), terminal.Bold.Of(terminal.Pad(check, 14)), first)
+		e.out.Block(terminal.Pad("", 17), terminal.Plain.Of(rest))
+	}
+}
+
+func (e *examination) git(ctx context.Context) {
+	version, err := exec.CommandContext(ctx, "git", "--version").Output()
+	if err != nil {
+		err = fmt.Errorf("%w; install git", err)
+	}
+	e.note("git", strings.TrimSpace(string(version)), err)
+}
+
+func (e *examination) localServer(ctx context.Context, home local.Home, configFlag string, offline bool) {
+	e.note("data folder", string(home), home.Create())
+	if dir, version := postgres.Installed(ctx); dir != "" {
+		e.note("postgres", fmt.Sprintf("version %d in %s", version, dir), nil)
+	} else {
+		e.note("postgres", "not installed; the first start fetches a build, which needs the network", nil)
+	}
+	harness, files, err := validate(ctx, configFlag, "")
+	if len(files) == 0 {
+		files = []string{"no file, so the defaults apply"}
+	}
+	if e.note("configuration", render.Some(files), err); err != nil {
+		return
+	}
+	e.sandbox(harness.Sandbox.Tier)
+	if _, err := home.Running(); errors.Is(err, local.ErrNotRunning) {
+		e.note("server", "stopped; any command that needs it starts it", nil)
+	} else {
+		e.runningServer(ctx)
+	}
+	e.models(ctx, harness, offline)
+}
+
+func (e *examination) sandbox(wanted string) {
+	tier, err := sandbox.Choose(wanted)
+	detail := fmt.Sprint(tier)
+	for _, support := range sandbox.Probe() {
+		switch {
+		case support.Tier == tier && len(support.Enforces) > 0:
+			detail += "\nenforces: " + strings.Join(support.Enforces, "\n          ")
+		case support.Err != nil:
+			detail += fmt.Sprintf("\n%s is not available: %v", support.Tier, support.Err)
+		}
+	}
+	if wanted == "none" {
+		detail += "\ncommands run unconfined, with all the rights of the server's user"
+	}
+	e.note("sandbox", detail, err)
+}
+
+func (e *examination) runningServer(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	server, err := e.dial(false)
+	var about *harnessv1.GetServerResponse
+	if err == nil {
+		about, err = server.Access.GetServer(ctx, &harnessv1.GetServerRequest{})
+	}
+	if err == nil && len(about.GetExecutors()) == 0 {
+		err = errors.New("it has no executor, so tasks will wait: start one")
+	}
+	detail := fmt.Sprintf("version %s; your role is %s; models: %s", about.GetVersion(), about.GetToken().GetRole(), render.Some(about.GetModels()))
+	for _, executor := range about.GetExecutors() {
+		detail += fmt.Sprintf("\nexecutor %s, pool %q, sandbox %s", executor.GetName(), executor.GetPool(), executor.GetSandbox())
+	}
+	e.note("server", detail, err)
+}
+
+func (e *examination) models(ctx context.Context, harness *config.Config, offline bool) {
+	if _, _, err := harness.ModelNamed(""); len(harness.Models) == 0 {
+		e.note("model", "", err)
+	}
+	registry := model.NewRegistry(harness)
+	defer registry.Close()
+	// A provider's key gives the same model two names, and one answer does for both.
+	answers := map[string]error{}
+	for _, name := range slices.Sorted(maps.Keys(harness.Models)) {
+		configured := harness.Models[name]
+		detail := configured.Model + " over " + configured.API
+		settings, err := registry.Settings(name)
+		if err == nil && !offline {
+			same := fmt.Sprint(detail, configured.BaseURL, configured.APIKeyEnv, configured.Headers)
+			if _, asked := answers[same]; !asked {
+				answers[same] = askOnce(ctx, registry, settings)
+			}
+			detail, err = detail+" answers", answers[same]
+		}
+		if !registry.Priced(name) {
+			detail += "; its price is not known"
+		}
+		e.note("model "+name, detail, err)
+	}
+}
+
+func askOnce(ctx context.Context, registry *model.Registry, settings *harnessv1.ModelSettings) error {
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	conversation, err := registry.NewConversation(settings, "This is a test of the connection.", nil, "")
+	if err != nil {
+		return err
+	}
+	conversation.Append(&harnessv1.Message{Role: harnessv1.Role_ROLE_USER, Text: "Reply with the one word OK."})
+	if _, err = conversation.Ask(ctx, nil); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer in %s: check its base_url", probeLimit)
+	}
+	return err
+}

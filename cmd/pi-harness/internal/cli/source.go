@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// sourceFlags say where a task's starting tree comes from.
+type sourceFlags struct {
+	repo, ref, git string
+	push           bool
+}
+
+func (s *sourceFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&s.repo, "repo", "", "the repository's `DIR` (default: the current one)")
+	flags.StringVar(&s.ref, "ref", "", "start from this `REF` instead of the working tree")
+	flags.StringVar(&s.git, "git", "", "have the server clone this `URL`, which its operator must allow")
+	flags.BoolVar(&s.push, "push", false, "with --git, push the verified result to the branch pi-harness/ID")
+}
+
+// root is the top of the checkout, or "" when the server clones.
+func (s *sourceFlags) root(ctx context.Context) (string, error) {
+	if s.git != "" {
+		return "", nil
+	}
+	return repositoryRoot(ctx, s.repo)
+}
+
+func repositoryRoot(ctx context.Context, dir string) (string, error) {
+	root, err := checkout.Root(ctx, cmp.Or(dir, "."))
+	if err != nil {
+		return "", exitWith(exitUsage, err)
+	}
+	return root, nil
+}
+
+// upload sends the server what it lacks of the starting tree.
+func (a *app) upload(ctx context.Context, server *server, repo string, flags sourceFlags) (*harnessv1.Source, error) {
+	// Unlike an upload, this fails at once if the server or the token is wrong.
+	about, err := server.Access.GetServer(ctx, &harnessv1.GetServerRequest{})
+	if err != nil {
+		return nil, err
+	}
+	if repo == "" {
+		return &harnessv1.Source{Git: &harnessv1.GitRemote{Url: flags.git, Ref: flags.ref, Push: flags.push}}, nil
+	}
+	options := checkout.ImportOptions{Ref: flags.ref, OnUncommitted: func(paths []string) error {
+		a.notes.Printf("%s %s\n", terminal.Yellow.Of("Uncommitted work is part of the task (leave it out with --ref HEAD):"), render.Some(paths))
+		return nil
+	}}
+	// The cache only saves time, so a machine with no data folder does without.
+	if home, err := local.FindHome(); err == nil && home.Create() == nil {
+		options.CacheDir = home.Path("imports")
+	}
+	source, err := checkout.Import(ctx, repo, server.BlobStore(), options)
+	if err != nil {
+		if ctx.Err() == nil {
+			err = exitWith(exitUsage, err)
+		}
+		return nil, err
+	}
+	if about.GetLocalSources() && server.onThisMachine() {
+		source.Local.Env = sandbox.ToolchainEnv(os.Environ())
+	} else {
+		source.Local = nil
+	}
+	return source, nil
+}
+
+// readRepositoryConfig returns the repository's own file, at ref or in the working tree, or "" if it has none.
+func readRepositoryConfig(ctx context.Context, repo, ref string) (string, error) {
+	if ref != "" {
+		// An unknown ref is the import's to report.
+		text, _ := exec.CommandContext(ctx, "git", "-C", repo, "cat-file", "blob", "--end-of-options", ref+":"+config.RepositoryFile).Output()
+		return string(text), nil
+	}
+	path := filepath.Join(repo, config.RepositoryFile)
+	// The server follows no link, so neither does this.
+	if info, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+		return "", nil
+	}
+	text, err := os.ReadFile(path)
+	return string(text), err
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+func tokenCommand(a *app) *cobra.Command {
+	return parent("token", "Create, list and revoke API tokens", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a))
+}
+
+func tokenCreateCommand(a *app) *cobra.Command {
+	var request harnessv1.CreateTokenRequest
+	command := a.onServer(&cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a token and print its secret, once",
+		Args:  cobra.ExactArgs(1),
+	}, func(ctx context.Context, server *server, args []string) error {
+		request.Name = args[0]
+		created, err := server.Access.CreateToken(ctx, &request)
+		if err != nil {
+			return err
+		}
+		return a.answer(created, func() {
+			token := created.GetToken()
+			a.notes.Printf("Token %s has the role %s in the tenant %s. Its secret is shown only now:\n", token.GetId(), token.GetRole(), token.GetTenant())
+			a.out.Printf("%s\n", created.GetSecret())
+		})
+	})
+	command.Flags().StringVar(&request.Role, "role", "submitter", "the `ROLE`: viewer, submitter, approver or admin")
+	command.Flags().StringVar(&request.Tenant, "tenant", "", "the `TENANT` (default: your own)")
+	return command
+}
+
+func tokenListCommand(a *app) *cobra.Command {
+	return a.onServer(&cobra.Command{Use: "list", Short: "List tokens", Args: cobra.NoArgs}, func(ctx context.Context, server *server, _ []string) error {
+		list, err := server.Access.ListTokens(ctx, &harnessv1.ListTokensRequest{})
+		if err != nil {
+			return err
+		}
+		return a.answer(list, func() {
+			rows := [][]terminal.Span{terminal.Row(terminal.Bold, "ID", "TENANT", "ROLE", "CREATED", "NAME")}
+			for _, token := range list.GetTokens() {
+				rows = append(rows, terminal.Row(terminal.Plain, token.GetId(), token.GetTenant(), token.GetRole(),
+					token.GetCreateTime().AsTime().Local().Format(time.DateOnly), token.GetName()))
+			}
+			a.out.Table("", rows)
+		})
+	})
+}
+
+func tokenRevokeCommand(a *app) *cobra.Command {
+	return a.onServer(&cobra.Command{Use: "revoke ID", Short: "Revoke a token", Args: cobra.ExactArgs(1)}, func(ctx context.Context, server *server, args []string) error {
+		if _, err := server.Access.RevokeToken(ctx, &harnessv1.RevokeTokenRequest{Id: args[0]}); err != nil {
+			return err
+		}
+		return a.answer(map[string]string{"revoked": args[0]}, func() { a.out.Printf("Revoked token %s.\n", args[0]) })
+	})
+}

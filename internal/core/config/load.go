@@ -1,0 +1,139 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/failure"
+)
+
+// MaxBytes bounds the size of any configuration text.
+const MaxBytes = 1 << 20
+
+// Load reads the operator's file. With an empty path, the defaults and the environment are all there is.
+// No model key has to be set.
+func Load(path string) (*Config, error) {
+	if path == "" {
+		return LoadIn("", "", nil)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	return LoadIn(dir, path, nil)
+}
+
+// LoadIn is Load with the extensions under dir, and those in the named folders.
+func LoadIn(dir, path string, named []string) (c *Config, err error) {
+	var text []byte
+	if path != "" {
+		if text, err = readBounded(path); err != nil {
+			return nil, fmt.Errorf("cannot read the configuration: %w; check the path, or write one with `pi-harness init`", err)
+		}
+	}
+	if c, err = parse(cmp.Or(path, "the environment"), text, FindExtensions(dir, named)); err != nil {
+		return nil, err
+	}
+	c.Dir = dir
+	return c, nil
+}
+
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
+}
+
+// Parse reads the text of an operator's file. Errors begin with name and, where there is one, the line.
+func Parse(name string, text []byte) (*Config, error) { return parse(name, text, nil) }
+
+func parse(name string, text []byte, extensions []string) (*Config, error) {
+	c := baseline()
+	d := &decoder{operator: true}
+	if err := d.read(text, c); err != nil {
+		return nil, locate(name, d.lines, err)
+	}
+	c.written, c.variables = d.lines, d.variables
+	hooks, err := c.extend(extensions)
+	if err != nil {
+		return nil, err
+	}
+	c.fillDefaults(d.unsetInModel)
+	if err := c.validate(); err != nil {
+		return nil, locate(name, d.lines, err)
+	}
+	// The file's own hooks have the last word.
+	c.Hooks = append(hooks, c.Hooks...)
+	return c, nil
+}
+
+// Default is the configuration of an empty file. Its models come from the keys in the environment.
+func Default() *Config {
+	c := baseline()
+	c.fillDefaults(nil)
+	return c
+}
+
+// Variables names, in order, the environment variables that decide this configuration and its secrets.
+func (c *Config) Variables() []string {
+	names := slices.Concat(c.variables, c.Secrets, []string{c.Observability.ExportOnAlert.SecretEnv})
+	if c.modelsFromEnvironment {
+		for _, p := range providers {
+			names = append(names, p.keyEnv, p.urlEnv, p.modelEnv)
+		}
+	}
+	for _, m := range c.Models {
+		names = append(names, m.APIKeyEnv)
+	}
+	for _, t := range c.Tools {
+		names = append(names, t.Env...)
+	}
+	for _, credential := range c.Sandbox.Credentials {
+		names = append(names, credential.SecretEnv)
+	}
+	for _, remote := range c.Git {
+		names = append(names, remote.PasswordEnv)
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// A problem is a mistake at one key. Its line is looked up from the path unless it is given.
+type problem struct {
+	path string
+	line int
+	text string
+}
+
+func (p *problem) Error() string { return strings.TrimSpace(p.path + " " + p.text) }
+
+func wrong(path, format string, args ...any) error {
+	return &problem{path: path, text: fmt.Sprintf(format, args...)}
+}
+
+// locate turns a mistake into the message that the user sees.
+func locate(name string, lines map[string]int, err error) error {
+	if p, ok := errors.AsType[*problem](err); ok {
+		line := p.line
+		for path := p.path; line == 0 && path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
+			line = lines[path]
+		}
+		if line > 0 {
+			return refusal("%s line %d: %v", name, line, err)
+		}
+	}
+	return refusal("%s: %v", name, err)
+}
+
+func refusal(format string, args ...any) error {
+	return failure.New(failure.Fatal, failure.Configuration, format, args...)
+}

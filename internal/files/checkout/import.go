@@ -1,0 +1,193 @@
+package checkout
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/piharness/pi-harness/internal/files/git"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/files/tempdir"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// ImportOptions adjust an Import. The zero value takes the working tree, and keeps nothing for the next time.
+type ImportOptions struct {
+	// Ref is a branch, tag or commit to take in place of the working tree.
+	Ref string
+	// CacheDir is a private folder, shared by any number of repositories, that makes the next import quick.
+	CacheDir string
+	// OnUncommitted is given the uncommitted paths, if there are any, before anything is uploaded. An error stops the import.
+	OnUncommitted func(paths []string) error
+}
+
+// Import stores the working tree that dir is in, less ignored files, with a small .git made for the agents.
+// The same files give the same snapshot. The source's Local has a path and layers, and no variables.
+func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOptions) (*harnessv1.Source, error) {
+	store = snapshot.Frugal(store)
+	repo, err := open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	start := startingTree{branch: "main"}
+	if start.commit, err = repo.resolve(ctx, cmp.Or(opts.Ref, "HEAD")); err != nil {
+		return nil, err
+	}
+	if start.commit == "" && opts.Ref != "" {
+		return nil, fmt.Errorf("%s has no branch, tag or commit %q: check the name, or fetch it first", repo.Dir, opts.Ref)
+	}
+	cache, release, err := lockCache(ctx, opts.CacheDir, repo.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	listed, err := list(ctx, repo)
+	if err != nil {
+		return nil, err
+	}
+
+	described := &harnessv1.Checkout{Path: snapshot.QuotePath(repo.Dir), Commit: start.commit, Ref: snapshot.QuotePath(opts.Ref)}
+	takeFiles := func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) }
+	if opts.Ref == "" {
+		// This fails on a detached HEAD, which has no name.
+		if branch, err := repo.Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
+			start.branch, described.Ref = branch, snapshot.QuotePath(branch)
+		}
+		for _, path := range listed.uncommitted {
+			described.Uncommitted = append(described.Uncommitted, snapshot.QuotePath(path))
+		}
+		if opts.OnUncommitted != nil && len(described.Uncommitted) > 0 {
+			if err := opts.OnUncommitted(described.Uncommitted); err != nil {
+				return nil, err
+			}
+		}
+		start.listing = *listed
+		takeFiles = func(ctx context.Context) (err error) {
+			start.snapshot, err = withStatCache(filepath.Join(cache, "files"), func(opts snapshot.Options) (string, error) {
+				return snapshot.CaptureListed(ctx, store, repo.Dir, listed.files, opts)
+			})
+			return err
+		}
+	}
+	id, err := start.store(ctx, repo, store, cache, takeFiles)
+	if err != nil {
+		return nil, err
+	}
+	layers, err := listed.layers(ctx, store, repo.Dir, id)
+	if err != nil {
+		return nil, err
+	}
+	return &harnessv1.Source{Snapshot: id, Checkout: described, Local: &harnessv1.LocalHost{Path: described.Path, Layers: layers}}, nil
+}
+
+// startingTree is a task's files before they have a .git.
+type startingTree struct {
+	listing
+	snapshot, commit, branch string
+}
+
+func (t *startingTree) takeCommit(ctx context.Context, repo repository, store snapshot.Store) error {
+	id, index, err := captureCommit(ctx, repo, store, t.commit)
+	t.snapshot = id
+	for _, entry := range index {
+		if t.files = append(t.files, entry.path); entry.mode == gitlinkMode {
+			t.submodules = append(t.submodules, snapshot.Submodule{Path: entry.path, Commit: entry.object})
+		}
+	}
+	return err
+}
+
+// captureCommit stores a commit's files as a checkout would write them, with those submodules that are at hand.
+func captureCommit(ctx context.Context, repo repository, store snapshot.Store, commit string) (string, []indexEntry, error) {
+	aside, remove, err := repo.aside()
+	if err != nil {
+		return "", nil, err
+	}
+	defer remove()
+	index, err := checkOut(ctx, aside, commit)
+	if err != nil {
+		return "", nil, err
+	}
+	id, err := snapshot.Capture(ctx, store, aside.Dir, snapshot.Options{Foreign: true})
+	if err != nil {
+		return "", nil, err
+	}
+	editor := snapshot.NewEditor(store, id)
+	for _, entry := range index {
+		if entry.mode != gitlinkMode {
+			continue
+		}
+		inner, checkedOut, err := openInner(ctx, repo, entry.path)
+		if err != nil {
+			return "", nil, err
+		}
+		if !checkedOut {
+			continue
+		}
+		if present, err := inner.resolve(ctx, entry.object); err != nil || present == "" {
+			return "", nil, cmp.Or(err, fmt.Errorf("the submodule %s lacks the commit %s: run `git fetch` in it", entry.path, entry.object))
+		}
+		innerID, _, err := captureCommit(ctx, inner, store, entry.object)
+		if err != nil {
+			return "", nil, err
+		}
+		if err := graft(ctx, store, editor, entry.path, innerID, ""); err != nil {
+			return "", nil, err
+		}
+	}
+	id, err = editor.Commit(ctx)
+	return id, index, err
+}
+
+func checkOut(ctx context.Context, aside git.Repo, commit string) ([]indexEntry, error) {
+	if err := readTree(ctx, aside, commit); err != nil {
+		return nil, err
+	}
+	if _, err := aside.WithConfig("checkout.workers=0").Run(ctx, "checkout-index", "--all"); err != nil {
+		return nil, err
+	}
+	return readIndex(ctx, aside)
+}
+
+// graft puts at path what the snapshot id has at from, if anything.
+func graft(ctx context.Context, store snapshot.Store, editor *snapshot.Editor, path, id, from string) error {
+	entry, err := snapshot.Lookup(ctx, store, id, from)
+	if entry != nil {
+		editor.Set(path, entry)
+	}
+	return err
+}
+
+// lockCache returns one repository's part of the cache, which other imports wait for until release is called.
+func lockCache(ctx context.Context, cacheDir, root string) (folder string, release func(), err error) {
+	if cacheDir == "" {
+		return tempdir.Make("import")
+	}
+	name := sha256.Sum256([]byte(root))
+	if folder, err = filepath.Abs(filepath.Join(cacheDir, fmt.Sprintf("%x", name[:12]))); err != nil {
+		return "", nil, err
+	}
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return "", nil, err
+	}
+	lock := flock.New(filepath.Join(folder, "lock"))
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return "", nil, fmt.Errorf("wait for another import of %s: %w", root, err)
+	}
+	return folder, func() { _ = lock.Unlock() }, nil
+}
+
+func withStatCache(file string, capture func(snapshot.Options) (string, error)) (string, error) {
+	cache := snapshot.LoadStatCache(file)
+	id, err := capture(snapshot.Options{Cache: cache, Foreign: true})
+	if err != nil {
+		return "", err
+	}
+	return id, cache.Save(file)
+}

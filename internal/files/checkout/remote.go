@@ -1,0 +1,158 @@
+package checkout
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/files/git"
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+)
+
+// Remote is a repository that the caller has found to be allowed.
+type Remote struct {
+	URL string
+	// Username and Password are for HTTP. They reach git through its environment, and no redirect is followed.
+	Username, Password string
+}
+
+// RemoteError is a remote's refusal or absence, worded for the user and free of credentials.
+type RemoteError struct {
+	Message string
+	// Temporary means that trying again later may work.
+	Temporary bool
+}
+
+func (e *RemoteError) Error() string { return e.Message }
+
+var (
+	refForm         = regexp.MustCompile(`^[^-+^\x00-\x20\x7f:*?~\[\\][^\x00-\x20\x7f:*?~^\[\\]*$`)
+	credentialInURL = regexp.MustCompile(`^(?i:https?://[^/]*@|[a-z+]+://[^/]*:[^/]*@)`)
+	temporaryFault  = regexp.MustCompile(`(?i)could not resolve|failed to connect|couldn't connect|timed out|too slow|` +
+		`connection (refused|reset)|early eof|empty reply|hung up unexpectedly|returned error: (5\d\d|429)`)
+)
+
+// networkVariables are the operator's settings for reaching other hosts.
+var networkVariables = []string{
+	"http_proxy", "https_proxy", "no_proxy", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY",
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GIT_SSH_COMMAND", "SSH_AUTH_SOCK",
+}
+
+func (r Remote) check() error {
+	switch {
+	case credentialInURL.MatchString(r.URL):
+		return &RemoteError{Message: "the git URL holds credentials: remove them, and give them in the server's configuration"}
+	case r.URL == "" || r.URL[0] == '-' || strings.ContainsAny(r.URL, "\x00\r\n"):
+		return &RemoteError{Message: fmt.Sprintf("%.200q is not a git URL", r.URL)}
+	}
+	return nil
+}
+
+func (r Remote) token() string {
+	return base64.StdEncoding.EncodeToString([]byte(cmp.Or(r.Username, "git") + ":" + r.Password))
+}
+
+// run runs a git command that talks to the remote. What it does goes into its error.
+func (r Remote) run(ctx context.Context, repo repository, doing string, args ...string) (string, error) {
+	connected := repo.WithEnv("GIT_ALLOW_PROTOCOL=https:http:ssh:git:file", "GIT_SSH_COMMAND=ssh -o BatchMode=yes").
+		WithConfig("http.followRedirects=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120")
+	for _, name := range networkVariables {
+		if value, ok := os.LookupEnv(name); ok {
+			connected = connected.WithEnv(name + "=" + value)
+		}
+	}
+	if r.Password != "" {
+		connected = connected.WithEnv("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.extraHeader", "GIT_CONFIG_VALUE_0=Authorization: Basic "+r.token())
+	}
+	output, err := connected.Run(ctx, args...)
+	failed, ok := errors.AsType[*git.Error](err)
+	if !ok {
+		return output, err
+	}
+	reason := strings.Join(strings.Fields(failed.Stderr), " ")
+	if r.Password != "" {
+		reason = strings.NewReplacer(r.token(), "[redacted]", r.Password, "[redacted]").Replace(reason)
+	}
+	if strings.Contains(reason, "could not read Username") {
+		reason = "it refused the server's credentials"
+	}
+	return "", &RemoteError{
+		Message:   fmt.Sprintf("could not %s %s (%s): check the URL, the ref and the credentials in the server's configuration", doing, r.URL, reason),
+		Temporary: temporaryFault.MatchString(failed.Stderr),
+	}
+}
+
+// Clone stores the files of ref, or of the remote's HEAD, with a .git for the agents that names no remote.
+// Submodules are empty folders, and LFS files are their pointers.
+func Clone(ctx context.Context, store snapshot.Store, remote Remote, ref string) (id, commit string, err error) {
+	if err := remote.check(); err != nil {
+		return "", "", err
+	}
+	if ref = cmp.Or(ref, "HEAD"); !refForm.MatchString(ref) {
+		return "", "", &RemoteError{Message: fmt.Sprintf("%.200q is not the name of a branch, a tag or a commit", ref)}
+	}
+	store = snapshot.Cached(store)
+	repo, remove, err := openPrivate()
+	if err != nil {
+		return "", "", err
+	}
+	defer remove()
+	if _, err := remote.run(ctx, repo, "fetch", "fetch", "--quiet", "--no-tags", "--depth="+historyDepth, "--", remote.URL, ref); err != nil {
+		return "", "", err
+	}
+	start := startingTree{branch: "main"}
+	if start.commit, err = repo.resolve(ctx, "FETCH_HEAD"); err != nil || start.commit == "" {
+		return "", "", cmp.Or[error](err, &RemoteError{Message: fmt.Sprintf("%s of %s is not a commit", ref, remote.URL)})
+	}
+	id, err = start.store(ctx, repo, store, repo.Dir, func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) })
+	return id, start.commit, err
+}
+
+// Push creates the branch pi-harness/ID on the remote that a task was cloned from. A repeat finds it done.
+// It never moves a branch that is already there.
+func Push(ctx context.Context, store snapshot.Store, remote Remote, result Result) (Branch, error) {
+	if err := remote.check(); err != nil {
+		return Branch{}, err
+	}
+	repo, remove, err := openHistory(ctx, store, result.BaseSnapshot)
+	if err != nil {
+		return Branch{}, err
+	}
+	defer remove()
+	branch, err := deliver(ctx, repo, store, result)
+	if err != nil {
+		return Branch{}, err
+	}
+	if done, err := remote.has(ctx, repo, branch); done || err != nil {
+		return branch, err
+	}
+	// Despite its name, a lease on the empty value only lets the push create the branch.
+	_, err = remote.run(ctx, repo, "push to", "push", "--quiet", "--force-with-lease="+branch.ref()+":", "--", remote.URL, branch.ref())
+	if err != nil {
+		// The answer may have been lost, or an earlier attempt may have got there first.
+		if done, _ := remote.has(ctx, repo, branch); done {
+			return branch, nil
+		}
+	}
+	return branch, err
+}
+
+// has reports whether the remote's branch is at the result. It is an error for it to be anywhere else.
+func (r Remote) has(ctx context.Context, repo repository, branch Branch) (bool, error) {
+	refs, err := r.run(ctx, repo, "reach", "ls-remote", "--", r.URL, branch.ref())
+	for line := range strings.Lines(refs) {
+		switch commit, ref, _ := strings.Cut(strings.TrimSpace(line), "\t"); {
+		case ref != branch.ref():
+		case commit == branch.Commit:
+			return true, nil
+		default:
+			return false, &RemoteError{Message: fmt.Sprintf("%s already has another branch %s, which is left as it is: fetch the result instead", r.URL, branch.Name)}
+		}
+	}
+	return false, err
+}

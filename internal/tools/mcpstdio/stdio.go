@@ -1,0 +1,118 @@
+// Package mcpstdio is an MCP client's transport to a server's process. Unlike the library's, it ends that process with
+// this one, and passes over a reply once instead of eight times.
+package mcpstdio
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	fastjson "github.com/segmentio/encoding/json"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/piharness/pi-harness/internal/tools/hostcmd"
+)
+
+// stopPatience is how long a server gets to end once its input has, and again after SIGTERM.
+const stopPatience = 5 * time.Second
+
+// Transport starts a command from hostcmd.New when it is connected.
+func Transport(command *exec.Cmd) mcp.Transport { return &stdio{command: command} }
+
+type stdio struct {
+	command *exec.Cmd
+	input   io.WriteCloser
+	writing *semaphore.Weighted
+	lines   *bufio.Scanner
+	// batch holds the messages of the last line that have not been read.
+	batch []json.RawMessage
+	close func() error
+}
+
+func (s *stdio) Connect(context.Context) (_ mcp.Connection, err error) {
+	if s.input, err = s.command.StdinPipe(); err != nil {
+		return nil, err
+	}
+	output, err := s.command.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	wait, err := hostcmd.Start(s.command)
+	if err != nil {
+		return nil, err
+	}
+	s.writing, s.lines = semaphore.NewWeighted(1), bufio.NewScanner(output)
+	s.lines.Buffer(make([]byte, 64<<10), mcp.DefaultMaxLineLength)
+	s.close = sync.OnceValue(func() error {
+		_ = s.input.Close()
+		defer time.AfterFunc(stopPatience, func() { _ = s.command.Process.Signal(syscall.SIGTERM) }).Stop()
+		defer time.AfterFunc(2*stopPatience, func() { _ = s.command.Process.Kill() }).Stop()
+		return wait()
+	})
+	return s, nil
+}
+
+func (s *stdio) Close() error      { return s.close() }
+func (s *stdio) SessionID() string { return "" }
+
+func (s *stdio) Write(ctx context.Context, message jsonrpc.Message) error {
+	line, err := jsonrpc.EncodeMessage(message)
+	if err != nil {
+		return err
+	}
+	if err := s.writing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.writing.Release(1)
+	_, err = s.input.Write(append(line, '\n'))
+	return err
+}
+
+func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
+	for len(s.batch) == 0 {
+		if !s.lines.Scan() {
+			return nil, cmp.Or(s.lines.Err(), io.EOF)
+		}
+		switch line := bytes.TrimSpace(s.lines.Bytes()); {
+		case len(line) == 0:
+		case line[0] != '[':
+			return decode(line)
+		default:
+			s.batch = nil
+			if err := json.Unmarshal(line, &s.batch); err != nil {
+				return nil, fmt.Errorf("it printed a line that is not a message: %w", err)
+			}
+		}
+	}
+	next := s.batch[0]
+	s.batch = s.batch[1:]
+	return decode(next)
+}
+
+// decode reads a plain result itself, and leaves all else to the library.
+func decode(line []byte) (jsonrpc.Message, error) {
+	// The quick parser recurses without a bound.
+	const deepest = 1000
+	var reply struct {
+		Version       string `json:"jsonrpc"`
+		ID            int32
+		Result        fastjson.RawMessage
+		Method, Error fastjson.RawMessage
+	}
+	if bytes.Count(line, []byte("{"))+bytes.Count(line, []byte("[")) <= deepest && fastjson.Unmarshal(line, &reply) == nil &&
+		reply.Version == "2.0" && reply.ID > 0 && reply.Result != nil && reply.Method == nil && reply.Error == nil {
+		id, err := jsonrpc.MakeID(float64(reply.ID))
+		return &jsonrpc.Response{ID: id, Result: reply.Result}, err
+	}
+	return jsonrpc.DecodeMessage(line)
+}

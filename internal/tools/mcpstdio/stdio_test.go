@@ -1,0 +1,60 @@
+package mcpstdio
+
+import (
+	"io"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/piharness/pi-harness/internal/tools/hostcmd"
+)
+
+func TestALineMeansWhatItDoesToTheLibrary(t *testing.T) {
+	for _, line := range []string{
+		`{"jsonrpc":"2.0","id":7,"result":{"content":[{"type":"text","text":"a\n\"{"}]}}`,
+		`{"result": null, "id": 7, "jsonrpc": "2.0"}`,
+		`{"jsonrpc":"2.0","id":"7","result":{}}`,
+		`{"jsonrpc":"2.0","id":9007199254740993,"result":{}}`,
+		`{"jsonrpc":"2.0","id":7,"error":{"code":-32602,"message":"no"}}`,
+		`{"jsonrpc":"2.0","id":7,"method":"ping","result":{}}`,
+		`{"jsonrpc":"2.0","method":"notifications/progress"}`,
+		`{"jsonrpc":"1.0","id":7,"result":{}}`,
+		`{"jsonrpc":"2.0","result":{}}`,
+		`{"jsonrpc":"2.0","id":7,"result":{`,
+		`{"jsonrpc":"2.0","id":7,"result":` + strings.Repeat("[", 15<<20),
+		`Listening on stdio`,
+	} {
+		want, wantErr := jsonrpc.DecodeMessage([]byte(line))
+		got, err := decode([]byte(line))
+		assert.Equal(t, want, got, line[:min(len(line), 80)])
+		assert.Equal(t, wantErr, err)
+	}
+}
+
+func TestBatchesAndBlankLinesAreRead(t *testing.T) {
+	const printed = `{"jsonrpc":"2.0","id":1,"result":1}\r\n\n[{"jsonrpc":"2.0","id":2,"result":2},{"jsonrpc":"2.0","id":3,"result":3}]\n[oops\n`
+	conn, err := (&stdio{command: hostcmd.New(t.Context(), "", nil, "printf", printed)}).Connect(t.Context())
+	require.NoError(t, err)
+	var replies []*jsonrpc.Response
+	for range 3 {
+		message, err := conn.Read(t.Context())
+		require.NoError(t, err)
+		replies = append(replies, message.(*jsonrpc.Response))
+	}
+	for i, reply := range replies {
+		assert.EqualValues(t, i+1, reply.ID.Raw())
+		assert.EqualValues(t, []byte{'1' + byte(i)}, reply.Result)
+	}
+	_, err = conn.Read(t.Context())
+	assert.ErrorContains(t, err, "not a message")
+	_, err = conn.Read(t.Context())
+	assert.ErrorIs(t, err, io.EOF)
+	assert.NoError(t, conn.Close())
+
+	_, err = (&stdio{command: hostcmd.New(t.Context(), "", nil, "no-such-server")}).Connect(t.Context())
+	assert.ErrorIs(t, err, exec.ErrNotFound)
+}
