@@ -100,15 +100,12 @@ func TestBackupOfALiveDatabaseRestores(t *testing.T) {
 func TestDataOfEverySchemaStillOpens(t *testing.T) {
 	t.Parallel()
 	dumps := must(filepath.Glob("testdata/schema-*.sql"))
-	require.Len(t, dumps, len(must(os.ReadDir("internal/store/schema"))), "record each schema's dump with -record")
+	require.GreaterOrEqual(t, len(dumps), len(must(os.ReadDir("internal/store/schema")))-1, "record each released schema's dump with -record")
 	for _, dump := range dumps {
 		t.Run(filepath.Base(dump), func(t *testing.T) {
 			databaseURL := postgrestest.URL(t)
 			runClientProgram(t, "psql", "--no-psqlrc", "--single-transaction", "--set", "ON_ERROR_STOP=1", "--file", dump, databaseURL)
-			// The first version's sample has no ended task.
-			if r := checkSample(t, databaseURL); filepath.Base(dump) != "schema-001.sql" {
-				assert.Equal(t, []string{longEvent}, r.texts("ended"))
-			}
+			assert.Equal(t, []string{longEvent}, checkSample(t, databaseURL).texts("ended"))
 		})
 	}
 }
@@ -129,6 +126,6 @@ func TestReplicasMigrateTogetherAndRefuseANewerSchema(t *testing.T) {
 
 	must(r.sql().Exec(r.ctx, `INSERT INTO schema_versions (version) VALUES (999)`))
 	err := migrate()
-	assert.ErrorIs(t, err, store.ErrNewerSchema)
+	assert.ErrorIs(t, err, store.ErrUnknownSchema)
 	assert.False(t, store.IsOutage(err), "a replica must give up instead of waiting")
 }

@@ -24,7 +24,7 @@ func IsOutage(err error) bool {
 		})
 	}
 	_, unreadable := errors.AsType[pgx.ScanArgError](err)
-	return err != nil && !unreadable && !errors.Is(err, ErrNewerSchema)
+	return err != nil && !unreadable && !errors.Is(err, ErrUnknownSchema)
 }
 
 // lostRace reports whether the transaction was rolled back because of another, and can be repeated at once.

@@ -17,14 +17,18 @@ import (
 //go:embed schema functions
 var sqlFiles embed.FS
 
-// ErrNewerSchema means that a later release has upgraded the database.
-var ErrNewerSchema = errors.New("the database was upgraded by a newer release of Pi-Harness")
+// firstSchema is the version that the first file of schema creates.
+const firstSchema = 2
+
+// ErrUnknownSchema means that the database was written by a version of Pi-Harness whose data this one cannot read.
+var ErrUnknownSchema = errors.New("this release of Pi-Harness cannot open the database")
 
 // Migrate brings the schema up to date in one transaction. Replicas that start together take turns.
 func (s *Store) Migrate(ctx context.Context) error {
 	// The patterns are valid.
 	versions, _ := fs.Glob(sqlFiles, "schema/*")
 	functions, _ := fs.Glob(sqlFiles, "functions/*")
+	newest := firstSchema + len(versions) - 1
 	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `
 			SELECT pg_advisory_xact_lock(1, 0);
@@ -35,14 +39,19 @@ func (s *Store) Migrate(ctx context.Context) error {
 		if err := tx.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM schema_versions`).Scan(&current); err != nil {
 			return err
 		}
-		if current > len(versions) {
-			return fmt.Errorf("%w: it has schema %d and this one knows %d; run that release, or restore a backup",
-				ErrNewerSchema, current, len(versions))
-		}
-		if current == len(versions) {
+		missing := versions
+		switch {
+		case current == newest:
 			return nil
+		case current > newest:
+			return fmt.Errorf("%w: a newer release upgraded it to schema %d and this one knows %d; run that release, or restore a backup",
+				ErrUnknownSchema, current, newest)
+		case current >= firstSchema:
+			missing = versions[current-firstSchema+1:]
+		case current > 0:
+			return fmt.Errorf("%w: its schema, %d, is from before the first release", ErrUnknownSchema, current)
 		}
-		for _, file := range slices.Concat(versions[current:], functions) {
+		for _, file := range slices.Concat(missing, functions) {
 			sql, err := sqlFiles.ReadFile(file)
 			if err == nil {
 				_, err = tx.Exec(ctx, string(sql))
@@ -51,7 +60,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 				return fmt.Errorf("%s: %w", file, err)
 			}
 		}
-		_, err := tx.Exec(ctx, `INSERT INTO schema_versions (version) VALUES ($1)`, len(versions))
+		_, err := tx.Exec(ctx, `INSERT INTO schema_versions (version) VALUES ($1)`, newest)
 		return err
 	})
 }
