@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
+	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
@@ -230,7 +231,16 @@ func TestDiffShowsTheDeliverableAtAnyStep(t *testing.T) {
 		assert.Equal(t, want, paths, query)
 		assert.Equal(t, strings.Contains(fmt.Sprint(want), "big"), diff["patch_omitted"], query)
 	}
-	diff, err := r.admin.Tasks.GetDiff(r.ctx, &harnessv1.GetDiffRequest{Id: task, Step: 1})
+	paged := &harnessv1.GetDiffRequest{Id: task, PageSize: 1}
+	diff, err := r.admin.Tasks.GetDiff(r.ctx, paged)
+	require.NoError(t, err)
+	assert.Len(t, diff.GetChanges(), 1)
+	diff, err = repository.WholeDiff(r.ctx, r.admin, paged)
+	require.NoError(t, err)
+	require.Len(t, diff.GetChanges(), 2)
+	assert.Equal(t, "big", diff.GetChanges()[1].GetPath())
+
+	diff, err = r.admin.Tasks.GetDiff(r.ctx, &harnessv1.GetDiffRequest{Id: task, Step: 1})
 	require.NoError(t, err)
 	assert.Contains(t, string(diff.GetPatch()), "-1\n+2\n")
 

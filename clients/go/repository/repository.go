@@ -10,6 +10,8 @@ import (
 	"io"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/files/checkout"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -23,6 +25,19 @@ func Upload(ctx context.Context, client *piharness.Client, dir string) (*harness
 	}
 	source.Local = nil
 	return source, nil
+}
+
+// WholeDiff is GetDiff with the changes of every page.
+func WholeDiff(ctx context.Context, client *piharness.Client, request *harnessv1.GetDiffRequest) (*harnessv1.GetDiffResponse, error) {
+	diff, err := client.Tasks.GetDiff(ctx, request)
+	for err == nil && diff.GetNextPageToken() != "" {
+		request = proto.CloneOf(request)
+		request.PageToken = diff.GetNextPageToken()
+		var page *harnessv1.GetDiffResponse
+		page, err = client.Tasks.GetDiff(ctx, request)
+		diff.Changes, diff.NextPageToken = append(diff.Changes, page.GetChanges()...), page.GetNextPageToken()
+	}
+	return diff, err
 }
 
 // WritePatch writes the diff that request names, of any size, as `git apply` takes it. After an error, out has only part.

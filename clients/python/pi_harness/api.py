@@ -92,6 +92,12 @@ ChangeKind = Literal[
 ]
 
 
+class ChangeTotals(_Message, kw_only=True):
+    files: int = 0
+    lines_added: int = 0
+    lines_removed: int = 0
+
+
 class CheckResult(_Message, kw_only=True):
     command: str = ""
     passed: bool = False
@@ -347,9 +353,11 @@ class GetDiffResponse(_Message, kw_only=True):
     """The deliverable part of the files asked for."""
     changes: list[FileChange] = []
     patch: bytes = b""
-    """In the form that `git apply` takes."""
+    """The whole patch, in the form that `git apply` takes. Only the first page has it."""
     patch_omitted: bool = False
     """The patch passed the size limit and was left out; StreamPatch has no limit."""
+    next_page_token: str = ""
+    """Set when more changes follow."""
 
 
 class GetModelRequestResponse(_Message, kw_only=True):
@@ -1057,12 +1065,14 @@ class Verification(_Message, kw_only=True):
     passed: bool = False
     checks: list[CheckResult] = []
     changes: list[FileChange] = []
-    """What differs from the task's starting tree."""
+    """What differs from the task's starting tree: up to 200 files, edits and deletions before new files. GetDiff lists all."""
     left_behind: list[str] = []
     """Ignored files that an agent wrote and that are not delivered."""
     violations: list[str] = []
     """Why the tree is refused whatever its checks say: a protected file changed, a conflict marker, an edit in a submodule."""
     suite: SuiteReport | None = None
+    omitted_changes: ChangeTotals | None = None
+    """The changes that `changes` has no room for. Absent when it lists all."""
 
 
 class Wait(_Message, kw_only=True):

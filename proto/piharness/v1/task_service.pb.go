@@ -1074,7 +1074,10 @@ type GetDiffRequest struct {
 	// Compare with the step's own start instead of the task's.
 	StepOnly bool `protobuf:"varint,4,opt,name=step_only,json=stepOnly,proto3" json:"step_only,omitempty"`
 	// Leave the patch out.
-	SummaryOnly   bool `protobuf:"varint,5,opt,name=summary_only,json=summaryOnly,proto3" json:"summary_only,omitempty"`
+	SummaryOnly bool `protobuf:"varint,5,opt,name=summary_only,json=summaryOnly,proto3" json:"summary_only,omitempty"`
+	// How many changes to list. The default, and the most, is 5,000.
+	PageSize      int32  `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,7,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1144,16 +1147,32 @@ func (x *GetDiffRequest) GetSummaryOnly() bool {
 	return false
 }
 
+func (x *GetDiffRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *GetDiffRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type GetDiffResponse struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	BaseSnapshot string                 `protobuf:"bytes,1,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
 	// The deliverable part of the files asked for.
 	Snapshot string        `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	Changes  []*FileChange `protobuf:"bytes,3,rep,name=changes,proto3" json:"changes,omitempty"`
-	// In the form that `git apply` takes.
+	// The whole patch, in the form that `git apply` takes. Only the first page has it.
 	Patch []byte `protobuf:"bytes,4,opt,name=patch,proto3" json:"patch,omitempty"`
 	// The patch passed the size limit and was left out; StreamPatch has no limit.
-	PatchOmitted  bool `protobuf:"varint,5,opt,name=patch_omitted,json=patchOmitted,proto3" json:"patch_omitted,omitempty"`
+	PatchOmitted bool `protobuf:"varint,5,opt,name=patch_omitted,json=patchOmitted,proto3" json:"patch_omitted,omitempty"`
+	// Set when more changes follow.
+	NextPageToken string `protobuf:"bytes,6,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1221,6 +1240,13 @@ func (x *GetDiffResponse) GetPatchOmitted() bool {
 		return x.PatchOmitted
 	}
 	return false
+}
+
+func (x *GetDiffResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 type StreamPatchResponse struct {
@@ -1488,19 +1514,23 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\x13WatchEventsResponse\x12+\n" +
 	"\x05event\x18\x01 \x01(\v2\x13.piharness.v1.EventH\x00R\x05event\x121\n" +
 	"\apreview\x18\x02 \x01(\v2\x15.piharness.v1.PreviewH\x00R\apreviewB\x06\n" +
-	"\x04item\"\x8e\x01\n" +
+	"\x04item\"\xca\x01\n" +
 	"\x0eGetDiffRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x18\n" +
 	"\asession\x18\x03 \x01(\tR\asession\x12\x1b\n" +
 	"\tstep_only\x18\x04 \x01(\bR\bstepOnly\x12!\n" +
-	"\fsummary_only\x18\x05 \x01(\bR\vsummaryOnly\"\xc1\x01\n" +
+	"\fsummary_only\x18\x05 \x01(\bR\vsummaryOnly\x12\x1b\n" +
+	"\tpage_size\x18\x06 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\a \x01(\tR\tpageToken\"\xe9\x01\n" +
 	"\x0fGetDiffResponse\x12#\n" +
 	"\rbase_snapshot\x18\x01 \x01(\tR\fbaseSnapshot\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x122\n" +
 	"\achanges\x18\x03 \x03(\v2\x18.piharness.v1.FileChangeR\achanges\x12\x14\n" +
 	"\x05patch\x18\x04 \x01(\fR\x05patch\x12#\n" +
-	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted\")\n" +
+	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted\x12&\n" +
+	"\x0fnext_page_token\x18\x06 \x01(\tR\rnextPageToken\")\n" +
 	"\x13StreamPatchResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"V\n" +
 	"\x16GetModelRequestRequest\x12\x0e\n" +

@@ -32,15 +32,17 @@ type Verification struct {
 	GitTree string         `protobuf:"bytes,2,opt,name=git_tree,json=gitTree,proto3" json:"git_tree,omitempty"`
 	Passed  bool           `protobuf:"varint,3,opt,name=passed,proto3" json:"passed,omitempty"`
 	Checks  []*CheckResult `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
-	// What differs from the task's starting tree.
+	// What differs from the task's starting tree: up to 200 files, edits and deletions before new files. GetDiff lists all.
 	Changes []*FileChange `protobuf:"bytes,5,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Ignored files that an agent wrote and that are not delivered.
 	LeftBehind []string `protobuf:"bytes,6,rep,name=left_behind,json=leftBehind,proto3" json:"left_behind,omitempty"`
 	// Why the tree is refused whatever its checks say: a protected file changed, a conflict marker, an edit in a submodule.
-	Violations    []string     `protobuf:"bytes,7,rep,name=violations,proto3" json:"violations,omitempty"`
-	Suite         *SuiteReport `protobuf:"bytes,8,opt,name=suite,proto3" json:"suite,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Violations []string     `protobuf:"bytes,7,rep,name=violations,proto3" json:"violations,omitempty"`
+	Suite      *SuiteReport `protobuf:"bytes,8,opt,name=suite,proto3" json:"suite,omitempty"`
+	// The changes that `changes` has no room for. Absent when it lists all.
+	OmittedChanges *ChangeTotals `protobuf:"bytes,9,opt,name=omitted_changes,json=omittedChanges,proto3" json:"omitted_changes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Verification) Reset() {
@@ -129,6 +131,73 @@ func (x *Verification) GetSuite() *SuiteReport {
 	return nil
 }
 
+func (x *Verification) GetOmittedChanges() *ChangeTotals {
+	if x != nil {
+		return x.OmittedChanges
+	}
+	return nil
+}
+
+type ChangeTotals struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Files         int32                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	LinesAdded    int32                  `protobuf:"varint,2,opt,name=lines_added,json=linesAdded,proto3" json:"lines_added,omitempty"`
+	LinesRemoved  int32                  `protobuf:"varint,3,opt,name=lines_removed,json=linesRemoved,proto3" json:"lines_removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeTotals) Reset() {
+	*x = ChangeTotals{}
+	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTotals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTotals) ProtoMessage() {}
+
+func (x *ChangeTotals) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTotals.ProtoReflect.Descriptor instead.
+func (*ChangeTotals) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ChangeTotals) GetFiles() int32 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *ChangeTotals) GetLinesAdded() int32 {
+	if x != nil {
+		return x.LinesAdded
+	}
+	return 0
+}
+
+func (x *ChangeTotals) GetLinesRemoved() int32 {
+	if x != nil {
+		return x.LinesRemoved
+	}
+	return 0
+}
+
 type CheckResult struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Command  string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
@@ -145,7 +214,7 @@ type CheckResult struct {
 
 func (x *CheckResult) Reset() {
 	*x = CheckResult{}
-	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	mi := &file_piharness_v1_verification_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +226,7 @@ func (x *CheckResult) String() string {
 func (*CheckResult) ProtoMessage() {}
 
 func (x *CheckResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	mi := &file_piharness_v1_verification_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +239,7 @@ func (x *CheckResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResult.ProtoReflect.Descriptor instead.
 func (*CheckResult) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{1}
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CheckResult) GetCommand() string {
@@ -237,7 +306,7 @@ type SuiteReport struct {
 
 func (x *SuiteReport) Reset() {
 	*x = SuiteReport{}
-	mi := &file_piharness_v1_verification_proto_msgTypes[2]
+	mi := &file_piharness_v1_verification_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +318,7 @@ func (x *SuiteReport) String() string {
 func (*SuiteReport) ProtoMessage() {}
 
 func (x *SuiteReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_verification_proto_msgTypes[2]
+	mi := &file_piharness_v1_verification_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +331,7 @@ func (x *SuiteReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuiteReport.ProtoReflect.Descriptor instead.
 func (*SuiteReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{2}
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SuiteReport) GetCommand() string {
@@ -332,7 +401,7 @@ var File_piharness_v1_verification_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_verification_proto_rawDesc = "" +
 	"\n" +
-	"\x1fpiharness/v1/verification.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bpiharness/v1/snapshot.proto\"\xb6\x02\n" +
+	"\x1fpiharness/v1/verification.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bpiharness/v1/snapshot.proto\"\xfb\x02\n" +
 	"\fVerification\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x19\n" +
 	"\bgit_tree\x18\x02 \x01(\tR\agitTree\x12\x16\n" +
@@ -344,7 +413,13 @@ const file_piharness_v1_verification_proto_rawDesc = "" +
 	"\n" +
 	"violations\x18\a \x03(\tR\n" +
 	"violations\x12/\n" +
-	"\x05suite\x18\b \x01(\v2\x19.piharness.v1.SuiteReportR\x05suite\"\xcb\x01\n" +
+	"\x05suite\x18\b \x01(\v2\x19.piharness.v1.SuiteReportR\x05suite\x12C\n" +
+	"\x0fomitted_changes\x18\t \x01(\v2\x1a.piharness.v1.ChangeTotalsR\x0eomittedChanges\"j\n" +
+	"\fChangeTotals\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x05R\x05files\x12\x1f\n" +
+	"\vlines_added\x18\x02 \x01(\x05R\n" +
+	"linesAdded\x12#\n" +
+	"\rlines_removed\x18\x03 \x01(\x05R\flinesRemoved\"\xcb\x01\n" +
 	"\vCheckResult\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x1b\n" +
@@ -377,24 +452,26 @@ func file_piharness_v1_verification_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_verification_proto_rawDescData
 }
 
-var file_piharness_v1_verification_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_piharness_v1_verification_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_piharness_v1_verification_proto_goTypes = []any{
 	(*Verification)(nil),        // 0: piharness.v1.Verification
-	(*CheckResult)(nil),         // 1: piharness.v1.CheckResult
-	(*SuiteReport)(nil),         // 2: piharness.v1.SuiteReport
-	(*FileChange)(nil),          // 3: piharness.v1.FileChange
-	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(*ChangeTotals)(nil),        // 1: piharness.v1.ChangeTotals
+	(*CheckResult)(nil),         // 2: piharness.v1.CheckResult
+	(*SuiteReport)(nil),         // 3: piharness.v1.SuiteReport
+	(*FileChange)(nil),          // 4: piharness.v1.FileChange
+	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
 }
 var file_piharness_v1_verification_proto_depIdxs = []int32{
-	1, // 0: piharness.v1.Verification.checks:type_name -> piharness.v1.CheckResult
-	3, // 1: piharness.v1.Verification.changes:type_name -> piharness.v1.FileChange
-	2, // 2: piharness.v1.Verification.suite:type_name -> piharness.v1.SuiteReport
-	4, // 3: piharness.v1.CheckResult.duration:type_name -> google.protobuf.Duration
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 0: piharness.v1.Verification.checks:type_name -> piharness.v1.CheckResult
+	4, // 1: piharness.v1.Verification.changes:type_name -> piharness.v1.FileChange
+	3, // 2: piharness.v1.Verification.suite:type_name -> piharness.v1.SuiteReport
+	1, // 3: piharness.v1.Verification.omitted_changes:type_name -> piharness.v1.ChangeTotals
+	5, // 4: piharness.v1.CheckResult.duration:type_name -> google.protobuf.Duration
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_verification_proto_init() }
@@ -409,7 +486,7 @@ func file_piharness_v1_verification_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_verification_proto_rawDesc), len(file_piharness_v1_verification_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -8,8 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/files/checkout"
@@ -24,12 +26,15 @@ func (c *conversation) showDiff(ctx context.Context, step int32, out *terminal.P
 	if step == 0 {
 		return errNoStep
 	}
-	diff, err := insist(ctx, c.Client.Tasks.GetDiff, &harnessv1.GetDiffRequest{Id: c.task.GetId(), Step: step})
+	wholeDiff := func(ctx context.Context, request *harnessv1.GetDiffRequest, _ ...grpc.CallOption) (*harnessv1.GetDiffResponse, error) {
+		return repository.WholeDiff(ctx, c.Client, request)
+	}
+	diff, err := insist(ctx, wholeDiff, &harnessv1.GetDiffRequest{Id: c.task.GetId(), Step: step})
 	if err != nil {
 		return err
 	}
 	out.Patch(string(diff.GetPatch()))
-	render.Diffstat(out, "", diff.GetChanges(), listedFiles)
+	render.Diffstat(out, "", diff.GetChanges(), nil, listedFiles)
 	return nil
 }
 

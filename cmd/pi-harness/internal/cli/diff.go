@@ -29,11 +29,11 @@ Piped or redirected, the patch is byte for byte what git apply takes.`,
 		if !a.json && !request.GetSummaryOnly() {
 			return a.printPatch(ctx, server, &request)
 		}
-		diff, err := server.Tasks.GetDiff(ctx, &request)
+		diff, err := repository.WholeDiff(ctx, server.Client, &request)
 		if err != nil {
 			return err
 		}
-		return a.answer(diff, func() { render.Diffstat(a.out, "", diff.GetChanges(), math.MaxInt) })
+		return a.answer(diff, func() { render.Diffstat(a.out, "", diff.GetChanges(), nil, math.MaxInt) })
 	})
 	addStepFlags(command.Flags(), &request.Step, &request.Session)
 	command.Flags().BoolVar(&request.StepOnly, "step-only", false, "only what that one step changed")

@@ -50,6 +50,7 @@ func (s *Server) verify(ctx context.Context, req *executorv1.VerifyRequest) (*ex
 	if err != nil {
 		return nil, s.toStatus(ctx, err)
 	}
+	verify.AbridgeChanges(verification)
 	for _, check := range verification.Checks {
 		check.Output = s.clean(check.Output)
 	}

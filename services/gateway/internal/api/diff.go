@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 
 	"google.golang.org/grpc"
 
@@ -21,10 +22,10 @@ func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) 
 	if diff.BaseSnapshot, diff.Snapshot, err = t.sides(ctx, files, request); err != nil {
 		return nil, err
 	}
-	if diff.Changes, err = snapshot.Changes(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot()); err != nil {
+	if diff.Changes, diff.NextPageToken, err = pageOfChanges(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot(), request); err != nil {
 		return nil, err
 	}
-	if request.GetSummaryOnly() || len(diff.GetChanges()) == 0 {
+	if request.GetSummaryOnly() || request.GetPageToken() != "" || len(diff.GetChanges()) == 0 {
 		return diff, nil
 	}
 	var patch boundedPatch
@@ -34,6 +35,29 @@ func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) 
 	}
 	diff.Patch = patch.text.Bytes()
 	return diff, err
+}
+
+// pageOfChanges describes one page of the changes. A page token is the position of the page's first change.
+func pageOfChanges(ctx context.Context, files snapshot.Store, from, to string, request *harnessv1.GetDiffRequest) (page []*harnessv1.FileChange, next string, err error) {
+	if err := checkNotNegative("page_size", request.GetPageSize()); err != nil {
+		return nil, "", err
+	}
+	first, err := strconv.ParseUint(cmp.Or(request.GetPageToken(), "0"), 10, 31)
+	if err != nil {
+		return nil, "", refuse.Invalid.Errorf("page_token is not the next_page_token of a diff")
+	}
+	files = snapshot.Cached(files)
+	changes, err := snapshot.DiffContent(ctx, files, from, to)
+	if err != nil {
+		return nil, "", err
+	}
+	changes = changes[min(int(first), len(changes)):]
+	size := min(cmp.Or(int(request.GetPageSize()), maxChanges), maxChanges)
+	if len(changes) > size {
+		changes, next = changes[:size], strconv.Itoa(int(first)+size)
+	}
+	page, err = snapshot.Describe(ctx, files, changes)
+	return page, next, err
 }
 
 func (t *tasks) StreamPatch(request *harnessv1.GetDiffRequest, stream grpc.ServerStreamingServer[harnessv1.StreamPatchResponse]) error {

@@ -24,6 +24,7 @@ const (
 	maxHashes   = 16384
 	maxPageSize = 3 << 20
 	maxPatch    = 3 << 20
+	maxChanges  = 5000
 )
 
 var (

@@ -29,7 +29,7 @@ func (p *Pipeline) brief(n *node) string {
 	text += section("Work before yours", earlierWork(n)...) + p.strandedEffects()
 	if n.agent.GetReviews() {
 		if proof := p.proofFor(n); proof != nil {
-			text += section("Files changed", bullets(changedFiles(proof))...)
+			text += section("Files changed", changedFiles(proof)...)
 		}
 	}
 	demands := p.demandsOn(n)
@@ -88,9 +88,9 @@ func changedFiles(verification *harnessv1.Verification) []string {
 		files[i] = fmt.Sprintf("%s (%s, +%d -%d)", change.GetPath(), kind, change.GetLinesAdded(), change.GetLinesRemoved())
 	}
 	if len(files) == 0 {
-		return []string{"none"}
+		return bullets([]string{"none"})
 	}
-	return files
+	return bulletsOf(files, len(files)+int(verification.GetOmittedChanges().GetFiles()))
 }
 
 func section(title string, lines ...string) string {
@@ -100,13 +100,16 @@ func section(title string, lines ...string) string {
 	return "\n\n# " + title + "\n\n" + strings.Join(lines, "\n")
 }
 
-func bullets(items []string) []string {
+func bullets(items []string) []string { return bulletsOf(items, len(items)) }
+
+// bulletsOf lists the first few items, and counts what that leaves of the total.
+func bulletsOf(items []string, total int) []string {
 	var lines []string
 	for _, item := range items[:min(len(items), listedItems)] {
 		lines = append(lines, "- "+item)
 	}
-	if len(items) > listedItems {
-		lines = append(lines, fmt.Sprintf("- and %d more", len(items)-listedItems))
+	if total > len(lines) {
+		lines = append(lines, fmt.Sprintf("- and %d more", total-len(lines)))
 	}
 	return lines
 }

@@ -153,7 +153,7 @@ func outcome(out *terminal.Printer, task *harnessv1.Task) {
 	}
 	if verification != nil {
 		section(out, changes)
-		Diffstat(out, "  ", verification.GetChanges(), reportedFiles)
+		Diffstat(out, "  ", verification.GetChanges(), verification.GetOmittedChanges(), reportedFiles)
 		listed(out, "  ", terminal.Yellow.Of("Changed tests"), changedTests(verification))
 		listed(out, "  ", terminal.Yellow.Of("Ignored files left behind"), verification.GetLeftBehind())
 	}

@@ -41,9 +41,9 @@ func Verification(out *terminal.Printer, indent string, verification *harnessv1.
 }
 
 // Diffstat prints the changed files, at most limit of them, and the totals.
-func Diffstat(out *terminal.Printer, indent string, changes []*harnessv1.FileChange, limit int) {
+func Diffstat(out *terminal.Printer, indent string, changes []*harnessv1.FileChange, omitted *harnessv1.ChangeTotals, limit int) {
 	var rows [][]terminal.Span
-	var added, removed int32
+	files, added, removed := len(changes)+int(omitted.GetFiles()), omitted.GetLinesAdded(), omitted.GetLinesRemoved()
 	for _, change := range changes {
 		added += change.GetLinesAdded()
 		removed += change.GetLinesRemoved()
@@ -60,10 +60,10 @@ func Diffstat(out *terminal.Printer, indent string, changes []*harnessv1.FileCha
 		})
 	}
 	out.Table(indent, rows)
-	if len(rows) < len(changes) {
-		out.Printf("%s… and %d more\n", indent, len(changes)-len(rows))
+	if len(rows) < files {
+		out.Printf("%s… and %d more\n", indent, files-len(rows))
 	}
-	out.Printf("%s%s changed, +%d -%d\n", indent, Plural(len(changes), "file"), added, removed)
+	out.Printf("%s%s changed, +%d -%d\n", indent, Plural(files, "file"), added, removed)
 }
 
 func listed(out *terminal.Printer, indent string, label terminal.Span, items []string) {

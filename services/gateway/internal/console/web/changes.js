@@ -45,10 +45,10 @@ function checks(verification) {
 export function changesTab(element, id, signal) {
   return {
     async load(task) {
-      const changed = task.handoffs.length ? await get(`${taskPath(id)}/diff`, {}, { signal }) : { changes: [] };
+      const changed = task.handoffs.length ? await get(`${taskPath(id)}/diff`, { page_size: 500 }, { signal }) : { changes: [] };
       fill(element, h(".stack",
         task.result?.summary && card("Summary", h("p.prose", task.result.summary)), card("Checks", checks(task.last_verification)),
-        card("Changes", changed.changes.length > 0 && table(["File", "", "#Added", "#Removed"], changed.changes.slice(0, 500).map((change) => [
+        card("Changes", changed.changes.length > 0 && table(["File", "", "#Added", "#Removed"], changed.changes.map((change) => [
           h("code", change.path), h("span.dim", change.kind.replace("CHANGE_KIND_", "").toLowerCase(), change.test && ", a test"),
           h("span.good", `+${change.lines_added}`), h("span.bad", `−${change.lines_removed}`)])), diff(changed))));
     },

@@ -58,7 +58,8 @@ function title(task) {
 function tiles(task) {
   const { usage, limits, last_verification: verification } = task;
   const changes = verification?.changes ?? [];
-  const sum = (key) => changes.reduce((total, change) => total + change[key], 0);
+  const omitted = verification?.omitted_changes ?? { files: 0, lines_added: 0, lines_removed: 0 };
+  const sum = (key) => changes.reduce((total, change) => total + change[key], omitted[key]);
   const verdict = task.result ? (task.result.verified ? h("span.good", "Verified") : h("span.warn", "Unverified")) : "–";
   return [
     tile("Health", health(task.health), plural(task.setbacks, "setback")),
@@ -66,7 +67,7 @@ function tiles(task) {
     tile("Tokens", count(tokens(usage)), Number(limits?.tokens) ? `of ${count(limits.tokens)}` : null),
     tile("Cost", cost(usage), limits?.cost_usd ? `of $${limits.cost_usd}` : null),
     tile("Time", duration(elapsed(task)), ended(task) ? null : "so far"),
-    tile("Result", verdict, verification && `${plural(changes.length, "file")}, +${sum("lines_added")} −${sum("lines_removed")}`),
+    tile("Result", verdict, verification && `${plural(changes.length + omitted.files, "file")}, +${sum("lines_added")} −${sum("lines_removed")}`),
   ];
 }
 
