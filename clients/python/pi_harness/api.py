@@ -260,6 +260,7 @@ class Event(_Message, kw_only=True):
     session_halt: SessionHalt | None = None
     invariant_check: InvariantCheck | None = None
     worker_action: WorkerAction | None = None
+    model_incomplete: ModelIncomplete | None = None
     task_submit: TaskSubmit | None = None
     task_start: TaskStart | None = None
     task_halt: TaskHalt | None = None
@@ -582,6 +583,14 @@ class ModelChange(_Message, kw_only=True):
     model: ModelSettings | None = None
 
 
+class ModelIncomplete(_Message, kw_only=True):
+    """A model request that the provider may bill, though it gave no reply to act on: it broke off, was stopped, or was lost
+    in a crash."""
+    usage: Usage | None = None
+    text: str = ""
+    """What had streamed before a person or a time limit stopped the reply. It stays in the conversation."""
+
+
 class ModelQuestion(_Message, kw_only=True):
     """Asks the model with the first `keep` messages of the session's conversation, followed by `messages`."""
     keep: int = 0
@@ -596,6 +605,8 @@ class ModelReply(_Message, kw_only=True):
     stop_reason: StopReason = "STOP_REASON_UNSPECIFIED"
     usage: Usage | None = None
     duration: str = ""
+    stop_details: str = ""
+    """What the provider said about a refusal."""
 
 
 class ModelSettings(_Message, kw_only=True):
@@ -833,6 +844,7 @@ StopReason = Literal[
     "STOP_REASON_TOOL_USE",
     "STOP_REASON_LENGTH",
     "STOP_REASON_REFUSAL",
+    "STOP_REASON_MALFORMED_CALL",
 ]
 
 
@@ -1053,6 +1065,8 @@ class Usage(_Message, kw_only=True):
     steps: int = 0
     tool_calls: dict[str, int] = {}
     """Calls by tool name."""
+    estimated_requests: int = 0
+    """How many of the model requests have estimated tokens or an assumed price. While it is zero, the totals are exact."""
 
 
 class Verification(_Message, kw_only=True):

@@ -131,6 +131,7 @@ type Event struct {
 	//	*Event_SessionHalt
 	//	*Event_InvariantCheck
 	//	*Event_WorkerAction
+	//	*Event_ModelIncomplete
 	//	*Event_TaskSubmit
 	//	*Event_TaskStart
 	//	*Event_TaskHalt
@@ -442,6 +443,15 @@ func (x *Event) GetWorkerAction() *WorkerAction {
 	return nil
 }
 
+func (x *Event) GetModelIncomplete() *ModelIncomplete {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_ModelIncomplete); ok {
+			return x.ModelIncomplete
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetTaskSubmit() *TaskSubmit {
 	if x != nil {
 		if x, ok := x.Payload.(*Event_TaskSubmit); ok {
@@ -683,6 +693,10 @@ type Event_WorkerAction struct {
 	WorkerAction *WorkerAction `protobuf:"bytes,30,opt,name=worker_action,json=workerAction,proto3,oneof"`
 }
 
+type Event_ModelIncomplete struct {
+	ModelIncomplete *ModelIncomplete `protobuf:"bytes,35,opt,name=model_incomplete,json=modelIncomplete,proto3,oneof"`
+}
+
 type Event_TaskSubmit struct {
 	TaskSubmit *TaskSubmit `protobuf:"bytes,40,opt,name=task_submit,json=taskSubmit,proto3,oneof"`
 }
@@ -792,6 +806,8 @@ func (*Event_SessionHalt) isEvent_Payload() {}
 func (*Event_InvariantCheck) isEvent_Payload() {}
 
 func (*Event_WorkerAction) isEvent_Payload() {}
+
+func (*Event_ModelIncomplete) isEvent_Payload() {}
 
 func (*Event_TaskSubmit) isEvent_Payload() {}
 
@@ -1630,11 +1646,13 @@ func (x *StepBegin) GetActionKey() string {
 }
 
 type ModelReply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Message       *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	StopReason    StopReason             `protobuf:"varint,2,opt,name=stop_reason,json=stopReason,proto3,enum=piharness.v1.StopReason" json:"stop_reason,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
-	Duration      *durationpb.Duration   `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Message    *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	StopReason StopReason             `protobuf:"varint,2,opt,name=stop_reason,json=stopReason,proto3,enum=piharness.v1.StopReason" json:"stop_reason,omitempty"`
+	Usage      *Usage                 `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	Duration   *durationpb.Duration   `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
+	// What the provider said about a refusal.
+	StopDetails   string `protobuf:"bytes,5,opt,name=stop_details,json=stopDetails,proto3" json:"stop_details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1697,6 +1715,68 @@ func (x *ModelReply) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *ModelReply) GetStopDetails() string {
+	if x != nil {
+		return x.StopDetails
+	}
+	return ""
+}
+
+// A model request that the provider may bill, though it gave no reply to act on: it broke off, was stopped, or was lost
+// in a crash.
+type ModelIncomplete struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Usage *Usage                 `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
+	// What had streamed before a person or a time limit stopped the reply. It stays in the conversation.
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelIncomplete) Reset() {
+	*x = ModelIncomplete{}
+	mi := &file_piharness_v1_event_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelIncomplete) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelIncomplete) ProtoMessage() {}
+
+func (x *ModelIncomplete) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelIncomplete.ProtoReflect.Descriptor instead.
+func (*ModelIncomplete) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ModelIncomplete) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *ModelIncomplete) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type ToolCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "TASK:SESSION:STEP:EPOCH:POSITION".
@@ -1711,7 +1791,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_piharness_v1_event_proto_msgTypes[11]
+	mi := &file_piharness_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1803,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[11]
+	mi := &file_piharness_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1816,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -1795,7 +1875,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	mi := &file_piharness_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +1887,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	mi := &file_piharness_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +1900,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -1930,7 +2010,7 @@ type CheckpointSave struct {
 
 func (x *CheckpointSave) Reset() {
 	*x = CheckpointSave{}
-	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	mi := &file_piharness_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2022,7 @@ func (x *CheckpointSave) String() string {
 func (*CheckpointSave) ProtoMessage() {}
 
 func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	mi := &file_piharness_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2035,7 @@ func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointSave.ProtoReflect.Descriptor instead.
 func (*CheckpointSave) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CheckpointSave) GetSnapshot() string {
@@ -1977,7 +2057,7 @@ type CheckpointRestore struct {
 
 func (x *CheckpointRestore) Reset() {
 	*x = CheckpointRestore{}
-	mi := &file_piharness_v1_event_proto_msgTypes[14]
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2069,7 @@ func (x *CheckpointRestore) String() string {
 func (*CheckpointRestore) ProtoMessage() {}
 
 func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[14]
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2082,7 @@ func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRestore.ProtoReflect.Descriptor instead.
 func (*CheckpointRestore) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CheckpointRestore) GetSnapshot() string {
@@ -2034,7 +2114,7 @@ type StepEnd struct {
 
 func (x *StepEnd) Reset() {
 	*x = StepEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2126,7 @@ func (x *StepEnd) String() string {
 func (*StepEnd) ProtoMessage() {}
 
 func (x *StepEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2139,7 @@ func (x *StepEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnd.ProtoReflect.Descriptor instead.
 func (*StepEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 type ErrorRaised struct {
@@ -2072,7 +2152,7 @@ type ErrorRaised struct {
 
 func (x *ErrorRaised) Reset() {
 	*x = ErrorRaised{}
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2084,7 +2164,7 @@ func (x *ErrorRaised) String() string {
 func (*ErrorRaised) ProtoMessage() {}
 
 func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2097,7 +2177,7 @@ func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorRaised.ProtoReflect.Descriptor instead.
 func (*ErrorRaised) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ErrorRaised) GetFailure() *Failure {
@@ -2125,7 +2205,7 @@ type ErrorHandled struct {
 
 func (x *ErrorHandled) Reset() {
 	*x = ErrorHandled{}
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2217,7 @@ func (x *ErrorHandled) String() string {
 func (*ErrorHandled) ProtoMessage() {}
 
 func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2230,7 @@ func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorHandled.ProtoReflect.Descriptor instead.
 func (*ErrorHandled) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ErrorHandled) GetAction() string {
@@ -2183,7 +2263,7 @@ type ContextCompact struct {
 
 func (x *ContextCompact) Reset() {
 	*x = ContextCompact{}
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2275,7 @@ func (x *ContextCompact) String() string {
 func (*ContextCompact) ProtoMessage() {}
 
 func (x *ContextCompact) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2288,7 @@ func (x *ContextCompact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextCompact.ProtoReflect.Descriptor instead.
 func (*ContextCompact) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ContextCompact) GetSummary() string {
@@ -2255,7 +2335,7 @@ type ModelChange struct {
 
 func (x *ModelChange) Reset() {
 	*x = ModelChange{}
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2267,7 +2347,7 @@ func (x *ModelChange) String() string {
 func (*ModelChange) ProtoMessage() {}
 
 func (x *ModelChange) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2280,7 +2360,7 @@ func (x *ModelChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChange.ProtoReflect.Descriptor instead.
 func (*ModelChange) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ModelChange) GetModel() *ModelSettings {
@@ -2300,7 +2380,7 @@ type WaitEnd struct {
 
 func (x *WaitEnd) Reset() {
 	*x = WaitEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2392,7 @@ func (x *WaitEnd) String() string {
 func (*WaitEnd) ProtoMessage() {}
 
 func (x *WaitEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2405,7 @@ func (x *WaitEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitEnd.ProtoReflect.Descriptor instead.
 func (*WaitEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WaitEnd) GetWaitId() string {
@@ -2352,7 +2432,7 @@ type InvariantCheck struct {
 
 func (x *InvariantCheck) Reset() {
 	*x = InvariantCheck{}
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2444,7 @@ func (x *InvariantCheck) String() string {
 func (*InvariantCheck) ProtoMessage() {}
 
 func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2377,7 +2457,7 @@ func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvariantCheck.ProtoReflect.Descriptor instead.
 func (*InvariantCheck) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *InvariantCheck) GetChecks() []*CheckResult {
@@ -2410,7 +2490,7 @@ type WorkerAction struct {
 
 func (x *WorkerAction) Reset() {
 	*x = WorkerAction{}
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2422,7 +2502,7 @@ func (x *WorkerAction) String() string {
 func (*WorkerAction) ProtoMessage() {}
 
 func (x *WorkerAction) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2435,7 +2515,7 @@ func (x *WorkerAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerAction.ProtoReflect.Descriptor instead.
 func (*WorkerAction) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WorkerAction) GetKey() string {
@@ -2515,7 +2595,7 @@ type ModelQuestion struct {
 
 func (x *ModelQuestion) Reset() {
 	*x = ModelQuestion{}
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2527,7 +2607,7 @@ func (x *ModelQuestion) String() string {
 func (*ModelQuestion) ProtoMessage() {}
 
 func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2540,7 +2620,7 @@ func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelQuestion.ProtoReflect.Descriptor instead.
 func (*ModelQuestion) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ModelQuestion) GetKeep() int32 {
@@ -2583,7 +2663,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2595,7 +2675,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2608,7 +2688,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WorkerEnd) GetOutcome() Outcome {
@@ -2641,7 +2721,7 @@ type TaskSubmit struct {
 
 func (x *TaskSubmit) Reset() {
 	*x = TaskSubmit{}
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2653,7 +2733,7 @@ func (x *TaskSubmit) String() string {
 func (*TaskSubmit) ProtoMessage() {}
 
 func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2666,7 +2746,7 @@ func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskSubmit.ProtoReflect.Descriptor instead.
 func (*TaskSubmit) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TaskSubmit) GetSpec() *TaskSpec {
@@ -2688,7 +2768,7 @@ type TaskStart struct {
 
 func (x *TaskStart) Reset() {
 	*x = TaskStart{}
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2700,7 +2780,7 @@ func (x *TaskStart) String() string {
 func (*TaskStart) ProtoMessage() {}
 
 func (x *TaskStart) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +2793,7 @@ func (x *TaskStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskStart.ProtoReflect.Descriptor instead.
 func (*TaskStart) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskStart) GetPlan() *Plan {
@@ -2749,7 +2829,7 @@ type TaskHalt struct {
 
 func (x *TaskHalt) Reset() {
 	*x = TaskHalt{}
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2761,7 +2841,7 @@ func (x *TaskHalt) String() string {
 func (*TaskHalt) ProtoMessage() {}
 
 func (x *TaskHalt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2774,7 +2854,7 @@ func (x *TaskHalt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskHalt.ProtoReflect.Descriptor instead.
 func (*TaskHalt) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TaskHalt) GetState() TaskState {
@@ -2813,7 +2893,7 @@ type TaskResume struct {
 
 func (x *TaskResume) Reset() {
 	*x = TaskResume{}
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +2905,7 @@ func (x *TaskResume) String() string {
 func (*TaskResume) ProtoMessage() {}
 
 func (x *TaskResume) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +2918,7 @@ func (x *TaskResume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResume.ProtoReflect.Descriptor instead.
 func (*TaskResume) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TaskResume) GetLimits() *Limits {
@@ -2882,7 +2962,7 @@ type TaskEnd struct {
 
 func (x *TaskEnd) Reset() {
 	*x = TaskEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2894,7 +2974,7 @@ func (x *TaskEnd) String() string {
 func (*TaskEnd) ProtoMessage() {}
 
 func (x *TaskEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +2987,7 @@ func (x *TaskEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEnd.ProtoReflect.Descriptor instead.
 func (*TaskEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TaskEnd) GetState() TaskState {
@@ -2957,7 +3037,7 @@ type HandoffPlan struct {
 
 func (x *HandoffPlan) Reset() {
 	*x = HandoffPlan{}
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2969,7 +3049,7 @@ func (x *HandoffPlan) String() string {
 func (*HandoffPlan) ProtoMessage() {}
 
 func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2982,7 +3062,7 @@ func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffPlan.ProtoReflect.Descriptor instead.
 func (*HandoffPlan) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HandoffPlan) GetParent() string {
@@ -3038,7 +3118,7 @@ type HandoffReport struct {
 
 func (x *HandoffReport) Reset() {
 	*x = HandoffReport{}
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3050,7 +3130,7 @@ func (x *HandoffReport) String() string {
 func (*HandoffReport) ProtoMessage() {}
 
 func (x *HandoffReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3063,7 +3143,7 @@ func (x *HandoffReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffReport.ProtoReflect.Descriptor instead.
 func (*HandoffReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *HandoffReport) GetHandoffId() string {
@@ -3101,7 +3181,7 @@ type HandoffMerge struct {
 
 func (x *HandoffMerge) Reset() {
 	*x = HandoffMerge{}
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3113,7 +3193,7 @@ func (x *HandoffMerge) String() string {
 func (*HandoffMerge) ProtoMessage() {}
 
 func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3126,7 +3206,7 @@ func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffMerge.ProtoReflect.Descriptor instead.
 func (*HandoffMerge) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HandoffMerge) GetHandoffId() string {
@@ -3167,7 +3247,7 @@ type HandoffVerify struct {
 
 func (x *HandoffVerify) Reset() {
 	*x = HandoffVerify{}
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3179,7 +3259,7 @@ func (x *HandoffVerify) String() string {
 func (*HandoffVerify) ProtoMessage() {}
 
 func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3192,7 +3272,7 @@ func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffVerify.ProtoReflect.Descriptor instead.
 func (*HandoffVerify) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HandoffVerify) GetHandoffId() string {
@@ -3222,7 +3302,7 @@ type HandoffRework struct {
 
 func (x *HandoffRework) Reset() {
 	*x = HandoffRework{}
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3234,7 +3314,7 @@ func (x *HandoffRework) String() string {
 func (*HandoffRework) ProtoMessage() {}
 
 func (x *HandoffRework) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3247,7 +3327,7 @@ func (x *HandoffRework) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffRework.ProtoReflect.Descriptor instead.
 func (*HandoffRework) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HandoffRework) GetHandoffId() string {
@@ -3283,7 +3363,7 @@ type HandoffDone struct {
 
 func (x *HandoffDone) Reset() {
 	*x = HandoffDone{}
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3295,7 +3375,7 @@ func (x *HandoffDone) String() string {
 func (*HandoffDone) ProtoMessage() {}
 
 func (x *HandoffDone) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3308,7 +3388,7 @@ func (x *HandoffDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffDone.ProtoReflect.Descriptor instead.
 func (*HandoffDone) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *HandoffDone) GetHandoffId() string {
@@ -3343,7 +3423,7 @@ type HandoffTimeout struct {
 
 func (x *HandoffTimeout) Reset() {
 	*x = HandoffTimeout{}
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3355,7 +3435,7 @@ func (x *HandoffTimeout) String() string {
 func (*HandoffTimeout) ProtoMessage() {}
 
 func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3368,7 +3448,7 @@ func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffTimeout.ProtoReflect.Descriptor instead.
 func (*HandoffTimeout) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *HandoffTimeout) GetHandoffId() string {
@@ -3396,7 +3476,7 @@ type TaskWaits struct {
 
 func (x *TaskWaits) Reset() {
 	*x = TaskWaits{}
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3408,7 +3488,7 @@ func (x *TaskWaits) String() string {
 func (*TaskWaits) ProtoMessage() {}
 
 func (x *TaskWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3421,7 +3501,7 @@ func (x *TaskWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWaits.ProtoReflect.Descriptor instead.
 func (*TaskWaits) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TaskWaits) GetSession() string {
@@ -3448,7 +3528,7 @@ type TaskPush struct {
 
 func (x *TaskPush) Reset() {
 	*x = TaskPush{}
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3460,7 +3540,7 @@ func (x *TaskPush) String() string {
 func (*TaskPush) ProtoMessage() {}
 
 func (x *TaskPush) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3473,7 +3553,7 @@ func (x *TaskPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPush.ProtoReflect.Descriptor instead.
 func (*TaskPush) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TaskPush) GetBranch() string {
@@ -3503,7 +3583,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3515,7 +3595,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3528,7 +3608,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Preview) GetSession() string {
@@ -3563,7 +3643,7 @@ var File_piharness_v1_event_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xd8\x14\n" +
+	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xa4\x15\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -3600,7 +3680,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\bwait_end\x18\x1b \x01(\v2\x15.piharness.v1.WaitEndH\x00R\awaitEnd\x12>\n" +
 	"\fsession_halt\x18\x1c \x01(\v2\x19.piharness.v1.SessionHaltH\x00R\vsessionHalt\x12G\n" +
 	"\x0finvariant_check\x18\x1d \x01(\v2\x1c.piharness.v1.InvariantCheckH\x00R\x0einvariantCheck\x12A\n" +
-	"\rworker_action\x18\x1e \x01(\v2\x1a.piharness.v1.WorkerActionH\x00R\fworkerAction\x12;\n" +
+	"\rworker_action\x18\x1e \x01(\v2\x1a.piharness.v1.WorkerActionH\x00R\fworkerAction\x12J\n" +
+	"\x10model_incomplete\x18# \x01(\v2\x1d.piharness.v1.ModelIncompleteH\x00R\x0fmodelIncomplete\x12;\n" +
 	"\vtask_submit\x18( \x01(\v2\x18.piharness.v1.TaskSubmitH\x00R\n" +
 	"taskSubmit\x128\n" +
 	"\n" +
@@ -3716,14 +3797,18 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\tStepBegin\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1d\n" +
 	"\n" +
-	"action_key\x18\x02 \x01(\tR\tactionKey\"\xda\x01\n" +
+	"action_key\x18\x02 \x01(\tR\tactionKey\"\xfd\x01\n" +
 	"\n" +
 	"ModelReply\x12/\n" +
 	"\amessage\x18\x01 \x01(\v2\x15.piharness.v1.MessageR\amessage\x129\n" +
 	"\vstop_reason\x18\x02 \x01(\x0e2\x18.piharness.v1.StopReasonR\n" +
 	"stopReason\x12)\n" +
 	"\x05usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x125\n" +
-	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"q\n" +
+	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12!\n" +
+	"\fstop_details\x18\x05 \x01(\tR\vstopDetails\"P\n" +
+	"\x0fModelIncomplete\x12)\n" +
+	"\x05usage\x18\x01 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"q\n" +
 	"\bToolCall\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x1a\n" +
@@ -3891,7 +3976,7 @@ func file_piharness_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_piharness_v1_event_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: piharness.v1.Outcome
 	(*Event)(nil),                 // 1: piharness.v1.Event
@@ -3905,166 +3990,169 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	(*MessageUser)(nil),           // 9: piharness.v1.MessageUser
 	(*StepBegin)(nil),             // 10: piharness.v1.StepBegin
 	(*ModelReply)(nil),            // 11: piharness.v1.ModelReply
-	(*ToolCall)(nil),              // 12: piharness.v1.ToolCall
-	(*ToolResult)(nil),            // 13: piharness.v1.ToolResult
-	(*CheckpointSave)(nil),        // 14: piharness.v1.CheckpointSave
-	(*CheckpointRestore)(nil),     // 15: piharness.v1.CheckpointRestore
-	(*StepEnd)(nil),               // 16: piharness.v1.StepEnd
-	(*ErrorRaised)(nil),           // 17: piharness.v1.ErrorRaised
-	(*ErrorHandled)(nil),          // 18: piharness.v1.ErrorHandled
-	(*ContextCompact)(nil),        // 19: piharness.v1.ContextCompact
-	(*ModelChange)(nil),           // 20: piharness.v1.ModelChange
-	(*WaitEnd)(nil),               // 21: piharness.v1.WaitEnd
-	(*InvariantCheck)(nil),        // 22: piharness.v1.InvariantCheck
-	(*WorkerAction)(nil),          // 23: piharness.v1.WorkerAction
-	(*ModelQuestion)(nil),         // 24: piharness.v1.ModelQuestion
-	(*WorkerEnd)(nil),             // 25: piharness.v1.WorkerEnd
-	(*TaskSubmit)(nil),            // 26: piharness.v1.TaskSubmit
-	(*TaskStart)(nil),             // 27: piharness.v1.TaskStart
-	(*TaskHalt)(nil),              // 28: piharness.v1.TaskHalt
-	(*TaskResume)(nil),            // 29: piharness.v1.TaskResume
-	(*TaskEnd)(nil),               // 30: piharness.v1.TaskEnd
-	(*HandoffPlan)(nil),           // 31: piharness.v1.HandoffPlan
-	(*HandoffReport)(nil),         // 32: piharness.v1.HandoffReport
-	(*HandoffMerge)(nil),          // 33: piharness.v1.HandoffMerge
-	(*HandoffVerify)(nil),         // 34: piharness.v1.HandoffVerify
-	(*HandoffRework)(nil),         // 35: piharness.v1.HandoffRework
-	(*HandoffDone)(nil),           // 36: piharness.v1.HandoffDone
-	(*HandoffTimeout)(nil),        // 37: piharness.v1.HandoffTimeout
-	(*TaskWaits)(nil),             // 38: piharness.v1.TaskWaits
-	(*TaskPush)(nil),              // 39: piharness.v1.TaskPush
-	(*Preview)(nil),               // 40: piharness.v1.Preview
-	nil,                           // 41: piharness.v1.SessionStart.EffectsEntry
-	nil,                           // 42: piharness.v1.SessionStart.LockFilesEntry
-	nil,                           // 43: piharness.v1.Assignment.AllowanceEntry
-	nil,                           // 44: piharness.v1.Assignment.DelegatesEntry
-	nil,                           // 45: piharness.v1.ToolResult.FilesReadEntry
-	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
-	(*Steering)(nil),              // 47: piharness.v1.Steering
-	(*Wait)(nil),                  // 48: piharness.v1.Wait
-	(*Decision)(nil),              // 49: piharness.v1.Decision
-	(*ToolSpec)(nil),              // 50: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 51: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 52: piharness.v1.TaskSpec
-	(*Service)(nil),               // 53: piharness.v1.Service
-	(*Invariant)(nil),             // 54: piharness.v1.Invariant
-	(*Handoff)(nil),               // 55: piharness.v1.Handoff
-	(*Usage)(nil),                 // 56: piharness.v1.Usage
-	(*Failure)(nil),               // 57: piharness.v1.Failure
-	(*Message)(nil),               // 58: piharness.v1.Message
-	(StopReason)(0),               // 59: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 60: google.protobuf.Duration
-	(*Image)(nil),                 // 61: piharness.v1.Image
-	(Effect)(0),                   // 62: piharness.v1.Effect
-	(*CheckResult)(nil),           // 63: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 64: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 65: piharness.v1.Plan
-	(TaskState)(0),                // 66: piharness.v1.TaskState
-	(*Limits)(nil),                // 67: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 68: piharness.v1.ForkPoint
-	(*Result)(nil),                // 69: piharness.v1.Result
-	(*Verification)(nil),          // 70: piharness.v1.Verification
+	(*ModelIncomplete)(nil),       // 12: piharness.v1.ModelIncomplete
+	(*ToolCall)(nil),              // 13: piharness.v1.ToolCall
+	(*ToolResult)(nil),            // 14: piharness.v1.ToolResult
+	(*CheckpointSave)(nil),        // 15: piharness.v1.CheckpointSave
+	(*CheckpointRestore)(nil),     // 16: piharness.v1.CheckpointRestore
+	(*StepEnd)(nil),               // 17: piharness.v1.StepEnd
+	(*ErrorRaised)(nil),           // 18: piharness.v1.ErrorRaised
+	(*ErrorHandled)(nil),          // 19: piharness.v1.ErrorHandled
+	(*ContextCompact)(nil),        // 20: piharness.v1.ContextCompact
+	(*ModelChange)(nil),           // 21: piharness.v1.ModelChange
+	(*WaitEnd)(nil),               // 22: piharness.v1.WaitEnd
+	(*InvariantCheck)(nil),        // 23: piharness.v1.InvariantCheck
+	(*WorkerAction)(nil),          // 24: piharness.v1.WorkerAction
+	(*ModelQuestion)(nil),         // 25: piharness.v1.ModelQuestion
+	(*WorkerEnd)(nil),             // 26: piharness.v1.WorkerEnd
+	(*TaskSubmit)(nil),            // 27: piharness.v1.TaskSubmit
+	(*TaskStart)(nil),             // 28: piharness.v1.TaskStart
+	(*TaskHalt)(nil),              // 29: piharness.v1.TaskHalt
+	(*TaskResume)(nil),            // 30: piharness.v1.TaskResume
+	(*TaskEnd)(nil),               // 31: piharness.v1.TaskEnd
+	(*HandoffPlan)(nil),           // 32: piharness.v1.HandoffPlan
+	(*HandoffReport)(nil),         // 33: piharness.v1.HandoffReport
+	(*HandoffMerge)(nil),          // 34: piharness.v1.HandoffMerge
+	(*HandoffVerify)(nil),         // 35: piharness.v1.HandoffVerify
+	(*HandoffRework)(nil),         // 36: piharness.v1.HandoffRework
+	(*HandoffDone)(nil),           // 37: piharness.v1.HandoffDone
+	(*HandoffTimeout)(nil),        // 38: piharness.v1.HandoffTimeout
+	(*TaskWaits)(nil),             // 39: piharness.v1.TaskWaits
+	(*TaskPush)(nil),              // 40: piharness.v1.TaskPush
+	(*Preview)(nil),               // 41: piharness.v1.Preview
+	nil,                           // 42: piharness.v1.SessionStart.EffectsEntry
+	nil,                           // 43: piharness.v1.SessionStart.LockFilesEntry
+	nil,                           // 44: piharness.v1.Assignment.AllowanceEntry
+	nil,                           // 45: piharness.v1.Assignment.DelegatesEntry
+	nil,                           // 46: piharness.v1.ToolResult.FilesReadEntry
+	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
+	(*Steering)(nil),              // 48: piharness.v1.Steering
+	(*Wait)(nil),                  // 49: piharness.v1.Wait
+	(*Decision)(nil),              // 50: piharness.v1.Decision
+	(*ToolSpec)(nil),              // 51: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 52: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 53: piharness.v1.TaskSpec
+	(*Service)(nil),               // 54: piharness.v1.Service
+	(*Invariant)(nil),             // 55: piharness.v1.Invariant
+	(*Handoff)(nil),               // 56: piharness.v1.Handoff
+	(*Usage)(nil),                 // 57: piharness.v1.Usage
+	(*Failure)(nil),               // 58: piharness.v1.Failure
+	(*Message)(nil),               // 59: piharness.v1.Message
+	(StopReason)(0),               // 60: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 61: google.protobuf.Duration
+	(*Image)(nil),                 // 62: piharness.v1.Image
+	(Effect)(0),                   // 63: piharness.v1.Effect
+	(*CheckResult)(nil),           // 64: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 65: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 66: piharness.v1.Plan
+	(TaskState)(0),                // 67: piharness.v1.TaskState
+	(*Limits)(nil),                // 68: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 69: piharness.v1.ForkPoint
+	(*Result)(nil),                // 70: piharness.v1.Result
+	(*Verification)(nil),          // 71: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
-	46, // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
+	47, // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
 	2,  // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
 	7,  // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
 	10, // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
-	16, // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
+	17, // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
 	11, // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
-	12, // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
-	13, // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
-	14, // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
-	15, // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
-	17, // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
-	18, // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
+	13, // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
+	14, // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
+	15, // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
+	16, // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
+	18, // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
+	19, // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
 	6,  // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
 	9,  // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
-	47, // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
-	19, // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
-	20, // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
-	48, // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
-	21, // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
+	48, // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
+	20, // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
+	21, // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
+	49, // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
+	22, // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
 	8,  // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
-	22, // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
-	23, // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
-	26, // 22: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
-	27, // 23: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
-	28, // 24: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
-	29, // 25: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
-	30, // 26: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
-	31, // 27: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
-	5,  // 28: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
-	32, // 29: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
-	33, // 30: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
-	34, // 31: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
-	35, // 32: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
-	36, // 33: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
-	37, // 34: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
-	38, // 35: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
-	47, // 36: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
-	49, // 37: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
-	39, // 38: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
-	50, // 39: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,  // 40: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	51, // 41: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	41, // 42: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	42, // 43: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	52, // 44: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	53, // 45: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	54, // 46: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	55, // 47: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	43, // 48: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	44, // 49: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,  // 50: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	51, // 51: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,  // 52: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,  // 53: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	56, // 54: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	55, // 55: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	57, // 56: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	58, // 57: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	58, // 58: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	59, // 59: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	56, // 60: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	60, // 61: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	61, // 62: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	62, // 63: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	60, // 64: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	45, // 65: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	57, // 66: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	46, // 67: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	56, // 68: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,  // 69: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	49, // 70: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	63, // 71: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	24, // 72: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	64, // 73: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	25, // 74: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	58, // 75: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	50, // 76: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,  // 77: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	55, // 78: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	52, // 79: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	65, // 80: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	66, // 81: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	57, // 82: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	67, // 83: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	68, // 84: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	66, // 85: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	69, // 86: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	57, // 87: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	55, // 88: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,  // 89: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	70, // 90: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	57, // 91: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	48, // 92: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	62, // 93: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	94, // [94:94] is the sub-list for method output_type
-	94, // [94:94] is the sub-list for method input_type
-	94, // [94:94] is the sub-list for extension type_name
-	94, // [94:94] is the sub-list for extension extendee
-	0,  // [0:94] is the sub-list for field type_name
+	23, // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
+	24, // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
+	12, // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
+	27, // 23: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
+	28, // 24: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
+	29, // 25: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
+	30, // 26: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
+	31, // 27: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
+	32, // 28: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
+	5,  // 29: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
+	33, // 30: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
+	34, // 31: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
+	35, // 32: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
+	36, // 33: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
+	37, // 34: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
+	38, // 35: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
+	39, // 36: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
+	48, // 37: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
+	50, // 38: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
+	40, // 39: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
+	51, // 40: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,  // 41: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	52, // 42: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	42, // 43: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	43, // 44: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	53, // 45: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	54, // 46: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	55, // 47: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	56, // 48: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	44, // 49: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	45, // 50: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,  // 51: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	52, // 52: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,  // 53: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,  // 54: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	57, // 55: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	56, // 56: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	58, // 57: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	59, // 58: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	59, // 59: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	60, // 60: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	57, // 61: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	61, // 62: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	57, // 63: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	62, // 64: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	63, // 65: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	61, // 66: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	46, // 67: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	58, // 68: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	47, // 69: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	57, // 70: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,  // 71: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	50, // 72: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	64, // 73: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	25, // 74: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	65, // 75: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	26, // 76: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	59, // 77: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	51, // 78: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,  // 79: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	56, // 80: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	53, // 81: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	66, // 82: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	67, // 83: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	58, // 84: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	68, // 85: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	69, // 86: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	67, // 87: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	70, // 88: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	58, // 89: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	56, // 90: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,  // 91: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	71, // 92: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	58, // 93: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	49, // 94: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	63, // 95: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	96, // [96:96] is the sub-list for method output_type
+	96, // [96:96] is the sub-list for method input_type
+	96, // [96:96] is the sub-list for extension type_name
+	96, // [96:96] is the sub-list for extension extendee
+	0,  // [0:96] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4098,6 +4186,7 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_SessionHalt)(nil),
 		(*Event_InvariantCheck)(nil),
 		(*Event_WorkerAction)(nil),
+		(*Event_ModelIncomplete)(nil),
 		(*Event_TaskSubmit)(nil),
 		(*Event_TaskStart)(nil),
 		(*Event_TaskHalt)(nil),
@@ -4118,21 +4207,21 @@ func file_piharness_v1_event_proto_init() {
 	}
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[12].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[22].OneofWrappers = []any{
+	file_piharness_v1_event_proto_msgTypes[13].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[23].OneofWrappers = []any{
 		(*WorkerAction_AskModel)(nil),
 		(*WorkerAction_CallTool)(nil),
 		(*WorkerAction_End)(nil),
 	}
-	file_piharness_v1_event_proto_msgTypes[23].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[34].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[24].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_event_proto_rawDesc), len(file_piharness_v1_event_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   45,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -80,8 +80,11 @@ const (
 	StopReason_STOP_REASON_END         StopReason = 1
 	StopReason_STOP_REASON_TOOL_USE    StopReason = 2
 	// Cut off by the output limit. Its tool calls are never run.
-	StopReason_STOP_REASON_LENGTH  StopReason = 3
+	StopReason_STOP_REASON_LENGTH StopReason = 3
+	// The model or its provider refused. Its tool calls are never run.
 	StopReason_STOP_REASON_REFUSAL StopReason = 4
+	// The model tried to call a tool and the provider could not read the call. Its other calls are never run.
+	StopReason_STOP_REASON_MALFORMED_CALL StopReason = 5
 )
 
 // Enum value maps for StopReason.
@@ -92,13 +95,15 @@ var (
 		2: "STOP_REASON_TOOL_USE",
 		3: "STOP_REASON_LENGTH",
 		4: "STOP_REASON_REFUSAL",
+		5: "STOP_REASON_MALFORMED_CALL",
 	}
 	StopReason_value = map[string]int32{
-		"STOP_REASON_UNSPECIFIED": 0,
-		"STOP_REASON_END":         1,
-		"STOP_REASON_TOOL_USE":    2,
-		"STOP_REASON_LENGTH":      3,
-		"STOP_REASON_REFUSAL":     4,
+		"STOP_REASON_UNSPECIFIED":    0,
+		"STOP_REASON_END":            1,
+		"STOP_REASON_TOOL_USE":       2,
+		"STOP_REASON_LENGTH":         3,
+		"STOP_REASON_REFUSAL":        4,
+		"STOP_REASON_MALFORMED_CALL": 5,
 	}
 )
 
@@ -597,9 +602,11 @@ type Usage struct {
 	Unpriced bool  `protobuf:"varint,6,opt,name=unpriced,proto3" json:"unpriced,omitempty"`
 	Steps    int64 `protobuf:"varint,7,opt,name=steps,proto3" json:"steps,omitempty"`
 	// Calls by tool name.
-	ToolCalls     map[string]int64 `protobuf:"bytes,8,rep,name=tool_calls,json=toolCalls,proto3" json:"tool_calls,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ToolCalls map[string]int64 `protobuf:"bytes,8,rep,name=tool_calls,json=toolCalls,proto3" json:"tool_calls,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// How many of the model requests have estimated tokens or an assumed price. While it is zero, the totals are exact.
+	EstimatedRequests int64 `protobuf:"varint,9,opt,name=estimated_requests,json=estimatedRequests,proto3" json:"estimated_requests,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -686,6 +693,13 @@ func (x *Usage) GetToolCalls() map[string]int64 {
 		return x.ToolCalls
 	}
 	return nil
+}
+
+func (x *Usage) GetEstimatedRequests() int64 {
+	if x != nil {
+		return x.EstimatedRequests
+	}
+	return 0
 }
 
 type Failure struct {
@@ -781,7 +795,7 @@ const file_piharness_v1_message_proto_rawDesc = "" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1e\n" +
 	"\n" +
 	"parameters\x18\x03 \x01(\tR\n" +
-	"parameters\"\xf7\x02\n" +
+	"parameters\"\xa6\x03\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12*\n" +
@@ -791,7 +805,8 @@ const file_piharness_v1_message_proto_rawDesc = "" +
 	"\bunpriced\x18\x06 \x01(\bR\bunpriced\x12\x14\n" +
 	"\x05steps\x18\a \x01(\x03R\x05steps\x12A\n" +
 	"\n" +
-	"tool_calls\x18\b \x03(\v2\".piharness.v1.Usage.ToolCallsEntryR\ttoolCalls\x1a<\n" +
+	"tool_calls\x18\b \x03(\v2\".piharness.v1.Usage.ToolCallsEntryR\ttoolCalls\x12-\n" +
+	"\x12estimated_requests\x18\t \x01(\x03R\x11estimatedRequests\x1a<\n" +
 	"\x0eToolCallsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"m\n" +
@@ -803,14 +818,15 @@ const file_piharness_v1_message_proto_rawDesc = "" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tROLE_USER\x10\x01\x12\x12\n" +
 	"\x0eROLE_ASSISTANT\x10\x02\x12\r\n" +
-	"\tROLE_TOOL\x10\x03*\x89\x01\n" +
+	"\tROLE_TOOL\x10\x03*\xa9\x01\n" +
 	"\n" +
 	"StopReason\x12\x1b\n" +
 	"\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSTOP_REASON_END\x10\x01\x12\x18\n" +
 	"\x14STOP_REASON_TOOL_USE\x10\x02\x12\x16\n" +
 	"\x12STOP_REASON_LENGTH\x10\x03\x12\x17\n" +
-	"\x13STOP_REASON_REFUSAL\x10\x04*\\\n" +
+	"\x13STOP_REASON_REFUSAL\x10\x04\x12\x1e\n" +
+	"\x1aSTOP_REASON_MALFORMED_CALL\x10\x05*\\\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vEFFECT_READ\x10\x01\x12\x14\n" +
