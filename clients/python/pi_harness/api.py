@@ -554,6 +554,12 @@ class LocalHost(_Message, kw_only=True):
     """Folders of installed dependencies, relative to `path`."""
     env: dict[str, str] = {}
     """PATH and the other variables that locate toolchains. Never keys."""
+    products: list[str] = []
+    """Ignored files and folders that the checkout's builds made, relative to `path`."""
+    include: list[str] = []
+    """Patterns for other ignored files that commands may see, such as ".env.test". Those files are never delivered."""
+    left_out: list[str] = []
+    """Up to 50 of the ignored paths that are not lent, caches aside. A folder ends in a slash."""
 
 
 class Message(_Message, kw_only=True):

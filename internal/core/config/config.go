@@ -159,6 +159,8 @@ type Sandbox struct {
 	Tier string `yaml:"tier"`
 	// Read lists more paths that commands may read.
 	Read []string `yaml:"read"`
+	// Include has patterns for git-ignored files of a checkout that commands may see, as --include does.
+	Include []string `yaml:"include"`
 	// Env sets more variables for commands.
 	Env map[string]string `yaml:"env"`
 	// Network lists the hosts that a call may ask for, as HOST, HOST:PORT or *.DOMAIN.

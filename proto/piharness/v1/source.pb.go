@@ -235,7 +235,13 @@ type LocalHost struct {
 	// Folders of installed dependencies, relative to `path`.
 	Layers []string `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
 	// PATH and the other variables that locate toolchains. Never keys.
-	Env           map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Ignored files and folders that the checkout's builds made, relative to `path`.
+	Products []string `protobuf:"bytes,4,rep,name=products,proto3" json:"products,omitempty"`
+	// Patterns for other ignored files that commands may see, such as ".env.test". Those files are never delivered.
+	Include []string `protobuf:"bytes,5,rep,name=include,proto3" json:"include,omitempty"`
+	// Up to 50 of the ignored paths that are not lent, caches aside. A folder ends in a slash.
+	LeftOut       []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -291,6 +297,27 @@ func (x *LocalHost) GetEnv() map[string]string {
 	return nil
 }
 
+func (x *LocalHost) GetProducts() []string {
+	if x != nil {
+		return x.Products
+	}
+	return nil
+}
+
+func (x *LocalHost) GetInclude() []string {
+	if x != nil {
+		return x.Include
+	}
+	return nil
+}
+
+func (x *LocalHost) GetLeftOut() []string {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
 var File_piharness_v1_source_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_source_proto_rawDesc = "" +
@@ -309,11 +336,14 @@ const file_piharness_v1_source_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x10\n" +
 	"\x03ref\x18\x03 \x01(\tR\x03ref\x12 \n" +
-	"\vuncommitted\x18\x04 \x03(\tR\vuncommitted\"\xa3\x01\n" +
+	"\vuncommitted\x18\x04 \x03(\tR\vuncommitted\"\xf4\x01\n" +
 	"\tLocalHost\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06layers\x18\x02 \x03(\tR\x06layers\x122\n" +
-	"\x03env\x18\x03 \x03(\v2 .piharness.v1.LocalHost.EnvEntryR\x03env\x1a6\n" +
+	"\x03env\x18\x03 \x03(\v2 .piharness.v1.LocalHost.EnvEntryR\x03env\x12\x1a\n" +
+	"\bproducts\x18\x04 \x03(\tR\bproducts\x12\x18\n" +
+	"\ainclude\x18\x05 \x03(\tR\ainclude\x12\x19\n" +
+	"\bleft_out\x18\x06 \x03(\tR\aleftOut\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01BBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"

@@ -16,10 +16,12 @@ import (
 	"github.com/piharness/pi-harness/internal/files/gitsource"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
-	"github.com/piharness/pi-harness/services/executor/internal/verify"
+	"github.com/piharness/pi-harness/services/executor/internal/snapshotfs"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
 const (
@@ -48,7 +50,8 @@ func (s *Server) Inspect(ctx context.Context, req *executorv1.InspectRequest) (*
 			return nil, s.remoteStatus(ctx, err)
 		}
 	}
-	found, err := s.inspections.get(tenant, id, func() (*executorv1.InspectResponse, error) {
+	host := workspace.HostOf(req.Source.GetLocal())
+	found, err := s.inspections.get(tenant, fmt.Sprintf("%s %q", id, host), func() (*executorv1.InspectResponse, error) {
 		text, err := snapshot.ReadFile(ctx, store, id, repositoryConfig, maxRepositoryConfig)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -56,8 +59,9 @@ func (s *Server) Inspect(ctx context.Context, req *executorv1.InspectRequest) (*
 		if !utf8.Valid(text) {
 			return nil, s.fatal("%s is not UTF-8: save it in that encoding", repositoryConfig)
 		}
-		command, err := verify.DetectTestCommand(ctx, store, id)
-		return &executorv1.InspectResponse{RepositoryConfig: string(text), TestCommand: command}, err
+		files := snapshotfs.New(ctx, snapshot.Cached(store), id)
+		command := ecosystem.TestCommand(files, host)
+		return &executorv1.InspectResponse{RepositoryConfig: string(text), TestCommand: command}, files.Err()
 	})
 	if err != nil {
 		return nil, s.toStatus(ctx, err)

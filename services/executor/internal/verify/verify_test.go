@@ -170,28 +170,3 @@ func TestStartOnlyStopsSoonAndFailsOnlyWhatCannotStart(t *testing.T) {
 	require.False(t, v.Passed)
 	require.True(t, v.Checks[0].Unrunnable)
 }
-
-func TestDetectTestCommand(t *testing.T) {
-	const unittest = "import unittest\nclass A(unittest.TestCase): pass\n"
-	for _, test := range []struct {
-		files files
-		want  string
-	}{
-		{files{"README": ""}, ""},
-		{files{"go.mod": "", "Makefile": "test:\n"}, "go test ./..."},
-		{files{"Cargo.toml": ""}, "cargo test --workspace"},
-		{files{"package.json": "\ufeff" + `{"scripts": {"test": "jest"}}`}, "npm test"},
-		{files{"package.json": `{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}`}, ""},
-		{files{"pyproject.toml": "[tool.pytest.ini_options]"}, "python3 -m pytest"},
-		{files{"tests/test_a.py": "def test_a(): pass"}, "python3 -m pytest"},
-		{files{"test_a.py": unittest}, "python3 -m unittest discover"},
-		{files{"tests/test_a.py": unittest}, "python3 -m unittest discover -s tests"},
-		{files{"Makefile": "all:\r\ncheck test: all\r\n"}, "make test"},
-		{files{"Makefile": "test := 1\nlatest:\n"}, ""},
-	} {
-		b := newBench(t, test.files)
-		got, err := DetectTestCommand(t.Context(), &b.store, b.base)
-		require.NoError(t, err)
-		require.Equal(t, test.want, got, test.files)
-	}
-}

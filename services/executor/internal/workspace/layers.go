@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -31,6 +32,11 @@ func checkLocal(local *harnessv1.LocalHost) error {
 		}
 	}
 	return nil
+}
+
+// HostOf describes the submitter's machine for the search for projects and their commands.
+func HostOf(local *harnessv1.LocalHost) ecosystem.Host {
+	return ecosystem.Host{Path: local.GetEnv()["PATH"], Checkout: local.GetPath(), Lent: slices.Concat(local.GetLayers(), local.GetProducts())}
 }
 
 // findLayers takes the layers that setup made, and then the checkout's.

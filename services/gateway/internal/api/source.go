@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/files/gitsource"
@@ -23,12 +24,13 @@ func (t *tasks) checkSource(ctx context.Context, source *harnessv1.Source) error
 		if !t.takesLocalSources(access.Caller(ctx)) {
 			return refuse.Forbidden.Errorf("source.local is for admins of the default tenant, on a server that runs on their machine: leave it out")
 		}
-		if !filepath.IsAbs(local.GetPath()) && (local.GetPath() != "" || len(local.GetLayers()) > 0) {
+		lent := slices.Concat(local.GetLayers(), local.GetProducts(), local.GetInclude())
+		if !filepath.IsAbs(local.GetPath()) && (local.GetPath() != "" || len(lent) > 0) {
 			return refuse.Invalid.Errorf("source.local.path must be absolute")
 		}
-		for _, layer := range local.GetLayers() {
+		for _, layer := range lent {
 			if !filepath.IsLocal(layer) {
-				return refuse.Invalid.Errorf("source.local.layers has %.200q, which is not a folder under source.local.path", layer)
+				return refuse.Invalid.Errorf("source.local names %.200q, which is not under source.local.path", layer)
 			}
 		}
 	}

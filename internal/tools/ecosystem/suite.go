@@ -1,0 +1,95 @@
+package ecosystem
+
+import (
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// TestCommand returns the shell command that builds and tests a tree, or "" if it has no tests. Of several parts it
+// runs every one, and fails if any does.
+func TestCommand(files fs.FS, host Host) string {
+	projects := Find(files, host)
+	// Python needs no manifest.
+	if !slices.ContainsFunc(projects, func(p Project) bool { return p.Dir == "." && p.Language == "python" }) {
+		at := slices.IndexFunc(projects, func(p Project) bool { return p.Dir != "." || p.Name == "make" })
+		if at < 0 {
+			at = len(projects)
+		}
+		projects = slices.Insert(projects, at, Project{named("pip"), ".", files, host})
+	}
+	var tested []Project
+	var commands []string
+	for _, p := range projects {
+		if p.Test == nil || slices.ContainsFunc(tested, func(outer Project) bool { return outer.standsFor(p) }) {
+			continue
+		}
+		command := p.Test(p)
+		if command == "" {
+			continue
+		}
+		if build := p.BuildCommand(); build != "" {
+			command = build + " && " + command
+		}
+		tested, commands = append(tested, p), append(commands, p.InDir(command))
+	}
+	if len(commands) <= 1 {
+		return strings.Join(commands, "")
+	}
+	return "failed=0; (" + strings.Join(commands, ") || failed=1; (") + ") || failed=1; exit $failed"
+}
+
+// standsFor reports whether the tests of p make those of inner needless, or inner is no part in its own right.
+func (p Project) standsFor(inner Project) bool {
+	switch {
+	case !p.Contains(inner.Dir):
+		return false
+	case p.Dir == inner.Dir || p.Name == "make":
+		return true
+	case p.Language == inner.Language && p.CoversSubfolders:
+		return true
+	case inner.Language == "go":
+		return false
+	}
+	return !inner.Locked() || !inner.installed()
+}
+
+// installed reports whether the owner of a checkout has installed the project's dependencies, or built it.
+func (p Project) installed() bool {
+	return p.host.Checkout == "" || slices.ContainsFunc(p.host.Lent, func(name string) bool {
+		return path.Dir(name) == p.Dir && (Matches(p.Dependencies, name) || path.Base(name) == "target")
+	})
+}
+
+// InDir returns a command that runs command in the project's folder, with the project's own virtualenv if it has one.
+func (p Project) InDir(command string) string {
+	if p.Dir == "." {
+		return command
+	}
+	if p.Language == "python" {
+		venv := p.lentFolder("pyvenv.cfg")
+		if venv == "" && p.host.Checkout == "" {
+			venv = ".venv"
+		}
+		if venv != "" {
+			command = `export PATH="$PWD"/` + quote(venv) + `/bin:"$PATH" && ` + command
+		}
+	}
+	return "cd " + quote("./"+p.Dir) + " && " + command
+}
+
+func named(name string) *Ecosystem {
+	return Table[slices.IndexFunc(Table, func(e *Ecosystem) bool { return e.Name == name })]
+}
+
+var plainWord = regexp.MustCompile(`^\.?/?\w[\w./-]*$|^\.\w+$`)
+
+// quote makes a file's name one word for the shell.
+func quote(name string) string {
+	if plainWord.MatchString(name) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
