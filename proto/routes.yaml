@@ -59,6 +59,11 @@ http:
       get: /v1/tokens
     - selector: piharness.v1.AccessService.RevokeToken
       delete: /v1/tokens/{id}
+    - selector: piharness.v1.StorageService.GetStorage
+      get: /v1/storage
+    - selector: piharness.v1.StorageService.PruneTask
+      post: /v1/tasks/{id}:prune
+      body: "*"
     - selector: piharness.v1.WorkerService.ClaimHandoff
       post: /v1/worker:claim
       body: "*"

@@ -54,7 +54,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := migrate(ctx, db, log); err != nil || ctx.Err() != nil {
 		return err
 	}
-	db.Measure()
+	db.ExportMetrics()
 	// Work that is published before the queue exists would have to wait for the sweep.
 	_, _ = bus.OldestWork(ctx, cfg.NATS)
 

@@ -172,6 +172,9 @@ class CreateTokenRequest(_Message, kw_only=True):
     name: str = ""
     tenant: str = ""
     role: str = ""
+    agents: list[str] = []
+    """Required for the role "worker", and refused for the others."""
+    expire_time: str = ""
 
 
 class CreateTokenResponse(_Message, kw_only=True):
@@ -381,6 +384,7 @@ class GetServerResponse(_Message, kw_only=True):
     local_sources: bool = False
     """The server takes `source.local` from this caller."""
     executors: list[ExecutorInfo] = []
+    stalls: list[Stall] = []
 
 
 class GitRemote(_Message, kw_only=True):
@@ -803,6 +807,16 @@ class Source(_Message, kw_only=True):
     """Lends the submitter's toolchain and dependencies to a server on the same machine. Admins only."""
 
 
+class Stall(_Message, kw_only=True):
+    """A fault of the installation that holds tasks up until it is put right."""
+    message: str = ""
+    """The cause and the next step. It names no address or account."""
+    detail: str = ""
+    """The underlying error. Only admins of the tenant "default" are told."""
+    total: bool = False
+    """It holds up every task, and not only some."""
+
+
 class SteerTaskBody(_Message, kw_only=True):
     text: str = ""
     mode: SteeringMode = "STEERING_MODE_UNSPECIFIED"
@@ -908,6 +922,8 @@ class Task(_Message, kw_only=True):
     """From 0 to 100: under 60 needs attention, over 85 is healthy."""
     setbacks: int = 0
     """Retries, failed checks and rejections so far."""
+    pruned_before_seq: int = 0
+    """The files of steps that ended before this seq have been pruned. Zero when none were."""
 
 
 class TaskEnd(_Message, kw_only=True):
@@ -1006,8 +1022,14 @@ class Token(_Message, kw_only=True):
     name: str = ""
     tenant: str = ""
     role: str = ""
-    """"viewer", "submitter", "approver" or "admin". Each can do what those before it can."""
+    """"viewer", "submitter", "approver" or "admin", each of which can do what those before it can; or "worker"."""
     create_time: str = ""
+    agents: list[str] = []
+    """The agents whose handoffs a worker may claim. "*" stands for all."""
+    expire_time: str = ""
+    """Unset when it never expires."""
+    last_use_time: str = ""
+    """Correct to within a minute. Unset when it has never been used."""
 
 
 class ToolCall(_Message, kw_only=True):
@@ -1118,6 +1140,7 @@ WaitKind = Literal[
     "WAIT_KIND_PROVIDER",
     "WAIT_KIND_WORKER",
     "WAIT_KIND_EXECUTOR",
+    "WAIT_KIND_SERVICE",
 ]
 
 

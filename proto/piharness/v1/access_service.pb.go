@@ -27,9 +27,15 @@ type Token struct {
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Tenant string                 `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// "viewer", "submitter", "approver" or "admin". Each can do what those before it can.
-	Role          string                 `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// "viewer", "submitter", "approver" or "admin", each of which can do what those before it can; or "worker".
+	Role       string                 `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// The agents whose handoffs a worker may claim. "*" stands for all.
+	Agents []string `protobuf:"bytes,6,rep,name=agents,proto3" json:"agents,omitempty"`
+	// Unset when it never expires.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Correct to within a minute. Unset when it has never been used.
+	LastUseTime   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +105,27 @@ func (x *Token) GetCreateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Token) GetAgents() []string {
+	if x != nil {
+		return x.Agents
+	}
+	return nil
+}
+
+func (x *Token) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Token) GetLastUseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastUseTime
+	}
+	return nil
+}
+
 type GetServerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -145,6 +172,7 @@ type GetServerResponse struct {
 	// The server takes `source.local` from this caller.
 	LocalSources  bool            `protobuf:"varint,5,opt,name=local_sources,json=localSources,proto3" json:"local_sources,omitempty"`
 	Executors     []*ExecutorInfo `protobuf:"bytes,6,rep,name=executors,proto3" json:"executors,omitempty"`
+	Stalls        []*Stall        `protobuf:"bytes,7,rep,name=stalls,proto3" json:"stalls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -221,6 +249,77 @@ func (x *GetServerResponse) GetExecutors() []*ExecutorInfo {
 	return nil
 }
 
+func (x *GetServerResponse) GetStalls() []*Stall {
+	if x != nil {
+		return x.Stalls
+	}
+	return nil
+}
+
+// A fault of the installation that holds tasks up until it is put right.
+type Stall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cause and the next step. It names no address or account.
+	Message string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// The underlying error. Only admins of the tenant "default" are told.
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// It holds up every task, and not only some.
+	Total         bool `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stall) Reset() {
+	*x = Stall{}
+	mi := &file_piharness_v1_access_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stall) ProtoMessage() {}
+
+func (x *Stall) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_access_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stall.ProtoReflect.Descriptor instead.
+func (*Stall) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Stall) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Stall) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Stall) GetTotal() bool {
+	if x != nil {
+		return x.Total
+	}
+	return false
+}
+
 type ExecutorInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -233,7 +332,7 @@ type ExecutorInfo struct {
 
 func (x *ExecutorInfo) Reset() {
 	*x = ExecutorInfo{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[3]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -245,7 +344,7 @@ func (x *ExecutorInfo) String() string {
 func (*ExecutorInfo) ProtoMessage() {}
 
 func (x *ExecutorInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[3]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -258,7 +357,7 @@ func (x *ExecutorInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutorInfo.ProtoReflect.Descriptor instead.
 func (*ExecutorInfo) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{3}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ExecutorInfo) GetName() string {
@@ -283,17 +382,20 @@ func (x *ExecutorInfo) GetSandbox() string {
 }
 
 type CreateTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Tenant        string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Role          string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Role   string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	// Required for the role "worker", and refused for the others.
+	Agents        []string               `protobuf:"bytes,4,rep,name=agents,proto3" json:"agents,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[4]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +407,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[4]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +420,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{4}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CreateTokenRequest) GetName() string {
@@ -342,6 +444,20 @@ func (x *CreateTokenRequest) GetRole() string {
 	return ""
 }
 
+func (x *CreateTokenRequest) GetAgents() []string {
+	if x != nil {
+		return x.Agents
+	}
+	return nil
+}
+
+func (x *CreateTokenRequest) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 type CreateTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -353,7 +469,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[5]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +481,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[5]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +494,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{5}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CreateTokenResponse) GetToken() *Token {
@@ -403,7 +519,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[6]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +531,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[6]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +544,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{6}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{7}
 }
 
 type ListTokensResponse struct {
@@ -440,7 +556,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[7]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +568,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[7]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +581,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{7}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -484,7 +600,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[8]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +612,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[8]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +625,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{8}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -527,7 +643,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_piharness_v1_access_service_proto_msgTypes[9]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +655,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_access_service_proto_msgTypes[9]
+	mi := &file_piharness_v1_access_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,37 +668,49 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{9}
+	return file_piharness_v1_access_service_proto_rawDescGZIP(), []int{10}
 }
 
 var File_piharness_v1_access_service_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_access_service_proto_rawDesc = "" +
 	"\n" +
-	"!piharness/v1/access_service.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x01\n" +
+	"!piharness/v1/access_service.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x02\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06tenant\x18\x03 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04role\x18\x04 \x01(\tR\x04role\x12;\n" +
 	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"\x12\n" +
-	"\x10GetServerRequest\"\xed\x01\n" +
+	"createTime\x12\x16\n" +
+	"\x06agents\x18\x06 \x03(\tR\x06agents\x12;\n" +
+	"\vexpire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12>\n" +
+	"\rlast_use_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vlastUseTime\"\x12\n" +
+	"\x10GetServerRequest\"\x9a\x02\n" +
 	"\x11GetServerResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12)\n" +
 	"\x05token\x18\x02 \x01(\v2\x13.piharness.v1.TokenR\x05token\x12\x1c\n" +
 	"\tpipelines\x18\x03 \x03(\tR\tpipelines\x12\x16\n" +
 	"\x06models\x18\x04 \x03(\tR\x06models\x12#\n" +
 	"\rlocal_sources\x18\x05 \x01(\bR\flocalSources\x128\n" +
-	"\texecutors\x18\x06 \x03(\v2\x1a.piharness.v1.ExecutorInfoR\texecutors\"P\n" +
+	"\texecutors\x18\x06 \x03(\v2\x1a.piharness.v1.ExecutorInfoR\texecutors\x12+\n" +
+	"\x06stalls\x18\a \x03(\v2\x13.piharness.v1.StallR\x06stalls\"O\n" +
+	"\x05Stall\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\bR\x05total\"P\n" +
 	"\fExecutorInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x18\n" +
-	"\asandbox\x18\x03 \x01(\tR\asandbox\"T\n" +
+	"\asandbox\x18\x03 \x01(\tR\asandbox\"\xa9\x01\n" +
 	"\x12CreateTokenRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04role\x18\x03 \x01(\tR\x04role\"X\n" +
+	"\x04role\x18\x03 \x01(\tR\x04role\x12\x16\n" +
+	"\x06agents\x18\x04 \x03(\tR\x06agents\x12;\n" +
+	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"X\n" +
 	"\x13CreateTokenResponse\x12)\n" +
 	"\x05token\x18\x01 \x01(\v2\x13.piharness.v1.TokenR\x05token\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\"\x13\n" +
@@ -611,39 +739,44 @@ func file_piharness_v1_access_service_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_access_service_proto_rawDescData
 }
 
-var file_piharness_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_piharness_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_piharness_v1_access_service_proto_goTypes = []any{
 	(*Token)(nil),                 // 0: piharness.v1.Token
 	(*GetServerRequest)(nil),      // 1: piharness.v1.GetServerRequest
 	(*GetServerResponse)(nil),     // 2: piharness.v1.GetServerResponse
-	(*ExecutorInfo)(nil),          // 3: piharness.v1.ExecutorInfo
-	(*CreateTokenRequest)(nil),    // 4: piharness.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 5: piharness.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),     // 6: piharness.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 7: piharness.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),    // 8: piharness.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),   // 9: piharness.v1.RevokeTokenResponse
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Stall)(nil),                 // 3: piharness.v1.Stall
+	(*ExecutorInfo)(nil),          // 4: piharness.v1.ExecutorInfo
+	(*CreateTokenRequest)(nil),    // 5: piharness.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),   // 6: piharness.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),     // 7: piharness.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),    // 8: piharness.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),    // 9: piharness.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),   // 10: piharness.v1.RevokeTokenResponse
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_piharness_v1_access_service_proto_depIdxs = []int32{
-	10, // 0: piharness.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	0,  // 1: piharness.v1.GetServerResponse.token:type_name -> piharness.v1.Token
-	3,  // 2: piharness.v1.GetServerResponse.executors:type_name -> piharness.v1.ExecutorInfo
-	0,  // 3: piharness.v1.CreateTokenResponse.token:type_name -> piharness.v1.Token
-	0,  // 4: piharness.v1.ListTokensResponse.tokens:type_name -> piharness.v1.Token
-	1,  // 5: piharness.v1.AccessService.GetServer:input_type -> piharness.v1.GetServerRequest
-	4,  // 6: piharness.v1.AccessService.CreateToken:input_type -> piharness.v1.CreateTokenRequest
-	6,  // 7: piharness.v1.AccessService.ListTokens:input_type -> piharness.v1.ListTokensRequest
-	8,  // 8: piharness.v1.AccessService.RevokeToken:input_type -> piharness.v1.RevokeTokenRequest
-	2,  // 9: piharness.v1.AccessService.GetServer:output_type -> piharness.v1.GetServerResponse
-	5,  // 10: piharness.v1.AccessService.CreateToken:output_type -> piharness.v1.CreateTokenResponse
-	7,  // 11: piharness.v1.AccessService.ListTokens:output_type -> piharness.v1.ListTokensResponse
-	9,  // 12: piharness.v1.AccessService.RevokeToken:output_type -> piharness.v1.RevokeTokenResponse
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	11, // 0: piharness.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	11, // 1: piharness.v1.Token.expire_time:type_name -> google.protobuf.Timestamp
+	11, // 2: piharness.v1.Token.last_use_time:type_name -> google.protobuf.Timestamp
+	0,  // 3: piharness.v1.GetServerResponse.token:type_name -> piharness.v1.Token
+	4,  // 4: piharness.v1.GetServerResponse.executors:type_name -> piharness.v1.ExecutorInfo
+	3,  // 5: piharness.v1.GetServerResponse.stalls:type_name -> piharness.v1.Stall
+	11, // 6: piharness.v1.CreateTokenRequest.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 7: piharness.v1.CreateTokenResponse.token:type_name -> piharness.v1.Token
+	0,  // 8: piharness.v1.ListTokensResponse.tokens:type_name -> piharness.v1.Token
+	1,  // 9: piharness.v1.AccessService.GetServer:input_type -> piharness.v1.GetServerRequest
+	5,  // 10: piharness.v1.AccessService.CreateToken:input_type -> piharness.v1.CreateTokenRequest
+	7,  // 11: piharness.v1.AccessService.ListTokens:input_type -> piharness.v1.ListTokensRequest
+	9,  // 12: piharness.v1.AccessService.RevokeToken:input_type -> piharness.v1.RevokeTokenRequest
+	2,  // 13: piharness.v1.AccessService.GetServer:output_type -> piharness.v1.GetServerResponse
+	6,  // 14: piharness.v1.AccessService.CreateToken:output_type -> piharness.v1.CreateTokenResponse
+	8,  // 15: piharness.v1.AccessService.ListTokens:output_type -> piharness.v1.ListTokensResponse
+	10, // 16: piharness.v1.AccessService.RevokeToken:output_type -> piharness.v1.RevokeTokenResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_access_service_proto_init() }
@@ -657,7 +790,7 @@ func file_piharness_v1_access_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_access_service_proto_rawDesc), len(file_piharness_v1_access_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -100,6 +100,8 @@ const (
 	WaitKind_WAIT_KIND_WORKER WaitKind = 4
 	// For an executor of the task's pool.
 	WaitKind_WAIT_KIND_EXECUTOR WaitKind = 5
+	// For a part of Pi-Harness itself, such as its database or its queue. The journal cannot record this wait.
+	WaitKind_WAIT_KIND_SERVICE WaitKind = 6
 )
 
 // Enum value maps for WaitKind.
@@ -111,6 +113,7 @@ var (
 		3: "WAIT_KIND_PROVIDER",
 		4: "WAIT_KIND_WORKER",
 		5: "WAIT_KIND_EXECUTOR",
+		6: "WAIT_KIND_SERVICE",
 	}
 	WaitKind_value = map[string]int32{
 		"WAIT_KIND_UNSPECIFIED": 0,
@@ -119,6 +122,7 @@ var (
 		"WAIT_KIND_PROVIDER":    3,
 		"WAIT_KIND_WORKER":      4,
 		"WAIT_KIND_EXECUTOR":    5,
+		"WAIT_KIND_SERVICE":     6,
 	}
 )
 
@@ -423,9 +427,11 @@ type Task struct {
 	// From 0 to 100: under 60 needs attention, over 85 is healthy.
 	Health int32 `protobuf:"varint,24,opt,name=health,proto3" json:"health,omitempty"`
 	// Retries, failed checks and rejections so far.
-	Setbacks      int32 `protobuf:"varint,25,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Setbacks int32 `protobuf:"varint,25,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
+	// The files of steps that ended before this seq have been pruned. Zero when none were.
+	PrunedBeforeSeq int64 `protobuf:"varint,30,opt,name=pruned_before_seq,json=prunedBeforeSeq,proto3" json:"pruned_before_seq,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -629,6 +635,13 @@ func (x *Task) GetHealth() int32 {
 func (x *Task) GetSetbacks() int32 {
 	if x != nil {
 		return x.Setbacks
+	}
+	return 0
+}
+
+func (x *Task) GetPrunedBeforeSeq() int64 {
+	if x != nil {
+		return x.PrunedBeforeSeq
 	}
 	return 0
 }
@@ -1150,7 +1163,7 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x06config\x18\x10 \x01(\tR\x06config\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb0\b\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.piharness.v1.TaskStateR\x05state\x12\x12\n" +
@@ -1180,7 +1193,8 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\blast_seq\x18\x16 \x01(\x03R\alastSeq\x12G\n" +
 	"\x11last_verification\x18\x17 \x01(\v2\x1a.piharness.v1.VerificationR\x10lastVerification\x12\x16\n" +
 	"\x06health\x18\x18 \x01(\x05R\x06health\x12\x1a\n" +
-	"\bsetbacks\x18\x19 \x01(\x05R\bsetbacks\"\xa3\x01\n" +
+	"\bsetbacks\x18\x19 \x01(\x05R\bsetbacks\x12*\n" +
+	"\x11pruned_before_seq\x18\x1e \x01(\x03R\x0fprunedBeforeSeq\"\xa3\x01\n" +
 	"\x06Result\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x12\x1a\n" +
 	"\bverified\x18\x02 \x01(\bR\bverified\x12\x18\n" +
@@ -1227,14 +1241,15 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x11TASK_STATE_PAUSED\x10\x04\x12\x18\n" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x05\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x06\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\a*\x98\x01\n" +
+	"\x14TASK_STATE_CANCELLED\x10\a*\xaf\x01\n" +
 	"\bWaitKind\x12\x19\n" +
 	"\x15WAIT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12WAIT_KIND_APPROVAL\x10\x01\x12\x13\n" +
 	"\x0fWAIT_KIND_INPUT\x10\x02\x12\x16\n" +
 	"\x12WAIT_KIND_PROVIDER\x10\x03\x12\x14\n" +
 	"\x10WAIT_KIND_WORKER\x10\x04\x12\x16\n" +
-	"\x12WAIT_KIND_EXECUTOR\x10\x05*\x9c\x01\n" +
+	"\x12WAIT_KIND_EXECUTOR\x10\x05\x12\x15\n" +
+	"\x11WAIT_KIND_SERVICE\x10\x06*\x9c\x01\n" +
 	"\fSteeringMode\x12\x1d\n" +
 	"\x19STEERING_MODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17STEERING_MODE_FOLLOW_UP\x10\x01\x12\x1b\n" +

@@ -752,7 +752,9 @@ type SendRequest struct {
 	// Mail with a key that the stream has had before is dropped.
 	Key string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	// When set, the mail is refused unless the stream's offer is held at this fence.
-	OfferFence    int64 `protobuf:"varint,5,opt,name=offer_fence,json=offerFence,proto3" json:"offer_fence,omitempty"`
+	OfferFence int64 `protobuf:"varint,5,opt,name=offer_fence,json=offerFence,proto3" json:"offer_fence,omitempty"`
+	// With offer_fence, it is also refused unless this is the offer's holder.
+	OfferHolder   string `protobuf:"bytes,6,opt,name=offer_holder,json=offerHolder,proto3" json:"offer_holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -822,6 +824,13 @@ func (x *SendRequest) GetOfferFence() int64 {
 	return 0
 }
 
+func (x *SendRequest) GetOfferHolder() string {
+	if x != nil {
+		return x.OfferHolder
+	}
+	return ""
+}
+
 type SendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The task's newest seq when mail with this key was first stored. Whatever it causes comes later.
@@ -881,7 +890,9 @@ type Process struct {
 	Draining bool `protobuf:"varint,6,opt,name=draining,proto3" json:"draining,omitempty"`
 	// A TCP port that it listens on. If its connection drops and the port refuses others, it gets no time to reconnect.
 	// Executors leave it out, since a wrong verdict on one of them could roll back a call that is still running.
-	Port          int32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
+	Port int32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
+	// An executor's disk has no room left.
+	DiskFull      bool `protobuf:"varint,8,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -963,6 +974,13 @@ func (x *Process) GetPort() int32 {
 		return x.Port
 	}
 	return 0
+}
+
+func (x *Process) GetDiskFull() bool {
+	if x != nil {
+		return x.DiskFull
+	}
+	return false
 }
 
 type AttendRequest struct {
@@ -1169,6 +1187,139 @@ func (x *ListExecutorsResponse) GetExecutors() []*Process {
 	return nil
 }
 
+type ListStallsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStallsRequest) Reset() {
+	*x = ListStallsRequest{}
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStallsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStallsRequest) ProtoMessage() {}
+
+func (x *ListStallsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStallsRequest.ProtoReflect.Descriptor instead.
+func (*ListStallsRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{19}
+}
+
+type ListStallsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stalls        []*FleetStall          `protobuf:"bytes,1,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStallsResponse) Reset() {
+	*x = ListStallsResponse{}
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStallsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStallsResponse) ProtoMessage() {}
+
+func (x *ListStallsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStallsResponse.ProtoReflect.Descriptor instead.
+func (*ListStallsResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListStallsResponse) GetStalls() []*FleetStall {
+	if x != nil {
+		return x.Stalls
+	}
+	return nil
+}
+
+type FleetStall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Stall *v1.Stall              `protobuf:"bytes,1,opt,name=stall,proto3" json:"stall,omitempty"`
+	// The tasks that it is known to hold up, if it is not total.
+	TaskIds       []string `protobuf:"bytes,2,rep,name=task_ids,json=taskIds,proto3" json:"task_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FleetStall) Reset() {
+	*x = FleetStall{}
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FleetStall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FleetStall) ProtoMessage() {}
+
+func (x *FleetStall) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FleetStall.ProtoReflect.Descriptor instead.
+func (*FleetStall) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *FleetStall) GetStall() *v1.Stall {
+	if x != nil {
+		return x.Stall
+	}
+	return nil
+}
+
+func (x *FleetStall) GetTaskIds() []string {
+	if x != nil {
+		return x.TaskIds
+	}
+	return nil
+}
+
 type ClaimRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Stream      *StreamId              `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
@@ -1181,7 +1332,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[19]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1344,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[19]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1357,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{19}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ClaimRequest) GetStream() *StreamId {
@@ -1255,7 +1406,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[20]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1418,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[20]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1431,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{20}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ClaimResponse) GetClaimed() bool {
@@ -1371,7 +1522,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[21]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1534,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[21]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1547,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{21}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Letter) GetNumber() int64 {
@@ -1423,7 +1574,7 @@ type ReadInboxRequest struct {
 
 func (x *ReadInboxRequest) Reset() {
 	*x = ReadInboxRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[22]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1586,7 @@ func (x *ReadInboxRequest) String() string {
 func (*ReadInboxRequest) ProtoMessage() {}
 
 func (x *ReadInboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[22]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1599,7 @@ func (x *ReadInboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadInboxRequest.ProtoReflect.Descriptor instead.
 func (*ReadInboxRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{22}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadInboxRequest) GetStream() *StreamId {
@@ -1474,7 +1625,7 @@ type ReadInboxResponse struct {
 
 func (x *ReadInboxResponse) Reset() {
 	*x = ReadInboxResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[23]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1637,7 @@ func (x *ReadInboxResponse) String() string {
 func (*ReadInboxResponse) ProtoMessage() {}
 
 func (x *ReadInboxResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[23]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1650,7 @@ func (x *ReadInboxResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadInboxResponse.ProtoReflect.Descriptor instead.
 func (*ReadInboxResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{23}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadInboxResponse) GetInbox() []*Letter {
@@ -1518,7 +1669,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[24]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1681,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[24]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1694,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{24}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AppendRequest) GetAppends() []*Append {
@@ -1588,7 +1739,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[25]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1751,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[25]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1764,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{25}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Append) GetStream() *StreamId {
@@ -1734,7 +1885,7 @@ type Outgoing struct {
 
 func (x *Outgoing) Reset() {
 	*x = Outgoing{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[26]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1897,7 @@ func (x *Outgoing) String() string {
 func (*Outgoing) ProtoMessage() {}
 
 func (x *Outgoing) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[26]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1910,7 @@ func (x *Outgoing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outgoing.ProtoReflect.Descriptor instead.
 func (*Outgoing) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{26}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Outgoing) GetStream() string {
@@ -1796,7 +1947,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[27]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +1959,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[27]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +1972,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{27}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Release) GetRunnable() bool {
@@ -1855,7 +2006,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[28]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2018,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[28]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2031,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{28}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AppendResponse) GetReceipts() []*Receipt {
@@ -1903,7 +2054,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[29]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2066,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[29]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2079,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{29}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Receipt) GetLeaseLost() bool {
@@ -1956,16 +2107,18 @@ type TakeOfferRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// An offer has to fit each of `agents` and `runtime` that is not empty.
-	Agents        []string `protobuf:"bytes,2,rep,name=agents,proto3" json:"agents,omitempty"`
-	LeaseSeconds  int32    `protobuf:"varint,3,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
-	Runtime       string   `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Agents       []string `protobuf:"bytes,2,rep,name=agents,proto3" json:"agents,omitempty"`
+	LeaseSeconds int32    `protobuf:"varint,3,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
+	Runtime      string   `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// The id of the worker's token. Only the same holder can renew the offer or act on it.
+	Holder        string `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TakeOfferRequest) Reset() {
 	*x = TakeOfferRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[30]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2130,7 @@ func (x *TakeOfferRequest) String() string {
 func (*TakeOfferRequest) ProtoMessage() {}
 
 func (x *TakeOfferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[30]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2143,7 @@ func (x *TakeOfferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakeOfferRequest.ProtoReflect.Descriptor instead.
 func (*TakeOfferRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{30}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TakeOfferRequest) GetTenant() string {
@@ -2021,6 +2174,13 @@ func (x *TakeOfferRequest) GetRuntime() string {
 	return ""
 }
 
+func (x *TakeOfferRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
 type TakeOfferResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset when there is none.
@@ -2032,7 +2192,7 @@ type TakeOfferResponse struct {
 
 func (x *TakeOfferResponse) Reset() {
 	*x = TakeOfferResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[31]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2044,7 +2204,7 @@ func (x *TakeOfferResponse) String() string {
 func (*TakeOfferResponse) ProtoMessage() {}
 
 func (x *TakeOfferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[31]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2057,7 +2217,7 @@ func (x *TakeOfferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakeOfferResponse.ProtoReflect.Descriptor instead.
 func (*TakeOfferResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{31}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TakeOfferResponse) GetStream() *StreamId {
@@ -2080,13 +2240,14 @@ type RenewOfferRequest struct {
 	Stream        *StreamId              `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
 	Fence         int64                  `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
 	LeaseSeconds  int32                  `protobuf:"varint,4,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
+	Holder        string                 `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RenewOfferRequest) Reset() {
 	*x = RenewOfferRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2259,7 @@ func (x *RenewOfferRequest) String() string {
 func (*RenewOfferRequest) ProtoMessage() {}
 
 func (x *RenewOfferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2272,7 @@ func (x *RenewOfferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewOfferRequest.ProtoReflect.Descriptor instead.
 func (*RenewOfferRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{32}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RenewOfferRequest) GetTenant() string {
@@ -2142,6 +2303,13 @@ func (x *RenewOfferRequest) GetLeaseSeconds() int32 {
 	return 0
 }
 
+func (x *RenewOfferRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
 type RenewOfferResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Held          bool                   `protobuf:"varint,1,opt,name=held,proto3" json:"held,omitempty"`
@@ -2151,7 +2319,7 @@ type RenewOfferResponse struct {
 
 func (x *RenewOfferResponse) Reset() {
 	*x = RenewOfferResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2331,7 @@ func (x *RenewOfferResponse) String() string {
 func (*RenewOfferResponse) ProtoMessage() {}
 
 func (x *RenewOfferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2344,7 @@ func (x *RenewOfferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewOfferResponse.ProtoReflect.Descriptor instead.
 func (*RenewOfferResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{33}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RenewOfferResponse) GetHeld() bool {
@@ -2190,7 +2358,7 @@ var File_piharness_checkpoint_v1_journal_proto protoreflect.FileDescriptor
 
 const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"%piharness/checkpoint/v1/journal.proto\x12\x17piharness.checkpoint.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/task.proto\"7\n" +
+	"%piharness/checkpoint/v1/journal.proto\x12\x17piharness.checkpoint.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!piharness/v1/access_service.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/task.proto\"7\n" +
 	"\bStreamId\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\xbf\x01\n" +
@@ -2242,16 +2410,17 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x03R\x05index\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"\xa7\x01\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\"\xca\x01\n" +
 	"\vSendRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x12\n" +
 	"\x04mail\x18\x03 \x01(\fR\x04mail\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\tR\x03key\x12\x1f\n" +
 	"\voffer_fence\x18\x05 \x01(\x03R\n" +
-	"offerFence\" \n" +
+	"offerFence\x12!\n" +
+	"\foffer_holder\x18\x06 \x01(\tR\vofferHolder\" \n" +
 	"\fSendResponse\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x03R\x03seq\"\xb7\x01\n" +
+	"\x03seq\x18\x01 \x01(\x03R\x03seq\"\xd4\x01\n" +
 	"\aProcess\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x18\n" +
@@ -2259,7 +2428,8 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x04pool\x18\x04 \x01(\tR\x04pool\x12\x18\n" +
 	"\asandbox\x18\x05 \x01(\tR\asandbox\x12\x1a\n" +
 	"\bdraining\x18\x06 \x01(\bR\bdraining\x12\x12\n" +
-	"\x04port\x18\a \x01(\x05R\x04port\"\x81\x01\n" +
+	"\x04port\x18\a \x01(\x05R\x04port\x12\x1b\n" +
+	"\tdisk_full\x18\b \x01(\bR\bdiskFull\"\x81\x01\n" +
 	"\rAttendRequest\x12:\n" +
 	"\aprocess\x18\x01 \x01(\v2 .piharness.checkpoint.v1.ProcessR\aprocess\x12\x14\n" +
 	"\x05leave\x18\x02 \x01(\bR\x05leave\x12\x1e\n" +
@@ -2272,7 +2442,14 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x04mail\x18\x03 \x03(\v2!.piharness.checkpoint.v1.StreamIdR\x04mail\"\x16\n" +
 	"\x14ListExecutorsRequest\"W\n" +
 	"\x15ListExecutorsResponse\x12>\n" +
-	"\texecutors\x18\x01 \x03(\v2 .piharness.checkpoint.v1.ProcessR\texecutors\"}\n" +
+	"\texecutors\x18\x01 \x03(\v2 .piharness.checkpoint.v1.ProcessR\texecutors\"\x13\n" +
+	"\x11ListStallsRequest\"Q\n" +
+	"\x12ListStallsResponse\x12;\n" +
+	"\x06stalls\x18\x01 \x03(\v2#.piharness.checkpoint.v1.FleetStallR\x06stalls\"R\n" +
+	"\n" +
+	"FleetStall\x12)\n" +
+	"\x05stall\x18\x01 \x01(\v2\x13.piharness.v1.StallR\x05stall\x12\x19\n" +
+	"\btask_ids\x18\x02 \x03(\tR\ataskIds\"}\n" +
 	"\fClaimRequest\x129\n" +
 	"\x06stream\x18\x01 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x10\n" +
@@ -2334,22 +2511,24 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\n" +
 	"lease_lost\x18\x01 \x01(\bR\tleaseLost\x12\x19\n" +
 	"\bhas_mail\x18\x02 \x01(\bR\ahasMail\x126\n" +
-	"\ftenant_usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\vtenantUsage\"\x81\x01\n" +
+	"\ftenant_usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\vtenantUsage\"\x99\x01\n" +
 	"\x10TakeOfferRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06agents\x18\x02 \x03(\tR\x06agents\x12#\n" +
 	"\rlease_seconds\x18\x03 \x01(\x05R\fleaseSeconds\x12\x18\n" +
-	"\aruntime\x18\x04 \x01(\tR\aruntime\"d\n" +
+	"\aruntime\x18\x04 \x01(\tR\aruntime\x12\x16\n" +
+	"\x06holder\x18\x05 \x01(\tR\x06holder\"d\n" +
 	"\x11TakeOfferResponse\x129\n" +
 	"\x06stream\x18\x01 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
-	"\x05fence\x18\x02 \x01(\x03R\x05fence\"\xa1\x01\n" +
+	"\x05fence\x18\x02 \x01(\x03R\x05fence\"\xb9\x01\n" +
 	"\x11RenewOfferRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
 	"\x05fence\x18\x03 \x01(\x03R\x05fence\x12#\n" +
-	"\rlease_seconds\x18\x04 \x01(\x05R\fleaseSeconds\"(\n" +
+	"\rlease_seconds\x18\x04 \x01(\x05R\fleaseSeconds\x12\x16\n" +
+	"\x06holder\x18\x05 \x01(\tR\x06holder\"(\n" +
 	"\x12RenewOfferResponse\x12\x12\n" +
-	"\x04held\x18\x01 \x01(\bR\x04held2\x8d\n" +
+	"\x04held\x18\x01 \x01(\bR\x04held2\xf4\n" +
 	"\n" +
 	"\x0eJournalService\x12e\n" +
 	"\n" +
@@ -2362,7 +2541,9 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"ReadEvents\x12*.piharness.checkpoint.v1.ReadEventsRequest\x1a+.piharness.checkpoint.v1.ReadEventsResponse\x12S\n" +
 	"\x04Send\x12$.piharness.checkpoint.v1.SendRequest\x1a%.piharness.checkpoint.v1.SendResponse\x12]\n" +
 	"\x06Attend\x12&.piharness.checkpoint.v1.AttendRequest\x1a'.piharness.checkpoint.v1.AttendResponse(\x010\x01\x12n\n" +
-	"\rListExecutors\x12-.piharness.checkpoint.v1.ListExecutorsRequest\x1a..piharness.checkpoint.v1.ListExecutorsResponse\x12V\n" +
+	"\rListExecutors\x12-.piharness.checkpoint.v1.ListExecutorsRequest\x1a..piharness.checkpoint.v1.ListExecutorsResponse\x12e\n" +
+	"\n" +
+	"ListStalls\x12*.piharness.checkpoint.v1.ListStallsRequest\x1a+.piharness.checkpoint.v1.ListStallsResponse\x12V\n" +
 	"\x05Claim\x12%.piharness.checkpoint.v1.ClaimRequest\x1a&.piharness.checkpoint.v1.ClaimResponse\x12b\n" +
 	"\tReadInbox\x12).piharness.checkpoint.v1.ReadInboxRequest\x1a*.piharness.checkpoint.v1.ReadInboxResponse\x12Y\n" +
 	"\x06Append\x12&.piharness.checkpoint.v1.AppendRequest\x1a'.piharness.checkpoint.v1.AppendResponse\x12b\n" +
@@ -2382,7 +2563,7 @@ func file_piharness_checkpoint_v1_journal_proto_rawDescGZIP() []byte {
 	return file_piharness_checkpoint_v1_journal_proto_rawDescData
 }
 
-var file_piharness_checkpoint_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_piharness_checkpoint_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_piharness_checkpoint_v1_journal_proto_goTypes = []any{
 	(*StreamId)(nil),              // 0: piharness.checkpoint.v1.StreamId
 	(*CreateTaskRequest)(nil),     // 1: piharness.checkpoint.v1.CreateTaskRequest
@@ -2403,88 +2584,96 @@ var file_piharness_checkpoint_v1_journal_proto_goTypes = []any{
 	(*AttendResponse)(nil),        // 16: piharness.checkpoint.v1.AttendResponse
 	(*ListExecutorsRequest)(nil),  // 17: piharness.checkpoint.v1.ListExecutorsRequest
 	(*ListExecutorsResponse)(nil), // 18: piharness.checkpoint.v1.ListExecutorsResponse
-	(*ClaimRequest)(nil),          // 19: piharness.checkpoint.v1.ClaimRequest
-	(*ClaimResponse)(nil),         // 20: piharness.checkpoint.v1.ClaimResponse
-	(*Letter)(nil),                // 21: piharness.checkpoint.v1.Letter
-	(*ReadInboxRequest)(nil),      // 22: piharness.checkpoint.v1.ReadInboxRequest
-	(*ReadInboxResponse)(nil),     // 23: piharness.checkpoint.v1.ReadInboxResponse
-	(*AppendRequest)(nil),         // 24: piharness.checkpoint.v1.AppendRequest
-	(*Append)(nil),                // 25: piharness.checkpoint.v1.Append
-	(*Outgoing)(nil),              // 26: piharness.checkpoint.v1.Outgoing
-	(*Release)(nil),               // 27: piharness.checkpoint.v1.Release
-	(*AppendResponse)(nil),        // 28: piharness.checkpoint.v1.AppendResponse
-	(*Receipt)(nil),               // 29: piharness.checkpoint.v1.Receipt
-	(*TakeOfferRequest)(nil),      // 30: piharness.checkpoint.v1.TakeOfferRequest
-	(*TakeOfferResponse)(nil),     // 31: piharness.checkpoint.v1.TakeOfferResponse
-	(*RenewOfferRequest)(nil),     // 32: piharness.checkpoint.v1.RenewOfferRequest
-	(*RenewOfferResponse)(nil),    // 33: piharness.checkpoint.v1.RenewOfferResponse
-	nil,                           // 34: piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
-	(*v1.Task)(nil),               // 35: piharness.v1.Task
-	(v1.TaskState)(0),             // 36: piharness.v1.TaskState
-	(*v1.Usage)(nil),              // 37: piharness.v1.Usage
-	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(*ListStallsRequest)(nil),     // 19: piharness.checkpoint.v1.ListStallsRequest
+	(*ListStallsResponse)(nil),    // 20: piharness.checkpoint.v1.ListStallsResponse
+	(*FleetStall)(nil),            // 21: piharness.checkpoint.v1.FleetStall
+	(*ClaimRequest)(nil),          // 22: piharness.checkpoint.v1.ClaimRequest
+	(*ClaimResponse)(nil),         // 23: piharness.checkpoint.v1.ClaimResponse
+	(*Letter)(nil),                // 24: piharness.checkpoint.v1.Letter
+	(*ReadInboxRequest)(nil),      // 25: piharness.checkpoint.v1.ReadInboxRequest
+	(*ReadInboxResponse)(nil),     // 26: piharness.checkpoint.v1.ReadInboxResponse
+	(*AppendRequest)(nil),         // 27: piharness.checkpoint.v1.AppendRequest
+	(*Append)(nil),                // 28: piharness.checkpoint.v1.Append
+	(*Outgoing)(nil),              // 29: piharness.checkpoint.v1.Outgoing
+	(*Release)(nil),               // 30: piharness.checkpoint.v1.Release
+	(*AppendResponse)(nil),        // 31: piharness.checkpoint.v1.AppendResponse
+	(*Receipt)(nil),               // 32: piharness.checkpoint.v1.Receipt
+	(*TakeOfferRequest)(nil),      // 33: piharness.checkpoint.v1.TakeOfferRequest
+	(*TakeOfferResponse)(nil),     // 34: piharness.checkpoint.v1.TakeOfferResponse
+	(*RenewOfferRequest)(nil),     // 35: piharness.checkpoint.v1.RenewOfferRequest
+	(*RenewOfferResponse)(nil),    // 36: piharness.checkpoint.v1.RenewOfferResponse
+	nil,                           // 37: piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
+	(*v1.Task)(nil),               // 38: piharness.v1.Task
+	(v1.TaskState)(0),             // 39: piharness.v1.TaskState
+	(*v1.Stall)(nil),              // 40: piharness.v1.Stall
+	(*v1.Usage)(nil),              // 41: piharness.v1.Usage
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
 }
 var file_piharness_checkpoint_v1_journal_proto_depIdxs = []int32{
-	35, // 0: piharness.checkpoint.v1.CreateTaskRequest.task:type_name -> piharness.v1.Task
-	35, // 1: piharness.checkpoint.v1.CreateTaskResponse.task:type_name -> piharness.v1.Task
-	35, // 2: piharness.checkpoint.v1.GetTaskResponse.task:type_name -> piharness.v1.Task
-	36, // 3: piharness.checkpoint.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
-	34, // 4: piharness.checkpoint.v1.ListTasksRequest.labels:type_name -> piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
-	35, // 5: piharness.checkpoint.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
+	38, // 0: piharness.checkpoint.v1.CreateTaskRequest.task:type_name -> piharness.v1.Task
+	38, // 1: piharness.checkpoint.v1.CreateTaskResponse.task:type_name -> piharness.v1.Task
+	38, // 2: piharness.checkpoint.v1.GetTaskResponse.task:type_name -> piharness.v1.Task
+	39, // 3: piharness.checkpoint.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
+	37, // 4: piharness.checkpoint.v1.ListTasksRequest.labels:type_name -> piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
+	38, // 5: piharness.checkpoint.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
 	11, // 6: piharness.checkpoint.v1.ReadEventsResponse.events:type_name -> piharness.checkpoint.v1.StoredEvent
-	36, // 7: piharness.checkpoint.v1.ReadEventsResponse.state:type_name -> piharness.v1.TaskState
+	39, // 7: piharness.checkpoint.v1.ReadEventsResponse.state:type_name -> piharness.v1.TaskState
 	0,  // 8: piharness.checkpoint.v1.SendRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
 	14, // 9: piharness.checkpoint.v1.AttendRequest.process:type_name -> piharness.checkpoint.v1.Process
 	14, // 10: piharness.checkpoint.v1.AttendResponse.executors:type_name -> piharness.checkpoint.v1.Process
 	0,  // 11: piharness.checkpoint.v1.AttendResponse.mail:type_name -> piharness.checkpoint.v1.StreamId
 	14, // 12: piharness.checkpoint.v1.ListExecutorsResponse.executors:type_name -> piharness.checkpoint.v1.Process
-	0,  // 13: piharness.checkpoint.v1.ClaimRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	21, // 14: piharness.checkpoint.v1.ClaimResponse.inbox:type_name -> piharness.checkpoint.v1.Letter
-	10, // 15: piharness.checkpoint.v1.ClaimResponse.history:type_name -> piharness.checkpoint.v1.ReadEventsResponse
-	0,  // 16: piharness.checkpoint.v1.ReadInboxRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	21, // 17: piharness.checkpoint.v1.ReadInboxResponse.inbox:type_name -> piharness.checkpoint.v1.Letter
-	25, // 18: piharness.checkpoint.v1.AppendRequest.appends:type_name -> piharness.checkpoint.v1.Append
-	0,  // 19: piharness.checkpoint.v1.Append.stream:type_name -> piharness.checkpoint.v1.StreamId
-	26, // 20: piharness.checkpoint.v1.Append.mail:type_name -> piharness.checkpoint.v1.Outgoing
-	35, // 21: piharness.checkpoint.v1.Append.task:type_name -> piharness.v1.Task
-	37, // 22: piharness.checkpoint.v1.Append.spent:type_name -> piharness.v1.Usage
-	27, // 23: piharness.checkpoint.v1.Append.release:type_name -> piharness.checkpoint.v1.Release
-	38, // 24: piharness.checkpoint.v1.Release.wake_time:type_name -> google.protobuf.Timestamp
-	29, // 25: piharness.checkpoint.v1.AppendResponse.receipts:type_name -> piharness.checkpoint.v1.Receipt
-	37, // 26: piharness.checkpoint.v1.Receipt.tenant_usage:type_name -> piharness.v1.Usage
-	0,  // 27: piharness.checkpoint.v1.TakeOfferResponse.stream:type_name -> piharness.checkpoint.v1.StreamId
-	0,  // 28: piharness.checkpoint.v1.RenewOfferRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	1,  // 29: piharness.checkpoint.v1.JournalService.CreateTask:input_type -> piharness.checkpoint.v1.CreateTaskRequest
-	3,  // 30: piharness.checkpoint.v1.JournalService.GetTask:input_type -> piharness.checkpoint.v1.GetTaskRequest
-	5,  // 31: piharness.checkpoint.v1.JournalService.ListTasks:input_type -> piharness.checkpoint.v1.ListTasksRequest
-	7,  // 32: piharness.checkpoint.v1.JournalService.DeleteTask:input_type -> piharness.checkpoint.v1.DeleteTaskRequest
-	9,  // 33: piharness.checkpoint.v1.JournalService.ReadEvents:input_type -> piharness.checkpoint.v1.ReadEventsRequest
-	12, // 34: piharness.checkpoint.v1.JournalService.Send:input_type -> piharness.checkpoint.v1.SendRequest
-	15, // 35: piharness.checkpoint.v1.JournalService.Attend:input_type -> piharness.checkpoint.v1.AttendRequest
-	17, // 36: piharness.checkpoint.v1.JournalService.ListExecutors:input_type -> piharness.checkpoint.v1.ListExecutorsRequest
-	19, // 37: piharness.checkpoint.v1.JournalService.Claim:input_type -> piharness.checkpoint.v1.ClaimRequest
-	22, // 38: piharness.checkpoint.v1.JournalService.ReadInbox:input_type -> piharness.checkpoint.v1.ReadInboxRequest
-	24, // 39: piharness.checkpoint.v1.JournalService.Append:input_type -> piharness.checkpoint.v1.AppendRequest
-	30, // 40: piharness.checkpoint.v1.JournalService.TakeOffer:input_type -> piharness.checkpoint.v1.TakeOfferRequest
-	32, // 41: piharness.checkpoint.v1.JournalService.RenewOffer:input_type -> piharness.checkpoint.v1.RenewOfferRequest
-	2,  // 42: piharness.checkpoint.v1.JournalService.CreateTask:output_type -> piharness.checkpoint.v1.CreateTaskResponse
-	4,  // 43: piharness.checkpoint.v1.JournalService.GetTask:output_type -> piharness.checkpoint.v1.GetTaskResponse
-	6,  // 44: piharness.checkpoint.v1.JournalService.ListTasks:output_type -> piharness.checkpoint.v1.ListTasksResponse
-	8,  // 45: piharness.checkpoint.v1.JournalService.DeleteTask:output_type -> piharness.checkpoint.v1.DeleteTaskResponse
-	10, // 46: piharness.checkpoint.v1.JournalService.ReadEvents:output_type -> piharness.checkpoint.v1.ReadEventsResponse
-	13, // 47: piharness.checkpoint.v1.JournalService.Send:output_type -> piharness.checkpoint.v1.SendResponse
-	16, // 48: piharness.checkpoint.v1.JournalService.Attend:output_type -> piharness.checkpoint.v1.AttendResponse
-	18, // 49: piharness.checkpoint.v1.JournalService.ListExecutors:output_type -> piharness.checkpoint.v1.ListExecutorsResponse
-	20, // 50: piharness.checkpoint.v1.JournalService.Claim:output_type -> piharness.checkpoint.v1.ClaimResponse
-	23, // 51: piharness.checkpoint.v1.JournalService.ReadInbox:output_type -> piharness.checkpoint.v1.ReadInboxResponse
-	28, // 52: piharness.checkpoint.v1.JournalService.Append:output_type -> piharness.checkpoint.v1.AppendResponse
-	31, // 53: piharness.checkpoint.v1.JournalService.TakeOffer:output_type -> piharness.checkpoint.v1.TakeOfferResponse
-	33, // 54: piharness.checkpoint.v1.JournalService.RenewOffer:output_type -> piharness.checkpoint.v1.RenewOfferResponse
-	42, // [42:55] is the sub-list for method output_type
-	29, // [29:42] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	21, // 13: piharness.checkpoint.v1.ListStallsResponse.stalls:type_name -> piharness.checkpoint.v1.FleetStall
+	40, // 14: piharness.checkpoint.v1.FleetStall.stall:type_name -> piharness.v1.Stall
+	0,  // 15: piharness.checkpoint.v1.ClaimRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	24, // 16: piharness.checkpoint.v1.ClaimResponse.inbox:type_name -> piharness.checkpoint.v1.Letter
+	10, // 17: piharness.checkpoint.v1.ClaimResponse.history:type_name -> piharness.checkpoint.v1.ReadEventsResponse
+	0,  // 18: piharness.checkpoint.v1.ReadInboxRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	24, // 19: piharness.checkpoint.v1.ReadInboxResponse.inbox:type_name -> piharness.checkpoint.v1.Letter
+	28, // 20: piharness.checkpoint.v1.AppendRequest.appends:type_name -> piharness.checkpoint.v1.Append
+	0,  // 21: piharness.checkpoint.v1.Append.stream:type_name -> piharness.checkpoint.v1.StreamId
+	29, // 22: piharness.checkpoint.v1.Append.mail:type_name -> piharness.checkpoint.v1.Outgoing
+	38, // 23: piharness.checkpoint.v1.Append.task:type_name -> piharness.v1.Task
+	41, // 24: piharness.checkpoint.v1.Append.spent:type_name -> piharness.v1.Usage
+	30, // 25: piharness.checkpoint.v1.Append.release:type_name -> piharness.checkpoint.v1.Release
+	42, // 26: piharness.checkpoint.v1.Release.wake_time:type_name -> google.protobuf.Timestamp
+	32, // 27: piharness.checkpoint.v1.AppendResponse.receipts:type_name -> piharness.checkpoint.v1.Receipt
+	41, // 28: piharness.checkpoint.v1.Receipt.tenant_usage:type_name -> piharness.v1.Usage
+	0,  // 29: piharness.checkpoint.v1.TakeOfferResponse.stream:type_name -> piharness.checkpoint.v1.StreamId
+	0,  // 30: piharness.checkpoint.v1.RenewOfferRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	1,  // 31: piharness.checkpoint.v1.JournalService.CreateTask:input_type -> piharness.checkpoint.v1.CreateTaskRequest
+	3,  // 32: piharness.checkpoint.v1.JournalService.GetTask:input_type -> piharness.checkpoint.v1.GetTaskRequest
+	5,  // 33: piharness.checkpoint.v1.JournalService.ListTasks:input_type -> piharness.checkpoint.v1.ListTasksRequest
+	7,  // 34: piharness.checkpoint.v1.JournalService.DeleteTask:input_type -> piharness.checkpoint.v1.DeleteTaskRequest
+	9,  // 35: piharness.checkpoint.v1.JournalService.ReadEvents:input_type -> piharness.checkpoint.v1.ReadEventsRequest
+	12, // 36: piharness.checkpoint.v1.JournalService.Send:input_type -> piharness.checkpoint.v1.SendRequest
+	15, // 37: piharness.checkpoint.v1.JournalService.Attend:input_type -> piharness.checkpoint.v1.AttendRequest
+	17, // 38: piharness.checkpoint.v1.JournalService.ListExecutors:input_type -> piharness.checkpoint.v1.ListExecutorsRequest
+	19, // 39: piharness.checkpoint.v1.JournalService.ListStalls:input_type -> piharness.checkpoint.v1.ListStallsRequest
+	22, // 40: piharness.checkpoint.v1.JournalService.Claim:input_type -> piharness.checkpoint.v1.ClaimRequest
+	25, // 41: piharness.checkpoint.v1.JournalService.ReadInbox:input_type -> piharness.checkpoint.v1.ReadInboxRequest
+	27, // 42: piharness.checkpoint.v1.JournalService.Append:input_type -> piharness.checkpoint.v1.AppendRequest
+	33, // 43: piharness.checkpoint.v1.JournalService.TakeOffer:input_type -> piharness.checkpoint.v1.TakeOfferRequest
+	35, // 44: piharness.checkpoint.v1.JournalService.RenewOffer:input_type -> piharness.checkpoint.v1.RenewOfferRequest
+	2,  // 45: piharness.checkpoint.v1.JournalService.CreateTask:output_type -> piharness.checkpoint.v1.CreateTaskResponse
+	4,  // 46: piharness.checkpoint.v1.JournalService.GetTask:output_type -> piharness.checkpoint.v1.GetTaskResponse
+	6,  // 47: piharness.checkpoint.v1.JournalService.ListTasks:output_type -> piharness.checkpoint.v1.ListTasksResponse
+	8,  // 48: piharness.checkpoint.v1.JournalService.DeleteTask:output_type -> piharness.checkpoint.v1.DeleteTaskResponse
+	10, // 49: piharness.checkpoint.v1.JournalService.ReadEvents:output_type -> piharness.checkpoint.v1.ReadEventsResponse
+	13, // 50: piharness.checkpoint.v1.JournalService.Send:output_type -> piharness.checkpoint.v1.SendResponse
+	16, // 51: piharness.checkpoint.v1.JournalService.Attend:output_type -> piharness.checkpoint.v1.AttendResponse
+	18, // 52: piharness.checkpoint.v1.JournalService.ListExecutors:output_type -> piharness.checkpoint.v1.ListExecutorsResponse
+	20, // 53: piharness.checkpoint.v1.JournalService.ListStalls:output_type -> piharness.checkpoint.v1.ListStallsResponse
+	23, // 54: piharness.checkpoint.v1.JournalService.Claim:output_type -> piharness.checkpoint.v1.ClaimResponse
+	26, // 55: piharness.checkpoint.v1.JournalService.ReadInbox:output_type -> piharness.checkpoint.v1.ReadInboxResponse
+	31, // 56: piharness.checkpoint.v1.JournalService.Append:output_type -> piharness.checkpoint.v1.AppendResponse
+	34, // 57: piharness.checkpoint.v1.JournalService.TakeOffer:output_type -> piharness.checkpoint.v1.TakeOfferResponse
+	36, // 58: piharness.checkpoint.v1.JournalService.RenewOffer:output_type -> piharness.checkpoint.v1.RenewOfferResponse
+	45, // [45:59] is the sub-list for method output_type
+	31, // [31:45] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_piharness_checkpoint_v1_journal_proto_init() }
@@ -2492,14 +2681,14 @@ func file_piharness_checkpoint_v1_journal_proto_init() {
 	if File_piharness_checkpoint_v1_journal_proto != nil {
 		return
 	}
-	file_piharness_checkpoint_v1_journal_proto_msgTypes[25].OneofWrappers = []any{}
+	file_piharness_checkpoint_v1_journal_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_checkpoint_v1_journal_proto_rawDesc), len(file_piharness_checkpoint_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

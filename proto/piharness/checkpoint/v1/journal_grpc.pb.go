@@ -27,6 +27,7 @@ const (
 	JournalService_Send_FullMethodName          = "/piharness.checkpoint.v1.JournalService/Send"
 	JournalService_Attend_FullMethodName        = "/piharness.checkpoint.v1.JournalService/Attend"
 	JournalService_ListExecutors_FullMethodName = "/piharness.checkpoint.v1.JournalService/ListExecutors"
+	JournalService_ListStalls_FullMethodName    = "/piharness.checkpoint.v1.JournalService/ListStalls"
 	JournalService_Claim_FullMethodName         = "/piharness.checkpoint.v1.JournalService/Claim"
 	JournalService_ReadInbox_FullMethodName     = "/piharness.checkpoint.v1.JournalService/ReadInbox"
 	JournalService_Append_FullMethodName        = "/piharness.checkpoint.v1.JournalService/Append"
@@ -54,6 +55,8 @@ type JournalServiceClient interface {
 	// Keeps a process alive for as long as it goes on sending.
 	Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttendRequest, AttendResponse], error)
 	ListExecutors(ctx context.Context, in *ListExecutorsRequest, opts ...grpc.CallOption) (*ListExecutorsResponse, error)
+	// Answers from memory, so it works while Postgres does not.
+	ListStalls(ctx context.Context, in *ListStallsRequest, opts ...grpc.CallOption) (*ListStallsResponse, error)
 	// Takes a runnable stream and raises its epoch.
 	Claim(ctx context.Context, in *ClaimRequest, opts ...grpc.CallOption) (*ClaimResponse, error)
 	ReadInbox(ctx context.Context, in *ReadInboxRequest, opts ...grpc.CallOption) (*ReadInboxResponse, error)
@@ -155,6 +158,16 @@ func (c *journalServiceClient) ListExecutors(ctx context.Context, in *ListExecut
 	return out, nil
 }
 
+func (c *journalServiceClient) ListStalls(ctx context.Context, in *ListStallsRequest, opts ...grpc.CallOption) (*ListStallsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStallsResponse)
+	err := c.cc.Invoke(ctx, JournalService_ListStalls_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *journalServiceClient) Claim(ctx context.Context, in *ClaimRequest, opts ...grpc.CallOption) (*ClaimResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ClaimResponse)
@@ -225,6 +238,8 @@ type JournalServiceServer interface {
 	// Keeps a process alive for as long as it goes on sending.
 	Attend(grpc.BidiStreamingServer[AttendRequest, AttendResponse]) error
 	ListExecutors(context.Context, *ListExecutorsRequest) (*ListExecutorsResponse, error)
+	// Answers from memory, so it works while Postgres does not.
+	ListStalls(context.Context, *ListStallsRequest) (*ListStallsResponse, error)
 	// Takes a runnable stream and raises its epoch.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
 	ReadInbox(context.Context, *ReadInboxRequest) (*ReadInboxResponse, error)
@@ -266,6 +281,9 @@ func (UnimplementedJournalServiceServer) Attend(grpc.BidiStreamingServer[AttendR
 }
 func (UnimplementedJournalServiceServer) ListExecutors(context.Context, *ListExecutorsRequest) (*ListExecutorsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListExecutors not implemented")
+}
+func (UnimplementedJournalServiceServer) ListStalls(context.Context, *ListStallsRequest) (*ListStallsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStalls not implemented")
 }
 func (UnimplementedJournalServiceServer) Claim(context.Context, *ClaimRequest) (*ClaimResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Claim not implemented")
@@ -436,6 +454,24 @@ func _JournalService_ListExecutors_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JournalService_ListStalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStallsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).ListStalls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_ListStalls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).ListStalls(ctx, req.(*ListStallsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JournalService_Claim_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ClaimRequest)
 	if err := dec(in); err != nil {
@@ -560,6 +596,10 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListExecutors",
 			Handler:    _JournalService_ListExecutors_Handler,
+		},
+		{
+			MethodName: "ListStalls",
+			Handler:    _JournalService_ListStalls_Handler,
 		},
 		{
 			MethodName: "Claim",

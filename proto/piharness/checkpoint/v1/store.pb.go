@@ -22,6 +22,172 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type MeasureRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MeasureRequest) Reset() {
+	*x = MeasureRequest{}
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MeasureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MeasureRequest) ProtoMessage() {}
+
+func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
+func (*MeasureRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *MeasureRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+type UnpinRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	TaskId string                 `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// The task's newest seq when the snapshots were chosen. If it has moved since, the call fails with FAILED_PRECONDITION.
+	LastSeq   int64    `protobuf:"varint,3,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	Snapshots []string `protobuf:"bytes,4,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
+	// A fork cut at this seq or later needs none of the snapshots. Earlier cuts are refused from now on.
+	BeforeSeq     int64 `protobuf:"varint,5,opt,name=before_seq,json=beforeSeq,proto3" json:"before_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnpinRequest) Reset() {
+	*x = UnpinRequest{}
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnpinRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnpinRequest) ProtoMessage() {}
+
+func (x *UnpinRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnpinRequest.ProtoReflect.Descriptor instead.
+func (*UnpinRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *UnpinRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *UnpinRequest) GetTaskId() string {
+	if x != nil {
+		return x.TaskId
+	}
+	return ""
+}
+
+func (x *UnpinRequest) GetLastSeq() int64 {
+	if x != nil {
+		return x.LastSeq
+	}
+	return 0
+}
+
+func (x *UnpinRequest) GetSnapshots() []string {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *UnpinRequest) GetBeforeSeq() int64 {
+	if x != nil {
+		return x.BeforeSeq
+	}
+	return 0
+}
+
+type UnpinResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Unpinned      int32                  `protobuf:"varint,1,opt,name=unpinned,proto3" json:"unpinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnpinResponse) Reset() {
+	*x = UnpinResponse{}
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnpinResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnpinResponse) ProtoMessage() {}
+
+func (x *UnpinResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnpinResponse.ProtoReflect.Descriptor instead.
+func (*UnpinResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *UnpinResponse) GetUnpinned() int32 {
+	if x != nil {
+		return x.Unpinned
+	}
+	return 0
+}
+
 type FindMissingRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -32,7 +198,7 @@ type FindMissingRequest struct {
 
 func (x *FindMissingRequest) Reset() {
 	*x = FindMissingRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[0]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -44,7 +210,7 @@ func (x *FindMissingRequest) String() string {
 func (*FindMissingRequest) ProtoMessage() {}
 
 func (x *FindMissingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[0]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -57,7 +223,7 @@ func (x *FindMissingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindMissingRequest.ProtoReflect.Descriptor instead.
 func (*FindMissingRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{0}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FindMissingRequest) GetTenant() string {
@@ -83,7 +249,7 @@ type FindMissingResponse struct {
 
 func (x *FindMissingResponse) Reset() {
 	*x = FindMissingResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[1]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -95,7 +261,7 @@ func (x *FindMissingResponse) String() string {
 func (*FindMissingResponse) ProtoMessage() {}
 
 func (x *FindMissingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[1]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -108,7 +274,7 @@ func (x *FindMissingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindMissingResponse.ProtoReflect.Descriptor instead.
 func (*FindMissingResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{1}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FindMissingResponse) GetHashes() [][]byte {
@@ -128,7 +294,7 @@ type PutRequest struct {
 
 func (x *PutRequest) Reset() {
 	*x = PutRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[2]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -140,7 +306,7 @@ func (x *PutRequest) String() string {
 func (*PutRequest) ProtoMessage() {}
 
 func (x *PutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[2]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -153,7 +319,7 @@ func (x *PutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutRequest.ProtoReflect.Descriptor instead.
 func (*PutRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{2}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PutRequest) GetTenant() string {
@@ -178,7 +344,7 @@ type PutResponse struct {
 
 func (x *PutResponse) Reset() {
 	*x = PutResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[3]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -190,7 +356,7 @@ func (x *PutResponse) String() string {
 func (*PutResponse) ProtoMessage() {}
 
 func (x *PutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[3]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -203,7 +369,7 @@ func (x *PutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutResponse.ProtoReflect.Descriptor instead.
 func (*PutResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 type GetRequest struct {
@@ -216,7 +382,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[4]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -228,7 +394,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[4]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -241,7 +407,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetRequest) GetTenant() string {
@@ -267,7 +433,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[5]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -279,7 +445,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[5]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -292,7 +458,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetResponse) GetBlobs() []*v1.Blob {
@@ -303,16 +469,18 @@ func (x *GetResponse) GetBlobs() []*v1.Blob {
 }
 
 type PutTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	Hash          []byte                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Hash  []byte                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// Makes it a console session of the token with this id. A session is not listed, and is deleted with its token.
+	SessionOf     string `protobuf:"bytes,3,opt,name=session_of,json=sessionOf,proto3" json:"session_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PutTokenRequest) Reset() {
 	*x = PutTokenRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[6]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +492,7 @@ func (x *PutTokenRequest) String() string {
 func (*PutTokenRequest) ProtoMessage() {}
 
 func (x *PutTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[6]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +505,7 @@ func (x *PutTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutTokenRequest.ProtoReflect.Descriptor instead.
 func (*PutTokenRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PutTokenRequest) GetToken() *v1.Token {
@@ -354,6 +522,13 @@ func (x *PutTokenRequest) GetHash() []byte {
 	return nil
 }
 
+func (x *PutTokenRequest) GetSessionOf() string {
+	if x != nil {
+		return x.SessionOf
+	}
+	return ""
+}
+
 type PutTokenResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -362,7 +537,7 @@ type PutTokenResponse struct {
 
 func (x *PutTokenResponse) Reset() {
 	*x = PutTokenResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[7]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -374,7 +549,7 @@ func (x *PutTokenResponse) String() string {
 func (*PutTokenResponse) ProtoMessage() {}
 
 func (x *PutTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[7]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -387,7 +562,7 @@ func (x *PutTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutTokenResponse.ProtoReflect.Descriptor instead.
 func (*PutTokenResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 type FindTokenRequest struct {
@@ -399,7 +574,7 @@ type FindTokenRequest struct {
 
 func (x *FindTokenRequest) Reset() {
 	*x = FindTokenRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[8]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +586,7 @@ func (x *FindTokenRequest) String() string {
 func (*FindTokenRequest) ProtoMessage() {}
 
 func (x *FindTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[8]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +599,7 @@ func (x *FindTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindTokenRequest.ProtoReflect.Descriptor instead.
 func (*FindTokenRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FindTokenRequest) GetHash() []byte {
@@ -437,13 +612,14 @@ func (x *FindTokenRequest) GetHash() []byte {
 type FindTokenResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Token         *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	SessionOf     string                 `protobuf:"bytes,2,opt,name=session_of,json=sessionOf,proto3" json:"session_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FindTokenResponse) Reset() {
 	*x = FindTokenResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[9]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +631,7 @@ func (x *FindTokenResponse) String() string {
 func (*FindTokenResponse) ProtoMessage() {}
 
 func (x *FindTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[9]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +644,7 @@ func (x *FindTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindTokenResponse.ProtoReflect.Descriptor instead.
 func (*FindTokenResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FindTokenResponse) GetToken() *v1.Token {
@@ -476,6 +652,13 @@ func (x *FindTokenResponse) GetToken() *v1.Token {
 		return x.Token
 	}
 	return nil
+}
+
+func (x *FindTokenResponse) GetSessionOf() string {
+	if x != nil {
+		return x.SessionOf
+	}
+	return ""
 }
 
 type ListTokensRequest struct {
@@ -488,7 +671,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[10]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +683,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[10]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +696,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListTokensRequest) GetTenant() string {
@@ -532,7 +715,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[11]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +727,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[11]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +740,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListTokensResponse) GetTokens() []*v1.Token {
@@ -578,7 +761,7 @@ type DeleteTokenRequest struct {
 
 func (x *DeleteTokenRequest) Reset() {
 	*x = DeleteTokenRequest{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[12]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +773,7 @@ func (x *DeleteTokenRequest) String() string {
 func (*DeleteTokenRequest) ProtoMessage() {}
 
 func (x *DeleteTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[12]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +786,7 @@ func (x *DeleteTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTokenRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTokenRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteTokenRequest) GetTenant() string {
@@ -628,7 +811,7 @@ type DeleteTokenResponse struct {
 
 func (x *DeleteTokenResponse) Reset() {
 	*x = DeleteTokenResponse{}
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[13]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +823,7 @@ func (x *DeleteTokenResponse) String() string {
 func (*DeleteTokenResponse) ProtoMessage() {}
 
 func (x *DeleteTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[13]
+	mi := &file_piharness_checkpoint_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,14 +836,25 @@ func (x *DeleteTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTokenResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTokenResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_piharness_checkpoint_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 var File_piharness_checkpoint_v1_store_proto protoreflect.FileDescriptor
 
 const file_piharness_checkpoint_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"#piharness/checkpoint/v1/store.proto\x12\x17piharness.checkpoint.v1\x1a!piharness/v1/access_service.proto\x1a\x1bpiharness/v1/snapshot.proto\"D\n" +
+	"#piharness/checkpoint/v1/store.proto\x12\x17piharness.checkpoint.v1\x1a!piharness/v1/access_service.proto\x1a\x1bpiharness/v1/snapshot.proto\x1a\"piharness/v1/storage_service.proto\"(\n" +
+	"\x0eMeasureRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\x97\x01\n" +
+	"\fUnpinRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x17\n" +
+	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12\x19\n" +
+	"\blast_seq\x18\x03 \x01(\x03R\alastSeq\x12\x1c\n" +
+	"\tsnapshots\x18\x04 \x03(\tR\tsnapshots\x12\x1d\n" +
+	"\n" +
+	"before_seq\x18\x05 \x01(\x03R\tbeforeSeq\"+\n" +
+	"\rUnpinResponse\x12\x1a\n" +
+	"\bunpinned\x18\x01 \x01(\x05R\bunpinned\"D\n" +
 	"\x12FindMissingRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06hashes\x18\x02 \x03(\fR\x06hashes\"-\n" +
@@ -676,15 +870,19 @@ const file_piharness_checkpoint_v1_store_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06hashes\x18\x02 \x03(\fR\x06hashes\"7\n" +
 	"\vGetResponse\x12(\n" +
-	"\x05blobs\x18\x01 \x03(\v2\x12.piharness.v1.BlobR\x05blobs\"P\n" +
+	"\x05blobs\x18\x01 \x03(\v2\x12.piharness.v1.BlobR\x05blobs\"o\n" +
 	"\x0fPutTokenRequest\x12)\n" +
 	"\x05token\x18\x01 \x01(\v2\x13.piharness.v1.TokenR\x05token\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash\"\x12\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash\x12\x1d\n" +
+	"\n" +
+	"session_of\x18\x03 \x01(\tR\tsessionOf\"\x12\n" +
 	"\x10PutTokenResponse\"&\n" +
 	"\x10FindTokenRequest\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\fR\x04hash\">\n" +
+	"\x04hash\x18\x01 \x01(\fR\x04hash\"]\n" +
 	"\x11FindTokenResponse\x12)\n" +
-	"\x05token\x18\x01 \x01(\v2\x13.piharness.v1.TokenR\x05token\"+\n" +
+	"\x05token\x18\x01 \x01(\v2\x13.piharness.v1.TokenR\x05token\x12\x1d\n" +
+	"\n" +
+	"session_of\x18\x02 \x01(\tR\tsessionOf\"+\n" +
 	"\x11ListTokensRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"A\n" +
 	"\x12ListTokensResponse\x12+\n" +
@@ -692,11 +890,13 @@ const file_piharness_checkpoint_v1_store_proto_rawDesc = "" +
 	"\x12DeleteTokenRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"\x15\n" +
-	"\x13DeleteTokenResponse2\xa0\x02\n" +
+	"\x13DeleteTokenResponse2\xc3\x03\n" +
 	"\x10BlobStoreService\x12h\n" +
 	"\vFindMissing\x12+.piharness.checkpoint.v1.FindMissingRequest\x1a,.piharness.checkpoint.v1.FindMissingResponse\x12P\n" +
 	"\x03Put\x12#.piharness.checkpoint.v1.PutRequest\x1a$.piharness.checkpoint.v1.PutResponse\x12P\n" +
-	"\x03Get\x12#.piharness.checkpoint.v1.GetRequest\x1a$.piharness.checkpoint.v1.GetResponse2\xa9\x03\n" +
+	"\x03Get\x12#.piharness.checkpoint.v1.GetRequest\x1a$.piharness.checkpoint.v1.GetResponse\x12I\n" +
+	"\aMeasure\x12'.piharness.checkpoint.v1.MeasureRequest\x1a\x15.piharness.v1.Storage\x12V\n" +
+	"\x05Unpin\x12%.piharness.checkpoint.v1.UnpinRequest\x1a&.piharness.checkpoint.v1.UnpinResponse2\xa9\x03\n" +
 	"\x11TokenStoreService\x12_\n" +
 	"\bPutToken\x12(.piharness.checkpoint.v1.PutTokenRequest\x1a).piharness.checkpoint.v1.PutTokenResponse\x12b\n" +
 	"\tFindToken\x12).piharness.checkpoint.v1.FindTokenRequest\x1a*.piharness.checkpoint.v1.FindTokenResponse\x12e\n" +
@@ -716,47 +916,55 @@ func file_piharness_checkpoint_v1_store_proto_rawDescGZIP() []byte {
 	return file_piharness_checkpoint_v1_store_proto_rawDescData
 }
 
-var file_piharness_checkpoint_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_piharness_checkpoint_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_piharness_checkpoint_v1_store_proto_goTypes = []any{
-	(*FindMissingRequest)(nil),  // 0: piharness.checkpoint.v1.FindMissingRequest
-	(*FindMissingResponse)(nil), // 1: piharness.checkpoint.v1.FindMissingResponse
-	(*PutRequest)(nil),          // 2: piharness.checkpoint.v1.PutRequest
-	(*PutResponse)(nil),         // 3: piharness.checkpoint.v1.PutResponse
-	(*GetRequest)(nil),          // 4: piharness.checkpoint.v1.GetRequest
-	(*GetResponse)(nil),         // 5: piharness.checkpoint.v1.GetResponse
-	(*PutTokenRequest)(nil),     // 6: piharness.checkpoint.v1.PutTokenRequest
-	(*PutTokenResponse)(nil),    // 7: piharness.checkpoint.v1.PutTokenResponse
-	(*FindTokenRequest)(nil),    // 8: piharness.checkpoint.v1.FindTokenRequest
-	(*FindTokenResponse)(nil),   // 9: piharness.checkpoint.v1.FindTokenResponse
-	(*ListTokensRequest)(nil),   // 10: piharness.checkpoint.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),  // 11: piharness.checkpoint.v1.ListTokensResponse
-	(*DeleteTokenRequest)(nil),  // 12: piharness.checkpoint.v1.DeleteTokenRequest
-	(*DeleteTokenResponse)(nil), // 13: piharness.checkpoint.v1.DeleteTokenResponse
-	(*v1.Blob)(nil),             // 14: piharness.v1.Blob
-	(*v1.Token)(nil),            // 15: piharness.v1.Token
+	(*MeasureRequest)(nil),      // 0: piharness.checkpoint.v1.MeasureRequest
+	(*UnpinRequest)(nil),        // 1: piharness.checkpoint.v1.UnpinRequest
+	(*UnpinResponse)(nil),       // 2: piharness.checkpoint.v1.UnpinResponse
+	(*FindMissingRequest)(nil),  // 3: piharness.checkpoint.v1.FindMissingRequest
+	(*FindMissingResponse)(nil), // 4: piharness.checkpoint.v1.FindMissingResponse
+	(*PutRequest)(nil),          // 5: piharness.checkpoint.v1.PutRequest
+	(*PutResponse)(nil),         // 6: piharness.checkpoint.v1.PutResponse
+	(*GetRequest)(nil),          // 7: piharness.checkpoint.v1.GetRequest
+	(*GetResponse)(nil),         // 8: piharness.checkpoint.v1.GetResponse
+	(*PutTokenRequest)(nil),     // 9: piharness.checkpoint.v1.PutTokenRequest
+	(*PutTokenResponse)(nil),    // 10: piharness.checkpoint.v1.PutTokenResponse
+	(*FindTokenRequest)(nil),    // 11: piharness.checkpoint.v1.FindTokenRequest
+	(*FindTokenResponse)(nil),   // 12: piharness.checkpoint.v1.FindTokenResponse
+	(*ListTokensRequest)(nil),   // 13: piharness.checkpoint.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),  // 14: piharness.checkpoint.v1.ListTokensResponse
+	(*DeleteTokenRequest)(nil),  // 15: piharness.checkpoint.v1.DeleteTokenRequest
+	(*DeleteTokenResponse)(nil), // 16: piharness.checkpoint.v1.DeleteTokenResponse
+	(*v1.Blob)(nil),             // 17: piharness.v1.Blob
+	(*v1.Token)(nil),            // 18: piharness.v1.Token
+	(*v1.Storage)(nil),          // 19: piharness.v1.Storage
 }
 var file_piharness_checkpoint_v1_store_proto_depIdxs = []int32{
-	14, // 0: piharness.checkpoint.v1.PutRequest.blobs:type_name -> piharness.v1.Blob
-	14, // 1: piharness.checkpoint.v1.GetResponse.blobs:type_name -> piharness.v1.Blob
-	15, // 2: piharness.checkpoint.v1.PutTokenRequest.token:type_name -> piharness.v1.Token
-	15, // 3: piharness.checkpoint.v1.FindTokenResponse.token:type_name -> piharness.v1.Token
-	15, // 4: piharness.checkpoint.v1.ListTokensResponse.tokens:type_name -> piharness.v1.Token
-	0,  // 5: piharness.checkpoint.v1.BlobStoreService.FindMissing:input_type -> piharness.checkpoint.v1.FindMissingRequest
-	2,  // 6: piharness.checkpoint.v1.BlobStoreService.Put:input_type -> piharness.checkpoint.v1.PutRequest
-	4,  // 7: piharness.checkpoint.v1.BlobStoreService.Get:input_type -> piharness.checkpoint.v1.GetRequest
-	6,  // 8: piharness.checkpoint.v1.TokenStoreService.PutToken:input_type -> piharness.checkpoint.v1.PutTokenRequest
-	8,  // 9: piharness.checkpoint.v1.TokenStoreService.FindToken:input_type -> piharness.checkpoint.v1.FindTokenRequest
-	10, // 10: piharness.checkpoint.v1.TokenStoreService.ListTokens:input_type -> piharness.checkpoint.v1.ListTokensRequest
-	12, // 11: piharness.checkpoint.v1.TokenStoreService.DeleteToken:input_type -> piharness.checkpoint.v1.DeleteTokenRequest
-	1,  // 12: piharness.checkpoint.v1.BlobStoreService.FindMissing:output_type -> piharness.checkpoint.v1.FindMissingResponse
-	3,  // 13: piharness.checkpoint.v1.BlobStoreService.Put:output_type -> piharness.checkpoint.v1.PutResponse
-	5,  // 14: piharness.checkpoint.v1.BlobStoreService.Get:output_type -> piharness.checkpoint.v1.GetResponse
-	7,  // 15: piharness.checkpoint.v1.TokenStoreService.PutToken:output_type -> piharness.checkpoint.v1.PutTokenResponse
-	9,  // 16: piharness.checkpoint.v1.TokenStoreService.FindToken:output_type -> piharness.checkpoint.v1.FindTokenResponse
-	11, // 17: piharness.checkpoint.v1.TokenStoreService.ListTokens:output_type -> piharness.checkpoint.v1.ListTokensResponse
-	13, // 18: piharness.checkpoint.v1.TokenStoreService.DeleteToken:output_type -> piharness.checkpoint.v1.DeleteTokenResponse
-	12, // [12:19] is the sub-list for method output_type
-	5,  // [5:12] is the sub-list for method input_type
+	17, // 0: piharness.checkpoint.v1.PutRequest.blobs:type_name -> piharness.v1.Blob
+	17, // 1: piharness.checkpoint.v1.GetResponse.blobs:type_name -> piharness.v1.Blob
+	18, // 2: piharness.checkpoint.v1.PutTokenRequest.token:type_name -> piharness.v1.Token
+	18, // 3: piharness.checkpoint.v1.FindTokenResponse.token:type_name -> piharness.v1.Token
+	18, // 4: piharness.checkpoint.v1.ListTokensResponse.tokens:type_name -> piharness.v1.Token
+	3,  // 5: piharness.checkpoint.v1.BlobStoreService.FindMissing:input_type -> piharness.checkpoint.v1.FindMissingRequest
+	5,  // 6: piharness.checkpoint.v1.BlobStoreService.Put:input_type -> piharness.checkpoint.v1.PutRequest
+	7,  // 7: piharness.checkpoint.v1.BlobStoreService.Get:input_type -> piharness.checkpoint.v1.GetRequest
+	0,  // 8: piharness.checkpoint.v1.BlobStoreService.Measure:input_type -> piharness.checkpoint.v1.MeasureRequest
+	1,  // 9: piharness.checkpoint.v1.BlobStoreService.Unpin:input_type -> piharness.checkpoint.v1.UnpinRequest
+	9,  // 10: piharness.checkpoint.v1.TokenStoreService.PutToken:input_type -> piharness.checkpoint.v1.PutTokenRequest
+	11, // 11: piharness.checkpoint.v1.TokenStoreService.FindToken:input_type -> piharness.checkpoint.v1.FindTokenRequest
+	13, // 12: piharness.checkpoint.v1.TokenStoreService.ListTokens:input_type -> piharness.checkpoint.v1.ListTokensRequest
+	15, // 13: piharness.checkpoint.v1.TokenStoreService.DeleteToken:input_type -> piharness.checkpoint.v1.DeleteTokenRequest
+	4,  // 14: piharness.checkpoint.v1.BlobStoreService.FindMissing:output_type -> piharness.checkpoint.v1.FindMissingResponse
+	6,  // 15: piharness.checkpoint.v1.BlobStoreService.Put:output_type -> piharness.checkpoint.v1.PutResponse
+	8,  // 16: piharness.checkpoint.v1.BlobStoreService.Get:output_type -> piharness.checkpoint.v1.GetResponse
+	19, // 17: piharness.checkpoint.v1.BlobStoreService.Measure:output_type -> piharness.v1.Storage
+	2,  // 18: piharness.checkpoint.v1.BlobStoreService.Unpin:output_type -> piharness.checkpoint.v1.UnpinResponse
+	10, // 19: piharness.checkpoint.v1.TokenStoreService.PutToken:output_type -> piharness.checkpoint.v1.PutTokenResponse
+	12, // 20: piharness.checkpoint.v1.TokenStoreService.FindToken:output_type -> piharness.checkpoint.v1.FindTokenResponse
+	14, // 21: piharness.checkpoint.v1.TokenStoreService.ListTokens:output_type -> piharness.checkpoint.v1.ListTokensResponse
+	16, // 22: piharness.checkpoint.v1.TokenStoreService.DeleteToken:output_type -> piharness.checkpoint.v1.DeleteTokenResponse
+	14, // [14:23] is the sub-list for method output_type
+	5,  // [5:14] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name
@@ -773,7 +981,7 @@ func file_piharness_checkpoint_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_checkpoint_v1_store_proto_rawDesc), len(file_piharness_checkpoint_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

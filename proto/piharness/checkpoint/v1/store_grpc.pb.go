@@ -8,6 +8,7 @@ package checkpointv1
 
 import (
 	context "context"
+	v1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -22,6 +23,8 @@ const (
 	BlobStoreService_FindMissing_FullMethodName = "/piharness.checkpoint.v1.BlobStoreService/FindMissing"
 	BlobStoreService_Put_FullMethodName         = "/piharness.checkpoint.v1.BlobStoreService/Put"
 	BlobStoreService_Get_FullMethodName         = "/piharness.checkpoint.v1.BlobStoreService/Get"
+	BlobStoreService_Measure_FullMethodName     = "/piharness.checkpoint.v1.BlobStoreService/Measure"
+	BlobStoreService_Unpin_FullMethodName       = "/piharness.checkpoint.v1.BlobStoreService/Unpin"
 )
 
 // BlobStoreServiceClient is the client API for BlobStoreService service.
@@ -36,6 +39,10 @@ type BlobStoreServiceClient interface {
 	Put(ctx context.Context, in *PutRequest, opts ...grpc.CallOption) (*PutResponse, error)
 	// Returns as many as fit in 3 MiB, in the order asked.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
+	// Adds up the room that a tenant's journals and blobs take.
+	Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*v1.Storage, error)
+	// Stops a task that has ended from keeping some of its snapshots. Those that a fork shares stay.
+	Unpin(ctx context.Context, in *UnpinRequest, opts ...grpc.CallOption) (*UnpinResponse, error)
 }
 
 type blobStoreServiceClient struct {
@@ -76,6 +83,26 @@ func (c *blobStoreServiceClient) Get(ctx context.Context, in *GetRequest, opts .
 	return out, nil
 }
 
+func (c *blobStoreServiceClient) Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*v1.Storage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Storage)
+	err := c.cc.Invoke(ctx, BlobStoreService_Measure_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *blobStoreServiceClient) Unpin(ctx context.Context, in *UnpinRequest, opts ...grpc.CallOption) (*UnpinResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnpinResponse)
+	err := c.cc.Invoke(ctx, BlobStoreService_Unpin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BlobStoreServiceServer is the server API for BlobStoreService service.
 // All implementations must embed UnimplementedBlobStoreServiceServer
 // for forward compatibility.
@@ -88,6 +115,10 @@ type BlobStoreServiceServer interface {
 	Put(context.Context, *PutRequest) (*PutResponse, error)
 	// Returns as many as fit in 3 MiB, in the order asked.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
+	// Adds up the room that a tenant's journals and blobs take.
+	Measure(context.Context, *MeasureRequest) (*v1.Storage, error)
+	// Stops a task that has ended from keeping some of its snapshots. Those that a fork shares stay.
+	Unpin(context.Context, *UnpinRequest) (*UnpinResponse, error)
 	mustEmbedUnimplementedBlobStoreServiceServer()
 }
 
@@ -106,6 +137,12 @@ func (UnimplementedBlobStoreServiceServer) Put(context.Context, *PutRequest) (*P
 }
 func (UnimplementedBlobStoreServiceServer) Get(context.Context, *GetRequest) (*GetResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Get not implemented")
+}
+func (UnimplementedBlobStoreServiceServer) Measure(context.Context, *MeasureRequest) (*v1.Storage, error) {
+	return nil, status.Error(codes.Unimplemented, "method Measure not implemented")
+}
+func (UnimplementedBlobStoreServiceServer) Unpin(context.Context, *UnpinRequest) (*UnpinResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unpin not implemented")
 }
 func (UnimplementedBlobStoreServiceServer) mustEmbedUnimplementedBlobStoreServiceServer() {}
 func (UnimplementedBlobStoreServiceServer) testEmbeddedByValue()                          {}
@@ -182,6 +219,42 @@ func _BlobStoreService_Get_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BlobStoreService_Measure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MeasureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlobStoreServiceServer).Measure(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlobStoreService_Measure_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlobStoreServiceServer).Measure(ctx, req.(*MeasureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BlobStoreService_Unpin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnpinRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlobStoreServiceServer).Unpin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlobStoreService_Unpin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlobStoreServiceServer).Unpin(ctx, req.(*UnpinRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // BlobStoreService_ServiceDesc is the grpc.ServiceDesc for BlobStoreService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -200,6 +273,14 @@ var BlobStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Get",
 			Handler:    _BlobStoreService_Get_Handler,
+		},
+		{
+			MethodName: "Measure",
+			Handler:    _BlobStoreService_Measure_Handler,
+		},
+		{
+			MethodName: "Unpin",
+			Handler:    _BlobStoreService_Unpin_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -695,8 +695,10 @@ func (*CallResponse_Approval) isCallResponse_Reply() {}
 type PipeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the stream.
-	Number        uint64       `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Call          *CallRequest `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
+	Number uint64       `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Call   *CallRequest `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
+	// Lets the executor use the store for the call's task. Other requests carry it as metadata.
+	Grant         string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -743,6 +745,13 @@ func (x *PipeRequest) GetCall() *CallRequest {
 		return x.Call
 	}
 	return nil
+}
+
+func (x *PipeRequest) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
 }
 
 type PipeResponse struct {
@@ -1470,10 +1479,11 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06result\x18\x01 \x01(\v2\x18.piharness.v1.ToolResultH\x00R\x06result\x12#\n" +
 	"\fneeds_commit\x18\x02 \x01(\bH\x00R\vneedsCommit\x12\x1c\n" +
 	"\bapproval\x18\x03 \x01(\tH\x00R\bapprovalB\a\n" +
-	"\x05reply\"]\n" +
+	"\x05reply\"s\n" +
 	"\vPipeRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x126\n" +
-	"\x04call\x18\x02 \x01(\v2\".piharness.executor.v1.CallRequestR\x04call\"\x7f\n" +
+	"\x04call\x18\x02 \x01(\v2\".piharness.executor.v1.CallRequestR\x04call\x12\x14\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant\"\x7f\n" +
 	"\fPipeResponse\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12?\n" +
 	"\bresponse\x18\x02 \x01(\v2#.piharness.executor.v1.CallResponseR\bresponse\x12\x16\n" +

@@ -36,8 +36,8 @@ var (
 	measured atomic.Pointer[Store]
 )
 
-// Measure makes this the store that the process's gauges read.
-func (s *Store) Measure() { measured.Store(s) }
+// ExportMetrics makes this the store that the process's gauges read.
+func (s *Store) ExportMetrics() { measured.Store(s) }
 
 // counted returns a gauge that asks Postgres when it is scraped, and so costs nothing otherwise.
 func counted(name, help, sql string) prometheus.GaugeFunc {
