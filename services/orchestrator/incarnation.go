@@ -17,6 +17,7 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/router"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/salvage"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
 )
 
@@ -138,8 +139,19 @@ func (in *incarnation) serve(ctx context.Context, work bus.Work) {
 		_ = held.Drop(time.Now())
 	default:
 		in.Log.Error("stream put aside", append(worker.About(held), "error", err)...)
-		_ = held.Drop(time.Now().Add(afterFault)) // If this fails too, the lease is already gone.
+		if !in.salvage(held) {
+			_ = held.Drop(time.Now().Add(afterFault)) // If this fails too, the lease is already gone.
+		}
 	}
+}
+
+// salvage reports whether it stopped and released a stream that cannot be driven.
+func (in *incarnation) salvage(held *lease.Lease) bool {
+	stopped, err := salvage.Stop(&in.Worker, held)
+	if err != nil {
+		in.Log.Error("stream not stopped", append(worker.About(held), "error", err)...)
+	}
+	return stopped && err == nil
 }
 
 func (in *incarnation) drive(held *lease.Lease) (err error) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,9 @@ import (
 type outside struct {
 	*httptest.Server
 	repositories string
+	// While gitDown is set the git server answers 503, and counts that in gitRefusals.
+	gitDown     atomic.Bool
+	gitRefusals atomic.Int64
 
 	mu sync.Mutex
 	// effects holds what each job's effects have received.
@@ -43,8 +47,16 @@ func newOutside(t *testing.T) *outside {
 	require.NoError(t, err, string(output))
 
 	routes := http.NewServeMux()
-	routes.Handle("/app.git/", &cgi.Handler{
+	backend := &cgi.Handler{
 		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + o.repositories, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"},
+	}
+	routes.HandleFunc("/app.git/", func(w http.ResponseWriter, r *http.Request) {
+		if o.gitDown.Load() {
+			o.gitRefusals.Add(1)
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		backend.ServeHTTP(w, r)
 	})
 	routes.HandleFunc("/effects/{job}/{effect}", o.record)
 	o.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -40,6 +40,8 @@ const (
 	Configuration    = "configuration"
 	Interrupted      = "interrupted"
 	Unavailable      = "service_unavailable"
+	ExecutorFault    = "executor_fault"
+	GitUnavailable   = "git_unavailable"
 	Exhausted        = "resource_exhausted"
 	Refused          = "refused"
 	Internal         = "internal"
@@ -70,6 +72,14 @@ func (e *Error) Proto() *harnessv1.Failure {
 	return &harnessv1.Failure{Class: e.Class, Reason: e.Reason, Message: strings.ToValidUTF8(e.Message, "\uFFFD")}
 }
 
+// Status is a transient failure as a service returns it. Its detail tells the caller that the service is alive and only
+// this request failed, which the code UNAVAILABLE alone does not.
+func (e *Error) Status() error {
+	known := e.Proto()
+	detailed, _ := status.New(codes.Unavailable, known.GetMessage()).WithDetails(known) // Its text is valid, so it encodes.
+	return detailed.Err()
+}
+
 // Of classifies any error, and returns nil for nil. An error that nothing here recognises is fatal,
 // so that a bug is reported instead of retried for ever.
 func Of(err error) *Error {
@@ -81,6 +91,11 @@ func Of(err error) *Error {
 	}
 	if s, ok := status.FromError(err); ok {
 		class, reason := ofCode(s.Code())
+		for _, detail := range s.Details() {
+			if known, ok := detail.(*harnessv1.Failure); ok {
+				class, reason = known.GetClass(), known.GetReason()
+			}
+		}
 		return &Error{Class: class, Reason: reason, Message: s.Message()}
 	}
 	class, reason := Fatal, Internal
@@ -88,7 +103,7 @@ func Of(err error) *Error {
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		class, reason = Transient, Interrupted
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.EMFILE):
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.EMFILE):
 		class, reason = Resource, Exhausted
 	case network, errors.Is(err, io.ErrUnexpectedEOF):
 		class, reason = Transient, Unavailable

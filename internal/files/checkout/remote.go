@@ -81,10 +81,11 @@ func (r Remote) run(ctx context.Context, repo repository, doing string, args ...
 	if strings.Contains(reason, "could not read Username") {
 		reason = "it refused the server's credentials"
 	}
-	return "", &RemoteError{
-		Message:   fmt.Sprintf("could not %s %s (%s): check the URL, the ref and the credentials in the server's configuration", doing, r.URL, reason),
-		Temporary: temporaryFault.MatchString(failed.Stderr),
+	temporary, advice := temporaryFault.MatchString(failed.Stderr), "check the URL, the ref and the credentials in the server's configuration"
+	if temporary {
+		advice = "the host is down or busy, or the URL is wrong"
 	}
+	return "", &RemoteError{Message: fmt.Sprintf("could not %s %s (%s): %s", doing, r.URL, reason, advice), Temporary: temporary}
 }
 
 // Clone stores the files of ref, or of the remote's HEAD, with a .git for the agents that names no remote.

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/breaker"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
@@ -57,7 +58,8 @@ func (a *attachment) restore(ctx context.Context, req *executorv1.CallRequest) e
 		a.files, a.dirty, a.openFailures = files, false, 0
 		return nil
 	}
-	if ctx.Err() == nil {
+	// A full disk is waited out, however long it lasts.
+	if ctx.Err() == nil && failure.Of(err).Class != failure.Resource {
 		if a.openFailures++; a.openFailures >= breaker.Threshold {
 			return a.fatal("the executor cannot restore the workspace: %v", err)
 		}
@@ -94,5 +96,5 @@ func (s *Server) toStatus(ctx context.Context, err error) error {
 		return s.fatal("%s", status.Convert(err).Message())
 	}
 	s.Log.Warn("a request failed and can be tried again", "error", err)
-	return status.Error(codes.Unavailable, s.clean(err.Error()))
+	return failure.New(failure.Transient, failure.ExecutorFault, "executor %s: %s", s.Name, s.clean(status.Convert(err).Message())).Status()
 }

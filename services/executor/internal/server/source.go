@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/files/checkout"
 	"github.com/piharness/pi-harness/internal/files/gitsource"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -82,8 +83,12 @@ func (s *Server) remote(tenant, url string, push bool) (checkout.Remote, error) 
 }
 
 func (s *Server) remoteStatus(ctx context.Context, err error) error {
-	var refusal *checkout.RemoteError
-	if ctx.Err() == nil && (errors.As(err, &refusal) && !refusal.Temporary || errors.Is(err, checkout.ErrBranchMoved)) {
+	remote, fromRemote := errors.AsType[*checkout.RemoteError](err)
+	switch {
+	case ctx.Err() != nil:
+	case fromRemote && remote.Temporary:
+		return failure.New(failure.Transient, failure.GitUnavailable, "%s", s.clean(err.Error())).Status()
+	case fromRemote || errors.Is(err, checkout.ErrBranchMoved):
 		return s.fatal("%v", err)
 	}
 	return s.toStatus(ctx, err)
@@ -147,17 +152,17 @@ func (s *Server) Push(ctx context.Context, req *executorv1.PushRequest) (*execut
 }
 
 func (a *attachment) push(ctx context.Context, req *executorv1.PushRequest, remote checkout.Remote, id string) (*executorv1.PushResponse, error) {
-	branch, failure := checkout.Push(ctx, a.store(req.Caller.Tenant), remote, checkout.Result{
+	branch, pushErr := checkout.Push(ctx, a.store(req.Caller.Tenant), remote, checkout.Result{
 		TaskID: req.Caller.TaskId, BaseSnapshot: req.BaseSnapshot, BaseCommit: req.BaseCommit, Snapshot: req.Snapshot, Message: req.Message,
 	})
 	crashpoint.Reach("executor.pushed")
 	patient, done := a.patiently()
 	defer done()
-	if _, err := a.finish(patient, req.Caller, &harnessv1.ToolResult{CallId: id, Output: branch.Name + " " + branch.Commit, IsError: failure != nil}); err != nil {
+	if _, err := a.finish(patient, req.Caller, &harnessv1.ToolResult{CallId: id, Output: branch.Name + " " + branch.Commit, IsError: pushErr != nil}); err != nil {
 		return nil, err
 	}
-	if failure != nil {
-		return nil, a.remoteStatus(ctx, failure)
+	if pushErr != nil {
+		return nil, a.remoteStatus(ctx, pushErr)
 	}
 	return &executorv1.PushResponse{Branch: branch.Name, Commit: branch.Commit}, nil
 }

@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	"github.com/piharness/pi-harness/internal/tools/tool"
@@ -26,7 +25,7 @@ import (
 // Longer lists are cut, so that installing dependencies does not put every file's name in the journal.
 const maxFilesListed = 1000
 
-var errWiped = status.Error(codes.Unavailable, "the executor lost the workspace during the call")
+var errWiped = failure.New(failure.Transient, failure.ExecutorFault, "the executor lost the workspace during the call").Status()
 
 // transact runs a call that touches nothing but the workspace. Until it returns a result it has had no effect,
 // since the next call starts from the snapshot that its request names.

@@ -80,6 +80,10 @@ func (d *driver) runCalls(ctx context.Context, calls []*session.Call) error {
 			return errs[i]
 		case replies[i].GetResult() != nil:
 			d.answer(replies[i].GetResult())
+			if i > 0 {
+				// Written together, many large results would not fit in one commit.
+				d.write()
+			}
 		case i == 0:
 			d.now().Held(replies[i].GetApproval())
 			return nil

@@ -40,6 +40,32 @@ func (l *Lease) PutBack(n int) {
 	l.inbox.taken -= int64(n)
 }
 
+// Rewind forgets what has not been flushed, and returns the letters that no commit has consumed. Later writes consume
+// none of them.
+func (l *Lease) Rewind() ([]*mailv1.Mail, error) {
+	l.mu.Lock()
+	l.unsent = nil
+	l.mu.Unlock()
+	l.inbox.consume()
+	if _, err := l.Sync(); err != nil {
+		return nil, err
+	}
+	var unread []*mailv1.Mail
+	for request := (&checkpointv1.ReadInboxRequest{Stream: l.Stream}); ; {
+		page, err := l.client.Journal.ReadInbox(l.ctx, request)
+		if err != nil || len(page.GetInbox()) == 0 {
+			return unread, err
+		}
+		for _, letter := range page.GetInbox() {
+			mail := &mailv1.Mail{}
+			if err := proto.Unmarshal(letter.GetMail(), mail); err != nil {
+				return nil, fmt.Errorf("read letter %d: %w", letter.GetNumber(), err)
+			}
+			unread, request.AfterNumber = append(unread, mail), letter.GetNumber()
+		}
+	}
+}
+
 // Arrived has a value after mail arrives.
 func (l *Lease) Arrived() <-chan struct{} { return l.inbox.arrived }
 

@@ -22,8 +22,12 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
 )
 
-// lingering is how long a write that nothing waits for may stay in memory, in case another soon joins it.
-const lingering = 20 * time.Millisecond
+const (
+	// lingering is how long a write that nothing waits for may stay in memory, in case another soon joins it.
+	lingering = 20 * time.Millisecond
+	// mostUnsent keeps a commit of many large results well below the largest message that a link carries.
+	mostUnsent = 8 << 20
+)
 
 // Lease is one epoch of one stream. One goroutine drives it; Nudge may be called from any.
 type Lease struct {
@@ -128,6 +132,16 @@ func (l *Lease) Write(out machine.Output, task *harnessv1.Task) {
 		write.Task = task
 	}
 	write.Progress = write.GetProgress() || len(out.Spent)+len(out.Snapshots) > 0
+	if eventBytes(write) > mostUnsent {
+		l.flush(l.ctx)
+	}
+}
+
+func eventBytes(write *checkpointv1.Append) (size int) {
+	for _, event := range write.GetEvents() {
+		size += len(event)
+	}
+	return size
 }
 
 // check stops the owner rather than let it write a journal with a hole.

@@ -10,6 +10,9 @@ import (
 // ExecutorLost is the reason of a request's failure when executors died under it.
 const ExecutorLost = "executor_lost"
 
+// LongestExecutorRetry bounds the backoff after an executor's own fault, so that work goes on soon after it is mended.
+const LongestExecutorRetry = 10 * time.Second
+
 // Work that was running in crashes, with no progress between, steps back for a random and growing time. So the work
 // that causes them soon runs apart from the work that only suffers them, and is the only one to be set aside.
 const (

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -105,6 +106,8 @@ type Place struct {
 	Key string
 	// Prefer is the name of the executor that has the files.
 	Prefer string
+	// faulty names the executors that have failed this request for a reason of their own.
+	faulty []string
 }
 
 func (f *Fleet) inPool(pool string) []*executor {
@@ -133,8 +136,11 @@ func (f *Fleet) pick(place Place) *executor {
 		}
 		hash := fnv.New64a()
 		_, _ = hash.Write([]byte(process.GetName() + "\x00" + place.Key + process.GetName())) // A hash takes every write.
-		rank := (hash.Sum64()*0x9e3779b97f4a7c15)>>2 | 1
+		rank := (hash.Sum64()*0x9e3779b97f4a7c15)>>3 | 1
 		if process.GetName() == place.Prefer {
+			rank |= 1 << 61
+		}
+		if !slices.Contains(place.faulty, process.GetName()) {
 			rank |= 1 << 62
 		}
 		if time.Since(time.Unix(0, e.failedAt.Load())) > shunned {
@@ -157,16 +163,36 @@ func call[Reply any](ctx context.Context, e *executor, request func(context.Cont
 	return reply, err
 }
 
-// Do makes a request of an executor, and names the one that answered. If that one is lost it goes to another at once.
-// When a second dies, or one does and none is left, it fails with machine.ExecutorLost: the request may be the cause.
-func Do[Reply any](ctx context.Context, f *Fleet, place Place, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (reply Reply, name string, err error) {
+// Do makes a request of an executor, and names the one that answered. One that reports a fault of its own, such as a
+// full disk, keeps its other work, and each of the others gets one try at the request.
+func Do[Reply any](ctx context.Context, f *Fleet, place Place, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (Reply, string, error) {
+	for {
+		reply, name, err := reach(ctx, f, place, request)
+		if err == nil || failure.Of(err).Reason != failure.ExecutorFault {
+			return reply, name, err
+		}
+		place.faulty = append(place.faulty, name)
+		if next := f.pick(place); next == nil || slices.Contains(place.faulty, next.process.Load().GetName()) {
+			return reply, name, err
+		}
+	}
+}
+
+// unreachable tells an executor that is gone or going from one that is alive and says why a request failed.
+func unreachable(err error) bool {
+	return status.Code(err) == codes.Unavailable && failure.Of(err).Reason == failure.Unavailable
+}
+
+// reach returns the first answer of an executor. If one is lost it goes to another at once. When a second dies, or one
+// does and none is left, it fails with machine.ExecutorLost: the request may be the cause.
+func reach[Reply any](ctx context.Context, f *Fleet, place Place, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (reply Reply, name string, err error) {
 	lost := map[*executor]bool{}
 	var since time.Time
 	for {
 		began := time.Now()
 		if e := f.pick(place); e != nil {
 			reply, err = call(ctx, e, request)
-			if status.Code(err) != codes.Unavailable || ctx.Err() != nil {
+			if !unreachable(err) || ctx.Err() != nil {
 				return reply, e.process.Load().GetName(), err
 			}
 			e.failedAt.Store(time.Now().UnixNano())

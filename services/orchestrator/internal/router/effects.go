@@ -117,7 +117,13 @@ func (j *job) merge(ctx context.Context, merge pipeline.Merge) (input, error) {
 	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.MergeResponse, error) {
 		return e.Merge(ctx, &executorv1.MergeRequest{Caller: j.caller, Base: merge.Base, Ours: merge.Ours, Theirs: merge.Theirs})
 	})
-	return func(p *pipeline.Pipeline) { p.Merged(merge, reply.GetSnapshot(), reply.GetConflicts()) }, err
+	// The list is copied into several events. Verification finds a merge's markers in any file, listed or not.
+	const mostListed = 99
+	conflicts := reply.GetConflicts()
+	if more := len(conflicts) - mostListed; more > 1 {
+		conflicts = append(conflicts[:mostListed], fmt.Sprintf("and %d more", more))
+	}
+	return func(p *pipeline.Pipeline) { p.Merged(merge, reply.GetSnapshot(), conflicts) }, err
 }
 
 func (j *job) push(ctx context.Context, push pipeline.Push) (input, error) {

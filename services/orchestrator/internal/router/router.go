@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// retryIn is how long an effect rests when it fails for a passing reason.
-	retryIn = 2 * time.Second
 	// mostCrashes is generous, since a pipeline holds its lease through long checks and suffers its neighbours' crashes.
 	mostCrashes = 16
 )
@@ -40,6 +38,7 @@ type driver struct {
 	effects  sync.WaitGroup
 	// postponed holds the effects that failed for a passing reason, with when to try each again.
 	postponed map[string]time.Time
+	backoff   backoff
 }
 
 // outcome is the end of an effect: either what to tell the machine, or an error.
@@ -62,6 +61,7 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 			return fmt.Errorf("read the pipeline: %w", err)
 		}
 		d.pipeline.Apply(event)
+		d.backoff.observe(event)
 	}
 	held.TraceAs(d.span())
 	if held.GetCrashes() >= mostCrashes {
@@ -113,6 +113,7 @@ func (d *driver) write() {
 	out := d.pipeline.Take()
 	for _, event := range out.Events {
 		d.Observe(d.lease, event)
+		d.backoff.observe(event)
 	}
 	alert.Raise(d.Harness.Observability.ExportOnAlert, &out, "", 0)
 	if len(out.Events) == 0 {
@@ -214,7 +215,7 @@ func (d *driver) take(result outcome) error {
 	case err.Reason == machine.ExecutorLost:
 		d.postponed[result.key] = time.Now().Add(d.now().LostExecutor(err.Proto(), rand.Float64()))
 	case err.Class == failure.Transient:
-		d.postponed[result.key] = time.Now().Add(retryIn)
+		d.postponed[result.key] = d.backoff.next(err, time.Now(), rand.Float64())
 		d.now().Starved(err.Message)
 	default:
 		d.now().Fail(machine.Fatal(err.Reason, err.Message))

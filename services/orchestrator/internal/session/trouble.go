@@ -88,6 +88,8 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 		s.stepBack("executor", s.trouble.losses, jitter)
 	case err.Reason == NoExecutor:
 		s.retryAfter(executorRetry, harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
+	case err.Reason == failure.ExecutorFault:
+		s.retryAfter(min(backoff, machine.LongestExecutorRetry), harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
 	case err.Reason == failure.ContextOverflow && !s.Outside() && s.trouble.compactions < mostCompactions:
 		s.handle(actionCompact)
 	case err.Reason == failure.ModelRejected && !s.Outside() && !s.trouble.repaired && s.History.EndsInResults():
