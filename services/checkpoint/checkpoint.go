@@ -23,6 +23,7 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/liveness"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/stall"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/sweep"
 )
@@ -37,6 +38,8 @@ type Config struct {
 	Links       *service.Links
 	NATS        *nats.Conn
 	DatabaseURL string
+	// DatabaseFault may be set by whoever runs the database. It returns what is wrong with it, such as a full disk.
+	DatabaseFault func() error
 }
 
 // Run waits for Postgres, brings the schema up to date and serves until ctx ends. It closes the listener.
@@ -69,9 +72,11 @@ func Run(ctx context.Context, cfg Config) error {
 		sweeper.Retention = cfg.Harness.Retention
 	}
 	background.Go(func() { sweeper.Run(ctx) })
+	watcher := &stall.Watcher{Store: db, NATS: cfg.NATS, Log: log, DatabaseFault: cfg.DatabaseFault}
+	background.Go(func() { watcher.Run(ctx) })
 
 	server := cfg.Links.NewServer()
-	checkpointv1.RegisterJournalServiceServer(server, &journalService{Store: db, monitor: monitor, tracing: cfg.Tracing})
+	checkpointv1.RegisterJournalServiceServer(server, &journalService{Store: db, monitor: monitor, watcher: watcher, tracing: cfg.Tracing})
 	checkpointv1.RegisterLedgerServiceServer(server, db)
 	checkpointv1.RegisterBlobStoreServiceServer(server, db)
 	checkpointv1.RegisterTokenStoreServiceServer(server, db)

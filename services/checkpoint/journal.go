@@ -10,18 +10,24 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/liveness"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/stall"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
 )
 
-// journalService adds liveness and tracing to the store's part of the journal's API.
+// journalService adds liveness, stalls and tracing to the store's part of the journal's API.
 type journalService struct {
 	*store.Store
 	monitor *liveness.Monitor
+	watcher *stall.Watcher
 	tracing *telemetry.Tracing
 }
 
 func (j *journalService) Attend(stream checkpointv1.JournalService_AttendServer) error {
 	return j.monitor.Attend(stream)
+}
+
+func (j *journalService) ListStalls(context.Context, *checkpointv1.ListStallsRequest) (*checkpointv1.ListStallsResponse, error) {
+	return &checkpointv1.ListStallsResponse{Stalls: j.watcher.Stalls()}, nil
 }
 
 // Append gives each traced append a leaf span.

@@ -70,9 +70,15 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer func() { _ = checkpoint.Close() }()
 	store := journal.New(checkpoint)
+	stalls := new(api.Stalls)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { stalls.Follow(ctx, store.Journal) })
 	backend := &api.Backend{
 		Harness: cfg.Harness, Log: cmp.Or(cfg.Log, slog.Default()), Tracing: cfg.Tracing, Store: store, NATS: cfg.NATS,
-		Guard:     access.NewGuard(store.Tokens, cfg.AdminToken, cfg.Harness.API.RequestsPerSecond),
+		Guard:     access.NewGuard(store.Tokens, cfg.AdminToken, cfg.Harness.API.RequestsPerSecond, stalls.Outage),
+		Stalls:    stalls,
 		Snapshots: snapshot.NewCache(snapshotCache), LocalSources: cfg.LocalSources, Draining: ctx,
 	}
 

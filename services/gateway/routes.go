@@ -4,13 +4,14 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
 
-	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/api"
 	"github.com/piharness/pi-harness/services/gateway/internal/console"
 	"github.com/piharness/pi-harness/services/gateway/internal/openapi"
@@ -34,17 +35,28 @@ func routes(ctx context.Context, backend *api.Backend, self *grpc.ClientConn) (h
 	return mux, nil
 }
 
-// readiness leaves NATS out: without it the gateway is slower and still right.
+// readiness fails while no task can go on, and lists the stalls either way. It needs no token, so it gives no details.
 func readiness(backend *api.Backend) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-		defer cancel()
 		if backend.Draining.Err() != nil {
 			http.Error(w, "stopping", http.StatusServiceUnavailable)
-		} else if _, err := backend.Store.Journal.ListExecutors(ctx, &checkpointv1.ListExecutorsRequest{}); err != nil {
-			http.Error(w, "the checkpoint service is not answering", http.StatusServiceUnavailable)
-		} else {
-			_, _ = io.WriteString(w, "ok\n")
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		_, err := backend.Executors(ctx)
+		stalls := backend.Stalls.List(false)
+		var causes []string
+		for _, stall := range stalls {
+			causes = append(causes, stall.GetMessage())
+		}
+		switch {
+		case slices.ContainsFunc(stalls, (*harnessv1.Stall).GetTotal):
+			http.Error(w, strings.Join(causes, "\n"), http.StatusServiceUnavailable)
+		case err != nil:
+			http.Error(w, "the checkpoint service or its database is not answering", http.StatusServiceUnavailable)
+		default:
+			_, _ = io.WriteString(w, strings.Join(append([]string{"ok"}, causes...), "\n")+"\n")
 		}
 	}
 }

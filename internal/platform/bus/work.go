@@ -71,6 +71,17 @@ func OldestWork(ctx context.Context, nc *nats.Conn) (time.Duration, error) {
 	return max(0, info.TimeStamp.Sub(info.State.FirstTime)), nil
 }
 
+// ProbeQueue returns the reason why the work queue cannot store a message, which PublishWork does not wait to hear.
+func ProbeQueue(ctx context.Context, nc *nats.Conn) error {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return err
+	}
+	// This is no stream's id, so the worker that gets it discards it.
+	_, err = js.Publish(ctx, workSubject+"probe", []byte{0xff})
+	return err
+}
+
 // ConsumeWork calls handle for the work of every queue, each call on its own goroutine and at most slots at
 // once. It outlasts NATS going away or losing its data. It returns nil once ctx has ended and every call has returned.
 func ConsumeWork(ctx context.Context, nc *nats.Conn, slots int, handle func(context.Context, Work)) error {

@@ -102,6 +102,13 @@ func (p *Presence) Drain() {
 	signal(p.beatNow)
 }
 
+// ReportDisk tells the fleet, from the next heartbeat on, whether the process's disk is full. Do not call it beside Drain.
+func (p *Presence) ReportDisk(full bool) {
+	process := proto.CloneOf(p.process.Load())
+	process.DiskFull = full
+	p.process.Store(process)
+}
+
 // Leave ends the incarnation, which frees whatever it holds. If the service is away, Leave gives up after
 // two seconds and the incarnation expires by its silence.
 func (p *Presence) Leave() {

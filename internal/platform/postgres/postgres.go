@@ -20,10 +20,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/piharness/pi-harness/internal/platform/disk"
 )
 
 // Server is a running managed Postgres.
@@ -60,6 +63,14 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 
 // Pid returns the id of the server's main process.
 func (s *Server) Pid() int { return s.current.Load().pid }
+
+// Fault returns an error when the server's disk is full, which the server cannot say once that has stopped it.
+func (s *Server) Fault() error {
+	if disk.IsFull(s.dir) {
+		return fmt.Errorf("%s: %w", s.dir, syscall.ENOSPC)
+	}
+	return nil
+}
 
 // Stop disconnects the clients and returns once the server has shut down. It is safe to repeat.
 func (s *Server) Stop() error {

@@ -87,7 +87,7 @@ func (e *examination) git(ctx context.Context) {
 }
 
 func (e *examination) localServer(ctx context.Context, home local.Home, configFlag string, offline bool) {
-	e.note("data folder", string(home), home.Create())
+	e.note("data folder", string(home), checkDataFolder(home))
 	if dir, version := postgres.Installed(ctx); dir != "" {
 		e.note("postgres", fmt.Sprintf("version %d in %s", version, dir), nil)
 	} else {
@@ -134,7 +134,7 @@ func (e *examination) runningServer(ctx context.Context) {
 	if err == nil {
 		about, err = server.Access.GetServer(ctx, &harnessv1.GetServerRequest{})
 	}
-	if err == nil && len(about.GetExecutors()) == 0 {
+	if err == nil && len(about.GetExecutors()) == 0 && len(about.GetStalls()) == 0 {
 		err = errors.New("it has no executor, so tasks will wait: start one")
 	}
 	detail := fmt.Sprintf("version %s; your role is %s; models: %s", about.GetVersion(), about.GetToken().GetRole(), render.Some(about.GetModels()))
@@ -142,6 +142,7 @@ func (e *examination) runningServer(ctx context.Context) {
 		detail += fmt.Sprintf("\nexecutor %s, pool %q, sandbox %s", executor.GetName(), executor.GetPool(), executor.GetSandbox())
 	}
 	e.note("server", detail, err)
+	e.stalls(about)
 }
 
 func (e *examination) models(ctx context.Context, harness *config.Config, offline bool) {

@@ -49,7 +49,7 @@ func (f *follower) follow(ctx context.Context) error {
 	if len(f.server.outages) > 0 {
 		<-f.server.outages
 	}
-	items, ticks := f.watch(ctx), time.Tick(time.Second)
+	items, ticks, stalls := f.watch(ctx), time.Tick(time.Second), f.server.watchStalls(ctx, f.task.GetId())
 	// The task is looked at only when the events have caught up with it, since history has ends and waits of its own.
 	for stale := true; ; {
 		if stale && f.seq >= f.task.GetLastSeq() {
@@ -73,6 +73,8 @@ func (f *follower) follow(ctx context.Context) error {
 				f.notes.Printf("%s\n", terminal.Yellow.Of("Lost the server ("+plainMessage(err)+"). The task is safe; reconnecting."))
 			}
 			f.away = true
+		case cause := <-stalls:
+			f.showStall(cause)
 		case now := <-ticks:
 			f.progress.Tick(now)
 		case line, open := <-f.typed:

@@ -62,16 +62,20 @@ func (a *app) serve(ctx context.Context, home local.Home, o *serveOptions) error
 	}
 
 	// A background server's standard error is the log already.
-	var logs io.Writer = os.Stderr
+	logTo := func(w io.Writer) slog.Handler {
+		return slog.NewJSONHandler(terminal.JSONWriter{Writer: w}, &slog.HandlerOptions{Level: o.level})
+	}
+	logs := logTo(os.Stderr)
 	if !o.background {
 		file, err := home.OpenLog()
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		logs = io.MultiWriter(file, os.Stderr)
+		// Each has its own handler, so that the terminal is still told when the file's disk is full.
+		logs = slog.NewMultiHandler(logTo(file), logs)
 	}
-	server.Log = slog.New(slog.NewJSONHandler(terminal.JSONWriter{Writer: logs}, &slog.HandlerOptions{Level: o.level}))
+	server.Log = slog.New(logs)
 	slog.SetDefault(server.Log)
 	server.Ready = func(record local.Record) {
 		if !o.background {

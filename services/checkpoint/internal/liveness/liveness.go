@@ -136,7 +136,7 @@ func (m *Monitor) Attend(stream checkpointv1.JournalService_AttendServer) error 
 			return stream.Send(&checkpointv1.AttendResponse{Expired: true})
 		}
 		draining := request.Process.GetDraining()
-		if response := m.heartbeat(ctx, process.Incarnation, draining); response != nil {
+		if response := m.heartbeat(ctx, process.Incarnation, request.Process); response != nil {
 			if draining && !process.Draining && process.Address != "" {
 				process.Draining = true
 				bus.PublishExecutors(m.nats)
@@ -183,10 +183,10 @@ func receive(stream checkpointv1.JournalService_AttendServer) (<-chan *checkpoin
 	return requests, dropped
 }
 
-func (m *Monitor) heartbeat(ctx context.Context, incarnation string, draining bool) *checkpointv1.AttendResponse {
+func (m *Monitor) heartbeat(ctx context.Context, incarnation string, now *checkpointv1.Process) *checkpointv1.AttendResponse {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	response, _ := m.store.Heartbeat(ctx, &checkpointv1.Process{Incarnation: incarnation, Draining: draining})
+	response, _ := m.store.Heartbeat(ctx, &checkpointv1.Process{Incarnation: incarnation, Draining: now.GetDraining(), DiskFull: now.GetDiskFull()})
 	return response
 }
 

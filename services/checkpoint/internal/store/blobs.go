@@ -101,11 +101,14 @@ func (s *Store) Put(ctx context.Context, request *checkpointv1.PutRequest) (*che
 		}
 	}
 	crashpoint.Reach("checkpoint.before-put")
-	_, err := s.pool.Exec(ctx, `
-		INSERT INTO blobs (tenant, hash, data, size, is_tree)
-		SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::integer[], $5::boolean[])
-		ON CONFLICT (tenant, hash) DO UPDATE SET condemned_at = NULL WHERE blobs.condemned_at IS NOT NULL`,
-		request.Tenant, hashes, packed, sizes, trees)
+	err := s.writeHealth.track(func() error {
+		_, err := s.pool.Exec(ctx, `
+			INSERT INTO blobs (tenant, hash, data, size, is_tree)
+			SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::integer[], $5::boolean[])
+			ON CONFLICT (tenant, hash) DO UPDATE SET condemned_at = NULL WHERE blobs.condemned_at IS NOT NULL`,
+			request.Tenant, hashes, packed, sizes, trees)
+		return err
+	})
 	if err != nil {
 		return nil, asStatus(ctx, err)
 	}

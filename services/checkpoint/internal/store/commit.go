@@ -125,7 +125,10 @@ func (s *Store) transact(writes []*write) error {
 
 	crashpoint.Reach("checkpoint.before-commit")
 	began := time.Now()
-	if err := retryRaces(func() error { return s.commits.SendBatch(ctx, pipeline(writes)).Close() }); err != nil {
+	err := s.writeHealth.track(func() error {
+		return retryRaces(func() error { return s.commits.SendBatch(ctx, pipeline(writes)).Close() })
+	})
+	if err != nil {
 		return err
 	}
 	commitSeconds.Observe(time.Since(began).Seconds())

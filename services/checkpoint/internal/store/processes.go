@@ -12,13 +12,13 @@ import (
 )
 
 const liveExecutors = `
-	SELECT name, incarnation, address, pool, sandbox, draining FROM processes
+	SELECT name, incarnation, address, pool, sandbox, draining, disk_full FROM processes
 	WHERE ending IS NULL AND address <> '' ORDER BY name, incarnation`
 
 func scanExecutors(rows pgx.Rows) ([]*checkpointv1.Process, error) {
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*checkpointv1.Process, error) {
 		p := new(checkpointv1.Process)
-		return p, row.Scan(&p.Name, &p.Incarnation, &p.Address, &p.Pool, &p.Sandbox, &p.Draining)
+		return p, row.Scan(&p.Name, &p.Incarnation, &p.Address, &p.Pool, &p.Sandbox, &p.Draining, &p.DiskFull)
 	})
 }
 
@@ -63,8 +63,9 @@ func (s *Store) Register(ctx context.Context, p *checkpointv1.Process, connectio
 func (s *Store) Heartbeat(ctx context.Context, p *checkpointv1.Process) (*checkpointv1.AttendResponse, error) {
 	response := new(checkpointv1.AttendResponse)
 	batch := new(pgx.Batch)
-	batch.Queue(`UPDATE processes SET beats = beats + 1, draining = draining OR $2 WHERE incarnation = $1 AND ending IS NULL RETURNING false`,
-		p.Incarnation, p.Draining,
+	batch.Queue(`
+		UPDATE processes SET beats = beats + 1, draining = draining OR $2, disk_full = $3 WHERE incarnation = $1 AND ending IS NULL RETURNING false`,
+		p.Incarnation, p.Draining, p.DiskFull,
 	).QueryRow(func(row pgx.Row) error {
 		err := row.Scan(&response.Expired)
 		if response.Expired = errors.Is(err, pgx.ErrNoRows); response.Expired {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -39,6 +40,10 @@ type Store struct {
 	nats                          *nats.Conn
 	jobs                          chan *job
 	timerSet, taskEnded, repacked chan struct{}
+
+	writeHealth writeHealth
+	// republishedAt is in Unix nanoseconds.
+	republishedAt atomic.Int64
 
 	life       context.Context
 	stop       context.CancelFunc

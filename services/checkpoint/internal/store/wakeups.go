@@ -83,6 +83,9 @@ func (s *Store) FireTimers(ctx context.Context) error {
 func (s *Store) Republish(ctx context.Context, cutoff time.Time) error {
 	n, err := s.wake(ctx, s.pool, `queued_at < $1 ORDER BY queued_at`, ``, cutoff)
 	republished.Add(float64(n))
+	if n > 0 {
+		s.republishedAt.Store(time.Now().UnixNano())
+	}
 	return err
 }
 

@@ -23,6 +23,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/platform/disk"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	"github.com/piharness/pi-harness/internal/tools/breaker"
@@ -176,6 +177,7 @@ func (s *Server) live(ctx context.Context) error {
 		select {
 		case now := <-sweep.C:
 			life.dropIdle(now)
+			presence.ReportDisk(disk.IsFull(s.DataDir))
 		case <-presence.Expired():
 			s.Log.Warn("the executor was given up for dead, and ends all that it was running", "incarnation", life.id)
 			life.end()

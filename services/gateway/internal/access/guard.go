@@ -39,6 +39,7 @@ type Guard struct {
 	rate     float64
 	lookups  *semaphore.Weighted
 	operator digest
+	outage   func() error
 
 	mu    sync.RWMutex
 	known map[digest]holder
@@ -51,9 +52,9 @@ type holder struct {
 }
 
 // NewGuard returns a guard that takes operatorSecret, unless it is empty, and the tokens in store.
-// A rate of zero is no limit.
-func NewGuard(store checkpointv1.TokenStoreServiceClient, operatorSecret string, requestsPerSecond float64) *Guard {
-	g := &Guard{store: store, rate: requestsPerSecond, lookups: semaphore.NewWeighted(parallelLookups), known: map[digest]holder{}}
+// A rate of zero is no limit. outage makes the refusal of a token that cannot be checked because the store is away.
+func NewGuard(store checkpointv1.TokenStoreServiceClient, operatorSecret string, requestsPerSecond float64, outage func() error) *Guard {
+	g := &Guard{store: store, rate: requestsPerSecond, outage: outage, lookups: semaphore.NewWeighted(parallelLookups), known: map[digest]holder{}}
 	if operatorSecret = strings.TrimSpace(operatorSecret); operatorSecret != "" {
 		g.operator = sha256.Sum256([]byte(operatorSecret))
 		g.known[g.operator] = holder{
@@ -145,7 +146,7 @@ func (g *Guard) find(ctx context.Context, header string) (holder, error) {
 	if strings.HasPrefix(secret, secretPrefix) {
 		var err error
 		if token, err = g.lookUp(ctx, hash); err != nil && status.Code(err) != codes.NotFound {
-			return holder{}, refuse.Unavailable.Errorf("the token cannot be checked while the checkpoint service is away: try again")
+			return holder{}, g.outage()
 		}
 	}
 

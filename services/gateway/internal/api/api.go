@@ -40,6 +40,7 @@ type Backend struct {
 	Store        *journal.Client
 	NATS         *nats.Conn
 	Guard        *access.Guard
+	Stalls       *Stalls
 	Snapshots    *snapshot.Cache
 	LocalSources bool
 	// Draining ends the calls that wait, whose callers then go to another replica.

@@ -31,7 +31,7 @@ func health(task *harnessv1.Task, sla string, now time.Time) int32 {
 	for _, wait := range task.GetWaits() {
 		switch wait.GetKind() {
 		case harnessv1.WaitKind_WAIT_KIND_INPUT:
-		case harnessv1.WaitKind_WAIT_KIND_APPROVAL, harnessv1.WaitKind_WAIT_KIND_EXECUTOR:
+		case harnessv1.WaitKind_WAIT_KIND_APPROVAL, harnessv1.WaitKind_WAIT_KIND_EXECUTOR, harnessv1.WaitKind_WAIT_KIND_SERVICE:
 			ceiling = min(ceiling, needsAttention)
 		default:
 			ceiling = min(ceiling, worthWatching)

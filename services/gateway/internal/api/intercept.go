@@ -94,7 +94,7 @@ func (b *Backend) serve(caller context.Context, method string, waits bool, handl
 		}()
 	} else {
 		defer prometheus.NewTimer(requestSeconds.WithLabelValues(name)).ObserveDuration()
-		defer time.AfterFunc(callLimit, func() { stop(errStoreAway) }).Stop()
+		defer time.AfterFunc(callLimit, func() { stop(b.Stalls.Outage()) }).Stop()
 	}
 
 	switch err = handle(ctx); {
@@ -107,8 +107,6 @@ func (b *Backend) serve(caller context.Context, method string, waits bool, handl
 	}
 	return b.present(name, err)
 }
-
-var errStoreAway = refuse.Unavailable.Errorf("the checkpoint service or its database is not answering: try again")
 
 // present turns any error into one that a caller may see.
 func (b *Backend) present(method string, err error) error {
@@ -131,7 +129,7 @@ func (b *Backend) present(method string, err error) error {
 		case codes.FailedPrecondition:
 			return refuse.WrongState.Errorf("%s", answer.Message())
 		case codes.Unavailable, codes.DeadlineExceeded:
-			return errStoreAway
+			return b.Stalls.Outage()
 		}
 	}
 	b.Log.Error("call failed", "method", method, "error", err)

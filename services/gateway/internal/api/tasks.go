@@ -44,6 +44,7 @@ func aboutTask(id string, err error) error {
 
 // describe adds what is worked out on reading.
 func (t *tasks) describe(task *harnessv1.Task) *harnessv1.Task {
+	task.Waits = append(task.Waits, t.Stalls.waitsOf(task)...)
 	task.Health = health(task, t.Harness.SLA, time.Now())
 	if task.GetTraceId() != "" {
 		task.TraceUrl = strings.ReplaceAll(t.Harness.Observability.TraceURL, "{trace_id}", task.GetTraceId())

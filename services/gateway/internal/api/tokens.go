@@ -23,15 +23,18 @@ type tokens struct {
 }
 
 func (t *tokens) GetServer(ctx context.Context, _ *harnessv1.GetServerRequest) (*harnessv1.GetServerResponse, error) {
-	live, err := t.Store.Journal.ListExecutors(ctx, &checkpointv1.ListExecutorsRequest{})
-	if err != nil {
+	caller := access.Caller(ctx)
+	live, err := t.Executors(ctx)
+	stalls := t.Stalls.List(caller.GetTenant() == access.DefaultTenant && caller.GetRole() == access.Admin)
+	// While the store is away, this call is how a client learns why.
+	if err != nil && len(stalls) == 0 {
 		return nil, err
 	}
 	server := &harnessv1.GetServerResponse{
-		Version: version.String(), Token: access.Caller(ctx), LocalSources: t.takesLocalSources(access.Caller(ctx)),
+		Version: version.String(), Token: caller, LocalSources: t.takesLocalSources(caller), Stalls: stalls,
 		Pipelines: slices.Sorted(maps.Keys(t.Harness.Pipelines)), Models: slices.Sorted(maps.Keys(t.Harness.Models)),
 	}
-	for _, executor := range live.GetExecutors() {
+	for _, executor := range live {
 		server.Executors = append(server.Executors, &harnessv1.ExecutorInfo{Name: executor.GetName(), Pool: executor.GetPool(), Sandbox: executor.GetSandbox()})
 	}
 	return server, nil

@@ -78,7 +78,7 @@ func Activity(out *terminal.Printer, task *harnessv1.Task) {
 
 // Wait prints what a task waits for. A held call is shown whole, since that is what gets approved.
 func Wait(out *terminal.Printer, wait *harnessv1.Wait) {
-	out.Block("  ", terminal.Yellow.Of(strings.TrimSpace(wait.GetSession()+" is "+describeWait(wait))))
+	out.Block("  ", terminal.Yellow.Of(cmp.Or(wait.GetSession(), "the task")+" is "+describeWait(wait)))
 	if wait.GetTool() != "" {
 		out.Printf("    %s %s\n", terminal.Bold.Of(wait.GetTool()), wait.GetArguments())
 	}

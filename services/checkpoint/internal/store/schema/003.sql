@@ -2,3 +2,5 @@
 
 -- Null until the token is first used.
 ALTER TABLE tokens ADD last_used_at timestamptz;
+
+ALTER TABLE processes ADD disk_full boolean NOT NULL DEFAULT false;
