@@ -165,20 +165,35 @@ func (b *Box) Alive() bool {
 	return !b.closed && b.first.alive()
 }
 
-// Listen opens a port on the loopback that commands have.
-func (b *Box) Listen() (net.Listener, error) {
+// Listen opens a free port on the loopback that commands have. The listener's Addr is the one that they connect to.
+// Outside the Namespaces tier, the host's other processes can connect too, though no other Box of the Landlock tier can.
+func (b *Box) Listen() (net.Listener, error) { return b.ListenAt(0) }
+
+// ListenAt is like Listen, and takes the given port if the Box has a private loopback.
+func (b *Box) ListenAt(port int) (net.Listener, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
 		return nil, errGone
 	}
-	r, err := b.first.ask(request{Op: opListen})
+	r, err := b.first.ask(request{Op: opListen, Port: port})
 	if err != nil {
 		return nil, fmt.Errorf("listen in the sandbox: %w", err)
 	}
 	defer closeAll(r.files...)
-	return net.FileListener(r.files[0])
+	listener, err := net.FileListener(r.files[0])
+	if err != nil {
+		return nil, err
+	}
+	return boxListener{listener, r.Port}, nil
 }
+
+type boxListener struct {
+	net.Listener
+	port int
+}
+
+func (l boxListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: l.port} }
 
 // Close returns once every command of the Box is gone, and its folders are unmounted.
 func (b *Box) Close() {

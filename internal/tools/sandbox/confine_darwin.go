@@ -38,8 +38,14 @@ func (k *keeper) vacate() error  { return errors.ErrUnsupported }
 func (View) identity() string    { return "" }
 func threadID() int              { return 0 }
 
+func (k *keeper) inheritance() []uintptr { return nil }
+func (k *keeper) cleanUp()               {}
+
+// listen takes any free port, since the loopback is the host's.
+func (k *keeper) listen(int) (*os.File, int, error) { return listenOnLoopback(0) }
+
 // confine has nothing to do: Seatbelt is applied to each command, by wrap.
-func (k *keeper) confine(bool) error { return nil }
+func (k *keeper) confine(mode) error { return nil }
 
 func (k *keeper) wrap(args []string, readOnly bool) []string {
 	if k.spec.Tier == None {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -47,14 +48,19 @@ func (k *keeper) isolate(nested bool) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
 	}
+	var err error
 	switch k.spec.Tier {
-	case None, Landlock:
+	case None:
 		return nil
+	case Landlock:
+		if !nested {
+			k.broker, k.brokerSocket, err = startBroker(k.spec)
+		}
+		return err
 	case Namespaces:
 		if nested {
 			return mountProc("/proc")
 		}
-		var err error
 		k.root, err = buildRoot(k.spec)
 		return err
 	}
@@ -62,7 +68,8 @@ func (k *keeper) isolate(nested bool) error {
 }
 
 // confine restricts the calling thread for good.
-func (k *keeper) confine(readOnly bool) error {
+func (k *keeper) confine(mode mode) error {
+	readOnly := mode.readOnly
 	if k.spec.Tier == None {
 		return nil
 	}
@@ -82,20 +89,60 @@ func (k *keeper) confine(readOnly bool) error {
 	if err := dropCapabilities(); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	if k.spec.Tier == Namespaces {
-		_, err := installFilter(namespaceRules(), 0)
+	filter := namespaceRules()
+	if k.spec.Tier == Landlock {
+		abi, err := restrictPaths(k.spec, readOnly)
+		if err != nil {
+			return fmt.Errorf("apply Landlock: %w", err)
+		}
+		filter = landlockRules(abi, k.spec.SharedNetwork)
+	}
+	if mode.asNobody {
+		filter.addNobodyRules()
+	}
+	if k.spec.Tier == Namespaces && !mode.asNobody {
+		_, err := installFilter(filter, 0)
 		return err
 	}
-	abi, err := restrictPaths(k.spec, readOnly)
-	if err != nil {
-		return fmt.Errorf("apply Landlock: %w", err)
+	// With WAIT_KILLABLE_RECV, which came in Linux 5.19, a signal cannot make a call repeat that the supervisor has begun.
+	listener, err := installFilter(filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if errors.Is(err, unix.EINVAL) {
+		listener, err = installFilter(filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	}
-	listener, err := installFilter(landlockRules(abi, k.spec.SharedNetwork), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	if err != nil {
 		return err
 	}
-	goOnOwnThread((&supervisor{keeper: k, listener: listener, writable: k.spec.writable(readOnly)}).serve)
+	writable := k.spec.writable(readOnly)
+	if k.spec.SharedMemory != "" {
+		writable = append(writable, k.spec.SharedMemory)
+	}
+	goOnOwnThread((&supervisor{keeper: k, listener: listener, readOnly: readOnly, writable: writable}).serve)
 	return nil
+}
+
+// listen opens a port on the commands' loopback, and returns the number that they know it by.
+func (k *keeper) listen(port int) (*os.File, int, error) {
+	if k.broker != nil && !k.spec.SharedNetwork {
+		return k.broker.network.listenForOwner(port)
+	} else if k.spec.Tier != Namespaces {
+		port = 0 // The loopback is the host's.
+	}
+	return listenOnLoopback(port)
+}
+
+// inheritance returns the descriptors that a nested keeper gets after its control socket.
+func (k *keeper) inheritance() []uintptr {
+	if k.brokerSocket == nil {
+		return nil
+	}
+	return []uintptr{k.brokerSocket.Fd()}
+}
+
+// cleanUp removes what would outlive the keeper.
+func (k *keeper) cleanUp() {
+	if k.broker != nil {
+		k.broker.ipc.removeAll()
+	}
 }
 
 // dropCapabilities leaves the calling thread none, and no way to gain any by executing a program, even as root.

@@ -38,14 +38,20 @@ type keeper struct {
 	isolation
 	// inside is a thread in the Box's namespaces that is not confined. It is nil if the whole keeper is in them.
 	inside *thread
-	// threads holds a confined thread for each value of Command.ReadOnly, made when first needed.
-	threads map[bool]*thread
+	// threads holds a confined thread for each mode, made when first needed.
+	threads map[mode]*thread
 	// nested holds the keepers that this one started. Their processes are their own business.
 	nested map[int]bool
 	call   *call
 
-	killing       atomic.Bool
-	socketRefused atomic.Bool
+	killing atomic.Bool
+}
+
+// mode is what differs in the confinement of a Box's commands.
+type mode struct {
+	readOnly bool
+	// asNobody hides from the command that it runs as root.
+	asNobody bool
 }
 
 // call is the running command.
@@ -72,7 +78,7 @@ func keep() error {
 	if _, err := w.receive(&start); err != nil {
 		return err
 	}
-	k := &keeper{wire: w, spec: *start.Spec, threads: map[bool]*thread{}, nested: map[int]bool{}}
+	k := &keeper{wire: w, spec: *start.Spec, threads: map[mode]*thread{}, nested: map[int]bool{}}
 	var dir []*os.File
 	if err = k.prepare(start.Nested); err == nil {
 		dir, err = k.open()
@@ -113,6 +119,7 @@ func keep() error {
 			if !ok {
 				clear(k.nested)
 				k.killAll()
+				k.cleanUp()
 				return nil
 			}
 			k.serve(in)
@@ -188,7 +195,10 @@ func (k *keeper) serve(in incoming) {
 		err = k.inside.do(func() error { return k.nest(in.files[0]) })
 	case opListen:
 		err = k.inside.do(func() (err error) {
-			answer.files, err = listen()
+			var listener *os.File
+			if listener, answer.Port, err = k.listen(in.Port); err == nil {
+				answer.files = []*os.File{listener}
+			}
 			return err
 		})
 	case opClose:
@@ -212,7 +222,8 @@ func (k *keeper) serve(in incoming) {
 
 // start forks the command. The Errno says why its program could not be executed; the error is the sandbox's.
 func (k *keeper) start(in incoming) (syscall.Errno, error) {
-	thread, err := k.thread(in.ReadOnly)
+	m := mode{readOnly: in.ReadOnly, asNobody: in.Service && os.Geteuid() == 0}
+	thread, err := k.thread(m)
 	if err != nil {
 		return 0, fmt.Errorf("confine commands: %w", err)
 	}
@@ -221,7 +232,6 @@ func (k *keeper) start(in incoming) (syscall.Errno, error) {
 		stdin = in.files[2]
 	}
 	args := k.wrap(in.Args, in.ReadOnly)
-	k.socketRefused.Store(false)
 	if k.spec.Tier == Landlock {
 		// The child makes a supervised call before it executes, while the forking thread cannot be stopped. A collection
 		// that began then would stop the supervisor, wait for that thread, and never end.
@@ -248,15 +258,15 @@ func (k *keeper) start(in incoming) (syscall.Errno, error) {
 }
 
 // thread returns a thread that is confined as commands must be.
-func (k *keeper) thread(readOnly bool) (*thread, error) {
-	if k.threads[readOnly] == nil {
-		t, err := newThread(func() error { return k.confine(readOnly) })
+func (k *keeper) thread(m mode) (*thread, error) {
+	if k.threads[m] == nil {
+		t, err := newThread(func() error { return k.confine(m) })
 		if err != nil {
 			return nil, err
 		}
-		k.threads[readOnly] = t
+		k.threads[m] = t
 	}
-	return k.threads[readOnly], nil
+	return k.threads[m], nil
 }
 
 func (k *keeper) nest(control *os.File) error {
@@ -266,7 +276,7 @@ func (k *keeper) nest(control *os.File) error {
 	}
 	pid, err := syscall.ForkExec(program, []string{keeperName}, &syscall.ProcAttr{
 		Env:   keeperEnvironment(k.spec.Tier),
-		Files: []uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()},
+		Files: append([]uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()}, k.inheritance()...),
 		Sys:   keeperAttributes(k.spec.Tier, true),
 	})
 	if err == nil {
@@ -275,23 +285,20 @@ func (k *keeper) nest(control *os.File) error {
 	return err
 }
 
-func listen() ([]*os.File, error) {
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+func listenOnLoopback(port int) (*os.File, int, error) {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	defer func() { _ = listener.Close() }()
 	file, err := listener.File()
-	if err != nil {
-		return nil, err
-	}
-	return []*os.File{file}, nil
+	return file, listener.Addr().(*net.TCPAddr).Port, err
 }
 
 // finish kills what is left of the command, and reports how it ended.
 func (k *keeper) finish(limit Limit) {
 	k.killAll()
-	end := reply{Op: opRun, Limit: limit, ExitCode: killedStatus, Signal: syscall.SIGKILL, SocketRefused: k.socketRefused.Load()}
+	end := reply{Op: opRun, Limit: limit, ExitCode: killedStatus, Signal: syscall.SIGKILL}
 	if status := k.call.status; status != nil && status.Signaled() {
 		end.ExitCode, end.Signal = 128+int(status.Signal()), status.Signal()
 	} else if status != nil {

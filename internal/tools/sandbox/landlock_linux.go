@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +52,7 @@ func restrictPaths(spec Spec, readOnly bool) (int, error) {
 	for _, m := range spec.Mounts {
 		rules[m.Source] = accessRead
 	}
-	for _, path := range append(spec.writable(readOnly), devices...) {
+	for _, path := range slices.Concat(spec.writable(readOnly), devices, []string{"/dev/ptmx"}) {
 		rules[path] = attributes.Handled_access_fs
 	}
 	for path, access := range rules {

@@ -20,6 +20,9 @@ type isolation struct {
 	root *root
 	// limits are the keeper's resource limits, the one thing of its own that a command can change.
 	limits resourceLimits
+	// broker and brokerSocket are set in the first keeper of a Box in the Landlock tier.
+	broker       *broker
+	brokerSocket *os.File
 }
 
 type resourceLimits [unix.RLIMIT_RTTIME + 1]unix.Rlimit

@@ -17,11 +17,11 @@ type process struct {
 	resident int64
 }
 
-// descendants lists the processes of the running command, zombies too.
-func (k *keeper) descendants() []process {
+// descendants lists the processes below this one, zombies too. It leaves out those in except, and all below them.
+func descendants(except map[int]bool) []process {
 	children := map[int][]process{}
 	for _, p := range processTable() {
-		if !k.nested[p.pid] {
+		if !except[p.pid] {
 			children[p.parent] = append(children[p.parent], p)
 		}
 	}
@@ -66,7 +66,7 @@ func (k *keeper) killAll() {
 	// With nested keepers there are always children, and only the table can tell. It is read twice, because a
 	// process that forks and exits can slip through one reading, though not without leaving a zombie for the next.
 	for started, empty := time.Now(), 0; empty < 2 && (empty > 0 || k.reap()); {
-		found := k.descendants()
+		found := descendants(k.nested)
 		for _, p := range found {
 			if p.group > 1 && p.group != syscall.Getpgrp() {
 				_ = syscall.Kill(-p.group, syscall.SIGKILL)
@@ -88,7 +88,7 @@ func (k *keeper) exceeded() Limit {
 	if limits.CPU == 0 && limits.Memory == 0 && limits.Processes == 0 {
 		return ""
 	}
-	found := k.descendants()
+	found := descendants(k.nested)
 	cpu, resident := k.call.reapedCPU, int64(0)
 	for _, p := range found {
 		cpu += p.cpu

@@ -84,9 +84,6 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 		result.Note = fmt.Sprintf("The command could not start: %v.", end.NotStarted)
 	case end.Signal != 0:
 		result.Note = fmt.Sprintf("The command was killed by %s.", unix.SignalName(end.Signal))
-	case end.SocketRefused && !result.OK():
-		result.Note = "The command was refused a network socket. This sandbox has none, loopback included, " +
-			"unless the operator sets sandbox.shared_network."
 	}
 	return result, nil
 }

@@ -32,6 +32,8 @@ const keeperName = "pi-harness-sandbox"
 // A keeper does its work here and exits. That spares it the initialization of most of the program's packages, which
 // takes longer than all its own setting up. It also holds the main goroutine on the main thread, so that no confined
 // thread is the one that /proc/self describes.
+//
+// The package must have no other init function: in a keeper it might never run.
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == keeperName {
 		failed := make(chan error)
@@ -65,7 +67,7 @@ var enforces = map[Tier][]string{
 	},
 	Landlock: {
 		"files: the workspace and scratch space, with system folders and toolchains read-only",
-		"network: no sockets, unless sandbox.shared_network is set",
+		"network: a private loopback, and granted hosts through a proxy",
 		"processes: cannot signal or trace others, without capabilities, killed with the call",
 		"limits: time, CPU, memory, processes, output and disk",
 	},

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -50,6 +51,16 @@ func (r rules) set(v verdict, calls ...uint32) {
 	}
 }
 
+func merged[Call any](from, into map[uint32]Call) map[uint32]Call {
+	maps.Copy(into, from)
+	return into
+}
+
+// prepend puts checks before a call's verdict.
+func (r rules) prepend(call uint32, checks ...verdict) {
+	r[call] = append(slices.Concat(checks...), r[call]...)
+}
+
 // namespaceRules closes the ways out that namespaces leave, and keeps commands from the kernel's riskiest parts.
 func namespaceRules() rules {
 	r := rules{}
@@ -67,20 +78,10 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 	const fioSetOwn = 0x8901
 	r := namespaceRules()
 
-	internet, netlink, local := supervised, fails(unix.EACCES), allowed
-	if sharedNetwork {
-		internet, netlink = allowed, slices.Concat(argument(2), is(unix.NETLINK_ROUTE, allowed), fails(unix.EACCES))
+	for _, kind := range ipcKinds {
+		r.set(supervised, append([]uint32{kind.get, kind.control}, kind.uses...)...)
 	}
-	if abi < unixSocketABI {
-		local = fails(unix.EACCES)
-		// One of a pair of datagram sockets can still send to any path.
-		r[unix.SYS_SOCKETPAIR] = slices.Concat(argument(1), mask(0xf),
-			is(unix.SOCK_STREAM, allowed), is(unix.SOCK_SEQPACKET, allowed), local)
-	}
-	r[unix.SYS_SOCKET] = slices.Concat(argument(0), is(unix.AF_UNIX, local), is(unix.AF_INET, internet),
-		is(unix.AF_INET6, internet), is(unix.AF_NETLINK, netlink), fails(unix.EAFNOSUPPORT))
-	r.set(forbidden, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,
-		unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK)
+	r.set(forbidden, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK)
 
 	r.set(absent, unix.SYS_PIDFD_OPEN, unix.SYS_PIDFD_SEND_SIGNAL)
 	r.set(supervised, unix.SYS_SETSID, unix.SYS_SETPGID)
@@ -97,19 +98,77 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 	r[unix.SYS_IOCTL] = slices.Concat(argument(1), is(fioSetOwn, forbidden), is(unix.SIOCSPGRP, forbidden),
 		is(unix.FS_IOC_SETFLAGS, forbidden), allowed)
 
+	// The C library reaches /dev/shm by absolute paths, and opens for reading and writing or with O_NOFOLLOW.
+	// Leaving the other calls alone keeps builds fast.
+	for call, device := range deviceCalls {
+		r[call] = supervised
+		if flags, ok := openCalls[call]; ok {
+			r[call] = slices.Concat(argument(flags), when(unix.BPF_JSET, unix.O_DIRECTORY|unix.O_PATH, allowed),
+				when(unix.BPF_JSET, unix.O_RDWR|unix.O_NOFOLLOW, supervised), allowed)
+		}
+		if device.path > 0 {
+			r[call] = slices.Concat(argument(0), is(unix.AT_FDCWD&math.MaxUint32, r[call]), allowed)
+		}
+	}
 	// Before its third version, Landlock lets a file that may only be read be truncated as it is opened.
 	if abi < 3 {
 		r[unix.SYS_OPENAT2] = absent
 		for call, flags := range openCalls {
-			r[call] = slices.Concat(argument(flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
-				is(unix.O_TRUNC|unix.O_RDONLY, forbidden), is(unix.O_TRUNC|unix.O_ACCMODE, forbidden), allowed)
+			r.prepend(call, argument(flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
+				is(unix.O_TRUNC|unix.O_RDONLY, forbidden), is(unix.O_TRUNC|unix.O_ACCMODE, forbidden))
 		}
 	}
 	r.set(supervised, slices.Collect(maps.Keys(fileCalls))...)
 	r.set(absent, append(obsoleteCalls, unix.SYS_FCHMODAT2, unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR)...)
 	r.set(fails(unix.EOPNOTSUPP), unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_REMOVEXATTR,
 		unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR)
+	r.addSocketRules(abi, sharedNetwork)
 	return r
+}
+
+// addSocketRules sends to the broker every call by which a socket could reach something outside the Box.
+func (r rules) addSocketRules(abi int, sharedNetwork bool) {
+	denied, create := fails(unix.EACCES), supervised
+	if sharedNetwork {
+		create = allowed
+	}
+	local := create
+	if abi < unixSocketABI {
+		// A datagram socket, even one of a pair, can send to any path.
+		streams := func(then verdict) verdict {
+			return slices.Concat(argument(1), mask(0xf), is(unix.SOCK_STREAM, then), is(unix.SOCK_SEQPACKET, then), denied)
+		}
+		r[unix.SYS_SOCKETPAIR], local = streams(allowed), streams(supervised)
+		if sharedNetwork {
+			local = denied // Nothing would check connect.
+		}
+	}
+	r[unix.SYS_SOCKET] = slices.Concat(argument(0), is(unix.AF_UNIX, local), is(unix.AF_INET, create), is(unix.AF_INET6, create),
+		is(unix.AF_NETLINK, slices.Concat(argument(2), is(unix.NETLINK_ROUTE, create), denied)), fails(unix.EAFNOSUPPORT))
+	if sharedNetwork {
+		return
+	}
+	r.set(supervised, unix.SYS_BIND, unix.SYS_LISTEN, unix.SYS_CONNECT, unix.SYS_GETSOCKNAME, unix.SYS_GETPEERNAME)
+
+	ifUDP := slices.Concat(argument(0), mask(^uint32(udpNumbers-1)), is(firstUDPNumber, supervised), allowed)
+	r.set(ifUDP, unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_DUP)
+	r.prepend(unix.SYS_FCNTL, argument(1), is(unix.F_DUPFD, ifUDP), is(unix.F_DUPFD_CLOEXEC, ifUDP))
+	// TCP Fast Open connects without connect.
+	for call, flags := range map[uint32]uint32{unix.SYS_SENDTO: 3, unix.SYS_SENDMSG: 2, unix.SYS_SENDMMSG: 3} {
+		r[call] = slices.Concat(argument(flags), when(unix.BPF_JSET, unix.MSG_FASTOPEN, fails(unix.EOPNOTSUPP)), ifUDP)
+	}
+	// Joining a group is announced on the host's network, and a route of the caller's own could lead there.
+	refuse := func(options ...uint32) verdict {
+		v := argument(2)
+		for _, option := range options {
+			v = append(v, is(option, fails(unix.ENODEV))...)
+		}
+		return append(v, allowed...)
+	}
+	r[unix.SYS_SETSOCKOPT] = slices.Concat(argument(1),
+		is(unix.IPPROTO_IP, refuse(unix.IP_ADD_MEMBERSHIP, unix.IP_ADD_SOURCE_MEMBERSHIP, unix.MCAST_JOIN_GROUP, unix.MCAST_JOIN_SOURCE_GROUP)),
+		is(unix.IPPROTO_IPV6, refuse(unix.IPV6_JOIN_GROUP, unix.IPV6_JOIN_ANYCAST, unix.MCAST_JOIN_GROUP, unix.MCAST_JOIN_SOURCE_GROUP,
+			unix.IPV6_RTHDR, unix.IPV6_2292PKTOPTIONS)), allowed)
 }
 
 // installFilter puts the calling thread under the rules. It returns the supervisor's descriptor, if flags ask for one.

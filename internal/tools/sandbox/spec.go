@@ -16,9 +16,11 @@ type Spec struct {
 	Dir    string
 	View   View
 	Mounts []Mount
-	// SharedNetwork gives commands the host's network in the tiers that have no private one.
+	// SharedNetwork gives commands the host's network in the tiers without namespaces.
 	SharedNetwork bool
-	Limits        Limits
+	// SharedMemory is a folder that stands in for /dev/shm in the Landlock tier. It must be under no Mount.
+	SharedMemory string
+	Limits       Limits
 }
 
 // View is the part of the host that commands may read.

@@ -20,6 +20,7 @@ type request struct {
 	Env      []string
 	ReadOnly bool
 	Service  bool
+	Port     int
 }
 
 type op int
@@ -35,13 +36,13 @@ const (
 )
 
 type reply struct {
-	Op            op
-	Error         string
-	ExitCode      int
-	Signal        syscall.Signal
-	NotStarted    syscall.Errno
-	Limit         Limit
-	SocketRefused bool
+	Op         op
+	Error      string
+	ExitCode   int
+	Signal     syscall.Signal
+	NotStarted syscall.Errno
+	Limit      Limit
+	Port       int
 
 	files []*os.File
 }

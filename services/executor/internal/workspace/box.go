@@ -96,9 +96,17 @@ func (w *Workspace) startBox(ctx context.Context) error {
 		Read:   slices.Concat(toolchain.View.Read, settings.Read),
 		Hidden: slices.Concat(toolchain.View.Hidden, []string{w.m.disk.dir}, w.m.options.Hidden),
 	}
+	var sharedMemory string
+	if w.m.tier == sandbox.Landlock {
+		sharedMemory = filepath.Join(w.dir, "shm")
+		if err := os.MkdirAll(sharedMemory, 0o700); err != nil {
+			return err
+		}
+	}
 	w.env = env
 	w.box, err = w.m.boxes.Start(ctx, sandbox.Spec{
 		Tier: w.m.tier, Owner: w.spec.Tenant, Dir: w.path(), View: view, Mounts: mounts, SharedNetwork: settings.SharedNetwork,
+		SharedMemory: sharedMemory,
 		Limits: sandbox.Limits{
 			CPU: settings.CPU, Memory: settings.MemoryMB << 20, Processes: settings.Processes,
 			Output: settings.OutputMB << 20, Disk: w.m.maxBytes(),

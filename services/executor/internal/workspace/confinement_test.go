@@ -37,7 +37,8 @@ func TestFilesOutsideTheGrantsAreOutOfReach(t *testing.T) {
 		w := f.open(tree{"link": "-> " + outside, "up": "-> ../../../../../../../../.." + outside})
 
 		for _, path := range []string{key, "link/key", "up/key", "../../../../../../../../.." + key, other.dir + "/home/note", other.base.dir + "/theirs"} {
-			for _, script := range []string{"cat %s", "echo x >> %s", "chmod 0 %s", "touch -c -d 2001-01-01 %[1]s && cat %[1]s", "ln %s stolen", "mv %s stolen"} {
+			for _, script := range []string{"cat %s", "echo x >> %s", "chmod 0 %s", `python3 -c 'import os; os.chmod("%s", 0)'`,
+				`python3 -c 'import os; os.chown("%s", -1, os.getgid())'`, "touch -c -d 2001-01-01 %[1]s && cat %[1]s", "ln %s stolen", "mv %s stolen"} {
 				assert.NotContains(f, f.fails(w, fmt.Sprintf(script, path)), "secret")
 			}
 			name, err := w.Rel(path)
@@ -157,9 +158,6 @@ s = socket(%s); s.connect(%s); s.send(b"x"); s.send(b"x")'`, l.kind, target))
 			assert.Regexp(f, "PermissionError|ConnectionRefusedError|FileNotFoundError", f.fails(w, script))
 		}
 		assert.Empty(f, reached)
-		if result, _ := f.run(w, Command{Script: scripts[0]}); f.tier == sandbox.Landlock {
-			assert.Contains(f, result.Note, "sandbox.shared_network")
-		}
 
 		// The same scripts do reach the listeners when nothing confines them.
 		unconfined := newFixture(f.T, sandbox.None, config.Sandbox{})

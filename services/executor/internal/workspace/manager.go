@@ -150,18 +150,8 @@ func (m *Manager) maxBytes() int64 { return m.options.Sandbox.WorkspaceMB << 20 
 // Tier is empty if commands are refused.
 func (m *Manager) Tier() sandbox.Tier { return m.tier }
 
-// hasSockets reports whether commands can open a network socket at all.
-func (m *Manager) hasSockets() bool {
-	return m.tier == sandbox.Namespaces || m.tier == sandbox.None || m.options.Sandbox.SharedNetwork
-}
-
-var errNoSockets = errors.New("this sandbox has no network sockets unless the operator sets sandbox.shared_network")
-
 // CheckNetwork returns nil if a call may ask for these hosts, and otherwise a sentence for the model.
 func (m *Manager) CheckNetwork(hosts []string) error {
-	if len(hosts) > 0 && !m.hasSockets() {
-		return errNoSockets
-	}
 	return proxy.Check(m.options.Sandbox.Network, hosts)
 }
 
@@ -180,11 +170,10 @@ func (m *Manager) Rules() string {
 		return strings.Join(rules, "\n")
 	case m.tier == sandbox.Namespaces:
 		rules = append(rules, "System folders and toolchains are read-only. The loopback is private, so any port is free to use.")
-	case m.hasSockets():
-		rules = append(rules, "System folders and toolchains are read-only. Use $TMPDIR, not /tmp. Ports are shared with other work.")
+	case m.tier == sandbox.Landlock && !m.options.Sandbox.SharedNetwork:
+		rules = append(rules, "System folders and toolchains are read-only. Use $TMPDIR, not /tmp. The loopback is private, so any port is free to use.")
 	default:
-		return strings.Join(append(rules, "System folders and toolchains are read-only. Use $TMPDIR, not /tmp. "+
-			"There are no network sockets, loopback included."), "\n")
+		rules = append(rules, "System folders and toolchains are read-only. Use $TMPDIR, not /tmp. Ports are shared with other work.")
 	}
 	if m.overlays {
 		rules = append(rules, "Move an existing folder with `mv`; `git mv` fails on one.")

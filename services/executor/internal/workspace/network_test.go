@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"path/filepath"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,22 +25,34 @@ func withService(id, command, ready string) *executorv1.Environment {
 }
 
 func TestTwoWorkspacesUseTheSameFixedPort(t *testing.T) {
-	if !slices.Contains(testedTiers(), sandbox.Namespaces) {
-		t.Skip("only the namespaces tier has private ports")
-	}
-	t.Parallel()
-	f := newFixture(t, sandbox.Namespaces, config.Sandbox{})
-	const fetch = "curl -sf 127.0.0.1:8080/name"
-	workspaces := map[string]*Workspace{}
-	for _, name := range []string{"one", "two"} {
-		id := f.snapshot(tree{"name": name})
-		workspaces[name] = f.openIn(id, withService(id, "python3 -m http.server -b 127.0.0.1 8080", fetch))
-	}
-	for range 2 {
-		for name, w := range workspaces {
-			assert.Equal(t, name, f.succeeds(w, fetch))
+	inEachTier(t, config.Sandbox{}, func(f *fixture) {
+		if f.tier == sandbox.Seatbelt {
+			f.Skip("macOS has no private ports")
 		}
-	}
+		const fetch = "curl -sf 127.0.0.1:8080/name"
+		workspaces := map[string]*Workspace{}
+		for _, name := range []string{"one", "two"} {
+			id := f.snapshot(tree{"name": name})
+			workspaces[name] = f.openIn(id, withService(id, "python3 -m http.server -b 127.0.0.1 8080", fetch))
+		}
+		for range 2 {
+			for name, w := range workspaces {
+				assert.Equal(f, name, f.succeeds(w, fetch))
+			}
+		}
+	})
+}
+
+func TestPostgresRunsAsAServiceEvenUnderRoot(t *testing.T) {
+	programs, err := exec.Command("pg_config", "--bindir").Output()
+	require.NoError(t, err)
+	inEachTier(t, config.Sandbox{}, func(f *fixture) {
+		environment := withService("", `rm -rf ~/db; initdb -U postgres --no-sync ~/db && exec postgres -D ~/db -k ""`, "pg_isready -h localhost")
+		environment.Local.Env["PATH"] = strings.TrimSpace(string(programs)) + ":" + environment.Local.Env["PATH"]
+		w := f.openIn("", environment)
+		assert.Equal(f, "5432|127.0.0.1", f.succeeds(w, "psql -h 127.0.0.1 -U postgres -Atc 'select inet_server_port(), inet_client_addr()'"))
+		assert.Equal(f, fmt.Sprint(os.Geteuid()), f.succeeds(w, "id -u"))
+	})
 }
 
 func TestServicesLiveAsLongAsTheWorkspace(t *testing.T) {
@@ -77,9 +91,9 @@ func TestNetworkIsGrantedByHostForOneCall(t *testing.T) {
 	host := func(s *httptest.Server) string { return s.Listener.Addr().String() }
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: public.Certificate().Raw})
 	settings := config.Sandbox{
-		SharedNetwork: true, SetupNetwork: []string{host(private)},
-		CAFile:      filepath.Join(writeTree(t, t.TempDir(), tree{"ca.pem": string(certificate)}), "ca.pem"),
-		Credentials: []config.Credential{{Host: host(private), SecretEnv: "REGISTRY_TOKEN"}},
+		SetupNetwork: []string{host(private)},
+		CAFile:       filepath.Join(writeTree(t, t.TempDir(), tree{"ca.pem": string(certificate)}), "ca.pem"),
+		Credentials:  []config.Credential{{Host: host(private), SecretEnv: "REGISTRY_TOKEN"}},
 	}
 	for _, tier := range testedTiers() {
 		f := newFixture(t, tier, settings)

@@ -88,7 +88,7 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (sandbox.Result, error
 	if ceiling := w.m.options.Sandbox.Timeout; ceiling > 0 {
 		cmd.Timeout = min(cmp.Or(max(cmd.Timeout, 0), ceiling), ceiling)
 	}
-	if len(cmd.Network) == 0 || !w.m.hasSockets() {
+	if len(cmd.Network) == 0 {
 		return r.box.Run(ctx, r.command(cmd))
 	}
 	call, env, err := w.serveProxy(r.box, cmd.Network)
