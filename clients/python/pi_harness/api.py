@@ -986,6 +986,8 @@ class TaskSpec(_Message, kw_only=True):
     labels: dict[str, str] = {}
     config: str = ""
     """Pipelines, agents and checks for this task, in the form and with the rights of a repository's .pi-harness/harness.yaml."""
+    allow_packages: bool = False
+    """Approves in advance every new package that the agents install. Needs the approver role."""
 
 
 class TaskStart(_Message, kw_only=True):
@@ -1126,6 +1128,8 @@ class Wait(_Message, kw_only=True):
     tool: str = ""
     """The call that is held for approval."""
     arguments: str = ""
+    packages: list[str] = []
+    """The new packages that the call needs, as "npm:left-pad". Approving it allows them for the rest of the task."""
 
 
 class WaitEnd(_Message, kw_only=True):
@@ -1173,3 +1177,5 @@ class Workplace(_Message, kw_only=True):
     setup: str = ""
     services: list[Service] = []
     invariants: list[Invariant] = []
+    approved_packages: list[str] = []
+    """The packages of every wait that a person has approved so far."""

@@ -167,6 +167,9 @@ type Sandbox struct {
 	Network []string `yaml:"network"`
 	// SharedNetwork lets commands use the executor's own network where they cannot have a private one.
 	SharedNetwork bool `yaml:"shared_network"`
+	// Packages says what commands get from package registries: "ask" a person about a new package, "allow" any,
+	// serve only the "existing" ones, or "off".
+	Packages string `yaml:"packages"`
 	// SetupNetwork lists the hosts that `setup` may reach.
 	SetupNetwork []string `yaml:"setup_network"`
 	// Credentials are added to requests on their way out, so that commands never see them.

@@ -19,7 +19,7 @@ func baseline() *Config {
 	return &Config{
 		Limits: defaultLimits,
 		Sandbox: Sandbox{
-			Tier: "auto",
+			Tier: "auto", Packages: "ask",
 			// Large test suites run for tens of minutes, on several cores.
 			Timeout:     30 * time.Minute,
 			CPU:         4 * time.Hour,

@@ -144,6 +144,7 @@ func (c *Config) validatePipeline(name string) error {
 func (c *Config) validateGrants() error {
 	errs := []error{
 		oneOf("sandbox.tier", c.Sandbox.Tier, "auto", "namespaces", "landlock", "seatbelt", "none"),
+		oneOf("sandbox.packages", c.Sandbox.Packages, "ask", "allow", "existing", "off"),
 		checkHosts("sandbox.network", c.Sandbox.Network), checkHosts("sandbox.setup_network", c.Sandbox.SetupNetwork),
 		checkRules("policy.rules", c.Policy.Rules),
 	}

@@ -1044,15 +1044,17 @@ func (x *ModelSettings) GetTemperature() float64 {
 
 // What the sessions of one task have in common.
 type Workplace struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Spec          *TaskSpec              `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
-	BaseSnapshot  string                 `protobuf:"bytes,2,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
-	Protect       []string               `protobuf:"bytes,3,rep,name=protect,proto3" json:"protect,omitempty"`
-	Setup         string                 `protobuf:"bytes,4,opt,name=setup,proto3" json:"setup,omitempty"`
-	Services      []*Service             `protobuf:"bytes,5,rep,name=services,proto3" json:"services,omitempty"`
-	Invariants    []*Invariant           `protobuf:"bytes,6,rep,name=invariants,proto3" json:"invariants,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Spec         *TaskSpec              `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	BaseSnapshot string                 `protobuf:"bytes,2,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
+	Protect      []string               `protobuf:"bytes,3,rep,name=protect,proto3" json:"protect,omitempty"`
+	Setup        string                 `protobuf:"bytes,4,opt,name=setup,proto3" json:"setup,omitempty"`
+	Services     []*Service             `protobuf:"bytes,5,rep,name=services,proto3" json:"services,omitempty"`
+	Invariants   []*Invariant           `protobuf:"bytes,6,rep,name=invariants,proto3" json:"invariants,omitempty"`
+	// The packages of every wait that a person has approved so far.
+	ApprovedPackages []string `protobuf:"bytes,10,rep,name=approved_packages,json=approvedPackages,proto3" json:"approved_packages,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Workplace) Reset() {
@@ -1123,6 +1125,13 @@ func (x *Workplace) GetServices() []*Service {
 func (x *Workplace) GetInvariants() []*Invariant {
 	if x != nil {
 		return x.Invariants
+	}
+	return nil
+}
+
+func (x *Workplace) GetApprovedPackages() []string {
+	if x != nil {
+		return x.ApprovedPackages
 	}
 	return nil
 }
@@ -3731,7 +3740,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x11max_output_tokens\x18\x05 \x01(\x03R\x0fmaxOutputTokens\x12\x1c\n" +
 	"\treasoning\x18\x06 \x01(\tR\treasoning\x12%\n" +
 	"\vtemperature\x18\a \x01(\x01H\x00R\vtemperature\x88\x01\x01B\x0e\n" +
-	"\f_temperature\"\xf8\x01\n" +
+	"\f_temperature\"\xa5\x02\n" +
 	"\tWorkplace\x12*\n" +
 	"\x04spec\x18\x01 \x01(\v2\x16.piharness.v1.TaskSpecR\x04spec\x12#\n" +
 	"\rbase_snapshot\x18\x02 \x01(\tR\fbaseSnapshot\x12\x18\n" +
@@ -3740,7 +3749,9 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\bservices\x18\x05 \x03(\v2\x15.piharness.v1.ServiceR\bservices\x127\n" +
 	"\n" +
 	"invariants\x18\x06 \x03(\v2\x17.piharness.v1.InvariantR\n" +
-	"invariants\"\xa3\x04\n" +
+	"invariants\x12+\n" +
+	"\x11approved_packages\x18\n" +
+	" \x03(\tR\x10approvedPackages\"\xa3\x04\n" +
 	"\n" +
 	"Assignment\x12\x1d\n" +
 	"\n" +

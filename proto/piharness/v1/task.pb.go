@@ -243,7 +243,9 @@ type TaskSpec struct {
 	Deadline *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	Labels   map[string]string      `protobuf:"bytes,15,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Pipelines, agents and checks for this task, in the form and with the rights of a repository's .pi-harness/harness.yaml.
-	Config        string `protobuf:"bytes,16,opt,name=config,proto3" json:"config,omitempty"`
+	Config string `protobuf:"bytes,16,opt,name=config,proto3" json:"config,omitempty"`
+	// Approves in advance every new package that the agents install. Needs the approver role.
+	AllowPackages bool `protobuf:"varint,20,opt,name=allow_packages,json=allowPackages,proto3" json:"allow_packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -388,6 +390,13 @@ func (x *TaskSpec) GetConfig() string {
 		return x.Config
 	}
 	return ""
+}
+
+func (x *TaskSpec) GetAllowPackages() bool {
+	if x != nil {
+		return x.AllowPackages
+	}
+	return false
 }
 
 type Task struct {
@@ -839,8 +848,10 @@ type Wait struct {
 	Session string   `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
 	Message string   `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// The call that is held for approval.
-	Tool          string `protobuf:"bytes,5,opt,name=tool,proto3" json:"tool,omitempty"`
-	Arguments     string `protobuf:"bytes,6,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	Tool      string `protobuf:"bytes,5,opt,name=tool,proto3" json:"tool,omitempty"`
+	Arguments string `protobuf:"bytes,6,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// The new packages that the call needs, as "npm:left-pad". Approving it allows them for the rest of the task.
+	Packages      []string `protobuf:"bytes,10,rep,name=packages,proto3" json:"packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +926,13 @@ func (x *Wait) GetArguments() string {
 		return x.Arguments
 	}
 	return ""
+}
+
+func (x *Wait) GetPackages() []string {
+	if x != nil {
+		return x.Packages
+	}
+	return nil
 }
 
 type ForkPoint struct {
@@ -1139,7 +1157,7 @@ var File_piharness_v1_task_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x17piharness/v1/task.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\xdb\x04\n" +
+	"\x17piharness/v1/task.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\x82\x05\n" +
 	"\bTaskSpec\x12\x12\n" +
 	"\x04goal\x18\x01 \x01(\tR\x04goal\x12\x1a\n" +
 	"\bpipeline\x18\x02 \x01(\tR\bpipeline\x12\x1e\n" +
@@ -1160,7 +1178,8 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x0erequire_checks\x18\r \x01(\bR\rrequireChecks\x126\n" +
 	"\bdeadline\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12:\n" +
 	"\x06labels\x18\x0f \x03(\v2\".piharness.v1.TaskSpec.LabelsEntryR\x06labels\x12\x16\n" +
-	"\x06config\x18\x10 \x01(\tR\x06config\x1a9\n" +
+	"\x06config\x18\x10 \x01(\tR\x06config\x12%\n" +
+	"\x0eallow_packages\x18\x14 \x01(\bR\rallowPackages\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb0\b\n" +
@@ -1209,14 +1228,16 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x05phase\x18\x06 \x01(\tR\x05phase\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x14\n" +
 	"\x05round\x18\b \x01(\x05R\x05round\x12\x18\n" +
-	"\asummary\x18\t \x01(\tR\asummary\"\xa8\x01\n" +
+	"\asummary\x18\t \x01(\tR\asummary\"\xc4\x01\n" +
 	"\x04Wait\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.piharness.v1.WaitKindR\x04kind\x12\x18\n" +
 	"\asession\x18\x03 \x01(\tR\asession\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x12\n" +
 	"\x04tool\x18\x05 \x01(\tR\x04tool\x12\x1c\n" +
-	"\targuments\x18\x06 \x01(\tR\targuments\"d\n" +
+	"\targuments\x18\x06 \x01(\tR\targuments\x12\x1a\n" +
+	"\bpackages\x18\n" +
+	" \x03(\tR\bpackages\"d\n" +
 	"\tForkPoint\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x03R\x03seq\x12\x18\n" +

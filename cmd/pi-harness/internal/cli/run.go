@@ -62,6 +62,7 @@ terminal to ask on, 130 interrupted.`,
 	flags.StringArrayVar(&o.spec.Acceptance, "accept", nil, "a `COMMAND` that must pass on the result; repeatable (default: the repository's usual tests)")
 	flags.StringVar(&o.spec.Suite, "suite", "", "the `COMMAND` for the whole test suite, compared before and after")
 	flags.StringArrayVar(&o.spec.Protect, "protect", nil, "a `GLOB` of files that the result must not change; repeatable")
+	flags.BoolVar(&o.spec.AllowPackages, "allow-packages", false, "let the agents install new packages without asking")
 	addConfigFlag(flags, &o.config)
 	addExtensionFlag(flags, &o.extensions)
 	flags.StringVar(&o.spec.Model, "model", "", "the `NAME` of a configured model for every agent to use")

@@ -119,12 +119,16 @@ func (x *Caller) GetTraceparent() string {
 
 // What surrounds a task's files.
 type Environment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	BaseSnapshot  string                 `protobuf:"bytes,1,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
-	Local         *v1.LocalHost          `protobuf:"bytes,2,opt,name=local,proto3" json:"local,omitempty"`
-	Setup         string                 `protobuf:"bytes,3,opt,name=setup,proto3" json:"setup,omitempty"`
-	Services      []*v1.Service          `protobuf:"bytes,4,rep,name=services,proto3" json:"services,omitempty"`
-	Protect       []string               `protobuf:"bytes,5,rep,name=protect,proto3" json:"protect,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	BaseSnapshot string                 `protobuf:"bytes,1,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
+	Local        *v1.LocalHost          `protobuf:"bytes,2,opt,name=local,proto3" json:"local,omitempty"`
+	Setup        string                 `protobuf:"bytes,3,opt,name=setup,proto3" json:"setup,omitempty"`
+	Services     []*v1.Service          `protobuf:"bytes,4,rep,name=services,proto3" json:"services,omitempty"`
+	Protect      []string               `protobuf:"bytes,5,rep,name=protect,proto3" json:"protect,omitempty"`
+	// New packages that a person has approved, as "npm:left-pad".
+	ApprovedPackages []string `protobuf:"bytes,10,rep,name=approved_packages,json=approvedPackages,proto3" json:"approved_packages,omitempty"`
+	// Every new package is approved.
+	AllowPackages bool `protobuf:"varint,11,opt,name=allow_packages,json=allowPackages,proto3" json:"allow_packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +196,20 @@ func (x *Environment) GetProtect() []string {
 		return x.Protect
 	}
 	return nil
+}
+
+func (x *Environment) GetApprovedPackages() []string {
+	if x != nil {
+		return x.ApprovedPackages
+	}
+	return nil
+}
+
+func (x *Environment) GetAllowPackages() bool {
+	if x != nil {
+		return x.AllowPackages
+	}
+	return false
 }
 
 type InspectRequest struct {
@@ -599,7 +617,9 @@ type CallResponse struct {
 	//	*CallResponse_Result
 	//	*CallResponse_NeedsCommit
 	//	*CallResponse_Approval
-	Reply         isCallResponse_Reply `protobuf_oneof:"reply"`
+	Reply isCallResponse_Reply `protobuf_oneof:"reply"`
+	// The new packages that the approval is for, if any.
+	Packages      []string `protobuf:"bytes,10,rep,name=packages,proto3" json:"packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,6 +686,13 @@ func (x *CallResponse) GetApproval() string {
 		}
 	}
 	return ""
+}
+
+func (x *CallResponse) GetPackages() []string {
+	if x != nil {
+		return x.Packages
+	}
+	return nil
 }
 
 type isCallResponse_Reply interface {
@@ -1427,13 +1454,16 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x05epoch\x18\x04 \x01(\x03R\x05epoch\x12\x14\n" +
 	"\x05agent\x18\x05 \x01(\tR\x05agent\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12 \n" +
-	"\vtraceparent\x18\a \x01(\tR\vtraceparent\"\xc4\x01\n" +
+	"\vtraceparent\x18\a \x01(\tR\vtraceparent\"\x98\x02\n" +
 	"\vEnvironment\x12#\n" +
 	"\rbase_snapshot\x18\x01 \x01(\tR\fbaseSnapshot\x12-\n" +
 	"\x05local\x18\x02 \x01(\v2\x17.piharness.v1.LocalHostR\x05local\x12\x14\n" +
 	"\x05setup\x18\x03 \x01(\tR\x05setup\x121\n" +
 	"\bservices\x18\x04 \x03(\v2\x15.piharness.v1.ServiceR\bservices\x12\x18\n" +
-	"\aprotect\x18\x05 \x03(\tR\aprotect\"u\n" +
+	"\aprotect\x18\x05 \x03(\tR\aprotect\x12+\n" +
+	"\x11approved_packages\x18\n" +
+	" \x03(\tR\x10approvedPackages\x12%\n" +
+	"\x0eallow_packages\x18\v \x01(\bR\rallowPackages\"u\n" +
 	"\x0eInspectRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12,\n" +
 	"\x06source\x18\x02 \x01(\v2\x14.piharness.v1.SourceR\x06source\"\x95\x01\n" +
@@ -1474,11 +1504,13 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\tapprovals\x18\t \x03(\tR\tapprovals\x12\x1f\n" +
 	"\vsettle_only\x18\n" +
 	" \x01(\bR\n" +
-	"settleOnly\"\x8e\x01\n" +
+	"settleOnly\"\xaa\x01\n" +
 	"\fCallResponse\x122\n" +
 	"\x06result\x18\x01 \x01(\v2\x18.piharness.v1.ToolResultH\x00R\x06result\x12#\n" +
 	"\fneeds_commit\x18\x02 \x01(\bH\x00R\vneedsCommit\x12\x1c\n" +
-	"\bapproval\x18\x03 \x01(\tH\x00R\bapprovalB\a\n" +
+	"\bapproval\x18\x03 \x01(\tH\x00R\bapproval\x12\x1a\n" +
+	"\bpackages\x18\n" +
+	" \x03(\tR\bpackagesB\a\n" +
 	"\x05reply\"s\n" +
 	"\vPipeRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x126\n" +

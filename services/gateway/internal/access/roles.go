@@ -83,6 +83,9 @@ func covers(role, needed string) bool {
 	return slices.Index(Roles, role) >= slices.Index(Roles, needed)
 }
 
+// MayApprove reports whether token can answer a request for approval.
+func MayApprove(token *harnessv1.Token) bool { return covers(token.GetRole(), Approver) }
+
 type callerKey struct{}
 
 // Caller returns the token that a call was admitted with. It must not be changed.

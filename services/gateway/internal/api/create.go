@@ -33,6 +33,9 @@ func (t *tasks) CreateTask(ctx context.Context, spec *harnessv1.TaskSpec) (*harn
 	if err := cmp.Or(checkSpec(spec), t.checkSource(ctx, spec.GetSource())); err != nil {
 		return nil, err
 	}
+	if spec.GetAllowPackages() && !access.MayApprove(access.Caller(ctx)) {
+		return nil, refuse.Forbidden.Errorf("allow_packages approves packages in advance, so it needs the approver role: leave it out")
+	}
 	repositoryConfig, err := t.repositoryConfig(ctx, spec.GetSource().GetSnapshot())
 	if err != nil {
 		return nil, err

@@ -85,7 +85,7 @@ func (d *driver) runCalls(ctx context.Context, calls []*session.Call) error {
 				d.write()
 			}
 		case i == 0:
-			d.now().Held(replies[i].GetApproval())
+			d.now().Held(replies[i].GetApproval(), replies[i].GetPackages()...)
 			return nil
 		default:
 			// It is asked again on its own, and then waits for a commit or a person.

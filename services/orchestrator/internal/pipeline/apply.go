@@ -42,9 +42,7 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 	case *harnessv1.Event_TaskSteer:
 		p.applySteer(e.TaskSteer)
 	case *harnessv1.Event_TaskDecide:
-		for name, waits := range p.waits {
-			p.waits[name] = slices.DeleteFunc(slices.Clone(waits), func(w *harnessv1.Wait) bool { return w.GetId() == e.TaskDecide.GetWaitId() })
-		}
+		p.applyDecision(e.TaskDecide)
 	case *harnessv1.Event_TaskPush:
 		p.pushed = e.TaskPush
 	case *harnessv1.Event_HandoffPlan:

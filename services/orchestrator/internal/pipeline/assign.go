@@ -73,13 +73,13 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 // Workplace returns what the task's sessions have in common.
 func (p *Pipeline) Workplace() *harnessv1.Workplace {
 	// The goal reaches a session in its brief, and the rest of the spec is already in the plan.
-	spec := &harnessv1.TaskSpec{Pool: p.Spec.GetPool(), Priority: p.Spec.GetPriority(), Interactive: p.Spec.GetInteractive()}
+	spec := &harnessv1.TaskSpec{Pool: p.Spec.GetPool(), Priority: p.Spec.GetPriority(), Interactive: p.Spec.GetInteractive(), AllowPackages: p.Spec.GetAllowPackages()}
 	if local := p.Spec.GetSource().GetLocal(); local != nil {
 		spec.Source = &harnessv1.Source{Local: local}
 	}
 	plan := p.plan()
 	return &harnessv1.Workplace{
 		Spec: spec, BaseSnapshot: p.Start.GetBaseSnapshot(), Protect: plan.GetProtect(),
-		Setup: plan.GetSetup(), Services: plan.GetServices(), Invariants: plan.GetInvariants(),
+		Setup: plan.GetSetup(), Services: plan.GetServices(), Invariants: plan.GetInvariants(), ApprovedPackages: p.packages,
 	}
 }

@@ -57,6 +57,8 @@ type Pipeline struct {
 	byID      map[string]*node
 	sessions  []*session
 	waits     map[string][]*harnessv1.Wait
+	// packages are the new packages that people have approved.
+	packages []string
 	// said holds the steering that later agents are told about, and unheard the part that has reached no agent yet.
 	said, unheard []string
 	// losses counts the times that executors died under its effects since one last came to an end.

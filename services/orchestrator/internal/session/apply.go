@@ -87,6 +87,7 @@ func (s *Session) applyAccept(id string, accept *harnessv1.HandoffAccept) {
 	if s.Agent == nil {
 		s.Agent, s.Workplace = accept.GetAgent(), accept.GetWorkplace()
 	}
+	s.allowPackages(accept.GetWorkplace().GetApprovedPackages())
 	if next.GetTurn() != s.Assignment.GetTurn() {
 		s.turn = turn{}
 		s.Step = max(s.Step, next.GetFirstStep()-1)
@@ -208,6 +209,7 @@ func (s *Session) applyWaitEnd(end *harnessv1.WaitEnd) {
 	case wait.GetTool() != "" && decision.GetApproved():
 		call := s.unanswered()[0]
 		call.Approvals = append(call.Approvals, wait.GetMessage())
+		s.allowPackages(wait.GetPackages())
 	case wait.GetTool() != "":
 		s.unanswered()[0].refusal = decision
 	case s.Agent.GetRuntime() == runtimePerson:

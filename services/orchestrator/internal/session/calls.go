@@ -41,12 +41,12 @@ func (s *Session) Answered(result *harnessv1.ToolResult) {
 	s.Keep(result.GetSnapshot())
 }
 
-// Held takes the news that the first call without a result needs a person's approval.
-func (s *Session) Held(why string) {
+// Held takes the news that the first call without a result needs a person's approval, perhaps of new packages.
+func (s *Session) Held(why string, packages ...string) {
 	s.recovered()
 	use := s.unanswered()[0].Use
 	s.beginWait(&harnessv1.Wait{
-		Kind: harnessv1.WaitKind_WAIT_KIND_APPROVAL, Message: why, Tool: use.GetName(), Arguments: use.GetArguments(),
+		Kind: harnessv1.WaitKind_WAIT_KIND_APPROVAL, Message: why, Tool: use.GetName(), Arguments: use.GetArguments(), Packages: packages,
 	})
 }
 

@@ -57,6 +57,7 @@ func Environment(workplace *harnessv1.Workplace) *executorv1.Environment {
 	return &executorv1.Environment{
 		BaseSnapshot: workplace.GetBaseSnapshot(), Local: workplace.GetSpec().GetSource().GetLocal(),
 		Setup: workplace.GetSetup(), Services: workplace.GetServices(), Protect: workplace.GetProtect(),
+		ApprovedPackages: workplace.GetApprovedPackages(), AllowPackages: workplace.GetSpec().GetAllowPackages(),
 	}
 }
 
