@@ -44,10 +44,9 @@ type Check struct {
 
 // Report is what a check found.
 type Report struct {
-	TaskID   string   `json:"task_id,omitempty"`
-	Model    string   `json:"model,omitempty"`
-	Scripted bool     `json:"scripted"`
-	Targets  []Target `json:"targets"`
+	TaskID  string   `json:"task_id,omitempty"`
+	Model   string   `json:"model,omitempty"`
+	Targets []Target `json:"targets"`
 	// MoreTargets counts the functions on the changed call paths that there was no room for.
 	MoreTargets int `json:"more_targets"`
 	// Unexamined lists the changed files that are neither Go nor Python.

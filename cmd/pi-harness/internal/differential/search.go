@@ -34,7 +34,7 @@ func (s *search) run(ctx context.Context, report *Report) error {
 	}
 	slices.SortStableFunc(all, func(a, b target) int { return a.distance - b.distance })
 	s.targets = all[:min(len(all), maxTargets)]
-	report.MoreTargets, report.Model, report.Scripted = len(all)-len(s.targets), s.session.Model(), errand.Scripted(s.session.Model())
+	report.MoreTargets, report.Model = len(all)-len(s.targets), s.session.Model()
 
 	for i, t := range s.targets {
 		s.Progress(fmt.Sprintf("[%d/%d] %s in %s", i+1, len(s.targets), t.name, t.path()))

@@ -80,6 +80,3 @@ func (s *Session) Model() string { return s.job.Session.GetModel().GetModel() }
 
 // Quote makes text one word of a shell command.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
-// Scripted reports whether a provider's id for a model is that of a scripted one, whose replies are canned.
-func Scripted(model string) bool { return strings.Contains(strings.ToLower(model), "scripted") }

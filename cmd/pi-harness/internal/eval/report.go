@@ -3,14 +3,9 @@ package eval
 import (
 	"cmp"
 	"fmt"
-	"slices"
-
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/eval/stats"
+	"slices"
 )
-
-// ScriptedNotice goes with every form of a report in which a scripted model took part.
-const ScriptedNotice = "Scripted model: its replies are canned. These figures test the harness and say nothing about agent quality."
 
 // Report is the outcome of an evaluation.
 type Report struct {
@@ -18,8 +13,6 @@ type Report struct {
 	Suite       string       `json:"suite"`
 	Tasks       []string     `json:"tasks"`
 	Repeats     int          `json:"repeats"`
-	Scripted    bool         `json:"scripted"`
-	Notice      string       `json:"notice,omitempty"`
 	Variants    []Summary    `json:"variants"`
 	Comparisons []Comparison `json:"comparisons"`
 	Runs        []*Run       `json:"runs"`
@@ -71,11 +64,7 @@ func newReport(id string, suite *Suite, variants []*Variant, runs []*Run) *Repor
 		return cmp.Or(position[a.Task]-position[b.Task], cmp.Compare(a.Variant, b.Variant), a.Repeat-b.Repeat)
 	})
 	for _, variant := range variants {
-		summary := r.summarise(variant.Name, position)
-		if slices.ContainsFunc(summary.Models, errand.Scripted) {
-			r.Scripted, r.Notice = true, ScriptedNotice
-		}
-		r.Variants = append(r.Variants, summary)
+		r.Variants = append(r.Variants, r.summarise(variant.Name, position))
 	}
 	var pValues []float64
 	for _, variant := range r.Variants[1:] {

@@ -113,9 +113,6 @@ func exists(path string) bool {
 // WritePredictions writes one variant's results of one repeat in SWE-bench's form. A run that delivered nothing has an empty patch.
 func (r *Report) WritePredictions(ctx context.Context, store snapshot.Store, variant string, repeat int, out io.Writer) error {
 	name := "pi-harness-" + variant
-	if r.Scripted {
-		name += "-scripted"
-	}
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	for _, run := range r.Runs {

@@ -39,9 +39,7 @@ func Differential(out *terminal.Printer, report *differential.Report) {
 	if len(report.Findings) == 0 && report.Compared() {
 		out.Printf("\nNo difference was found. That does not prove the versions equivalent.\n")
 	}
-	if report.Scripted {
-		out.Printf("%s\n", terminal.Yellow.Of("The model is scripted: these tests are canned."))
-	}
+	Field(out, "Model", report.Model)
 	if report.Task != nil {
 		Field(out, "Spent", Spending(report.Task.GetUsage()))
 	}

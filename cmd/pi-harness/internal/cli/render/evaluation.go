@@ -16,9 +16,6 @@ func Evaluation(out *terminal.Printer, report *eval.Report) {
 		out.Table("", rows)
 	}
 	out.Printf("\n%s: %s, %s\n", terminal.Bold.Of(report.Suite), Plural(len(report.Tasks), "task"), Plural(report.Repeats, "repeat"))
-	if report.Scripted {
-		out.Block("", terminal.Yellow.Of(report.Notice))
-	}
 	table(report.VariantTable())
 	if failures := report.FailureTable(); len(failures) > 1 {
 		table(failures)

@@ -59,7 +59,7 @@ func TestABetterVariantIsFoundByTestsThatAgentsCannotSeeOrReplace(t *testing.T) 
 	require.InDelta(t, 2.0/128, report.Comparisons[0].PValue, 1e-12)
 	require.Positive(t, *report.Variants[1].CostUSD)
 	for _, form := range []string{shown, s.read("out/report.json"), s.read("out/report.html")} {
-		require.Contains(t, form, eval.ScriptedNotice)
+		require.Contains(t, form, "scripted", "every form names the model")
 	}
 	require.NotContains(t, s.read("out/report.html"), "<script>")
 	require.NotContains(t, s.read("out/predictions.hinted.1.jsonl"), "HINT")
@@ -176,7 +176,7 @@ func TestSWEBenchInstancesAreJudgedByTheirNamedTestsAndGivePredictions(t *testin
 
 	first, _, _ := strings.Cut(s.read("out/predictions.solo.1.jsonl"), "\n")
 	prediction := decode[map[string]string](s, first)
-	require.Equal(t, []string{"fixes", "pi-harness-solo-scripted"}, []string{prediction["instance_id"], prediction["model_name_or_path"]})
+	require.Equal(t, []string{"fixes", "pi-harness-solo"}, []string{prediction["instance_id"], prediction["model_name_or_path"]})
 	s.write(map[string]string{"prediction.patch": prediction["model_patch"]})
 	require.Contains(t, inRepo("git checkout -q "+base+" && git apply ../../../prediction.patch && cat calc.py"), "a + b")
 }
