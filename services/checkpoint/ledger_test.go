@@ -83,7 +83,47 @@ func TestUnknownOutcomeNeedsApprovalInForksToo(t *testing.T) {
 
 	fork := r.claim(pipelineOf("f"))
 	held := fork.claimCall("again", a, nil)
-	assert.Equal(t, []any{needsApproval, "c"}, []any{held.State, held.UnknownCallId})
+	assert.Equal(t, []any{needsApproval, "c"}, []any{held.State, held.Earlier.CallId})
 	assert.Equal(t, claimed, fork.claimCall("again", a, &checkpointv1.ClaimCallRequest{Approved: true}).State)
 	assert.Equal(t, claimed, r.begin("unrelated").claimCall("c", a, nil).State)
+}
+
+func TestAForkIsAskedAboutCallsThatAreNotInItsHistory(t *testing.T) {
+	r := newRig(t)
+	l, a := r.begin("t"), r.executor("a").Incarnation()
+	call := func(l *lease, id, words, target string, change ...func(*checkpointv1.ClaimCallRequest)) *checkpointv1.EarlierCall {
+		request := &checkpointv1.ClaimCallRequest{
+			CallId: id, Stream: l.stream, Epoch: l.Epoch, Incarnation: a, Fingerprint: []byte(words), Targets: []string{target},
+		}
+		for _, apply := range change {
+			apply(request)
+		}
+		answer := must(r.Client.Ledger.ClaimCall(r.ctx, request))
+		if answer.State == claimed {
+			l.finishCall(id, "done", false)
+		}
+		return answer.Earlier
+	}
+	call(l, "shared", "log in", "auth.example.com:443")
+	l.commit(&checkpointv1.Append{Events: [][]byte{[]byte("result")}})
+	r.fork("f", "t", 1)
+	call(l, "paid", "pay", "pay.example.com:443")
+	assert.Nil(t, call(l, "paid twice", "pay again", "own.example.org:443"))
+
+	fork := r.claim(pipelineOf("f"))
+	assert.Nil(t, call(fork, "1", "log in", "auth.example.com:443"), "the fork has seen that call")
+	assert.Nil(t, call(fork, "2", "look", "docs.example.com:443"))
+	assert.Nil(t, call(fork, "3", "pay", "pay.example.com:443", func(c *checkpointv1.ClaimCallRequest) { c.Repeatable = true }))
+	assert.True(t, call(fork, "4", "pay", "elsewhere:443").GetIdentical())
+	for _, target := range []string{"pay.example.com:443", "*.example.com:443"} {
+		earlier := call(fork, "4", "reworded", target)
+		assert.Equal(t, []any{"paid", checkpointv1.Doubt_DOUBT_OTHER_FORK, false}, []any{earlier.GetCallId(), earlier.GetDoubt(), earlier.GetIdentical()})
+	}
+	assert.Equal(t, "2", call(l, "5", "look", "docs.example.com:443").GetCallId(), "the parent has not seen the fork's calls")
+
+	assert.Nil(t, call(fork, "4", "pay", "pay.example.com:443", func(c *checkpointv1.ClaimCallRequest) { c.Approved = true }))
+	assert.Nil(t, call(fork, "6", "get the receipt", "pay.example.com:443"), "the fork has now made that call itself")
+
+	abandon := func(c *checkpointv1.ClaimCallRequest) { c.AbandonedSessions = []string{l.stream.Name} }
+	assert.Equal(t, checkpointv1.Doubt_DOUBT_ABANDONED, call(l, "7", "reworded", "own.example.org:443", abandon).GetDoubt())
 }

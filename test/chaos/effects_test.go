@@ -42,12 +42,9 @@ func TestAnInterruptedCallIsNotRepeatedUnderANewID(t *testing.T) {
 
 func TestTheCheckerCatchesBrokenDedup(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, broken("dedup"))
-	// With no ledger to hold its result a call fails, so there is no undisturbed run to compare with.
-	call := w.holdRequest("effect-mail", delivered)
-	j := w.submit(external)
-	w.killDuring(j, call)
-	violations := w.violations(j, "")
+	w := newWorld(t)
+	w.breakDedup()
+	_, violations := interruptExternal(w)
 	require.True(t, breaks(violations, check.ExternalOnce), violations)
 }
 

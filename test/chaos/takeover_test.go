@@ -86,7 +86,8 @@ func TestAThawedOrchestratorWritesNothing(t *testing.T) {
 
 func TestTheCheckerCatchesBrokenFencing(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, broken("fencing"))
+	w := newWorld(t)
+	w.breakFencing()
 	want := w.undisturbed(external)
 	// The zombie may still lose the race against the news of its death.
 	for range 5 {

@@ -26,7 +26,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/bus/bustest"
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
@@ -45,7 +45,7 @@ var binaries = sync.OnceValues(func() (string, error) { return fleet.Build("chao
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 4 && os.Args[1] == natsRole {
-		if _, err := bus.Listen(os.Args[2], os.Args[3]); err != nil {
+		if _, err := bustest.Listen(os.Args[2], os.Args[3]); err != nil {
 			log.Fatal(err)
 		}
 		select {}
@@ -80,10 +80,6 @@ type option func(*fleet.Options)
 
 func replicas(service string, count int) option {
 	return func(o *fleet.Options) { o.Replicas[service] = count }
-}
-
-func broken(protection string) option {
-	return func(o *fleet.Options) { o.Env = append(o.Env, "PI_HARNESS_BREAK="+protection) }
 }
 
 // newWorld starts two replicas of each service, unless an option says otherwise.

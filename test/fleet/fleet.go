@@ -16,7 +16,7 @@ import (
 	"time"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/bus/bustest"
 	"github.com/piharness/pi-harness/internal/platform/postgres"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -48,7 +48,7 @@ type Fleet struct {
 	Processes []*Process
 	// Postgres and NATS are nil in one-process mode, where the server has its own.
 	Postgres *postgres.Server
-	NATS     *bus.Embedded
+	NATS     *bustest.Server
 }
 
 // Start returns once the fleet takes tasks.
@@ -90,7 +90,7 @@ func (f *Fleet) layOut(ctx context.Context) (err error) {
 	if f.Postgres, err = postgres.Start(ctx, filepath.Join(f.Dir, "postgres")); err != nil {
 		return err
 	}
-	if f.NATS, err = bus.Listen(filepath.Join(f.Dir, "nats"), ""); err != nil {
+	if f.NATS, err = bustest.Listen(filepath.Join(f.Dir, "nats"), ""); err != nil {
 		return err
 	}
 	secret := rand.Text() + rand.Text()

@@ -67,6 +67,8 @@ class Assignment(_Message, kw_only=True):
     """Rises whenever the same turn is sent again."""
     delegates: dict[str, str] = {}
     """The agents that it may delegate to now, with their descriptions."""
+    abandoned_sessions: list[str] = []
+    """Sessions whose work was given up. An external call that might repeat one of theirs needs approval."""
 
 
 class Blob(_Message, kw_only=True):

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/bus/bustest"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -82,7 +83,7 @@ func TestFullWorkerLeavesWorkToOthers(t *testing.T) {
 
 func TestWorkerOutlastsAServerThatComesBackEmpty(t *testing.T) {
 	t.Parallel()
-	server, err := bus.Listen(t.TempDir(), "")
+	server, err := bustest.Listen(t.TempDir(), "")
 	require.NoError(t, err)
 	t.Cleanup(func() { server.Close() })
 	address, err := url.Parse(server.URL)
@@ -98,7 +99,7 @@ func TestWorkerOutlastsAServerThatComesBackEmpty(t *testing.T) {
 	receive(t, work).Ack()
 
 	server.Close()
-	server, err = bus.Listen(t.TempDir(), server.URL)
+	server, err = bustest.Listen(t.TempDir(), server.URL)
 	require.NoError(t, err)
 	publish(t, nc, "coder", "after")
 	assert.Equal(t, "after", receive(t, work).Stream.TaskId)

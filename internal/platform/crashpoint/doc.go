@@ -1,7 +1,6 @@
-// Package crashpoint lets the chaos suite kill a process at a named line, and switch a protection off.
+// Package crashpoint lets the chaos suite kill a process at a named line.
 //
-// Both work only in builds with the tag "crashpoints". In any other build the calls compile to nothing.
+// It works only in builds with the tag "crashpoints". In any other build the calls compile to nothing.
 //
 //	PI_HARNESS_CRASH_AT=name:N   kill the process the Nth time it reaches the name; commas separate several
-//	PI_HARNESS_BREAK=name        switch off "fencing" or "dedup"
 package crashpoint

@@ -11,10 +11,7 @@ import (
 	"syscall"
 )
 
-var (
-	countdowns = parse(os.Getenv("PI_HARNESS_CRASH_AT"))
-	broken     = os.Getenv("PI_HARNESS_BREAK")
-)
+var countdowns = parse(os.Getenv("PI_HARNESS_CRASH_AT"))
 
 func parse(setting string) map[string]*atomic.Int64 {
 	points := map[string]*atomic.Int64{}
@@ -38,6 +35,3 @@ func Reach(name string) {
 		select {}
 	}
 }
-
-// Broken reports whether the named protection is switched off.
-func Broken(name string) bool { return broken == name }

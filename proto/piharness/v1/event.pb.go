@@ -1158,9 +1158,11 @@ type Assignment struct {
 	// Rises whenever the same turn is sent again.
 	Issue int32 `protobuf:"varint,10,opt,name=issue,proto3" json:"issue,omitempty"`
 	// The agents that it may delegate to now, with their descriptions.
-	Delegates     map[string]string `protobuf:"bytes,11,rep,name=delegates,proto3" json:"delegates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Delegates map[string]string `protobuf:"bytes,11,rep,name=delegates,proto3" json:"delegates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Sessions whose work was given up. An external call that might repeat one of theirs needs approval.
+	AbandonedSessions []string `protobuf:"bytes,12,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
@@ -1266,6 +1268,13 @@ func (x *Assignment) GetIssue() int32 {
 func (x *Assignment) GetDelegates() map[string]string {
 	if x != nil {
 		return x.Delegates
+	}
+	return nil
+}
+
+func (x *Assignment) GetAbandonedSessions() []string {
+	if x != nil {
+		return x.AbandonedSessions
 	}
 	return nil
 }
@@ -3751,7 +3760,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"invariants\x18\x06 \x03(\v2\x17.piharness.v1.InvariantR\n" +
 	"invariants\x12+\n" +
 	"\x11approved_packages\x18\n" +
-	" \x03(\tR\x10approvedPackages\"\xa3\x04\n" +
+	" \x03(\tR\x10approvedPackages\"\xd2\x04\n" +
 	"\n" +
 	"Assignment\x12\x1d\n" +
 	"\n" +
@@ -3767,7 +3776,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\tallowance\x18\t \x03(\v2'.piharness.v1.Assignment.AllowanceEntryR\tallowance\x12\x14\n" +
 	"\x05issue\x18\n" +
 	" \x01(\x05R\x05issue\x12E\n" +
-	"\tdelegates\x18\v \x03(\v2'.piharness.v1.Assignment.DelegatesEntryR\tdelegates\x1a<\n" +
+	"\tdelegates\x18\v \x03(\v2'.piharness.v1.Assignment.DelegatesEntryR\tdelegates\x12-\n" +
+	"\x12abandoned_sessions\x18\f \x03(\tR\x11abandonedSessions\x1a<\n" +
 	"\x0eAllowanceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a<\n" +

@@ -834,7 +834,9 @@ func (x *SendRequest) GetOfferHolder() string {
 type SendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The task's newest seq when mail with this key was first stored. Whatever it causes comes later.
-	Seq           int64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Seq int64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The mail was dropped, and the earlier mail with its key was different.
+	Superseded    bool `protobuf:"varint,2,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -874,6 +876,13 @@ func (x *SendResponse) GetSeq() int64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *SendResponse) GetSuperseded() bool {
+	if x != nil {
+		return x.Superseded
+	}
+	return false
 }
 
 type Process struct {
@@ -2418,9 +2427,12 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x03key\x18\x04 \x01(\tR\x03key\x12\x1f\n" +
 	"\voffer_fence\x18\x05 \x01(\x03R\n" +
 	"offerFence\x12!\n" +
-	"\foffer_holder\x18\x06 \x01(\tR\vofferHolder\" \n" +
+	"\foffer_holder\x18\x06 \x01(\tR\vofferHolder\"@\n" +
 	"\fSendResponse\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x03R\x03seq\"\xd4\x01\n" +
+	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x02 \x01(\bR\n" +
+	"superseded\"\xd4\x01\n" +
 	"\aProcess\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x18\n" +

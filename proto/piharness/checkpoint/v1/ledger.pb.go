@@ -21,6 +21,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Why an agent cannot be trusted to know what an earlier call did.
+type Doubt int32
+
+const (
+	Doubt_DOUBT_UNSPECIFIED     Doubt = 0
+	Doubt_DOUBT_OUTCOME_UNKNOWN Doubt = 1
+	// Another task in the line of forks made it, and it is not in this task's history.
+	Doubt_DOUBT_OTHER_FORK Doubt = 2
+	Doubt_DOUBT_ABANDONED  Doubt = 3
+)
+
+// Enum value maps for Doubt.
+var (
+	Doubt_name = map[int32]string{
+		0: "DOUBT_UNSPECIFIED",
+		1: "DOUBT_OUTCOME_UNKNOWN",
+		2: "DOUBT_OTHER_FORK",
+		3: "DOUBT_ABANDONED",
+	}
+	Doubt_value = map[string]int32{
+		"DOUBT_UNSPECIFIED":     0,
+		"DOUBT_OUTCOME_UNKNOWN": 1,
+		"DOUBT_OTHER_FORK":      2,
+		"DOUBT_ABANDONED":       3,
+	}
+)
+
+func (x Doubt) Enum() *Doubt {
+	p := new(Doubt)
+	*p = x
+	return p
+}
+
+func (x Doubt) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Doubt) Descriptor() protoreflect.EnumDescriptor {
+	return file_piharness_checkpoint_v1_ledger_proto_enumTypes[0].Descriptor()
+}
+
+func (Doubt) Type() protoreflect.EnumType {
+	return &file_piharness_checkpoint_v1_ledger_proto_enumTypes[0]
+}
+
+func (x Doubt) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Doubt.Descriptor instead.
+func (Doubt) EnumDescriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{0}
+}
+
 type CallState int32
 
 const (
@@ -33,7 +87,7 @@ const (
 	CallState_CALL_STATE_RUNNING CallState = 3
 	// Its holder was lost before it recorded a result.
 	CallState_CALL_STATE_INTERRUPTED CallState = 4
-	// A call with this fingerprint, anywhere in the task's line of forks, has an unknown outcome.
+	// It might repeat the effect of an earlier call in the task's line of forks.
 	CallState_CALL_STATE_NEEDS_APPROVAL CallState = 5
 	CallState_CALL_STATE_FENCED         CallState = 6
 )
@@ -71,11 +125,11 @@ func (x CallState) String() string {
 }
 
 func (CallState) Descriptor() protoreflect.EnumDescriptor {
-	return file_piharness_checkpoint_v1_ledger_proto_enumTypes[0].Descriptor()
+	return file_piharness_checkpoint_v1_ledger_proto_enumTypes[1].Descriptor()
 }
 
 func (CallState) Type() protoreflect.EnumType {
-	return &file_piharness_checkpoint_v1_ledger_proto_enumTypes[0]
+	return &file_piharness_checkpoint_v1_ledger_proto_enumTypes[1]
 }
 
 func (x CallState) Number() protoreflect.EnumNumber {
@@ -84,7 +138,7 @@ func (x CallState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CallState.Descriptor instead.
 func (CallState) EnumDescriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{0}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{1}
 }
 
 type RecordRequest struct {
@@ -351,14 +405,20 @@ type ClaimCallRequest struct {
 	Incarnation string `protobuf:"bytes,4,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// A hash of the tool and its arguments.
 	Fingerprint []byte `protobuf:"bytes,5,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// A person allowed the call although one like it has an unknown outcome.
+	// A person allowed the call although it might repeat an earlier one.
 	Approved bool `protobuf:"varint,6,opt,name=approved,proto3" json:"approved,omitempty"`
 	// Takes an interrupted call over from this incarnation.
 	TakeOverFrom string `protobuf:"bytes,7,opt,name=take_over_from,json=takeOverFrom,proto3" json:"take_over_from,omitempty"`
 	// What recovery needs to know about the call's start.
 	Context []byte `protobuf:"bytes,8,opt,name=context,proto3" json:"context,omitempty"`
 	// Report the call's state and claim nothing.
-	LookOnly      bool `protobuf:"varint,9,opt,name=look_only,json=lookOnly,proto3" json:"look_only,omitempty"`
+	LookOnly bool `protobuf:"varint,9,opt,name=look_only,json=lookOnly,proto3" json:"look_only,omitempty"`
+	// The hosts that it may reach, and its tool. * is any text. Calls that share a target might have the same effect.
+	Targets []string `protobuf:"bytes,10,rep,name=targets,proto3" json:"targets,omitempty"`
+	// Sessions of the task whose work was given up.
+	AbandonedSessions []string `protobuf:"bytes,11,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
+	// Making the call twice does no harm, so it needs no approval.
+	Repeatable    bool `protobuf:"varint,12,opt,name=repeatable,proto3" json:"repeatable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -456,6 +516,27 @@ func (x *ClaimCallRequest) GetLookOnly() bool {
 	return false
 }
 
+func (x *ClaimCallRequest) GetTargets() []string {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *ClaimCallRequest) GetAbandonedSessions() []string {
+	if x != nil {
+		return x.AbandonedSessions
+	}
+	return nil
+}
+
+func (x *ClaimCallRequest) GetRepeatable() bool {
+	if x != nil {
+		return x.Repeatable
+	}
+	return false
+}
+
 type ClaimCallResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	State  CallState              `protobuf:"varint,1,opt,name=state,proto3,enum=piharness.checkpoint.v1.CallState" json:"state,omitempty"`
@@ -463,14 +544,14 @@ type ClaimCallResponse struct {
 	// The incarnation that holds or held the call.
 	Holder  string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
 	Context []byte `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
-	// The call like it whose outcome is unknown.
-	UnknownCallId string `protobuf:"bytes,5,opt,name=unknown_call_id,json=unknownCallId,proto3" json:"unknown_call_id,omitempty"`
 	// The holder left or its name restarted, so its processes are gone.
 	HolderKnownDead bool `protobuf:"varint,6,opt,name=holder_known_dead,json=holderKnownDead,proto3" json:"holder_known_dead,omitempty"`
 	// Where an interrupted call's holder listened, if its connection closed. It may be dead or only cut off.
 	DroppedAddress string `protobuf:"bytes,7,opt,name=dropped_address,json=droppedAddress,proto3" json:"dropped_address,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// With NEEDS_APPROVAL.
+	Earlier       *EarlierCall `protobuf:"bytes,8,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimCallResponse) Reset() {
@@ -531,13 +612,6 @@ func (x *ClaimCallResponse) GetContext() []byte {
 	return nil
 }
 
-func (x *ClaimCallResponse) GetUnknownCallId() string {
-	if x != nil {
-		return x.UnknownCallId
-	}
-	return ""
-}
-
 func (x *ClaimCallResponse) GetHolderKnownDead() bool {
 	if x != nil {
 		return x.HolderKnownDead
@@ -550,6 +624,83 @@ func (x *ClaimCallResponse) GetDroppedAddress() string {
 		return x.DroppedAddress
 	}
 	return ""
+}
+
+func (x *ClaimCallResponse) GetEarlier() *EarlierCall {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+// A call whose effect a new one might repeat.
+type EarlierCall struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Doubt  Doubt                  `protobuf:"varint,2,opt,name=doubt,proto3,enum=piharness.checkpoint.v1.Doubt" json:"doubt,omitempty"`
+	// It has the same fingerprint. Otherwise it only shares a target.
+	Identical     bool   `protobuf:"varint,3,opt,name=identical,proto3" json:"identical,omitempty"`
+	Context       []byte `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierCall) Reset() {
+	*x = EarlierCall{}
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierCall) ProtoMessage() {}
+
+func (x *EarlierCall) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierCall.ProtoReflect.Descriptor instead.
+func (*EarlierCall) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *EarlierCall) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *EarlierCall) GetDoubt() Doubt {
+	if x != nil {
+		return x.Doubt
+	}
+	return Doubt_DOUBT_UNSPECIFIED
+}
+
+func (x *EarlierCall) GetIdentical() bool {
+	if x != nil {
+		return x.Identical
+	}
+	return false
+}
+
+func (x *EarlierCall) GetContext() []byte {
+	if x != nil {
+		return x.Context
+	}
+	return nil
 }
 
 type FinishCallRequest struct {
@@ -566,7 +717,7 @@ type FinishCallRequest struct {
 
 func (x *FinishCallRequest) Reset() {
 	*x = FinishCallRequest{}
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[6]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +729,7 @@ func (x *FinishCallRequest) String() string {
 func (*FinishCallRequest) ProtoMessage() {}
 
 func (x *FinishCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[6]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +742,7 @@ func (x *FinishCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishCallRequest.ProtoReflect.Descriptor instead.
 func (*FinishCallRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{6}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FinishCallRequest) GetCallId() string {
@@ -639,7 +790,7 @@ type FinishCallResponse struct {
 
 func (x *FinishCallResponse) Reset() {
 	*x = FinishCallResponse{}
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[7]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +802,7 @@ func (x *FinishCallResponse) String() string {
 func (*FinishCallResponse) ProtoMessage() {}
 
 func (x *FinishCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[7]
+	mi := &file_piharness_checkpoint_v1_ledger_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +815,7 @@ func (x *FinishCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishCallResponse.ProtoReflect.Descriptor instead.
 func (*FinishCallResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{7}
+	return file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FinishCallResponse) GetResult() []byte {
@@ -690,7 +841,7 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\fLedgerAnswer\x12B\n" +
 	"\x05claim\x18\x01 \x01(\v2*.piharness.checkpoint.v1.ClaimCallResponseH\x00R\x05claim\x12E\n" +
 	"\x06finish\x18\x02 \x01(\v2+.piharness.checkpoint.v1.FinishCallResponseH\x00R\x06finishB\x06\n" +
-	"\x04kind\"\xb9\x02\n" +
+	"\x04kind\"\xa2\x03\n" +
 	"\x10ClaimCallRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
@@ -700,15 +851,26 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\bapproved\x18\x06 \x01(\bR\bapproved\x12$\n" +
 	"\x0etake_over_from\x18\a \x01(\tR\ftakeOverFrom\x12\x18\n" +
 	"\acontext\x18\b \x01(\fR\acontext\x12\x1b\n" +
-	"\tlook_only\x18\t \x01(\bR\blookOnly\"\x94\x02\n" +
+	"\tlook_only\x18\t \x01(\bR\blookOnly\x12\x18\n" +
+	"\atargets\x18\n" +
+	" \x03(\tR\atargets\x12-\n" +
+	"\x12abandoned_sessions\x18\v \x03(\tR\x11abandonedSessions\x12\x1e\n" +
+	"\n" +
+	"repeatable\x18\f \x01(\bR\n" +
+	"repeatable\"\xb2\x02\n" +
 	"\x11ClaimCallResponse\x128\n" +
 	"\x05state\x18\x01 \x01(\x0e2\".piharness.checkpoint.v1.CallStateR\x05state\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\fR\x06result\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x18\n" +
-	"\acontext\x18\x04 \x01(\fR\acontext\x12&\n" +
-	"\x0funknown_call_id\x18\x05 \x01(\tR\runknownCallId\x12*\n" +
+	"\acontext\x18\x04 \x01(\fR\acontext\x12*\n" +
 	"\x11holder_known_dead\x18\x06 \x01(\bR\x0fholderKnownDead\x12'\n" +
-	"\x0fdropped_address\x18\a \x01(\tR\x0edroppedAddress\"\xc4\x01\n" +
+	"\x0fdropped_address\x18\a \x01(\tR\x0edroppedAddress\x12>\n" +
+	"\aearlier\x18\b \x01(\v2$.piharness.checkpoint.v1.EarlierCallR\aearlierJ\x04\b\x05\x10\x06\"\x94\x01\n" +
+	"\vEarlierCall\x12\x17\n" +
+	"\acall_id\x18\x01 \x01(\tR\x06callId\x124\n" +
+	"\x05doubt\x18\x02 \x01(\x0e2\x1e.piharness.checkpoint.v1.DoubtR\x05doubt\x12\x1c\n" +
+	"\tidentical\x18\x03 \x01(\bR\tidentical\x12\x18\n" +
+	"\acontext\x18\x04 \x01(\fR\acontext\"\xc4\x01\n" +
 	"\x11FinishCallRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x16\n" +
@@ -717,7 +879,12 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\"<\n" +
 	"\x12FinishCallResponse\x12\x1b\n" +
 	"\x06result\x18\x01 \x01(\fH\x00R\x06result\x88\x01\x01B\t\n" +
-	"\a_result*\xc2\x01\n" +
+	"\a_result*d\n" +
+	"\x05Doubt\x12\x15\n" +
+	"\x11DOUBT_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15DOUBT_OUTCOME_UNKNOWN\x10\x01\x12\x14\n" +
+	"\x10DOUBT_OTHER_FORK\x10\x02\x12\x13\n" +
+	"\x0fDOUBT_ABANDONED\x10\x03*\xc2\x01\n" +
 	"\tCallState\x12\x1a\n" +
 	"\x16CALL_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CALL_STATE_CLAIMED\x10\x01\x12\x17\n" +
@@ -741,37 +908,41 @@ func file_piharness_checkpoint_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_piharness_checkpoint_v1_ledger_proto_rawDescData
 }
 
-var file_piharness_checkpoint_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_checkpoint_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_piharness_checkpoint_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_piharness_checkpoint_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_piharness_checkpoint_v1_ledger_proto_goTypes = []any{
-	(CallState)(0),             // 0: piharness.checkpoint.v1.CallState
-	(*RecordRequest)(nil),      // 1: piharness.checkpoint.v1.RecordRequest
-	(*LedgerEntry)(nil),        // 2: piharness.checkpoint.v1.LedgerEntry
-	(*RecordResponse)(nil),     // 3: piharness.checkpoint.v1.RecordResponse
-	(*LedgerAnswer)(nil),       // 4: piharness.checkpoint.v1.LedgerAnswer
-	(*ClaimCallRequest)(nil),   // 5: piharness.checkpoint.v1.ClaimCallRequest
-	(*ClaimCallResponse)(nil),  // 6: piharness.checkpoint.v1.ClaimCallResponse
-	(*FinishCallRequest)(nil),  // 7: piharness.checkpoint.v1.FinishCallRequest
-	(*FinishCallResponse)(nil), // 8: piharness.checkpoint.v1.FinishCallResponse
-	(*StreamId)(nil),           // 9: piharness.checkpoint.v1.StreamId
+	(Doubt)(0),                 // 0: piharness.checkpoint.v1.Doubt
+	(CallState)(0),             // 1: piharness.checkpoint.v1.CallState
+	(*RecordRequest)(nil),      // 2: piharness.checkpoint.v1.RecordRequest
+	(*LedgerEntry)(nil),        // 3: piharness.checkpoint.v1.LedgerEntry
+	(*RecordResponse)(nil),     // 4: piharness.checkpoint.v1.RecordResponse
+	(*LedgerAnswer)(nil),       // 5: piharness.checkpoint.v1.LedgerAnswer
+	(*ClaimCallRequest)(nil),   // 6: piharness.checkpoint.v1.ClaimCallRequest
+	(*ClaimCallResponse)(nil),  // 7: piharness.checkpoint.v1.ClaimCallResponse
+	(*EarlierCall)(nil),        // 8: piharness.checkpoint.v1.EarlierCall
+	(*FinishCallRequest)(nil),  // 9: piharness.checkpoint.v1.FinishCallRequest
+	(*FinishCallResponse)(nil), // 10: piharness.checkpoint.v1.FinishCallResponse
+	(*StreamId)(nil),           // 11: piharness.checkpoint.v1.StreamId
 }
 var file_piharness_checkpoint_v1_ledger_proto_depIdxs = []int32{
-	2,  // 0: piharness.checkpoint.v1.RecordRequest.entries:type_name -> piharness.checkpoint.v1.LedgerEntry
-	5,  // 1: piharness.checkpoint.v1.LedgerEntry.claim:type_name -> piharness.checkpoint.v1.ClaimCallRequest
-	7,  // 2: piharness.checkpoint.v1.LedgerEntry.finish:type_name -> piharness.checkpoint.v1.FinishCallRequest
-	4,  // 3: piharness.checkpoint.v1.RecordResponse.answers:type_name -> piharness.checkpoint.v1.LedgerAnswer
-	6,  // 4: piharness.checkpoint.v1.LedgerAnswer.claim:type_name -> piharness.checkpoint.v1.ClaimCallResponse
-	8,  // 5: piharness.checkpoint.v1.LedgerAnswer.finish:type_name -> piharness.checkpoint.v1.FinishCallResponse
-	9,  // 6: piharness.checkpoint.v1.ClaimCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	0,  // 7: piharness.checkpoint.v1.ClaimCallResponse.state:type_name -> piharness.checkpoint.v1.CallState
-	9,  // 8: piharness.checkpoint.v1.FinishCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	1,  // 9: piharness.checkpoint.v1.LedgerService.Record:input_type -> piharness.checkpoint.v1.RecordRequest
-	3,  // 10: piharness.checkpoint.v1.LedgerService.Record:output_type -> piharness.checkpoint.v1.RecordResponse
-	10, // [10:11] is the sub-list for method output_type
-	9,  // [9:10] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	3,  // 0: piharness.checkpoint.v1.RecordRequest.entries:type_name -> piharness.checkpoint.v1.LedgerEntry
+	6,  // 1: piharness.checkpoint.v1.LedgerEntry.claim:type_name -> piharness.checkpoint.v1.ClaimCallRequest
+	9,  // 2: piharness.checkpoint.v1.LedgerEntry.finish:type_name -> piharness.checkpoint.v1.FinishCallRequest
+	5,  // 3: piharness.checkpoint.v1.RecordResponse.answers:type_name -> piharness.checkpoint.v1.LedgerAnswer
+	7,  // 4: piharness.checkpoint.v1.LedgerAnswer.claim:type_name -> piharness.checkpoint.v1.ClaimCallResponse
+	10, // 5: piharness.checkpoint.v1.LedgerAnswer.finish:type_name -> piharness.checkpoint.v1.FinishCallResponse
+	11, // 6: piharness.checkpoint.v1.ClaimCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	1,  // 7: piharness.checkpoint.v1.ClaimCallResponse.state:type_name -> piharness.checkpoint.v1.CallState
+	8,  // 8: piharness.checkpoint.v1.ClaimCallResponse.earlier:type_name -> piharness.checkpoint.v1.EarlierCall
+	0,  // 9: piharness.checkpoint.v1.EarlierCall.doubt:type_name -> piharness.checkpoint.v1.Doubt
+	11, // 10: piharness.checkpoint.v1.FinishCallRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	2,  // 11: piharness.checkpoint.v1.LedgerService.Record:input_type -> piharness.checkpoint.v1.RecordRequest
+	4,  // 12: piharness.checkpoint.v1.LedgerService.Record:output_type -> piharness.checkpoint.v1.RecordResponse
+	12, // [12:13] is the sub-list for method output_type
+	11, // [11:12] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_piharness_checkpoint_v1_ledger_proto_init() }
@@ -788,14 +959,14 @@ func file_piharness_checkpoint_v1_ledger_proto_init() {
 		(*LedgerAnswer_Claim)(nil),
 		(*LedgerAnswer_Finish)(nil),
 	}
-	file_piharness_checkpoint_v1_ledger_proto_msgTypes[7].OneofWrappers = []any{}
+	file_piharness_checkpoint_v1_ledger_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_checkpoint_v1_ledger_proto_rawDesc), len(file_piharness_checkpoint_v1_ledger_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   8,
+			NumEnums:      2,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

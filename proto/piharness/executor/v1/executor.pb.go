@@ -505,9 +505,11 @@ type CallRequest struct {
 	Approvals []string `protobuf:"bytes,9,rep,name=approvals,proto3" json:"approvals,omitempty"`
 	// Start nothing: return the call's result if it has one, or else record that an interrupted external call's outcome
 	// is unknown. A call that never started, or that touched only the workspace, gets an empty reply.
-	SettleOnly    bool `protobuf:"varint,10,opt,name=settle_only,json=settleOnly,proto3" json:"settle_only,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SettleOnly bool `protobuf:"varint,10,opt,name=settle_only,json=settleOnly,proto3" json:"settle_only,omitempty"`
+	// As in the assignment.
+	AbandonedSessions []string `protobuf:"bytes,11,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CallRequest) Reset() {
@@ -608,6 +610,13 @@ func (x *CallRequest) GetSettleOnly() bool {
 		return x.SettleOnly
 	}
 	return false
+}
+
+func (x *CallRequest) GetAbandonedSessions() []string {
+	if x != nil {
+		return x.AbandonedSessions
+	}
+	return nil
 }
 
 type CallResponse struct {
@@ -1491,7 +1500,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x0e2\x14.piharness.v1.EffectR\x05value:\x028\x01\x1a<\n" +
 	"\x0eLockFilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfc\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x03\n" +
 	"\vCallRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12,\n" +
@@ -1504,7 +1513,8 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\tapprovals\x18\t \x03(\tR\tapprovals\x12\x1f\n" +
 	"\vsettle_only\x18\n" +
 	" \x01(\bR\n" +
-	"settleOnly\"\xaa\x01\n" +
+	"settleOnly\x12-\n" +
+	"\x12abandoned_sessions\x18\v \x03(\tR\x11abandonedSessions\"\xaa\x01\n" +
 	"\fCallResponse\x122\n" +
 	"\x06result\x18\x01 \x01(\v2\x18.piharness.v1.ToolResultH\x00R\x06result\x12#\n" +
 	"\fneeds_commit\x18\x02 \x01(\bH\x00R\vneedsCommit\x12\x1c\n" +

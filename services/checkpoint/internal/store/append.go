@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
-	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
 const (
-	fullAppend  = `SELECT * FROM append(` + eventParameters + `, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)`
+	fullAppend  = `SELECT * FROM append(` + eventParameters + `, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)`
 	monthsUsage = `
 		SELECT ` + usageColumns + ` FROM tenant_usage
 		WHERE tenant = (SELECT tenant FROM named_tasks WHERE id = $1)
@@ -90,20 +89,7 @@ func (s *Store) judgeRefusals(ctx context.Context, appends []*appendRow) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	if err := s.commit(ctx, writes...); err != nil {
-		return err
-	}
-	// Only the chaos suite's builds can break a protection.
-	var unguarded []*appendRow
-	for _, a := range appends {
-		if a.outcome == "lost" && crashpoint.Broken("fencing") || a.outcome == "repeat" && crashpoint.Broken("dedup") {
-			a.outcome, a.unguarded, unguarded = "", true, append(unguarded, a)
-		}
-	}
-	if len(unguarded) == 0 {
-		return nil
-	}
-	return s.apply(ctx, unguarded)
+	return s.commit(ctx, writes...)
 }
 
 func (s *Store) announce(a *checkpointv1.Append) {
@@ -131,7 +117,7 @@ func notify(c chan<- struct{}) {
 func (a *appendRow) write() (*write, error) {
 	w := &write{task: a.Stream.TaskId, meters: a.MeterTenant}
 	snapshots := snapshotHashes(a.Snapshots...)
-	if len(a.Mail)+len(snapshots) == 0 && a.InboxRead == 0 && a.Task == nil && a.Release == nil && a.Offer == nil && !a.MeterTenant && !a.unguarded {
+	if len(a.Mail)+len(snapshots) == 0 && a.InboxRead == 0 && a.Task == nil && a.Release == nil && a.Offer == nil && !a.MeterTenant {
 		w.plain = a
 		return w, nil
 	}
@@ -161,7 +147,7 @@ func (a *appendRow) write() (*write, error) {
 	}
 	w.sql, w.into = fullAppend, []any{&a.applied, &a.receipt.HasMail, &w.signals}
 	w.args = append(eventArguments(a), snapshots, streams, queues, mails, summary, orNil(int16(a.Task.GetState())), a.Offer, a.MeterTenant,
-		a.Release != nil && !a.unguarded, runnable, wake)
+		a.Release != nil, runnable, wake)
 	return w, nil
 }
 

@@ -9,9 +9,8 @@ import (
 // appendRow is an append on its way into the database, and what became of it.
 type appendRow struct {
 	*checkpointv1.Append
-	data      []byte
-	size      int
-	unguarded bool
+	data []byte
+	size int
 
 	applied bool
 	// outcome is set for one that was not applied: "repeat" or "lost".
@@ -19,7 +18,7 @@ type appendRow struct {
 	receipt *checkpointv1.Receipt
 }
 
-const eventParameters = `$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14`
+const eventParameters = `$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`
 
 // eventArguments are those of append_events.
 func eventArguments(appends ...*appendRow) []any {
@@ -41,7 +40,6 @@ func eventArguments(appends ...*appendRow) []any {
 		tokens,
 		column(appends, func(a *appendRow) float64 { return a.Spent.GetCostUsd() }),
 		column(appends, func(a *appendRow) bool { return a.Spent.GetUnpriced() }),
-		appends[0].unguarded,
 	}
 }
 

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 
-	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
@@ -46,21 +45,26 @@ func claimCall(request *checkpointv1.ClaimCallRequest) (ledgerWrite, error) {
 	if len(request.Context) > 0 {
 		callContext = request.Context
 	}
-	var state string
-	claim := new(checkpointv1.ClaimCallResponse)
+	var state, doubt string
+	claim, earlier := new(checkpointv1.ClaimCallResponse), new(checkpointv1.EarlierCall)
 	w := &write{
-		task: request.Stream.TaskId, sql: `SELECT * FROM claim_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		task: request.Stream.TaskId, sql: `SELECT * FROM claim_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
 		args: []any{
 			request.Stream.TaskId, request.Stream.Name, request.Epoch, request.CallId, request.Incarnation,
 			keyHash(string(request.Fingerprint)), request.Approved, request.TakeOverFrom, callContext, request.LookOnly,
+			request.Targets, request.AbandonedSessions, request.Repeatable,
 		},
-		into: []any{&state, &result, &claim.Holder, &claim.Context, &claim.UnknownCallId, &claim.HolderKnownDead, &claim.DroppedAddress},
+		into: []any{
+			&state, &result, &claim.Holder, &claim.Context, &claim.HolderKnownDead, &claim.DroppedAddress,
+			&earlier.CallId, &doubt, &earlier.Identical, &earlier.Context,
+		},
 	}
 	return ledgerWrite{w, func() (_ *checkpointv1.LedgerAnswer, err error) {
 		claim.State = checkpointv1.CallState(checkpointv1.CallState_value["CALL_STATE_"+state])
-		if crashpoint.Broken("dedup") && !request.LookOnly {
-			claim = &checkpointv1.ClaimCallResponse{State: checkpointv1.CallState_CALL_STATE_CLAIMED, Holder: request.Incarnation}
-		} else if result != nil {
+		if earlier.CallId != "" {
+			claim.Earlier, earlier.Doubt = earlier, checkpointv1.Doubt(checkpointv1.Doubt_value["DOUBT_"+doubt])
+		}
+		if result != nil {
 			claim.Result, err = unpack(result)
 		}
 		return &checkpointv1.LedgerAnswer{Kind: &checkpointv1.LedgerAnswer_Claim{Claim: claim}}, err

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
@@ -85,15 +84,11 @@ func (s *Store) Send(ctx context.Context, request *checkpointv1.SendRequest) (*c
 	if err := checkStream(stream); err != nil {
 		return nil, err
 	}
-	key := keyHash(request.Key)
-	if crashpoint.Broken("dedup") {
-		key = nil
-	}
 	var outcome string
 	response := new(checkpointv1.SendResponse)
 	w := &write{
 		task: stream.TaskId, sql: `SELECT * FROM send($1, $2, $3, $4, $5, $6)`,
-		args: []any{request.Tenant, stream.TaskId, stream.Name, request.Mail, key, request.OfferFence},
+		args: []any{request.Tenant, stream.TaskId, stream.Name, request.Mail, keyHash(request.Key), request.OfferFence},
 	}
 	w.into = []any{&outcome, &response.Seq, &w.signals}
 	if err := s.commit(ctx, w); err != nil {
@@ -102,6 +97,8 @@ func (s *Store) Send(ctx context.Context, request *checkpointv1.SendRequest) (*c
 	switch outcome {
 	case "missing":
 		return nil, status.Errorf(codes.NotFound, "there is no task %q with a stream %q", stream.TaskId, stream.Name)
+	case "superseded":
+		response.Superseded = true
 	case "fenced":
 		return nil, status.Error(codes.FailedPrecondition, "the worker no longer holds this handoff: claim one again")
 	}

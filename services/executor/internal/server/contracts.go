@@ -78,7 +78,7 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 	how := fmt.Sprintf("A first attempt was interrupted, and the contract %s allowed this second one.", x.contract.Name)
 	if rollBack {
 		x.started.Store(x.req.CallId, nil)
-		if code, output := x.script(ctx, x.contract.Rollback); errors.Is(context.Cause(ctx), errExpired) {
+		if code, output := x.script(ctx, x.req.CallId, x.contract.Rollback); errors.Is(context.Cause(ctx), errExpired) {
 			return nil, ctx.Err()
 		} else if code != 0 {
 			patient, done := x.patiently()
@@ -134,7 +134,7 @@ func (x *external) checkPreconditions(ctx context.Context, start contract.Start,
 	broken := wanted.Broken(x.world(), start)
 	if wanted.Command != "" {
 		// Its output is left out, since an approval has to match the same text when the call comes back.
-		if code, _ := x.script(ctx, wanted.Command); code != 0 {
+		if code, _ := x.script(ctx, x.req.CallId, wanted.Command); code != 0 {
 			broken = append(broken, fmt.Sprintf("the command %q fails", strings.TrimSpace(wanted.Command)))
 		}
 	}
@@ -170,16 +170,19 @@ func (x *external) checkGuarantee(ctx context.Context, env *tools.Env, result *h
 	}
 }
 
-func (x *external) probe(ctx context.Context) finding {
+func (x *external) probe(ctx context.Context) finding { return x.probeFor(ctx, x.req.CallId) }
+
+// probeFor looks for the effect of the call whose id, and so whose idempotency key, is given.
+func (x *external) probeFor(ctx context.Context, callID string) finding {
 	if x.contract.Guarantee.Probe == "" {
 		return unsure
 	}
-	code, _ := x.script(ctx, x.contract.Guarantee.Probe)
+	code, _ := x.script(ctx, callID, x.contract.Guarantee.Probe)
 	return min(finding(code), unsure)
 }
 
 // script runs one of the contract's scripts with the call's network, and with no way to change the workspace.
-func (x *external) script(ctx context.Context, script string) (exitCode int, output string) {
+func (x *external) script(ctx context.Context, callID, script string) (exitCode int, output string) {
 	const couldNotRun = 126
 	if x.files == nil {
 		return couldNotRun, "the workspace is lost"
@@ -190,7 +193,7 @@ func (x *external) script(ctx context.Context, script string) (exitCode int, out
 	}
 	var tail tool.Tail
 	ended, err := x.files.Run(ctx, workspace.Command{
-		Script: arguments + "\n" + script, Env: tools.Variables(x.Harness.Tools[x.req.Tool], x.req.CallId),
+		Script: arguments + "\n" + script, Env: tools.Variables(x.Harness.Tools[x.req.Tool], callID),
 		Stdin: strings.NewReader(x.args.JSON()), Output: &tail, ReadOnly: true, Network: x.call.Network,
 		Timeout: x.Harness.Tools[x.req.Tool].Timeout,
 	})

@@ -57,7 +57,8 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 		}
 		defer x.freeSlot()
 	}
-	claim := &checkpointv1.ClaimCallRequest{CallId: x.req.CallId, Fingerprint: x.fingerprint(), LookOnly: x.contract != nil}
+	claim := x.newClaim()
+	claim.LookOnly = x.contract != nil
 	for {
 		answer, err := x.askLedger(ctx, claim)
 		if err != nil {
@@ -71,9 +72,8 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 		case interrupted:
 			return x.recover(ctx, answer)
 		case needsApproval:
-			why := fmt.Sprintf("the same call was made before (%s) and its outcome is unknown, so this could repeat its effect", answer.UnknownCallId)
-			if waiting := x.needApproval(x.req, x.judgement, why); waiting != nil {
-				return waiting, nil
+			if response, err := x.guardRepeat(ctx, answer.Earlier); response != nil || err != nil {
+				return response, err
 			}
 			if claim.Approved {
 				return nil, x.fatal("the ledger refuses an approved call")

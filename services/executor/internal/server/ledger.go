@@ -107,7 +107,7 @@ func replyWith(result *harnessv1.ToolResult, err error) (*executorv1.CallRespons
 	return reply(result), nil
 }
 
-const unknownAdvice = "It may or may not have taken effect. Find out before you go on: the same call again needs a person's approval."
+const unknownAdvice = "It may or may not have taken effect. Find out before you go on: another call to the same host or of the same outside tool needs a person's approval."
 
 func (s *Server) unknownOutcome(req *executorv1.CallRequest, why string) *harnessv1.ToolResult {
 	result := s.newResult(req, tool.External, tool.Errorf("The outcome of this call is unknown: %s. %s", why, unknownAdvice))

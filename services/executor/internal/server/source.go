@@ -123,7 +123,7 @@ func (s *Server) Push(ctx context.Context, req *executorv1.PushRequest) (*execut
 
 	for try, lost := 1, ""; ; {
 		id := fmt.Sprintf("%s:%s:push:%.16s:%d", req.Caller.TaskId, req.Caller.Stream, req.Snapshot, try)
-		answer, err := a.claim(patient, req.Caller, &checkpointv1.ClaimCallRequest{CallId: id, Fingerprint: fingerprint("push", id), TakeOverFrom: lost})
+		answer, err := a.claim(patient, req.Caller, &checkpointv1.ClaimCallRequest{CallId: id, Fingerprint: fingerprint("push", id), TakeOverFrom: lost, Repeatable: true})
 		if err != nil {
 			return nil, err
 		}

@@ -68,7 +68,9 @@ type letter struct {
 	// key makes a repeat harmless. The default is a new one.
 	key   string
 	fence int64
-	mail  *mailv1.Mail
+	// superseded, if set, is the error for when different mail has used the key.
+	superseded error
+	mail       *mailv1.Mail
 }
 
 // send returns a seq that comes before everything the mail causes.
@@ -84,6 +86,9 @@ func (b *Backend) send(ctx context.Context, l letter) (int64, error) {
 		Tenant: tenant(ctx), Stream: &checkpointv1.StreamId{TaskId: l.task, Name: l.stream},
 		Mail: mail, Key: l.key, OfferFence: l.fence,
 	})
+	if sent.GetSuperseded() && l.superseded != nil {
+		return 0, l.superseded
+	}
 	return sent.GetSeq(), err
 }
 

@@ -130,17 +130,22 @@ func (t *tasks) RejectTask(ctx context.Context, request *harnessv1.DecideRequest
 }
 
 func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, approved bool) (*harnessv1.Task, error) {
-	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
-		id, err := approvalMeant(task, request.GetWaitId())
-		if err = cmp.Or(err, checkText("comment", request.GetComment())); err != nil {
-			return nil, err
-		}
-		if approved && isOnAnothersDesktop(ctx, task, id) {
-			return nil, refuse.Forbidden.Errorf("this call works on the computer of %s, and only they can approve it", task.GetSubmittedBy())
-		}
-		return &mailv1.Mail{Body: &mailv1.Mail_Decide{Decide: &harnessv1.Decision{
-			WaitId: id, Approved: approved, Comment: request.GetComment(), By: access.Caller(ctx).GetName(),
-		}}}, nil
+	task, err := t.get(ctx, request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	id, err := approvalMeant(task, request.GetWaitId())
+	if err = cmp.Or(err, checkText("comment", request.GetComment())); err != nil {
+		return nil, err
+	}
+	if approved && isOnAnothersDesktop(ctx, task, id) {
+		return nil, refuse.Forbidden.Errorf("this call works on the computer of %s, and only they can approve it", task.GetSubmittedBy())
+	}
+	decision := &harnessv1.Decision{WaitId: id, Approved: approved, Comment: request.GetComment(), By: access.Caller(ctx).GetName()}
+	// Two people can both find the wait open. The key lets only the first decision through.
+	return t.post(ctx, task, letter{
+		key: "decide:" + id, mail: &mailv1.Mail{Body: &mailv1.Mail_Decide{Decide: decision}},
+		superseded: refuse.WrongState.Errorf("%s of task %s has already been decided, so this decision was not applied: `pi-harness events %[2]s` shows the one that was", id, task.GetId()),
 	})
 }
 
@@ -174,7 +179,14 @@ func (t *tasks) control(ctx context.Context, id, key string, compose func(*harne
 	if err != nil {
 		return nil, err
 	}
-	if _, err := t.send(ctx, letter{task: id, stream: journal.Pipeline, key: key, mail: mail}); err != nil {
+	return t.post(ctx, task, letter{key: key, mail: mail})
+}
+
+// post sends a letter to the task's pipeline, and returns the task once the pipeline has acted on it.
+func (t *tasks) post(ctx context.Context, task *harnessv1.Task, l letter) (*harnessv1.Task, error) {
+	id := task.GetId()
+	l.task, l.stream = id, journal.Pipeline
+	if _, err := t.send(ctx, l); err != nil {
 		return nil, aboutTask(id, err)
 	}
 

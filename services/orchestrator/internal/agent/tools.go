@@ -125,6 +125,7 @@ func (d *driver) request(call *session.Call) *executorv1.CallRequest {
 	return &executorv1.CallRequest{
 		Caller: d.caller(), Environment: worker.Environment(s.Workplace), Policy: s.Agent.GetPolicy(), Snapshot: s.Snapshot,
 		CallId: call.ID, Tool: call.Use.GetName(), Arguments: call.Use.GetArguments(), Approvals: call.Approvals,
+		AbandonedSessions: s.Assignment.GetAbandonedSessions(),
 	}
 }
 

@@ -29,6 +29,10 @@ func (p *Pipeline) assign(n *node, allowance meter.Ceilings) {
 	assignment := p.assignmentFor(n)
 	assignment.Allowance = allowance
 	assignment.Issue++
+	assignment.AbandonedSessions = nil
+	for _, s := range p.abandonedSessions() {
+		assignment.AbandonedSessions = append(assignment.AbandonedSessions, s.name)
+	}
 	p.emitFor(n, assignment)
 
 	agent := proto.CloneOf(n.agent)

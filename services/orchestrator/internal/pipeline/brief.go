@@ -47,14 +47,12 @@ func (p *Pipeline) brief(n *node) string {
 		section("Checks that the harness runs on a fresh copy of the result, without git-ignored files", bullets(demands.Commands)...)
 }
 
-// strandedEffects lists what abandoned sessions did outside their workspaces. Their files were dropped, so nothing
-// else would keep the next agent from doing it again.
+// strandedEffects lists what abandoned sessions did outside their workspaces. An agent that knows need not make
+// a call that would wait for approval.
 func (p *Pipeline) strandedEffects() string {
 	var calls []string
-	for _, s := range p.sessions {
-		if n := s.node; n.session != s || n.phase == failed || n.phase == dropped {
-			calls = append(calls, s.end.GetExternalCalls()...)
-		}
+	for _, s := range p.abandonedSessions() {
+		calls = append(calls, s.end.GetExternalCalls()...)
 	}
 	return section("Calls that an abandoned attempt made outside its workspace. They were not undone: do not repeat them", bullets(calls)...)
 }

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -220,6 +221,9 @@ func TestARetryHearsWhatTheAttemptBeforeItDidOutside(t *testing.T) {
 	require.Equal(t, succeeded, w.run().GetState())
 	require.True(t, w.heard("coder-2", `deploy {"path":1} (done)`))
 	require.False(t, w.heard("coder-2", `{"path":2}`))
+	require.Equal(t, 1, w.count(func(e *harnessv1.Event) bool {
+		return slices.Equal(e.GetHandoffRequest().GetAbandonedSessions(), []string{"coder-1"})
+	}), "the ledger has to know too")
 }
 
 func TestAPersonApprovesAPlanBeforeItIsCoded(t *testing.T) {

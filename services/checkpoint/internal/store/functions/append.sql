@@ -55,10 +55,9 @@ END $$;
 -- Applies those of the appends that are their streams' next ones. Each array has an element for each append, except that
 -- p_tokens has five: input, output, cache read, cache write and steps. The ids are in order, and all different.
 -- It returns the positions of the appends that it applied, and for each whether its stream has unread mail.
--- p_unguarded applies them all: only the chaos suite's builds set it, to test their checker.
 CREATE OR REPLACE FUNCTION append_events(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
-    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[], p_unguarded boolean,
+    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[],
     OUT applied integer[], OUT have_mail boolean[], OUT task_keys bigint[], OUT seqs_before bigint[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_heads tid[];
@@ -70,14 +69,13 @@ BEGIN
     -- stream has to hold its task's lock, or take the stream from its owner.
     WITH accepted AS (
         UPDATE streams s SET
-            number = CASE WHEN p_unguarded THEN number ELSE p_numbers[n] END,
-            next_index = CASE WHEN p_unguarded THEN next_index ELSE next_index + p_counts[n] END,
+            number = p_numbers[n],
+            next_index = next_index + p_counts[n],
             mail_read = greatest(mail_read, least(p_reads[n], mail_count)),
             crashes = CASE WHEN p_progress[n] THEN 0 ELSE crashes END
         FROM (SELECT unnest(p_streams) AS stream, generate_series(1, cardinality(p_streams)) AS n) asked
         WHERE s.ctid = (SELECT ctid FROM streams WHERE task = task_keys[n] AND name = asked.stream)
-            AND (p_unguarded OR owner IS NOT NULL AND epoch = p_epochs[n] AND number = p_numbers[n] - 1
-                AND (next_index = p_indexes[n] OR p_counts[n] = 0))
+            AND owner IS NOT NULL AND epoch = p_epochs[n] AND number = p_numbers[n] - 1 AND (next_index = p_indexes[n] OR p_counts[n] = 0)
         RETURNING n, s.name, mail_count > mail_read AS has_mail
     ), counted AS (
         UPDATE heads SET
@@ -98,13 +96,13 @@ END $$;
 -- those of append_events. A null p_runnable snoozes: the stream is parked even with unread mail.
 CREATE OR REPLACE FUNCTION append(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
-    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[], p_unguarded boolean,
+    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[],
     p_snapshots bytea[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[], p_summary bytea, p_state smallint,
     p_offer text, p_meter boolean, p_release boolean, p_runnable boolean, p_wake timestamptz,
     OUT applied boolean, OUT has_mail boolean, OUT signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     e record := append_events(p_ids, p_streams, p_epochs, p_numbers, p_indexes, p_counts, p_sizes, p_data, p_reads, p_progress,
-        p_tokens, p_costs, p_unpriced, p_unguarded);
+        p_tokens, p_costs, p_unpriced);
     v_task bigint := e.task_keys[1];
     v_stream text := p_streams[1];
     v_queue text;

@@ -1,22 +1,48 @@
+-- Finds a call whose effect a new one might repeat, preferring one with the same fingerprint. `doubt` is a Doubt
+-- without its prefix. Each branch reads only its own range of an index, so a long task's own calls cost nothing.
+CREATE OR REPLACE FUNCTION earlier_call(p_lineage bigint, p_task bigint, p_abandoned text[], p_fingerprint bytea, p_targets text[])
+RETURNS TABLE (id text, doubt text, identical boolean, context bytea) LANGUAGE sql STABLE AS $$
+    SELECT c.id, c.doubt, (c.fingerprint = p_fingerprint) IS TRUE AS identical, c.context FROM (
+        SELECT *, 'OUTCOME_UNKNOWN' AS doubt FROM calls
+        WHERE lineage = p_lineage AND in_doubt
+            AND (finished OR NOT EXISTS (SELECT FROM processes WHERE incarnation = holder AND ending IS NULL))
+        UNION ALL
+        SELECT *, 'ABANDONED' FROM calls WHERE lineage = p_lineage AND task = p_task AND stream = ANY (p_abandoned)
+        UNION ALL
+        SELECT other.*, CASE WHEN other.seq < shared.upto THEN 'ABANDONED' ELSE 'OTHER_FORK' END
+        FROM (SELECT * FROM calls WHERE lineage = p_lineage AND task < p_task
+              UNION ALL SELECT * FROM calls WHERE lineage = p_lineage AND task > p_task) other
+        LEFT JOIN prefixes shared ON shared.task = p_task AND shared.source = other.task
+        WHERE (other.seq < shared.upto) IS NOT TRUE OR other.stream = ANY (p_abandoned)
+    ) c
+    WHERE (p_task = ANY (c.repeated_in)) IS NOT TRUE AND (c.fingerprint = p_fingerprint OR EXISTS (
+        SELECT FROM unnest(c.targets) theirs, unnest(p_targets) ours
+        WHERE theirs LIKE replace(ours, '*', '%') OR ours LIKE replace(theirs, '*', '%')))
+    ORDER BY identical DESC, c.doubt DESC, c.id LIMIT 1
+$$;
+
 -- `call_state` is a CallState without its prefix.
 CREATE OR REPLACE FUNCTION claim_call(
     p_id text, p_stream text, p_epoch bigint, p_call text, p_incarnation text, p_fingerprint bytea, p_approved boolean,
-    p_take_over_from text, p_context bytea, p_look_only boolean,
-    OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT unknown_call text, OUT known_dead boolean,
-    OUT dropped_address text
+    p_take_over_from text, p_context bytea, p_look_only boolean, p_targets text[], p_abandoned text[], p_repeatable boolean,
+    OUT call_state text, OUT call_result bytea, OUT call_holder text, OUT call_context bytea, OUT known_dead boolean,
+    OUT dropped_address text, OUT earlier_id text, OUT earlier_doubt text, OUT earlier_identical boolean, OUT earlier_context bytea
 ) LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
     t record;
     c calls;
     p processes;
-    v_unknown text;
+    v_seq bigint;
+    e record;
 BEGIN
     call_holder := '';
-    unknown_call := '';
+    earlier_id := '';
+    earlier_doubt := '';
+    earlier_identical := false;
     known_dead := false;
     dropped_address := '';
-    SELECT task INTO v_task FROM heads WHERE id = p_id FOR NO KEY UPDATE;
+    SELECT task, last_seq INTO v_task, v_seq FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task AND (p_look_only OR (
         EXISTS (SELECT FROM streams WHERE task = v_task AND name = p_stream AND epoch = p_epoch AND (owner IS NULL) IS FALSE)
         AND EXISTS (SELECT FROM processes WHERE incarnation = p_incarnation AND ending IS NULL)));
@@ -31,17 +57,18 @@ BEGIN
             call_state := 'UNSPECIFIED';
             RETURN;
         END IF;
-        SELECT id INTO v_unknown FROM calls
-        WHERE NOT p_approved AND lineage = t.lineage AND fingerprint = p_fingerprint AND in_doubt
-            AND (finished OR NOT EXISTS (SELECT FROM processes WHERE incarnation = holder AND ending IS NULL))
-        LIMIT 1;
-        IF FOUND THEN
-            call_state := 'NEEDS_APPROVAL';
-            unknown_call := v_unknown;
-            RETURN;
+        IF NOT p_repeatable THEN
+            SELECT * INTO e FROM earlier_call(t.lineage, v_task, p_abandoned, p_fingerprint, p_targets);
+            IF FOUND AND NOT p_approved THEN
+                SELECT 'NEEDS_APPROVAL', e.id, e.doubt, e.identical, e.context
+                INTO call_state, earlier_id, earlier_doubt, earlier_identical, earlier_context;
+                RETURN;
+            ELSIF FOUND AND e.identical THEN
+                UPDATE calls SET repeated_in = repeated_in || v_task WHERE lineage = t.lineage AND id = e.id;
+            END IF;
         END IF;
-        INSERT INTO calls (lineage, id, tenant, holder, fingerprint, context)
-        VALUES (t.lineage, p_call, t.tenant, p_incarnation, p_fingerprint, p_context);
+        INSERT INTO calls (lineage, id, tenant, holder, fingerprint, context, task, stream, seq, targets)
+        VALUES (t.lineage, p_call, t.tenant, p_incarnation, p_fingerprint, p_context, v_task, p_stream, v_seq, p_targets);
         call_state := 'CLAIMED';
         call_holder := p_incarnation;
         call_context := p_context;

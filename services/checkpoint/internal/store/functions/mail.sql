@@ -33,7 +33,7 @@ CREATE OR REPLACE FUNCTION send(p_tenant text, p_id text, p_stream text, p_mail 
     OUT outcome text, OUT at_seq bigint, OUT signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
-    v_first bigint;
+    v_first mail_keys;
 BEGIN
     SELECT task, last_seq INTO v_task, at_seq FROM heads WHERE id = p_id FOR NO KEY UPDATE;
     outcome := 'ok';
@@ -43,9 +43,10 @@ BEGIN
         at_seq := 0;
         RETURN;
     END IF;
-    SELECT seq INTO v_first FROM mail_keys WHERE task = v_task AND stream = p_stream AND key_hash = p_key_hash;
+    SELECT * INTO v_first FROM mail_keys WHERE task = v_task AND stream = p_stream AND key_hash = p_key_hash;
     IF FOUND THEN
-        at_seq := v_first;
+        at_seq := v_first.seq;
+        outcome := CASE WHEN v_first.mail_hash <> sha256(p_mail) THEN 'superseded' ELSE 'ok' END;
         RETURN;
     END IF;
     IF p_fence <> 0 THEN
@@ -56,7 +57,7 @@ BEGIN
         END IF;
     END IF;
     IF p_key_hash IS NOT NULL THEN
-        INSERT INTO mail_keys (task, stream, key_hash, seq) VALUES (v_task, p_stream, p_key_hash, at_seq);
+        INSERT INTO mail_keys (task, stream, key_hash, seq, mail_hash) VALUES (v_task, p_stream, p_key_hash, at_seq, sha256(p_mail));
     END IF;
     signals := deliver(v_task, p_stream, '', p_mail);
 END $$;
