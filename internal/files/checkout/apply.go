@@ -2,12 +2,7 @@ package checkout
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -59,74 +54,4 @@ func Apply(ctx context.Context, dir string, store snapshot.Store, base, result s
 		return nil, err
 	}
 	return writeChanges(ctx, repo.Dir, store, changes)
-}
-
-// writeChanges, unlike a restore, removes a folder only if it is empty: the user may keep ignored files there.
-func writeChanges(ctx context.Context, dir string, store snapshot.Store, changes []snapshot.Change) (changed []string, err error) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = root.Close() }()
-	entries := make([]*snapshot.Entry, len(changes))
-	for i, change := range changes {
-		entries[i], changed = change.New, append(changed, snapshot.QuotePath(change.Path))
-	}
-	// Everything is fetched before anything is written, so that a lost connection leaves the working tree alone.
-	contents := make([][]byte, len(changes))
-	if err := snapshot.ReadAll(ctx, store, entries, func(i int, content []byte) error {
-		contents[i] = content
-		return nil
-	}); err != nil {
-		return nil, err
-	}
-	for _, change := range changes {
-		if change.New != nil {
-			continue
-		}
-		if err := root.Remove(change.Path); err != nil {
-			return nil, err
-		}
-		for folder := path.Dir(change.Path); folder != "." && root.Remove(folder) == nil; {
-			folder = path.Dir(folder)
-		}
-	}
-	for i, change := range changes {
-		if change.New != nil {
-			if err := replace(root, change, contents[i]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return changed, nil
-}
-
-// replace writes one file or symlink atomically. A file keeps its permissions, apart from a changed executable bit.
-func replace(root *os.Root, change snapshot.Change, content []byte) error {
-	if err := root.MkdirAll(path.Dir(change.Path), 0o777); err != nil {
-		return err
-	}
-	temporary := path.Join(path.Dir(change.Path), ".pi-harness-"+rand.Text())
-	executable := change.New.Mode&0o100 != 0
-	var err error
-	if change.New.Kind == snapshot.Symlink {
-		err = root.Symlink(string(content), temporary)
-	} else if info, statErr := root.Lstat(change.Path); statErr == nil && info.Mode().IsRegular() {
-		mode := info.Mode().Perm()
-		if !executable {
-			mode &^= 0o111
-		} else if mode&0o100 == 0 {
-			mode |= mode & 0o444 >> 2
-		}
-		err = errors.Join(root.WriteFile(temporary, content, 0o600), root.Chmod(temporary, mode))
-	} else {
-		err = root.WriteFile(temporary, content, fs.FileMode(change.New.Mode&0o111|0o666))
-	}
-	if err == nil {
-		err = root.Rename(temporary, change.Path)
-	}
-	if err != nil {
-		_ = root.Remove(temporary)
-	}
-	return err
 }
