@@ -65,7 +65,7 @@ func write(root *os.Root, place Place, data []byte, mode string) error {
 	case mode == "overwrite":
 		return replace(root, place, data, old.Mode().Perm())
 	}
-	if mode == "append" {
+	if mode == "append" && old != nil {
 		return save(root, place, data, os.O_APPEND)
 	}
 	if err = save(root, place, data, os.O_EXCL); errors.Is(err, fs.ErrExist) {
@@ -74,16 +74,24 @@ func write(root *os.Root, place Place, data []byte, mode string) error {
 	return err
 }
 
-// save leaves no part of a new file behind if it fails.
+// save leaves no part of the data behind if it fails: a new file is removed, and an old one is cut back.
 func save(root *os.Root, place Place, data []byte, flag int) error {
-	file, _, err := place.open(root, os.O_WRONLY|os.O_CREATE|flag)
+	file, before, err := place.open(root, os.O_WRONLY|os.O_CREATE|flag)
 	if err != nil {
 		return err
 	}
-	if err = fill(file, data); err != nil && flag == os.O_EXCL {
-		_ = root.Remove(place.name)
+	if err = fill(file, data); err == nil {
+		return nil
 	}
-	return err
+	if flag == os.O_EXCL {
+		return errors.Join(err, root.Remove(place.name))
+	}
+	// Windows does not truncate a file that is open for appending.
+	file, _, undoErr := place.open(root, os.O_WRONLY)
+	if undoErr == nil {
+		undoErr = errors.Join(file.Truncate(before.Size()), file.Close())
+	}
+	return errors.Join(err, undoErr)
 }
 
 // replace keeps the old contents until the new ones are on the disk.
