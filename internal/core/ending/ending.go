@@ -93,6 +93,13 @@ func readOne(use *harnessv1.ToolUse, delegates map[string]string) (*harnessv1.Wo
 		handoff, err := readHandoff(use.GetArguments(), delegates)
 		return &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_DELEGATED, Handoffs: []*harnessv1.Handoff{handoff}}, err
 	}
+	known := []string{"approve", "comments"}
+	if use.GetName() == toolDecline {
+		known = []string{"reason"}
+	}
+	if err := CheckFields(use.GetArguments(), known...); err != nil {
+		return nil, err
+	}
 	var arguments struct {
 		Reason   string `json:"reason"`
 		Approve  any    `json:"approve"`
@@ -108,13 +115,25 @@ func readOne(use *harnessv1.ToolUse, delegates map[string]string) (*harnessv1.Wo
 		return &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_DECLINED, Summary: arguments.Reason}, nil
 	}
 	comments := strings.Join(asList(arguments.Comments), "\n")
-	switch fmt.Sprint(arguments.Approve) {
+	switch strings.ToLower(fmt.Sprint(arguments.Approve)) {
 	case "true":
 		return &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_APPROVED, Summary: comments}, nil
 	case "false":
 		return &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_REJECTED, Summary: comments}, nil
 	}
 	return nil, errors.New("`approve` must be true or false")
+}
+
+// CheckFields refuses an argument that would otherwise be dropped unread.
+func CheckFields(arguments string, known ...string) error {
+	var fields map[string]any
+	_ = json.Unmarshal([]byte(arguments), &fields) // the caller's own decoding reports this
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if fields[name] != nil && !slices.Contains(known, strings.ToLower(name)) {
+			return fmt.Errorf("there is no argument %q; it takes %v", name, known)
+		}
+	}
+	return nil
 }
 
 func readHandoff(text string, delegates map[string]string) (*harnessv1.Handoff, error) {
@@ -149,8 +168,12 @@ func CheckHandoff(handoff *harnessv1.Handoff, delegates map[string]string) error
 	return nil
 }
 
-// asList takes a list, or the single value that models often write in place of one.
+// asList takes a list, or what models often write in place of one: a single value, or the list's JSON in a string.
 func asList(value any) []string {
+	var quoted []string
+	if text, _ := value.(string); strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &quoted) == nil {
+		return quoted
+	}
 	items, isList := value.([]any)
 	if !isList && value != nil {
 		items = []any{value}

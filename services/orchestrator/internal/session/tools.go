@@ -39,6 +39,9 @@ func (s *Session) runOwnTool(call *Call) Effect {
 		if err := json.Unmarshal([]byte(call.Use.GetArguments()), &arguments); err != nil || arguments.Ref == "" {
 			return s.refuse("context needs `ref`, a string.")
 		}
+		if err := ending.CheckFields(call.Use.GetArguments(), "ref"); err != nil {
+			return s.refuse("context: " + err.Error())
+		}
 		return FetchContext{Call: call, Ref: arguments.Ref}
 	}
 	if _, err := s.conclusion(s.open.calls); err != nil {
