@@ -28,7 +28,7 @@ type rules struct {
 
 func (r rules) violations(ctx context.Context) ([]string, error) {
 	var all []string
-	for _, rule := range []func(context.Context) ([]string, error){r.forbiddenEdits, r.missingArtifacts, r.conflictMarkers} {
+	for _, rule := range []func(context.Context) ([]string, error){r.forbiddenEdits, r.missingArtifacts, r.conflictMarkers, r.addedSecrets} {
 		found, err := rule(ctx)
 		if err != nil {
 			return nil, err
