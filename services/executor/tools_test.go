@@ -7,6 +7,7 @@ import (
 	"image/png"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func TestTools(t *testing.T) {
 		require.Contains(t, s.ok("read", args{"path": "long"}), "[Line 1 is over 50 KB")
 		require.Equal(t, "end", s.ok("read", args{"path": "long", "offset": 2}))
 		require.Equal(t, `\xd6\xd0\x00`+"\r\n", s.ok("read", args{"path": "gbk"}))
-		require.Contains(t, s.fails("read", args{"path": "utf16"}), "UTF-16")
+		require.Equal(t, "\ufeffa", s.ok("read", args{"path": "utf16"}))
 		require.Equal(t, map[string]string{"空 文件": "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"},
 			s.call("read", args{"path": "空 文件"}).FilesRead)
 		require.Equal(t, "Cannot read nope: no such file or directory.", s.fails("read", args{"path": "nope"}))
@@ -93,7 +94,7 @@ func TestTools(t *testing.T) {
 		}
 		s.fails("ls", args{"path": "dir"})
 		s.fails("find", args{"path": "dir", "pattern": "*"})
-		require.Equal(t, "No matches found.", s.ok("grep", args{"pattern": "private"}))
+		require.Equal(t, "No matches found.\n\n[Symlinks, followed only when given as path: alias.]", s.ok("grep", args{"pattern": "private"}))
 		kept, err := os.ReadFile(outside)
 		require.NoError(t, err)
 		require.Equal(t, "private", string(kept))
@@ -104,10 +105,11 @@ func TestTools(t *testing.T) {
 	})
 
 	run("grep, find and ls", map[string]string{
-		".gitignore": "build/\n*.log\n", "src/.gitignore": "!keep.log\n", "src/keep.log": "needle", "src/drop/x.log": "needle",
-		"build/out": "needle", "src/a.go": "1\nNeedle\r\n3\nneedle\n5\n6\n", "B.bin": "\x00needle", ".hidden": strings.Repeat("é", 600) + "needle",
+		".gitignore": "build/\n*.log\n", "src/.gitignore": "!keep.log\n", "src/keep.log": "needle",
+		"src/a.go": "1\nNeedle\r\n3\nneedle\n5\n6\n", "B.bin": "\x00needle", ".hidden": strings.Repeat("é", 600) + "needle",
 	}, func(t *testing.T, s *session) {
-		require.Equal(t, ".hidden:1: "+strings.Repeat("é", 500)+"... [cut]\nsrc/a.go:4: needle\nsrc/keep.log:1: needle", s.ok("grep", args{"pattern": "ne+dle"}))
+		s.ok("bash", args{"command": "mkdir build src/drop; printf needle | tee build/out src/drop/x.log"})
+		require.Equal(t, ".hidden:1: [cut] ..."+strings.Repeat("é", 100)+"needle\nsrc/a.go:4: needle\nsrc/keep.log:1: needle", s.ok("grep", args{"pattern": "ne+dle"}))
 		require.Equal(t, "src/a.go-1- 1\nsrc/a.go:2: Needle\nsrc/a.go-3- 3\nsrc/a.go:4: needle\nsrc/a.go-5- 5",
 			s.ok("grep", args{"pattern": "NEEDLE$", "ignoreCase": true, "glob": "*.{go,c}", "context": 1, "path": "src"}))
 		require.Equal(t, "build/out:1: needle", s.ok("grep", args{"pattern": "needle", "path": "build"}))
@@ -124,8 +126,14 @@ func TestTools(t *testing.T) {
 		require.Equal(t, "started\n", s.ok("bash", args{"command": "sleep 600 & echo started"}))
 		require.Equal(t, `\xff\x00`, s.ok("bash", args{"command": `printf '\377\0'`}))
 		long := s.ok("bash", args{"command": "seq 100000"})
-		require.True(t, strings.HasPrefix(long, "98001\n"))
-		require.Contains(t, long, "100000\n\n[This is the end of 588895 bytes")
+		require.True(t, strings.HasPrefix(long, "1\n2\n") && strings.HasSuffix(long, "\n100000\n"))
+		require.Contains(t, long, "\n400\n[Lines 401-98402 are left out. Read or grep ")
+		saved := regexp.MustCompile(`grep (\S+) for them.]\n98403\n`).FindStringSubmatch(long)[1]
+		require.True(t, strings.HasPrefix(s.ok("read", args{"path": saved, "offset": 401}), "401\n"))
+		require.Equal(t, saved+":50000: 50000", s.ok("grep", args{"path": saved, "pattern": "^50000$"}))
+		require.Equal(t, long, s.ok("bash", args{"command": "seq 100000"}))
+		s.ok("bash", args{"command": "ln -s " + outside + " $TMPDIR/link"})
+		require.NotContains(t, s.fails("read", args{"path": "$TMPDIR/link"}), "private")
 		require.True(t, s.call("bash", args{"command": "true", "network": []string{"example.test"}}).Denied)
 	})
 }

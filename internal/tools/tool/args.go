@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -80,10 +79,16 @@ func (t *Tool[E]) Parse(text string) (Args, error) {
 	if !ok {
 		return nil, fmt.Errorf("the arguments of %s must be a JSON object", t.Name)
 	}
+	t.coerceFields(args, t.shape)
+	if err := t.checkFields(args, t.shape, t.Name); err != nil {
+		return nil, err
+	}
 	if t.Repair != nil {
 		t.Repair(args)
 	}
-	coerce(args, t.shape)
+	if t.schema == nil {
+		return args, nil
+	}
 	if err := t.schema.Validate(args); err != nil {
 		return nil, fmt.Errorf("invalid arguments for %s: %s", t.Name, explain(err))
 	}
@@ -91,6 +96,14 @@ func (t *Tool[E]) Parse(text string) (Args, error) {
 }
 
 func decode(text string) (any, error) {
+	value, err := decodeStrictly(text)
+	if err != nil {
+		return decodeStrictly(escapeControls(text))
+	}
+	return value, nil
+}
+
+func decodeStrictly(text string) (any, error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	var value any
@@ -117,60 +130,4 @@ func explain(err error) string {
 	}
 	slices.Sort(causes)
 	return strings.Join(causes, "; ")
-}
-
-// coerce converts a value to the schema's type where its meaning is plain, and otherwise leaves it for validation.
-func coerce(value any, schema map[string]any) any {
-	text, isText := value.(string)
-	switch schema["type"] {
-	case "number", "integer":
-		if isText {
-			if n, err := decode(text); err == nil {
-				if number, ok := n.(json.Number); ok {
-					return number
-				}
-			}
-		}
-	case "boolean":
-		if isText && (text == "true" || text == "false") {
-			return text == "true"
-		}
-	case "string":
-		switch v := value.(type) {
-		case json.Number:
-			return v.String()
-		case bool:
-			return strconv.FormatBool(v)
-		}
-	case "array":
-		itemSchema, _ := schema["items"].(map[string]any)
-		if isText && (strings.HasPrefix(strings.TrimSpace(text), "[") || itemSchema["type"] == "object") {
-			if inner, err := decode(text); err == nil {
-				value = inner
-			}
-		}
-		items, ok := value.([]any)
-		if !ok {
-			items = []any{value}
-		}
-		for i := range items {
-			items[i] = coerce(items[i], itemSchema)
-		}
-		return items
-	case "object":
-		object, _ := value.(map[string]any)
-		properties, _ := schema["properties"].(map[string]any)
-		required, _ := schema["required"].([]any)
-		for name, field := range object {
-			fieldSchema, _ := properties[name].(map[string]any)
-			kind, hasOneType := fieldSchema["type"].(string)
-			switch {
-			case field != nil:
-				object[name] = coerce(field, fieldSchema)
-			case hasOneType && kind != "null" && !slices.Contains(required, any(name)):
-				delete(object, name)
-			}
-		}
-	}
-	return value
 }

@@ -56,7 +56,14 @@ func WithNotes(output string, notes ...string) string {
 }
 
 // Masker hides secrets. Its zero value hides none.
-type Masker struct{ replacer *strings.Replacer }
+type Masker struct {
+	replacer *strings.Replacer
+	// Others hides secrets that are known by their form and not by their value.
+	Others func(text string) string
+}
+
+// Mask is what stands for one of a Masker's values.
+const Mask = "[secret]"
 
 // Shorter values would match ordinary text, and masking them would show what they are.
 const shortestSecret = 4
@@ -81,17 +88,28 @@ func NewMasker(secrets ...string) Masker {
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, value := range values {
-		pairs = append(pairs, value, "[secret]")
+		pairs = append(pairs, value, Mask)
 	}
-	return Masker{strings.NewReplacer(pairs...)}
+	return Masker{replacer: strings.NewReplacer(pairs...)}
 }
 
-// Mask replaces each secret in text with "[secret]".
+// Mask hides each secret in text.
 func (m Masker) Mask(text string) string {
-	if m.replacer == nil {
-		return text
+	if m.replacer != nil {
+		text = m.replacer.Replace(text)
 	}
-	return m.replacer.Replace(text)
+	if m.Others != nil {
+		text = m.Others(text)
+	}
+	return text
+}
+
+// HasValues reports whether the Masker can produce Mask.
+func (m Masker) HasValues() bool { return m.replacer != nil }
+
+// HidesValueIn reports whether text holds one of the Masker's values.
+func (m Masker) HidesValueIn(text string) bool {
+	return m.replacer != nil && m.replacer.Replace(text) != text
 }
 
 // Tail is a writer that keeps the end of what it is given, in bounded memory. Writes may be concurrent.
@@ -108,6 +126,9 @@ func (t *Tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.total += int64(len(p))
+	if len(p) > tailKept {
+		t.kept = t.kept[:0]
+	}
 	t.kept = append(t.kept, p[max(0, len(p)-tailKept):]...)
 	if len(t.kept) > 2*tailKept {
 		t.kept = append(t.kept[:0], t.kept[len(t.kept)-tailKept:]...)
@@ -118,12 +139,19 @@ func (t *Tail) Write(p []byte) (int, error) {
 // Total returns how many bytes were written.
 func (t *Tail) Total() int64 { return t.total }
 
+// Kept returns the bytes that are held, as they were written.
+func (t *Tail) Kept() string { return string(t.kept) }
+
 // Text returns the last MaxLines lines or MaxBytes bytes, masked and clean, and whether anything is left out.
 func (t *Tail) Text(masker Masker) (text string, cut bool) {
-	text = Clean(masker.Mask(string(t.kept)))
-	cut = t.total > int64(len(t.kept))
-	if len(text) > MaxBytes {
-		start := len(text) - MaxBytes
+	text, cut = End(Clean(masker.Mask(t.Kept())), MaxBytes, MaxLines)
+	return text, cut || t.total > int64(len(t.kept))
+}
+
+// End returns the last lines of valid UTF-8 that fit both limits, and whether anything is left out.
+func End(text string, maxBytes, maxLines int) (_ string, cut bool) {
+	if len(text) > maxBytes {
+		start := len(text) - maxBytes
 		if i := strings.IndexByte(text[start-1:len(text)-1], '\n'); i >= 0 {
 			start += i
 		}
@@ -132,7 +160,7 @@ func (t *Tail) Text(masker Masker) (text string, cut bool) {
 		}
 		text, cut = text[start:], true
 	}
-	for extra := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1 - MaxLines; extra > 0; extra-- {
+	for extra := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1 - maxLines; extra > 0; extra-- {
 		text, cut = text[strings.IndexByte(text, '\n')+1:], true
 	}
 	return text, cut

@@ -45,16 +45,24 @@ type Tool[E any] struct {
 	Description string
 	// Parameters is a JSON Schema.
 	Parameters string
-	Effect     harnessv1.Effect
+	// Unlisted is a JSON object of more properties. They are honoured, since models know them from other agents'
+	// tools, but not offered, since every request pays for what is.
+	Unlisted string
+	// Aliases lists other names for a property, in lower case and without separators.
+	Aliases map[string][]string
+	// ChecksItself says that the program behind the tool validates its input, so a faulty schema need not hide the tool.
+	ChecksItself bool
+	Effect       harnessv1.Effect
 	// EffectOf replaces Effect for a tool whose class depends on its arguments.
 	EffectOf func(Args) harnessv1.Effect
-	// Repair mends arguments that models often get wrong, before they are checked.
+	// Repair rewrites coerced arguments into the form that Run, policy and hooks expect, before they are validated.
 	Repair func(Args)
 	// Run returns an error only when the machinery failed. A tool's own failure is a Result.
 	Run func(ctx context.Context, env E, args Args) (Result, error)
 
-	schema *jsonschema.Schema
-	shape  map[string]any
+	schema   *jsonschema.Schema
+	shape    map[string]any
+	unlisted []string
 }
 
 // Result is what a call produced.
@@ -106,17 +114,30 @@ func (r *Registry[E]) Add(t Tool[E]) error {
 	if err != nil {
 		return fmt.Errorf("tool %q: its parameters are not JSON: %w", t.Name, err)
 	}
+	t.shape, _ = document.(map[string]any)
+	if t.Unlisted != "" {
+		more, ok := decodeAs[map[string]any](t.Unlisted)
+		properties, hasProperties := t.shape["properties"].(map[string]any)
+		if !ok || !hasProperties {
+			return fmt.Errorf("tool %q: its unlisted parameters do not fit its schema", t.Name)
+		}
+		for name, schema := range more {
+			if properties[name] == nil {
+				properties[name], t.unlisted = schema, append(t.unlisted, name)
+			}
+		}
+	}
 	const location = "tool:///parameters"
 	compiler := jsonschema.NewCompiler()
 	// A schema can come from another server, so its references may load nothing.
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	compiler.UseRegexpEngine(compilePattern)
 	if err = compiler.AddResource(location, document); err == nil {
 		t.schema, err = compiler.Compile(location)
 	}
-	if err != nil {
+	if err != nil && !t.ChecksItself {
 		return fmt.Errorf("tool %q: its parameters are not a JSON Schema: %w", t.Name, err)
 	}
-	t.shape, _ = document.(map[string]any)
 	if r.byName == nil {
 		r.byName = map[string]*Tool[E]{}
 	}

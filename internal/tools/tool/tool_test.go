@@ -28,6 +28,9 @@ func TestArgumentsAreCoercedWhereTheirMeaningIsPlain(t *testing.T) {
 		`{"path":"a","edits":{"n":1}}`:               `{"edits":[{"n":1}],"path":"a"}`,
 		`"{\"path\":\"<a>\"}"`:                       `{"path":"<a>"}`,
 		`{"path":"a","limit":12345678901234567891} `: `{"limit":12345678901234567891,"path":"a"}`,
+		`{"Path":"a","all":"True","other":null}`:     `{"all":true,"path":"a"}`,
+		`{"path":"a","edits":["{\"n\":1}"]}`:         `{"edits":[{"n":1}],"path":"a"}`,
+		"{\"path\":\"a\n\\\"\tb\"\n}":                `{"path":"a\n\"\tb"}`,
 	} {
 		args, err := tool.Parse(given)
 		require.NoError(t, err, given)
@@ -38,15 +41,47 @@ func TestArgumentsAreCoercedWhereTheirMeaningIsPlain(t *testing.T) {
 func TestBadArgumentsAreExplained(t *testing.T) {
 	tool := sample(t)
 	for given, want := range map[string]string{
-		``:                           "missing property 'path'",
-		`{"path":null}`:              "/path",
-		`{"path":"a","limit":"ten"}`: "/limit",
-		`{"path":"a"`:                "not valid JSON",
-		`{"path":"a"}{"path":"b"}`:   "not valid JSON",
-		`[1]`:                        "must be a JSON object",
+		``:                                     "missing property 'path'",
+		`{"path":null}`:                        "/path",
+		`{"path":"a","limit":"ten"}`:           "/limit",
+		`{"path":"a"`:                          "not valid JSON",
+		`{"path":"a"}{"path":"b"}`:             "not valid JSON",
+		`{"path":"a","force":true}`:            `sample has no argument "force"; it takes [all edits hosts limit path]`,
+		`{"path":"a","PATH":"b"}`:              `no argument "PATH"`,
+		`{"path":"a","edits":[{"n":1,"m":2}]}`: `sample.edits[0] has no argument "m"`,
+		`[1]`:                                  "must be a JSON object",
 	} {
 		_, err := tool.Parse(given)
 		require.ErrorContains(t, err, want, given)
+	}
+}
+
+func TestOtherProgramsSchemasAreReadAsTheyAreMeant(t *testing.T) {
+	const generated = `{"type":"object","$defs":{"P":{"type":"object","properties":{"n":{"type":"integer"}}}},
+		"properties":{"p":{"anyOf":[{"$ref":"#/$defs/P"},{"type":"null"}]},"n":{"type":["integer","null"]}}}`
+	const lookahead = `{"type":"object","properties":{"s":{"type":"string","pattern":"^(?!-)[a-z-]+$"}}}`
+	for _, c := range []struct{ schema, given, want string }{
+		{generated, `{"p":"{\"n\":\"1\"}","n":"2"}`, `{"n":2,"p":{"n":1}}`},
+		{generated, `{"p":null,"n":null}`, `{"n":null,"p":null}`},
+		{generated, `{"p":{"m":1}}`, `t.p has no argument "m"`},
+		{lookahead, `{"s":"a-b"}`, `{"s":"a-b"}`},
+		{lookahead, `{"s":"-b"}`, "does not match pattern"},
+		{`{"type":"object"}`, `{"a":1}`, `{"a":1}`},
+		{`{"type":"object","properties":{}}`, `{"a":1}`, `no argument "a"`},
+		{`{"type":"object","properties":{"o":{"type":"object","properties":{}}}}`, `{"o":{"a":1}}`, `{"o":{"a":1}}`},
+		{`{"type":"object","properties":{"b":{}},"additionalProperties":true}`, `{"B":1}`, `{"B":1}`},
+		{`{"type":"object","properties":{"b":{}},"oneOf":[{"required":["a"]}]}`, `{"a":1}`, `{"a":1}`},
+		{`{"type":"object","properties":{"n":{"type":"integer","required":true}}}`, `{"n":"1"}`, `{"n":1}`},
+	} {
+		var registry Registry[struct{}]
+		require.NoError(t, registry.Add(Tool[struct{}]{Name: "t", Parameters: c.schema, ChecksItself: true}))
+		args, err := registry.Lookup("t").Parse(c.given)
+		if strings.HasPrefix(c.want, "{") {
+			require.NoError(t, err, c)
+			require.Equal(t, c.want, args.JSON())
+		} else {
+			require.ErrorContains(t, err, c.want, c)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -47,12 +48,15 @@ type attachment struct {
 	released chan struct{}
 	hasFiles bool
 	restedAt time.Time
+	// maskShown says that a result has had tool.Mask in it.
+	maskShown atomic.Bool
 
 	// turn guards what follows.
 	turn         *semaphore.Weighted
 	files        *workspace.Workspace
 	dirty        bool
 	openFailures int
+	fills        diskFills
 }
 
 // call is one attempt at a call id.

@@ -26,6 +26,8 @@ func (a *attachment) takeTurn(ctx context.Context, req *executorv1.CallRequest, 
 			return nil
 		}
 		a.turn.Release(shared)
+	} else if full := a.workspaces.CheckRoom(); full != nil {
+		return a.toStatus(ctx, full)
 	}
 	if err := a.turn.Acquire(ctx, alone); err != nil {
 		return err
@@ -59,7 +61,7 @@ func (a *attachment) restore(ctx context.Context, req *executorv1.CallRequest) e
 		return nil
 	}
 	// A full disk is waited out, however long it lasts.
-	if ctx.Err() == nil && failure.Of(err).Class != failure.Resource {
+	if ctx.Err() == nil && !workspace.IsMachineTrouble(err) && failure.Of(err).Class != failure.Resource {
 		if a.openFailures++; a.openFailures >= breaker.Threshold {
 			return a.fatal("the executor cannot restore the workspace: %v", err)
 		}

@@ -44,6 +44,9 @@ func (a *attachment) execute(ctx context.Context, c *call, req *executorv1.CallR
 	response, err := a.dispatch(ctx, c, req)
 	if result := response.GetResult(); result != nil {
 		a.observe(req, result, began)
+		if strings.Contains(result.Output, tool.Mask) && a.masker.HasValues() {
+			a.maskShown.Store(true)
+		}
 	}
 	return response, err
 }
@@ -166,7 +169,12 @@ func (a *attachment) check(ctx context.Context, req *executorv1.CallRequest, j *
 		a.refuse(req, j, err.Error())
 		return nil
 	}
-	j.effect = j.tool.Classify(j.args)
+	if j.effect = j.tool.Classify(j.args); !tools.NamesPath(req.Tool) {
+		if err := tools.CheckMasks(arguments, a.maskShown.Load()); err != nil {
+			a.refuse(req, j, err.Error())
+			return nil
+		}
+	}
 	j.call = policy.Call{
 		Tenant: req.Caller.Tenant, Agent: req.Caller.Agent, Tool: req.Tool, Effect: tool.EffectName(j.effect), Args: j.args,
 		Network: a.Harness.Tools[req.Tool].Network,

@@ -6,7 +6,16 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/files/secret"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
+
+// newMasker hides the operator's secrets, and anything else that has the form of a credential.
+func newMasker(cfg *config.Config) tool.Masker {
+	masker := tool.NewMasker(secrets(cfg)...)
+	masker.Others = secret.Mask
+	return masker
+}
 
 // secrets returns every value that the configuration treats as one.
 func secrets(cfg *config.Config) []string {

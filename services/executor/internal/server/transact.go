@@ -30,9 +30,9 @@ var errWiped = failure.New(failure.Transient, failure.ExecutorFault, "the execut
 // transact runs a call that touches nothing but the workspace. Until it returns a result it has had no effect,
 // since the next call starts from the snapshot that its request names.
 func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, j *judgement) (*executorv1.CallResponse, error) {
-	result, err := a.attempt(ctx, req, j)
-	if errors.Is(err, errWiped) {
-		result, err = a.attempt(ctx, req, j)
+	result, err := a.attempt(ctx, req, j, false)
+	if errors.Is(err, errWiped) || errors.Is(err, errTryAgain) {
+		result, err = a.attempt(ctx, req, j, true)
 	}
 	if err == nil {
 		err = a.afterTool(ctx, req, j, result)
@@ -43,7 +43,7 @@ func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, 
 	return reply(result), nil
 }
 
-func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j *judgement) (*harnessv1.ToolResult, error) {
+func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j *judgement, last bool) (*harnessv1.ToolResult, error) {
 	weight := int64(alone)
 	if j.effect == tool.Read {
 		weight = shared
@@ -63,27 +63,33 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j
 		a.dirty = true
 	}
 	began := time.Now()
-	produced, err := j.tool.Run(ctx, &tools.Env{Workspace: a.files, Masker: a.masker, CallID: req.CallId}, j.args)
+	produced, err := j.tool.Run(ctx, &tools.Env{Workspace: a.files, Masker: a.masker, MaskShown: a.maskShown.Load(), CallID: req.CallId}, j.args)
 	freeSlot()
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case (req.Tool != "read" || produced.IsError) && !a.files.Intact():
 		return nil, errWiped
-	case err != nil && endsTask(err):
+	case err != nil && (endsTask(err) || workspace.IsMachineTrouble(err)):
 		return nil, a.toStatus(ctx, err)
+	case isOurFault(err) && !last:
+		return nil, errTryAgain
 	}
 	a.recordHealth(req, err)
 	if err != nil {
 		return a.newResult(req, j.effect, tool.Errorf("%s could not run: %v", req.Tool, err)), nil
 	}
 	result := a.newResult(req, j.effect, produced)
-	if weight == alone {
+	// What a failed file tool has left is not captured, so the next call's restore undoes it.
+	if weight == alone && (!result.IsError || !tools.NamesPath(req.Tool)) {
 		crashpoint.Reach("executor.ran")
 		if err := a.capture(ctx, req, j, result); err != nil {
 			return nil, err
 		}
 		crashpoint.Reach("executor.captured")
+		if !last && a.files != nil && ranOutOfRoom(result) {
+			return nil, errTryAgain
+		}
 	}
 	result.Duration = durationpb.New(time.Since(began))
 	return result, nil
@@ -103,14 +109,24 @@ func (s *Server) note(result *harnessv1.ToolResult, notes ...string) {
 	result.Output = tool.WithNotes(result.Output, notes...)
 }
 
-// recordHealth tells the tool's breaker how a run went. A service that an agent broke is the task's own trouble.
+// recordHealth tells the tool's breaker how a run went.
 func (s *Server) recordHealth(req *executorv1.CallRequest, err error) {
+	s.circuits.Record(circuit{req.Caller.Tenant, req.Tool}, isOurFault(err))
+}
+
+// isOurFault is true of any error from a tool but a service's, which an agent may have broken.
+func isOurFault(err error) bool {
 	var service *workspace.ServiceError
-	s.circuits.Record(circuit{req.Caller.Tenant, req.Tool}, err != nil && !errors.As(err, &service))
+	return err != nil && !errors.As(err, &service)
 }
 
 // capture stores what the call changed and puts it in the result, or undoes it all and says why.
 func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, j *judgement, result *harnessv1.ToolResult) error {
+	if full := a.workspaces.CheckRoom(); full != nil && j.effect == tool.External {
+		return full
+	} else if full != nil {
+		return a.abandonOnFullDisk(ctx, req, result, full)
+	}
 	captured, err := a.files.Capture(ctx)
 	var undo string
 	switch {

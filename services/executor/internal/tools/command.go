@@ -29,12 +29,14 @@ func bashTool(grants config.Sandbox, unconfined bool) Tool {
 	}
 	t := Tool{
 		Name: Bash,
-		Description: "Run a bash command in the workspace, with no input. Returns the last 2000 lines or 50 KB of its output " +
-			"and errors. Each call is a new shell, and whatever it starts ends with it.",
+		Description: "Run a bash command in the workspace, with no input. Returns its output and errors, up to 2000 lines " +
+			"or 50 KB. Each call is a new shell, and whatever it starts ends with it.",
 		Parameters: `{"type":"object","properties":{` +
 			`"command":{"type":"string","description":"The command"},` +
 			`"timeout":{"type":"number","description":"Seconds after which it is killed"}` + network + `},"required":["command"]}`,
-		Effect: tool.Workspace,
+		Unlisted: `{"cwd":{"type":"string"},"description":{"type":"string"},"network":{"type":"array","items":{"type":"string"}}}`,
+		Effect:   tool.Workspace,
+		Repair:   repairCommand,
 		Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
 			script := args.String("command")
 			if len(script) > policy.MaxScript || strings.ContainsRune(script, 0) {
@@ -61,6 +63,27 @@ func bashTool(grants config.Sandbox, unconfined bool) Tool {
 	}
 	return t
 }
+
+// repairCommand folds the other ways of giving a command into its text, which is all that policy and people look at.
+func repairCommand(args tool.Args) {
+	if list, _ := args["command"].([]any); len(list) > 0 && len(list) == len(args.Strings("command")) {
+		words := args.Strings("command")
+		for i := range words {
+			if len(words) > 1 {
+				words[i] = quote(words[i])
+			}
+		}
+		args["command"] = strings.Join(words, " ")
+	}
+	script, isText := args["command"].(string)
+	if folder, given := args["cwd"].(string); given && isText {
+		if delete(args, "cwd"); folder != "" && folder != "." {
+			args["command"] = "cd -- " + quote(folder) + " || exit\n" + script
+		}
+	}
+}
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 func commandTool(name string, declared config.Tool, unconfined bool) (Tool, error) {
 	effect, ok := tool.ParseEffect(cmp.Or(declared.Effect, "external"))
@@ -107,10 +130,12 @@ func Variables(declared config.Tool, callID string) map[string]string {
 }
 
 func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Result, error) {
-	var merged, stdout, stderr tool.Tail
-	command.Output = &merged
+	var printed output
+	var stdout, stderr tool.Tail
+	merged := tool.NewFolder(&printed)
+	command.Output = merged
 	if e.Outcome != nil {
-		command.Output, command.Stderr = io.MultiWriter(&merged, &stdout), io.MultiWriter(&merged, &stderr)
+		command.Output, command.Stderr = io.MultiWriter(merged, &stdout), io.MultiWriter(merged, &stderr)
 	}
 	ended, err := e.Workspace.Run(ctx, command)
 	if err != nil {
@@ -122,11 +147,9 @@ func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Resu
 		e.Outcome.Stderr, _ = stderr.Text(tool.Masker{})
 	}
 	e.Killed = ended.Limit != ""
-	text, cut := merged.Text(e.Masker)
+	merged.Flush()
+	text := e.fit(printed.String(), command.Script)
 	var notes []string
-	if cut {
-		notes = append(notes, fmt.Sprintf("This is the end of %d bytes of output. To see the rest, send it to a file in $TMPDIR and search that.", merged.Total()))
-	}
 	if ended.Note != "" {
 		notes = append(notes, ended.Note)
 	}

@@ -22,43 +22,44 @@ type splice struct {
 }
 
 // applyEdits matches in a simplified view of the file and splices into the file itself, so nothing outside a
-// change is ever rewritten.
-func applyEdits(file string, edits []edit) (string, error) {
+// change is ever rewritten. It also returns how many places it changed.
+func applyEdits(file string, edits []edit, everywhere bool) (string, int, error) {
 	if len(edits) == 0 {
-		return "", errors.New("edits is empty")
+		return "", 0, errors.New("edits is empty")
 	}
 	exact := newView(file, false)
 	loose := sync.OnceValue(func() *view { return newView(file, true) })
-	splices := make([]splice, len(edits))
+	var splices []splice
 	for i, e := range edits {
 		e = edit{old: newView(e.old, false).text, new: newView(e.new, false).text}
 		if e.old == "" {
-			return "", fmt.Errorf("edits[%d].oldText is empty", i)
+			return "", 0, fmt.Errorf("edits[%d].oldText is empty", i)
 		}
 		in := exact
-		found := in.find(e.old)
+		found := in.find(e.old, everywhere)
 		if len(found) == 0 {
 			in = loose()
-			found = in.find(in.simplify(e.old))
+			found = in.find(in.simplify(e.old), everywhere)
 		}
 		switch {
-		case len(found) == 0 && strings.Contains(e.old, `\x`) && !utf8.ValidString(file):
-			return "", fmt.Errorf(`edits[%d].oldText is not in the file; \xNN stands for a byte that is not UTF-8, so match only the text around it`, i)
 		case len(found) == 0:
-			return "", fmt.Errorf("edits[%d].oldText is not in the file; read it again, and copy the text with its indentation", i)
-		case len(found) > 1:
-			return "", fmt.Errorf("edits[%d].oldText occurs more than once, at lines %d and %d; include more of what is around it",
+			return "", 0, &missingText{e, i}
+		case len(found) > 1 && !everywhere:
+			return "", 0, fmt.Errorf("edits[%d].oldText occurs more than once, at lines %d and %d; include more of what is around it",
 				i, in.line(found[0]), in.line(found[1]))
 		}
-		splices[i] = in.splice(file, found[0], e)
-		splices[i].edit = i
+		for _, at := range found {
+			s := in.splice(file, at, e)
+			s.edit = i
+			splices = append(splices, s)
+		}
 	}
 	slices.SortFunc(splices, func(a, b splice) int { return cmp.Compare(a.matchStart, b.matchStart) })
 	var after strings.Builder
 	done := 0
 	for i, s := range splices {
 		if i > 0 && s.matchStart < splices[i-1].matchEnd {
-			return "", fmt.Errorf("edits[%d] and edits[%d] overlap; make them one edit", splices[i-1].edit, s.edit)
+			return "", 0, fmt.Errorf("edits[%d] and edits[%d] overlap; make them one edit", splices[i-1].edit, s.edit)
 		}
 		after.WriteString(file[done:s.start])
 		after.WriteString(s.text)
@@ -66,9 +67,9 @@ func applyEdits(file string, edits []edit) (string, error) {
 	}
 	after.WriteString(file[done:])
 	if after.String() == file {
-		return "", errors.New("the edits change nothing")
+		return "", 0, errors.New("the edits change nothing")
 	}
-	return after.String(), nil
+	return after.String(), len(splices), nil
 }
 
 // splice turns a match into the smallest replacement: what old and new share at either end stays as the file has it.
@@ -93,7 +94,9 @@ func (v *view) splice(file string, at int, e edit) splice {
 	default:
 		s.start, s.end = s.matchStart, s.matchStart
 	}
-	s.text = strings.ReplaceAll(e.new, "\n", lineEnding(file, s.start))
+	if s.text = e.new; strings.Contains(e.new, "\n") {
+		s.text = strings.ReplaceAll(e.new, "\n", lineEnding(file, s.start))
+	}
 	return s
 }
 

@@ -3,12 +3,9 @@ package tools
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
@@ -28,15 +25,16 @@ var findTool = Tool{
 			err = errors.New("it is not a folder")
 		}
 		if err != nil {
-			return failed("search", args, err)
+			return env.missed(ctx, "search", args, err)
 		}
-		matches, err := compileGlob(strings.TrimPrefix(args.String("pattern"), env.Workspace.Path()+"/"))
+		matches, err := env.compileGlob(args.String("pattern"))
 		if err != nil {
 			return tool.Errorf("%v.", err), nil
 		}
 		var list listing
 		limit, found, stoppedAt := max(1, args.Int("limit", 1000)), 0, 0
-		for name, entry := range walk(ctx, env.Workspace.FS(), dir, env.Workspace.Layers()) {
+		files := env.newWalker(ctx)
+		for name, entry := range files.walk(dir) {
 			if !matches(name) {
 				continue
 			}
@@ -51,27 +49,29 @@ var findTool = Tool{
 				break
 			}
 		}
-		return list.result("No files found.", "results", stoppedAt)
+		var why []string
+		if found == 0 {
+			why = append(env.explainNoFiles(ctx, dir, args.String("pattern")), files.passedOver(matches)...)
+		}
+		return list.result(tool.WithNotes("No files found.", why...), "results", stoppedAt)
 	},
 }
 
-// compileGlob matches the end of a path, so that a pattern means the same whichever folder is searched.
-// A leading ! turns it round.
-func compileGlob(glob string) (func(name string) bool, error) {
-	pattern, negated := strings.CutPrefix(glob, "!")
-	if pattern = strings.TrimSuffix(strings.TrimPrefix(pattern, "./"), "/"); pattern == "" {
-		pattern = "*"
+// explainNoFiles names what the last part of a pattern finds, in either case and anywhere in a name.
+func (e *Env) explainNoFiles(ctx context.Context, dir, pattern string) (notes []string) {
+	last := strings.ToLower(path.Base(pattern))
+	looser, err := e.compileGlob(strings.ReplaceAll("*"+last+"*", "**", "*"))
+	if err != nil || strings.Trim(last, "*") == "" {
+		return nil
 	}
-	if !doublestar.ValidatePattern(pattern) {
-		return nil, fmt.Errorf("the glob %q is not valid", glob)
+	var near []string
+	for name := range e.newWalker(ctx).walk(dir) {
+		if looser(strings.ToLower(name)) {
+			near = append(near, name)
+		}
 	}
-	// Each pair of braces multiplies the work.
-	if len(pattern) > 500 || strings.Count(pattern, "{") > 4 {
-		return nil, errors.New("a glob can have 500 characters and 4 pairs of braces")
+	if len(near) > 0 {
+		notes = append(notes, "With a like name: "+fewOf(near)+".")
 	}
-	if !strings.Contains(pattern, "/") {
-		return func(name string) bool { return doublestar.MatchUnvalidated(pattern, path.Base(name)) != negated }, nil
-	}
-	pattern = "**/" + strings.TrimPrefix(pattern, "/")
-	return func(name string) bool { return doublestar.MatchUnvalidated(pattern, name) != negated }, nil
+	return notes
 }

@@ -9,18 +9,21 @@ import (
 	"io"
 	"io/fs"
 	"regexp"
-	"regexp/syntax"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/piharness/pi-harness/internal/tools/tool"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
 const (
 	maxLineCharacters = 500
 	maxContext        = 100
-	// A longer line is searched in pieces, and a match across two of them is missed.
+	// A longer line is searched in pieces.
 	maxSearchedLine = 1 << 20
+	// How much of a line is kept on each side of a match, and searched again with its next piece: enough for what is
+	// shown, and for a secret that the cut would otherwise split.
+	lineMargin = 8 << 10
 )
 
 var grepTool = Tool{
@@ -37,94 +40,117 @@ var grepTool = Tool{
 		`"limit":{"type":"number","description":"The most matches; the default is 100"}},"required":["pattern"]}`,
 	Effect: tool.Read,
 	Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
-		start, info, err := env.locate(args)
-		if err != nil {
-			return failed("search", args, err)
-		}
-		wanted, err := compileGlob(args.String("glob"))
-		if err != nil {
-			return tool.Errorf("%v.", err), nil
-		}
 		s := search{
-			files: env.Workspace.FS(), masker: env.Masker, reader: bufio.NewReaderSize(nil, maxSearchedLine),
+			masker: env.Masker, reader: bufio.NewReaderSize(nil, maxSearchedLine),
 			context: min(max(0, args.Int("context", 0)), maxContext), limit: max(1, args.Int("limit", 100)),
 		}
-		if s.matches, err = compilePattern(args); err != nil {
+		var err error
+		if s.wanted, err = env.compileGlob(args.String("glob")); err != nil {
+			return tool.Errorf("%v.", err), nil
+		}
+		if s.pattern, err = compilePattern(args.String("pattern"), args.Bool("literal"), args.Bool("ignoreCase")); err != nil {
 			return tool.Errorf("%v. Set literal to search for plain text.", err), nil
 		}
-		if info.IsDir() {
-			for name, entry := range walk(ctx, s.files, start, env.Workspace.Layers()) {
-				if entry.Type().IsRegular() && wanted(name) {
-					_ = s.file(ctx, name) // one unreadable file does not spoil a search of many
-				}
-				if s.done() {
-					break
-				}
+		files := env.newWalker(ctx)
+		start, _, err := env.locate(args)
+		if errors.Is(err, workspace.ErrOutside) || strings.HasPrefix(start, tempVariable) {
+			var temp *workspace.TempFiles
+			if temp, start, err = env.Workspace.InTemp(args.String("path")); err == nil {
+				defer temp.Close()
+				files.files, s.prefix = temp, temp.Path+"/"
 			}
-		} else if err := s.file(ctx, start); err != nil {
-			return failed("search", args, err)
 		}
-		return s.list.result("No matches found.", "matches", s.stoppedAt)
+		if err == nil {
+			err = s.run(ctx, files, start)
+		}
+		if err != nil {
+			return env.missed(ctx, "search", args, err)
+		}
+		var why []string
+		if s.found == 0 {
+			why = append(s.explainNoMatch(ctx, args), files.passedOver(s.wanted)...)
+		}
+		return s.list.result(tool.WithNotes("No matches found.", why...), "matches", s.stoppedAt)
 	},
 }
 
-func compilePattern(args tool.Args) (func(line []byte) bool, error) {
-	pattern := args.String("pattern")
-	if args.Bool("literal") {
-		pattern = regexp.QuoteMeta(pattern)
-	}
-	if args.Bool("ignoreCase") {
-		pattern = "(?i)" + pattern
-	}
-	re, err := regexp.Compile(pattern)
-	if err != nil {
-		return nil, err
-	}
-	// Looking first for text that every match contains is many times faster than the regexp engine.
-	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil {
-		return nil, err
-	}
-	parts := []*syntax.Regexp{parsed}
-	if parsed.Op == syntax.OpConcat {
-		parts = parsed.Sub
-	}
-	var needle []byte
-	folded := false
-	for _, part := range parts {
-		text, fold := string(part.Rune), part.Flags&syntax.FoldCase != 0
-		isASCII := len(text) == len(part.Rune)
-		if part.Op == syntax.OpLiteral && len(text) > len(needle) && (isASCII || !fold) && !strings.ContainsRune(text, utf8.RuneError) {
-			needle, folded = []byte(text), fold
-		}
-	}
-	if !folded {
-		return func(line []byte) bool { return bytes.Contains(line, needle) && re.Match(line) }, nil
-	}
-	needle = bytes.ToLower(needle)
-	var lower []byte
-	return func(line []byte) bool {
-		lower = append(lower[:0], line...)
-		for i, c := range lower {
-			if c >= utf8.RuneSelf {
-				return re.Match(line)
-			} else if 'A' <= c && c <= 'Z' {
-				lower[i] += 'a' - 'A'
-			}
-		}
-		return bytes.Contains(lower, needle) && re.Match(line)
-	}, nil
-}
-
 type search struct {
-	files          fs.FS
+	files fs.FS
+	// prefix goes before each name in the result.
+	prefix         string
 	masker         tool.Masker
 	reader         *bufio.Reader
-	matches        func(line []byte) bool
+	wanted         func(name string) bool
+	pattern        *matcher
 	context, limit int
 
 	list             listing
 	found, stoppedAt int
+	// searched names the files that were searched, and scanned is their size.
+	searched []string
+	scanned  int
+}
+
+func (s *search) run(ctx context.Context, files *walker, start string) error {
+	s.files = files.files
+	info, err := fs.Stat(s.files, start)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		s.searched = []string{start}
+		return s.file(ctx, start)
+	}
+	for name, entry := range files.walk(start) {
+		if entry.Type().IsRegular() && s.wanted(name) {
+			s.searched = append(s.searched, name)
+			// One unreadable file does not spoil a search of many.
+			if err := s.file(ctx, name); workspace.IsMachineTrouble(err) {
+				return err
+			}
+		}
+		if s.done() {
+			break
+		}
+	}
+	return nil
+}
+
+// explainNoMatch tries what the model may have meant: plain text, grep's older syntax, or either case.
+func (s *search) explainNoMatch(ctx context.Context, args tool.Args) []string {
+	const mostSearchedAgain = 16 << 20
+	pattern, literal := args.String("pattern"), args.Bool("literal")
+	if len(s.searched) == 0 && args.String("glob") != "" {
+		return []string{"No file matches the glob."}
+	}
+	hasSyntax := regexp.QuoteMeta(pattern) != pattern
+	for _, try := range []struct {
+		applies             bool
+		advice, pattern     string
+		literal, ignoreCase bool
+	}{
+		{hasSyntax, fmt.Sprintf("With literal=%t", !literal), pattern, !literal, args.Bool("ignoreCase")},
+		{!literal && strings.Contains(pattern, `\|`), `With | in place of \|`, strings.ReplaceAll(pattern, `\|`, "|"), false, args.Bool("ignoreCase")},
+		{!args.Bool("ignoreCase"), "With ignoreCase", pattern, literal, true},
+	} {
+		if !try.applies || s.scanned > mostSearchedAgain {
+			continue
+		}
+		other, err := compilePattern(try.pattern, try.literal, try.ignoreCase)
+		if err != nil {
+			continue
+		}
+		again := search{files: s.files, prefix: s.prefix, masker: s.masker, reader: s.reader, pattern: other, limit: 1}
+		for _, name := range s.searched {
+			if _ = again.file(ctx, name); again.found > 0 {
+				return []string{try.advice + " it matches, first at " + strings.TrimSpace(string(again.list.text))}
+			}
+		}
+	}
+	if strings.Contains(pattern, "\n") || !literal && strings.Contains(pattern, `\n`) {
+		return []string{"A match cannot span lines."}
+	}
+	return nil
 }
 
 func (s *search) done() bool { return s.stoppedAt > 0 || s.list.full }
@@ -137,6 +163,10 @@ func (s *search) file(ctx context.Context, name string) error {
 	defer func() { _ = file.Close() }()
 	s.reader.Reset(file)
 	start, _ := s.reader.Peek(8000) // an error here comes back with the next read
+	if utf16 := utf16Of(start); utf16 != nil {
+		s.reader.Reset(utf16.NewDecoder().Reader(io.MultiReader(bytes.NewReader(takeBuffered(s.reader)), file)))
+		start, _ = s.reader.Peek(8000)
+	}
 	if bytes.IndexByte(start, 0) >= 0 {
 		return errors.New("it is a binary file")
 	}
@@ -172,31 +202,54 @@ func (s *search) file(ctx context.Context, name string) error {
 	return nil
 }
 
-// nextLine returns the start of the next line, valid until the one after, and whether the line matches.
-func (s *search) nextLine() (start []byte, matched bool, err error) {
-	// Enough for what is shown, and for a secret that the cut would otherwise split.
-	const kept = 8 << 10
+func takeBuffered(reader *bufio.Reader) []byte {
+	buffered, _ := reader.Peek(reader.Buffered())
+	return bytes.Clone(buffered)
+}
+
+// nextLine returns the next line, valid until the one after, and whether it matches. Of a long line it returns the part
+// around the first match, or else the start.
+func (s *search) nextLine() (line []byte, matched bool, err error) {
+	var carried []byte
 	for first := true; ; first = false {
 		piece, err := s.reader.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) && (!errors.Is(err, io.EOF) || first && len(piece) == 0) {
 			return nil, false, err
 		}
+		s.scanned += len(piece)
 		piece = bytes.TrimSuffix(bytes.TrimSuffix(piece, []byte("\n")), []byte("\r"))
-		matched = matched || s.matches(piece)
 		if first {
-			start = piece[:min(len(piece), kept)]
+			line = piece[:min(len(piece), lineMargin)]
+		} else {
+			piece = append(carried, piece...)
+		}
+		if !matched && s.pattern.matches(piece) {
+			if matched, line = true, piece; len(piece) > lineMargin {
+				at := s.pattern.FindIndex(piece)[0]
+				line = piece[max(0, at-lineMargin):min(len(piece), at+lineMargin)]
+			}
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
-			return start, matched, nil
+			return line, matched, nil
 		}
-		start = bytes.Clone(start)
+		line, carried = bytes.Clone(line), bytes.Clone(piece[len(piece)-lineMargin:])
 	}
 }
 
 func (s *search) show(name string, mark byte, number int, line []byte) {
 	text := tool.Clean(s.masker.Mask(string(line)))
-	if utf8.RuneCountInString(text) > maxLineCharacters {
-		text = string([]rune(text)[:maxLineCharacters]) + "... [cut]"
+	if characters := []rune(text); len(characters) > maxLineCharacters {
+		start := 0
+		if at := s.pattern.FindStringIndex(text); at != nil && utf8.RuneCountInString(text[:at[1]]) > maxLineCharacters {
+			start = max(0, utf8.RuneCountInString(text[:at[0]])-maxLineCharacters/5)
+		}
+		end := min(len(characters), start+maxLineCharacters)
+		if text = string(characters[start:end]); start > 0 {
+			text = "[cut] ..." + text
+		}
+		if end < len(characters) {
+			text += "... [cut]"
+		}
 	}
-	s.list.add(fmt.Sprintf("%s%c%d%c %s", name, mark, number, mark, text))
+	s.list.add(fmt.Sprintf("%s%s%c%d%c %s", s.prefix, name, mark, number, mark, text))
 }

@@ -19,7 +19,7 @@ var lsTool = Tool{
 		`"path":{"type":"string","description":"The folder; the default is the workspace"},` +
 		`"limit":{"type":"number","description":"The most entries to list; the default is 500"}}}`,
 	Effect: tool.Read,
-	Run: func(_ context.Context, env *Env, args tool.Args) (tool.Result, error) {
+	Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
 		dir, info, err := env.locate(args)
 		if err == nil && !info.IsDir() {
 			err = errors.New("it is not a folder")
@@ -29,7 +29,7 @@ var lsTool = Tool{
 			entries, err = fs.ReadDir(env.Workspace.FS(), dir)
 		}
 		if err != nil {
-			return failed("list", args, err)
+			return env.missed(ctx, "list", args, err)
 		}
 		slices.SortStableFunc(entries, func(a, b fs.DirEntry) int {
 			return cmp.Compare(strings.ToLower(a.Name()), strings.ToLower(b.Name()))

@@ -23,6 +23,9 @@ import (
 // A larger file is read only as far as the lines asked for, so its length in lines and its hash go unreported.
 const maxScanned = 16 << 20
 
+// A path that starts so is in the commands' temporary folder, which read and grep can see.
+const tempVariable = "$TMPDIR"
+
 // The buffer is longer than any line that can be shown.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
 
@@ -37,19 +40,32 @@ func readTool(skills string) Tool {
 			`"limit":{"type":"number","description":"The most lines to read"}},"required":["path"]}`,
 		Effect: tool.Read,
 		Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
-			var result tool.Result
-			var err error
-			if name, ok := strings.CutPrefix(args.String("path"), skill.OperatorPath); ok && skills != "" {
-				result, err = readSkill(ctx, skills, path.Clean(name), args)
-			} else if name, err = env.Workspace.Rel(args.String("path")); err == nil {
-				result, err = readFile(ctx, env.Workspace.FS(), name, args)
-			}
+			result, err := env.read(ctx, skills, args)
 			if err != nil {
-				return failed("read", args, err)
+				return env.missed(ctx, "read", args, err)
 			}
 			return result, nil
 		},
 	}
+}
+
+func (e *Env) read(ctx context.Context, skills string, args tool.Args) (tool.Result, error) {
+	given := args.String("path")
+	if name, ok := strings.CutPrefix(given, skill.OperatorPath); ok && skills != "" {
+		return readSkill(ctx, skills, path.Clean(name), args)
+	}
+	name, err := e.Workspace.Rel(given)
+	if err == nil && !strings.HasPrefix(given, tempVariable) {
+		return readFile(ctx, e.Workspace.FS(), respell(e.Workspace.FS(), name), args)
+	}
+	temp, name, err := e.Workspace.InTemp(given)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	defer temp.Close()
+	result, err := readFile(ctx, temp, name, args)
+	result.FilesRead = nil
+	return result, err
 }
 
 func readSkill(ctx context.Context, dir, name string, args tool.Args) (tool.Result, error) {
@@ -95,8 +111,10 @@ func readFile(ctx context.Context, files fs.FS, name string, args tool.Args) (to
 	switch {
 	case isImage(start):
 		result, err = readImage(reader, info.Size())
-	case bytes.HasPrefix(start, []byte("\xff\xfe")), bytes.HasPrefix(start, []byte("\xfe\xff")):
-		err = errors.New("it is UTF-16 text; see it with bash: iconv -f UTF-16 -t UTF-8")
+	case utf16Of(start) != nil:
+		result, err = readText(ctx, bufio.NewReaderSize(utf16Of(start).NewDecoder().Reader(reader), reader.Size()), info.Size(), args)
+	case bytes.HasPrefix(start, []byte("%PDF-")):
+		err = errors.New("it is a PDF; get its text with a command such as pdftotext")
 	default:
 		result, err = readText(ctx, reader, info.Size(), args)
 	}

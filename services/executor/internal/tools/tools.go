@@ -27,6 +27,8 @@ const IdempotencyKey = "PI_HARNESS_IDEMPOTENCY_KEY"
 type Env struct {
 	Workspace *workspace.Workspace
 	Masker    tool.Masker
+	// MaskShown says that the model has seen tool.Mask in a result.
+	MaskShown bool
 	CallID    string
 	// Outcome, when set, receives what a contract's guarantee is judged on.
 	Outcome *contract.Outcome
@@ -40,9 +42,20 @@ type Tool = tool.Tool[*Env]
 // Registry is a set of them.
 type Registry = tool.Registry[*Env]
 
+// aliases are what other agents' tools call the same arguments, and so what models send from habit.
+var aliases = map[string][]string{
+	"path": {"filepath", "file", "filename", "absolutepath", "targetfile", "dirpath", "directory"}, "content": {"contents", "text", "filetext"},
+	"oldText": {"oldstring", "oldstr"}, "newText": {"newstring", "newstr"}, "command": {"cmd"}, "cwd": {"workdir", "workingdirectory"},
+	"pattern": {"query", "regex"}, "glob": {"include"}, "ignoreCase": {"i", "caseinsensitive"}, "context": {"contextlines"},
+	"limit": {"headlimit", "maxresults"}, "offset": {"startline"},
+}
+
 // New returns the built-in tools and the operator's. With unconfined set, any command can reach the world.
 func New(cfg *config.Config, skills string, unconfined bool) (*Registry, error) {
 	all := []Tool{readTool(skills), bashTool(cfg.Sandbox, unconfined), editTool, writeTool, grepTool, findTool, lsTool}
+	for i := range all {
+		all[i].Aliases = aliases
+	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Tools)) {
 		command, err := commandTool(name, cfg.Tools[name], unconfined)
 		if err != nil {
@@ -70,6 +83,7 @@ func RealPath(w *workspace.Workspace, args tool.Args) string {
 	if err != nil {
 		return path.Clean(args.String("path"))
 	}
+	name = respell(w.FS(), name)
 	const maxLinks = 40
 	resolved, rest := ".", strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
@@ -90,12 +104,20 @@ func (e *Env) locate(args tool.Args) (string, fs.FileInfo, error) {
 	if err != nil {
 		return "", nil, err
 	}
+	name = respell(e.Workspace.FS(), name)
 	info, err := fs.Stat(e.Workspace.FS(), name)
 	return name, info, err
 }
 
 // failed reports a file's error under the name that the model used, and never under the executor's own.
+// Trouble with the executor's machine is no result.
 func failed(verb string, args tool.Args, err error) (tool.Result, error) {
+	if workspace.IsMachineTrouble(err) {
+		return tool.Result{}, fmt.Errorf("%s %s: %w", verb, args.String("path"), err)
+	}
+	if errors.Is(err, workspace.ErrOutside) {
+		return tool.Errorf("Cannot %s %s: it is outside the workspace, where only commands reach.", verb, args.String("path")), nil
+	}
 	var pathErr *fs.PathError
 	for errors.As(err, &pathErr) {
 		err = pathErr.Err

@@ -67,16 +67,18 @@ func plain(r rune) rune {
 // simplify treats other text as this view's was.
 func (v *view) simplify(text string) string { return newView(text, v.loose).text }
 
-// find returns the first two places of needle, overlapping ones included.
-func (v *view) find(needle string) []int {
+// find returns the first two places of needle, overlapping ones included, or else all that do not overlap.
+func (v *view) find(needle string, all bool) []int {
 	var found []int
-	for from := 0; len(found) < 2; from++ {
+	for from := 0; all || len(found) < 2; from++ {
 		i := strings.Index(v.text[from:], needle)
 		if i < 0 {
 			break
 		}
 		if from += i; v.isBoundary(from) && v.isBoundary(from+len(needle)) {
-			found = append(found, from)
+			if found = append(found, from); all {
+				from += len(needle) - 1
+			}
 		}
 	}
 	return found

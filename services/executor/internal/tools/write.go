@@ -5,9 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
+
+// A change holds the file in memory several times over.
+const maxEdited = 8 << 20
+
+var errTooLargeToEdit = fmt.Errorf("it is over %d MB; change it with bash", maxEdited>>20)
 
 var writeTool = Tool{
 	Name:        "write",
@@ -15,25 +21,44 @@ var writeTool = Tool{
 	Parameters: `{"type":"object","properties":{` +
 		`"path":{"type":"string","description":"The file, relative to the workspace or absolute"},` +
 		`"content":{"type":"string","description":"Its whole text"}},"required":["path","content"]}`,
-	Effect: tool.Workspace,
+	Unlisted: `{"append":{"type":"boolean"}}`,
+	Effect:   tool.Workspace,
 	Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
-		name, info, err := env.locate(args)
-		if err == nil {
-			err = regular(info)
-		}
-		content := args.String("content")
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			err = env.Workspace.WriteFile(ctx, name, []byte(content))
-		}
+		said, err := writeFile(ctx, env, args)
 		if err != nil {
 			return failed("write", args, err)
 		}
-		return tool.Result{Output: fmt.Sprintf("Wrote %d bytes to %s.", len(content), name)}, nil
+		return tool.Result{Output: said}, nil
 	},
 }
 
-// An edit holds the file in memory several times over.
-const maxEdited = 8 << 20
+func writeFile(ctx context.Context, env *Env, args tool.Args) (string, error) {
+	appending := args.Bool("append")
+	name, file, err := env.openText(args)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && (appending || !errors.Is(err, errTooLargeToEdit)) {
+		return "", err
+	}
+	// A binary file has no conventions to keep.
+	if !appending && strings.Contains(file.text, "\x00") {
+		file = textFile{}
+	}
+	given, err := file.restore(args.String("content"))
+	if err != nil {
+		return "", err
+	}
+	text, verb := file.withLineEnds(given), "Wrote"
+	var notes []string
+	if text != given {
+		notes = append(notes, "The file keeps its line ends. To convert them, use bash.")
+	}
+	size := len(text)
+	if appending {
+		text, verb = file.text+text, "Appended"
+	} else if strings.HasPrefix(file.text, byteOrderMark) && !strings.HasPrefix(text, byteOrderMark) {
+		text = byteOrderMark + text
+	}
+	return tool.WithNotes(fmt.Sprintf("%s %d bytes to %s.", verb, size, name), notes...), env.save(ctx, name, file, text)
+}
 
 var editTool = Tool{
 	Name: "edit",
@@ -45,51 +70,80 @@ var editTool = Tool{
 		`"oldText":{"type":"string","description":"The exact text to replace, with just enough around it to be unique"},` +
 		`"newText":{"type":"string","description":"What to put in its place"}},"required":["oldText","newText"]}}},` +
 		`"required":["path","edits"]}`,
-	Effect: tool.Workspace,
+	Unlisted: `{"oldText":{"type":"string"},"newText":{"type":"string"},"replaceAll":{"type":"boolean"}}`,
+	Effect:   tool.Workspace,
 	Repair: func(args tool.Args) {
-		if _, single := args["oldText"]; !single {
-			return
+		single := map[string]any{}
+		for _, name := range []string{"oldText", "newText"} {
+			if value, given := args[name]; given {
+				single[name] = value
+				delete(args, name)
+			}
 		}
-		edits, ok := args["edits"].([]any)
-		if !ok && args["edits"] != nil {
-			edits = []any{args["edits"]}
+		if edits, _ := args["edits"].([]any); len(single) > 0 {
+			args["edits"] = append(edits, single)
 		}
-		args["edits"] = append(edits, map[string]any{"oldText": args["oldText"], "newText": args["newText"]})
-		delete(args, "oldText")
-		delete(args, "newText")
 	},
 	Run: func(ctx context.Context, env *Env, args tool.Args) (tool.Result, error) {
-		var edits []edit
-		for _, item := range args["edits"].([]any) {
-			fields := tool.Args(item.(map[string]any))
-			edits = append(edits, edit{old: fields.String("oldText"), new: fields.String("newText")})
-		}
-		name, err := editFile(ctx, env, args, edits)
+		name, made, err := editFile(ctx, env, args)
 		if err != nil {
-			return failed("edit", args, err)
+			return env.missed(ctx, "edit", args, err)
 		}
-		return tool.Result{Output: fmt.Sprintf("Made %d edit(s) to %s.", len(edits), name)}, nil
+		return tool.Result{Output: fmt.Sprintf("Made %d edit(s) to %s.", made, name)}, nil
 	},
 }
 
-func editFile(ctx context.Context, env *Env, args tool.Args, edits []edit) (string, error) {
-	name, info, err := env.locate(args)
+func editFile(ctx context.Context, env *Env, args tool.Args) (name string, made int, err error) {
+	name, file, err := env.openText(args)
 	if err != nil {
-		return "", err
+		return "", 0, err
 	}
-	if err := regular(info); err != nil {
-		return "", err
+	var edits []edit
+	for _, item := range args["edits"].([]any) {
+		fields := tool.Args(item.(map[string]any))
+		old, oldErr := file.restore(fields.String("oldText"))
+		replacement, newErr := file.restore(fields.String("newText"))
+		if oldErr != nil || newErr != nil {
+			return "", 0, errors.Join(oldErr, newErr)
+		}
+		edits = append(edits, edit{old, replacement})
 	}
-	if info.Size() > maxEdited {
-		return "", fmt.Errorf("it is over %d MB; change it with bash", maxEdited>>20)
+	after, made, err := applyEdits(file.text, edits, args.Bool("replaceAll"))
+	var miss *missingText
+	if errors.As(err, &miss) {
+		// The explanation quotes the file, and a secret has to be masked before a quotation cuts it.
+		err = fmt.Errorf("%w; %s", err, explainMiss(env.Masker.Mask(file.text), edit{env.Masker.Mask(miss.old), env.Masker.Mask(miss.new)}))
 	}
-	before, err := fs.ReadFile(env.Workspace.FS(), name)
 	if err != nil {
-		return "", err
+		return "", 0, err
 	}
-	after, err := applyEdits(string(before), edits)
+	return name, made, env.save(ctx, name, file, after)
+}
+
+// openText reads the file that a call is to change. It returns the name even if there is no such file yet.
+func (e *Env) openText(args tool.Args) (string, textFile, error) {
+	name, info, err := e.locate(args)
+	if err == nil {
+		err = regular(info)
+	}
+	if err == nil && info.Size() > maxEdited {
+		err = errTooLargeToEdit
+	}
 	if err != nil {
-		return "", err
+		return name, textFile{}, err
 	}
-	return name, env.Workspace.WriteFile(ctx, name, []byte(after))
+	content, err := fs.ReadFile(e.Workspace.FS(), name)
+	return name, decodeFile(content), err
+}
+
+// save may leave the file half written if it fails. The server undoes every failed call of a file tool.
+func (e *Env) save(ctx context.Context, name string, before textFile, text string) error {
+	if err := errors.Join(e.checkMasksKept(before.text, text), before.checkEncoding(text)); err != nil {
+		return err
+	}
+	content, err := before.encode(text)
+	if err != nil {
+		return err
+	}
+	return e.Workspace.WriteFile(ctx, name, content)
 }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
@@ -123,4 +124,17 @@ func (w *Workspace) WriteFile(ctx context.Context, name string, data []byte) err
 // Remove removes a file or an empty folder.
 func (w *Workspace) Remove(ctx context.Context, name string) error {
 	return w.change(ctx, func(root *folder) error { return root.Remove(name) })
+}
+
+// StartingNames returns the names in a folder of the task's starting tree, or none if they cannot be read.
+func (w *Workspace) StartingNames(ctx context.Context, dir string) map[string]bool {
+	if dir == "." {
+		dir = ""
+	}
+	entries, _ := snapshot.ReadDir(ctx, w.store, w.spec.Environment.GetBaseSnapshot(), dir)
+	names := map[string]bool{}
+	for _, entry := range entries {
+		names[string(entry.Name)] = true
+	}
+	return names
 }
