@@ -26,6 +26,10 @@ type anthropicEvent struct {
 		Signature   string `json:"signature"`
 		PartialJSON string `json:"partial_json"`
 		StopReason  string `json:"stop_reason"`
+		StopDetails struct {
+			Category    string `json:"category"`
+			Explanation string `json:"explanation"`
+		} `json:"stop_details"`
 	} `json:"delta"`
 }
 
@@ -53,11 +57,12 @@ type anthropicUsage struct {
 }
 
 type anthropicDecoder struct {
-	blocks  []*anthropicBlock
-	byIndex map[int]*anthropicBlock
-	usage   anthropicUsage
-	stop    string
-	ended   bool
+	blocks      []*anthropicBlock
+	byIndex     map[int]*anthropicBlock
+	usage       anthropicUsage
+	stop        string
+	stopDetails string
+	ended       bool
 }
 
 func (d *anthropicDecoder) event(data []byte, onDelta func(text, reasoning string)) (bool, error) {
@@ -89,10 +94,14 @@ func (d *anthropicDecoder) event(data []byte, onDelta func(text, reasoning strin
 		onDelta(e.Delta.Text, e.Delta.Thinking)
 	case "message_delta":
 		d.stop = cmp.Or(e.Delta.StopReason, d.stop)
-		if d.stop == "model_context_window_exceeded" {
-			return false, &providerError{message: "the reply stopped with " + d.stop}
+		if details := e.Delta.StopDetails; details.Category+details.Explanation != "" {
+			d.stopDetails = strings.Trim(details.Category+": "+details.Explanation, ": ")
 		}
-		return false, d.count(e.Usage)
+		err := d.count(e.Usage)
+		if d.stop == "model_context_window_exceeded" {
+			err = &providerError{message: "the reply stopped with " + d.stop}
+		}
+		return false, err
 	case "message_stop":
 		d.ended = true
 	case "message":
@@ -109,27 +118,47 @@ func (d *anthropicDecoder) count(usage json.RawMessage) error {
 	return json.Unmarshal(usage, &d.usage)
 }
 
+func (d *anthropicDecoder) billed() *harnessv1.Usage {
+	bill := d.usage.Iterations
+	if len(bill) == 0 {
+		bill = []anthropicUsage{d.usage}
+	}
+	total := &harnessv1.Usage{}
+	for _, u := range bill {
+		total.InputTokens += u.Input
+		total.OutputTokens += u.Output
+		total.CacheReadTokens += u.CacheRead
+		total.CacheWriteTokens += u.CacheWrite
+	}
+	return total
+}
+
+func (d *anthropicDecoder) progress() progress {
+	p := progress{usage: d.billed()}
+	for _, b := range d.blocks {
+		p.output += textTokens(b.content.String())
+		if b.Type == "text" {
+			p.text += b.content.String()
+		}
+	}
+	return p
+}
+
 func (d *anthropicDecoder) reply() *decoded {
 	if !d.ended || d.stop == "" {
 		return nil
 	}
-	r := &decoded{stop: stopEnd, usage: &harnessv1.Usage{}}
+	r := &decoded{stop: stopEnd, stopDetails: d.stopDetails, usage: d.billed()}
 	switch d.stop {
 	// A paused turn is unfinished, as one that was cut off is.
 	case "max_tokens", "pause_turn":
 		r.stop = stopLength
 	case "refusal":
 		r.stop = stopRefusal
-	}
-	bill := d.usage.Iterations
-	if len(bill) == 0 {
-		bill = []anthropicUsage{d.usage}
-	}
-	for _, u := range bill {
-		r.usage.InputTokens += u.Input
-		r.usage.OutputTokens += u.Output
-		r.usage.CacheReadTokens += u.CacheRead
-		r.usage.CacheWriteTokens += u.CacheWrite
+	case "tool_use":
+		r.stop = stopToolUse
+	case "schema_enforcement_failed":
+		r.stop = stopMalformed
 	}
 
 	var parts []part
@@ -147,7 +176,7 @@ func (d *anthropicDecoder) reply() *decoded {
 		case "thinking":
 			r.reasoning += content
 			// Thinking that was cut off has no signature, and would be refused.
-			if b.Signature != "" || r.stop == stopEnd {
+			if b.Signature != "" || r.stop == stopEnd || r.stop == stopToolUse {
 				block := new(buffer).raw(`{"type":"thinking","thinking":`).str(content).raw(`,"signature":`).str(b.Signature).raw(`}`)
 				parts, opaque = append(parts, part{Raw: slices.Concat(block.pieces()...)}), true
 			}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -30,6 +32,7 @@ var errSilent = errors.New("silent")
 
 // Ask sends the conversation once and returns the whole reply, which it does not append. onDelta, which may
 // be nil, sees the text as it arrives. If ctx ends the error is ctx's; any other is a *failure.Error.
+// Either is wrapped in an *Incomplete if the provider may bill the request.
 func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning string)) (*harnessv1.ModelReply, error) {
 	e := c.endpoint
 	closedFor, err := e.gate.enter(ctx, c.settings.Model)
@@ -44,13 +47,14 @@ func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning str
 	defer e.gate.leave()
 
 	start := time.Now()
-	d, err := c.exchange(ctx, func(text, reasoning string) {
+	x := &exchange{Conversation: c, decoder: e.protocol.decoder()}
+	d, err := x.run(ctx, func(text, reasoning string) {
 		if onDelta != nil && (text != "" || reasoning != "") {
 			onDelta(validText(text), validText(reasoning))
 		}
 	})
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
+		return nil, x.counted(cmp.Or(ctx.Err(), err))
 	}
 	reply, err := c.finish(d)
 	if err != nil {
@@ -60,8 +64,18 @@ func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning str
 	return reply, nil
 }
 
-func (c *Conversation) exchange(ctx context.Context, onDelta func(text, reasoning string)) (*decoded, error) {
-	e := c.endpoint
+// An exchange is one request and its response.
+type exchange struct {
+	*Conversation
+	decoder decoder
+	// sent is set once the provider has the whole request.
+	sent atomic.Bool
+	// turnedAway is set if the provider answered with an error that it does not charge for by itself.
+	turnedAway bool
+}
+
+func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)) (*decoded, error) {
+	e := x.endpoint
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	patience := cmp.Or(e.IdleTimeout, config.DefaultIdleTimeout)
@@ -71,7 +85,8 @@ func (c *Conversation) exchange(ctx context.Context, onDelta func(text, reasonin
 		return e.fail(failure.Transient, failure.ModelUnavailable, "sent nothing for %s; if it is only slow, raise its idle_timeout", patience)
 	}
 
-	response, err := c.transport.RoundTrip(c.request().WithContext(ctx))
+	trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { x.sent.Store(info.Err == nil) }}
+	response, err := x.transport.RoundTrip(x.request().WithContext(httptrace.WithClientTrace(ctx, trace)))
 	if err != nil {
 		if errors.Is(context.Cause(ctx), errSilent) {
 			return nil, silent()
@@ -79,19 +94,20 @@ func (c *Conversation) exchange(ctx context.Context, onDelta func(text, reasonin
 		return nil, e.unreachable(err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	x.sent.Store(true)
 	if response.StatusCode != http.StatusOK {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
-		return nil, e.refused(parseError(response.StatusCode, body), response.Header)
+		return nil, x.refused(parseError(response.StatusCode, body), response.Header)
 	}
 
-	decoder := e.protocol.decoder()
 	stream := io.LimitReader(watchedReader{response.Body, func() { idle.Reset(patience) }}, maxStreamBytes)
-	err = readEvents(stream, func(data []byte) (bool, error) { return decoder.event(data, onDelta) })
+	err = readEvents(stream, func(data []byte) (bool, error) { return x.decoder.event(data, onDelta) })
 	if refusal, ok := errors.AsType[*providerError](err); ok {
-		return nil, e.refused(refusal, nil)
+		return nil, x.refused(refusal, nil)
 	}
 	switch {
 	case errors.Is(err, errNotEvents):
+		x.turnedAway = true
 		return nil, e.fail(failure.Fatal, failure.Configuration, "did not answer with an event stream; check its base_url and api in harness.yaml")
 	case err != nil && errors.Is(context.Cause(ctx), errSilent):
 		return nil, silent()
@@ -100,11 +116,31 @@ func (c *Conversation) exchange(ctx context.Context, onDelta func(text, reasonin
 	}
 	idle.Reset(drainTime)
 	_, _ = io.CopyN(io.Discard, response.Body, maxErrorBytes)
-	d := decoder.reply()
+	d := x.decoder.reply()
 	if d == nil {
 		return nil, e.fail(failure.Transient, failure.ModelUnavailable, "ended its stream before the reply was complete")
 	}
 	return d, nil
+}
+
+func (x *exchange) refused(p *providerError, header http.Header) error {
+	// A call that the server could not parse was still generated.
+	x.turnedAway = !saysBadSample(p.message + p.codes)
+	return x.endpoint.refused(p, header)
+}
+
+// counted adds what the failed exchange may have cost to its error.
+func (x *exchange) counted(err error) error {
+	p := x.decoder.progress()
+	began := p.output > 0 || PromptTokens(p.usage) > 0
+	if !began && (x.turnedAway || !x.sent.Load()) {
+		return err
+	}
+	incomplete := &Incomplete{Err: err, Usage: x.estimatedUsage(p.usage, p.output)}
+	if len(p.text) <= maxReplyBytes {
+		incomplete.Text = validText(p.text)
+	}
+	return incomplete
 }
 
 func (c *Conversation) request() *http.Request {
@@ -148,30 +184,28 @@ func (c *Conversation) finish(d *decoded) (*harnessv1.ModelReply, error) {
 		seen[use.Id] = true
 		size += len(use.Id) + len(use.Name) + len(use.Arguments)
 	}
+	u := c.replyUsage(d.usage, msg)
 	if size > maxReplyBytes {
-		return nil, e.fail(failure.Logic, failure.ModelRejected, "sent a reply of more than 4 MiB; lower its max_output_tokens")
+		return nil, &Incomplete{Err: e.fail(failure.Logic, failure.ModelRejected, "sent a reply of more than 4 MiB; lower its max_output_tokens"), Usage: u}
 	}
 	if len(d.replay) > 0 {
 		msg.ProviderData = &harnessv1.ProviderData{Api: c.settings.Api, Model: c.settings.Model, Data: d.replay}
 	}
 
-	u := cmp.Or(d.usage, &harnessv1.Usage{})
-	for _, count := range []*int64{&u.InputTokens, &u.OutputTokens, &u.CacheReadTokens, &u.CacheWriteTokens} {
-		*count = max(*count, 0)
+	if d.stop == stopLength && size == 0 && PromptTokens(u)*100 >= c.settings.ContextWindow*99 {
+		return nil, &Incomplete{Err: e.overflow("it had no room to reply"), Usage: u}
 	}
-	// Limits and compaction have to work with a server that counts nothing.
-	if u.InputTokens+u.CacheReadTokens+u.CacheWriteTokens == 0 {
-		u.InputTokens, u.OutputTokens = c.estimateTokens(), cmp.Or(u.OutputTokens, EstimateTokens(msg))
+	switch {
+	case d.stop == stopUnknown && u.OutputTokens >= c.settings.MaxOutputTokens:
+		d.stop = stopLength
+	// Some servers finish a reply that has calls with a plain stop.
+	case (d.stop == stopEnd || d.stop == stopUnknown) && len(d.calls) > 0:
+		d.stop = stopToolUse
+	case d.stop == stopUnknown:
+		d.stop = stopEnd
+	case d.stop == stopToolUse && len(d.calls) == 0:
+		d.stop = stopMalformed
 	}
 	u.Steps = 1
-	e.price(u)
-
-	if prompt := u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens; d.stop == stopLength && size == 0 && prompt*100 >= c.settings.ContextWindow*99 {
-		return nil, e.overflow("it had no room to reply")
-	}
-	// Some servers finish a reply that has calls with a plain stop.
-	if d.stop == stopEnd && len(d.calls) > 0 {
-		d.stop = stopToolUse
-	}
-	return &harnessv1.ModelReply{Message: msg, StopReason: d.stop, Usage: u}, nil
+	return &harnessv1.ModelReply{Message: msg, StopReason: d.stop, StopDetails: e.quote(d.stopDetails), Usage: u}, nil
 }

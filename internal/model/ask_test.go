@@ -75,6 +75,13 @@ func TestRefusalsGetTheirClass(t *testing.T) {
 		{413, "", ``, failure.ContextOverflow, 0},
 		{400, "", "bad \x1b[31m\xff", failure.ModelRejected, 0},
 		{404, "", ``, failure.ModelRejected, 0},
+		{501, "", ``, failure.ModelRejected, 0},
+		{429, "", `[{"error":{"message":"Quota exceeded for metric: input_token_count, limit: 0, model: m. Please retry in 20s."}}]`, failure.ModelNoQuota, 0},
+		{429, "", `{"error":{"message":"Rate limit reached. Limit 0.5, Used 1"}}`, failure.ModelRateLimited, 0},
+		{429, "", `{"error":{"message":"Request too large for m on tokens per min (TPM): Limit 30000, Requested 50000.","code":"rate_limit_exceeded"}}`, failure.ContextOverflow, 0},
+		{400, "", `{"error":{"code":"content_filter","message":"x"}}`, failure.ModelRefused, 0},
+		{403, "", `{"error":{"message":"m requires moderation. Your input was flagged"}}`, failure.ModelRefused, 0},
+		{403, "", `{"message":"no identity-based policy allows the action"}`, failure.ModelAuth, 0},
 	} {
 		f := failureOf(t, against(t, config.OpenAIChat, "", func(w http.ResponseWriter, _ *http.Request) {
 			if name, value, ok := strings.Cut(c.header, ": "); ok {

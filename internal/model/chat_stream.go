@@ -18,8 +18,10 @@ type chatChunk struct {
 	Choices []struct {
 		Delta chatDelta `json:"delta"`
 		// Message takes the place of Delta when a server does not stream.
-		Message      *chatDelta      `json:"message"`
-		FinishReason string          `json:"finish_reason"`
+		Message      *chatDelta `json:"message"`
+		FinishReason string     `json:"finish_reason"`
+		// NativeReason is the upstream provider's own, from OpenRouter.
+		NativeReason string          `json:"native_finish_reason"`
 		Error        json.RawMessage `json:"error"`
 	} `json:"choices"`
 }
@@ -76,7 +78,7 @@ type chatDecoder struct {
 	details         []*reasoningDetail
 	calls           []*chatCall
 	finish          string
-	refused         bool
+	refused, done   bool
 	usage           *harnessv1.Usage
 }
 
@@ -84,6 +86,7 @@ func present(raw json.RawMessage) bool { return len(raw) > 0 && string(raw) != "
 
 func (d *chatDecoder) event(data []byte, onDelta func(text, reasoning string)) (bool, error) {
 	if string(data) == "[DONE]" {
+		d.done = true
 		return true, nil
 	}
 	var chunk chatChunk
@@ -106,6 +109,9 @@ func (d *chatDecoder) event(data []byte, onDelta func(text, reasoning string)) (
 		return false, parseError(0, choice.Error)
 	}
 	d.finish = cmp.Or(choice.FinishReason, d.finish)
+	if native := choice.NativeReason; native != "" && (meansMalformed(native) || meansRefusal(native)) {
+		d.finish = native
+	}
 	switch d.finish {
 	case "error", "network_error", "abort", "insufficient_system_resource", "model_context_window_exceeded":
 		return false, &providerError{message: "the reply stopped with " + d.finish}
@@ -223,17 +229,47 @@ func (d *chatDecoder) addDetail(fragment map[string]any) {
 	}
 }
 
+func (d *chatDecoder) progress() progress {
+	p := progress{text: d.text.String(), output: textTokens(d.text.String()) + textTokens(d.reasoning.String()), usage: d.usage}
+	for _, c := range d.calls {
+		p.output += textTokens(c.name) + textTokens(string(c.arguments))
+	}
+	return p
+}
+
+// Gemini gives its own finish reasons, alone or after a prefix, as in "content_filter: RECITATION".
+var (
+	meansMalformed = anyOf(`malformed`, `unexpected_tool_call`)
+	meansRefusal   = anyOf(`content_filter`, `refusal`, `safety`, `prohibited_content`, `blocklist`, `recitation`, `spii`, `sensitive`, `guardrail`)
+)
+
+func (d *chatDecoder) stopReason() (stop harnessv1.StopReason, details string) {
+	switch finish := strings.ToLower(d.finish); {
+	case d.refused:
+		return stopRefusal, ""
+	case finish == "":
+		return stopUnknown, ""
+	case finish == "stop":
+		return stopEnd, ""
+	case finish == "tool_calls" || finish == "function_call":
+		return stopToolUse, ""
+	case finish == "length" || finish == "model_length" || finish == "max_tokens":
+		return stopLength, ""
+	case meansMalformed(finish):
+		return stopMalformed, ""
+	case meansRefusal(finish):
+		return stopRefusal, d.finish
+	}
+	return stopEnd, ""
+}
+
 func (d *chatDecoder) reply() *decoded {
-	if d.finish == "" {
+	// Snowflake gives no finish reason, but a stream that was cut short has neither usage nor [DONE].
+	if d.finish == "" && (!d.done || d.usage == nil) {
 		return nil
 	}
-	r := &decoded{text: d.text.String(), reasoning: d.reasoning.String(), usage: d.usage, stop: stopEnd}
-	switch {
-	case d.finish == "length" || d.finish == "model_length" || d.finish == "max_tokens":
-		r.stop = stopLength
-	case d.finish == "content_filter" || d.refused:
-		r.stop = stopRefusal
-	}
+	r := &decoded{text: d.text.String(), reasoning: d.reasoning.String(), usage: d.usage}
+	r.stop, r.stopDetails = d.stopReason()
 	replay := chatReplay{Field: d.reasoningField, Extras: map[int]json.RawMessage{}}
 	for i, c := range d.calls {
 		r.calls = append(r.calls, &harnessv1.ToolUse{Id: c.id, Name: c.name, Arguments: string(c.arguments)})

@@ -17,6 +17,9 @@ import (
 //
 // Whatever is appended, the request is one that providers accept: each call is followed by exactly one result.
 type Conversation struct {
+	// Cached is how many tokens the provider's prompt cache is thought to hold. Only estimates use it.
+	Cached int64
+
 	endpoint  *endpoint
 	transport *http.Transport
 	preamble
@@ -107,15 +110,3 @@ func (c *Conversation) pieces() net.Buffers {
 
 // Request is a copy of the exact body that Ask would send.
 func (c *Conversation) Request() []byte { return slices.Concat(c.pieces()...) }
-
-// estimateTokens is the size of the request, for servers that report no usage.
-func (c *Conversation) estimateTokens() int64 {
-	tokens := textTokens(c.system)
-	for _, t := range c.tools {
-		tokens += textTokens(t.description) + textTokens(t.parameters)
-	}
-	for _, msg := range c.messages {
-		tokens += EstimateTokens(msg)
-	}
-	return tokens
-}

@@ -83,12 +83,18 @@ var (
 	saysCredit = anyOf(`insufficient[_ ](quota|credits?|balance|funds)`, `credit[_ ]balance`, `spend(ing)?[_ ]limit`, `usage[_ ]limit`,
 		`billing_(error|hard_limit|not_active)`, `out of (budget|credits?)`, `budget (has been )?exceeded`, `(monthly|subscription) (limit|quota)`, `\s1308$`)
 	// Gemini says this of per-minute limits too, and then names a time to retry.
-	saysQuota     = anyOf(`exceeded your current quota`, `quota exceeded`)
-	saysRetry     = anyOf(`(retry|try again) (in|after)`, `per ?minute`, `RetryInfo`)
+	saysQuota = anyOf(`exceeded your current quota`, `quota exceeded`)
+	saysRetry = anyOf(`(retry|try again) (in|after)`, `per ?minute`, `RetryInfo`)
+	// No wait helps when the quota is zero, though Gemini names a time to retry then too.
+	saysNoQuota = anyOf(`\blimit:? 0([^.\d]|\.\D|\.?$)`, `quota( value| limit)? (is|of) (0|zero)\b`)
+	// One request is larger than the tokens allowed in a minute.
+	saysOverRate = anyOf(`request too large for`)
+	saysPolicy   = anyOf(`(content|usage|cyber|bio|safety|management)[_ ]polic`, `policy[_ ]?violation`, `content[_ ]filter`, `\bflagged\b`,
+		`invalid_prompt`, `prohibited[_ ]content`, `data_inspection_failed`, `content exists risk`)
 	saysRateLimit = anyOf(`rate[_ -]?limit`, `too many requests`, `throttling`)
 	saysBusy      = anyOf(`overloaded`, `service unavailable`, `at capacity`)
 	saysBadKey    = anyOf(`authentication_error`, `permission_error`, `invalid[_ ](x-)?api[_ -]key`, `api[_ ]key[_ ](not valid|invalid|expired)`, `(incorrect|valid) api key`)
-	saysInvalid   = anyOf(`invalid_request`, `invalid_prompt`, `invalid_argument`, `not_found`, `policy_violation`)
+	saysInvalid   = anyOf(`invalid_request`, `invalid_argument`, `not_found`, `unsupported_`)
 	// The model wrote a call that the server could not parse. Another sample may do better.
 	saysBadSample = anyOf(`tool_use_failed`)
 	saysOverflow  = anyOf(`prompt (is )?too long`, `request_too_large`, `exceeds the context window`, `input token count`, `input is too long`,
@@ -106,11 +112,18 @@ func (e *endpoint) refused(p *providerError, header http.Header) *failure.Error 
 		said = strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", p.status, said), ": ")
 	}
 	wait, advice := retryAfter(header), header.Get("X-Should-Retry")
-	retryable := p.status >= 500 || p.status == http.StatusRequestTimeout || p.status == http.StatusConflict ||
+	serverError := p.status >= 500 && p.status != http.StatusNotImplemented && p.status != http.StatusHTTPVersionNotSupported
+	retryable := serverError || p.status == http.StatusRequestTimeout || p.status == http.StatusConflict ||
 		p.status == 0 && !saysInvalid(words) || saysBadSample(words)
 
 	var f *failure.Error
 	switch {
+	case saysNoQuota(words):
+		return e.fail(failure.Fatal, failure.ModelNoQuota, "has a quota of zero for this key (%s); ask the provider for one, or use another model", said)
+	case saysOverRate(words):
+		return e.overflow(said)
+	case p.status < 500 && p.status != http.StatusTooManyRequests && saysPolicy(words):
+		return e.fail(failure.Fatal, failure.ModelRefused, "refused the request under its provider's policy (%s); reword the task, or use another model", said)
 	case p.status == http.StatusPaymentRequired, saysCredit(words), saysQuota(words) && wait == 0 && !saysRetry(words):
 		f = e.fail(failure.Resource, failure.ModelCredit, "is out of credit (%s); add credit or raise the spending limit with the provider", said)
 	case p.status == http.StatusUnauthorized, p.status == http.StatusForbidden, p.status < 429 && saysBadKey(words):

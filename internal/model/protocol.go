@@ -36,6 +36,17 @@ type decoder interface {
 	event(data []byte, onDelta func(text, reasoning string)) (last bool, err error)
 	// reply is nil if the stream did not end properly.
 	reply() *decoded
+	// progress is how far the stream came, whether or not it ended properly.
+	progress() progress
+}
+
+// progress is what an unfinished reply had produced.
+type progress struct {
+	text string
+	// output estimates the tokens of its text, reasoning and calls.
+	output int64
+	// usage is what the provider had reported so far, and may be nil.
+	usage *harnessv1.Usage
 }
 
 // decoded is a reply before it is checked and priced.
@@ -43,15 +54,19 @@ type decoded struct {
 	text, reasoning string
 	calls           []*harnessv1.ToolUse
 	replay          []byte
-	stop            harnessv1.StopReason
-	usage           *harnessv1.Usage
+	// stop is unspecified if the provider gave no reason.
+	stop        harnessv1.StopReason
+	stopDetails string
+	usage       *harnessv1.Usage
 }
 
 const (
-	stopEnd     = harnessv1.StopReason_STOP_REASON_END
-	stopToolUse = harnessv1.StopReason_STOP_REASON_TOOL_USE
-	stopLength  = harnessv1.StopReason_STOP_REASON_LENGTH
-	stopRefusal = harnessv1.StopReason_STOP_REASON_REFUSAL
+	stopEnd       = harnessv1.StopReason_STOP_REASON_END
+	stopToolUse   = harnessv1.StopReason_STOP_REASON_TOOL_USE
+	stopLength    = harnessv1.StopReason_STOP_REASON_LENGTH
+	stopRefusal   = harnessv1.StopReason_STOP_REASON_REFUSAL
+	stopMalformed = harnessv1.StopReason_STOP_REASON_MALFORMED_CALL
+	stopUnknown   = harnessv1.StopReason_STOP_REASON_UNSPECIFIED
 )
 
 // The types below hold only what every provider accepts: valid ids, names and JSON, and no empty text.

@@ -139,14 +139,3 @@ func (e *endpoint) serves(words ...string) bool {
 	subject := strings.ToLower(e.url.Host + " " + e.Model.Model)
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(subject, word) })
 }
-
-func (e *endpoint) price(u *harnessv1.Usage) {
-	p := e.Price
-	if p == nil {
-		u.Unpriced = true
-		return
-	}
-	// A price that leaves the cache out must not make most of a conversation free.
-	u.CostUsd = (float64(u.InputTokens)*p.Input + float64(u.OutputTokens)*p.Output +
-		float64(u.CacheReadTokens)*cmp.Or(p.CacheRead, p.Input) + float64(u.CacheWriteTokens)*cmp.Or(p.CacheWrite, p.Input)) / 1e6
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/segmentio/encoding/json"
 
@@ -49,12 +50,15 @@ type responsesText struct {
 	Refusal string `json:"refusal"`
 }
 
-// A responsesDecoder builds its reply from finished items. Deltas serve only the preview.
+// A responsesDecoder builds its reply from finished items. Deltas serve only the preview and an unfinished reply.
 type responsesDecoder struct {
 	decoded
 	parts []part
 	items int
 	ended bool
+	// streamedText is the text so far, and streamedBytes the size of all deltas.
+	streamedText  strings.Builder
+	streamedBytes int64
 }
 
 func (d *responsesDecoder) event(data []byte, onDelta func(text, reasoning string)) (bool, error) {
@@ -65,6 +69,9 @@ func (d *responsesDecoder) event(data []byte, onDelta func(text, reasoning strin
 	if err := json.Unmarshal(data, &e); err != nil {
 		return false, fmt.Errorf("malformed event: %w", err)
 	}
+	if u := e.Response.Usage; u.Input+u.Output > 0 {
+		d.usage = u.Details.usage(u.Input, u.Output)
+	}
 	if e.Type == "error" || e.Type == "response.failed" || e.Response.Status == "failed" || present(e.Error) {
 		return false, parseError(0, data)
 	}
@@ -72,8 +79,10 @@ func (d *responsesDecoder) event(data []byte, onDelta func(text, reasoning strin
 		return false, errNotEvents
 	}
 	delta, _ := e.Delta.(string)
+	d.streamedBytes += int64(len(delta))
 	switch e.Type {
 	case "response.output_text.delta", "response.refusal.delta":
+		d.streamedText.WriteString(delta)
 		onDelta(delta, "")
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
 		onDelta("", delta)
@@ -129,12 +138,16 @@ func (d *responsesDecoder) end(r *responsesResult, incomplete bool) error {
 	}
 	switch {
 	case incomplete && r.Incomplete.Reason == "content_filter":
-		d.stop = stopRefusal
+		d.stop, d.stopDetails = stopRefusal, r.Incomplete.Reason
 	case incomplete:
 		d.stop = stopLength
 	}
-	d.stop, d.usage, d.ended = cmp.Or(d.stop, stopEnd), r.Usage.Details.usage(r.Usage.Input, r.Usage.Output), true
+	d.stop, d.ended = cmp.Or(d.stop, stopEnd), true
 	return nil
+}
+
+func (d *responsesDecoder) progress() progress {
+	return progress{text: d.streamedText.String(), output: (d.streamedBytes + 3) / 4, usage: d.usage}
 }
 
 func (d *responsesDecoder) reply() *decoded {

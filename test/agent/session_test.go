@@ -65,7 +65,7 @@ func (m *marathon) answer(r *scripted.Request) scripted.Reply {
 		m.kill(r)
 	}
 	step := done + 1
-	reply := scripted.Call("read", scripted.Args{"path": "notes"})
+	reply := scripted.Call("read", scripted.Args{"path": "notes", "limit": 100 + step})
 	switch {
 	case step == 1:
 		reply = scripted.Call("write", scripted.Args{"path": "notes", "content": strings.Repeat("Some notes, 还有一些中文。\n", 60)})
@@ -105,6 +105,8 @@ func TestALongSessionInASmallWindowSurvivesCrashesWithItsPrefixIntact(t *testing
 			assert.Equal(t, compactions, m.rewrites)
 			assert.Equal(t, *kills+1, m.killed)
 			assert.GreaterOrEqual(t, len(events.of("checkpoint.restore")), m.killed)
+			assert.GreaterOrEqual(t, len(events.of("model.incomplete")), 1, "requests that were lost in the crashes are counted")
+			assert.LessOrEqual(t, len(events.of("model.incomplete")), len(events.of("checkpoint.restore")))
 			t.Logf("%d steps, %d compactions, %d kills, %d takeovers", *steps, compactions, m.killed, len(events.of("checkpoint.restore")))
 		})
 	}

@@ -59,7 +59,7 @@ func reading(t *testing.T, f *fleet.Fleet, steps int64) (id string, perStep time
 		case steps:
 			return scripted.Text("Done.")
 		}
-		return scripted.Call("read", scripted.Args{"path": "file"}).Saying("I will read the file once more, to be sure of it.")
+		return scripted.Call("read", scripted.Args{"path": "file", "limit": 100 + len(asked)}).Saying("I will read the file once more, to be sure of it.")
 	})
 	task, err := f.Client.Submit(t.Context(), &harnessv1.TaskSpec{Pipeline: "solo", Goal: goal})
 	require.NoError(t, err)

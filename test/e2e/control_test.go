@@ -113,7 +113,7 @@ func TestEachQuotaStopsAModelThatLoopsForEver(t *testing.T) {
 func TestATenantsQuotaHoldsAcrossItsTasks(t *testing.T) {
 	t.Parallel()
 	s := ownFleet(t, modes[0], sharedConfig()+"tenants:\n  default: {steps: 30}\n")
-	goal := s.goal(team{"coder": scripted.Steps(scripted.Call("ls", "{}"))})
+	goal := s.goal(team{"coder": func(r *scripted.Request) scripted.Reply { return scripted.Bash(fmt.Sprint("echo ", r.Step())) }})
 	ids := []string{s.submit(&harnessv1.TaskSpec{Pipeline: "solo", Goal: goal}), s.submit(&harnessv1.TaskSpec{Pipeline: "solo", Goal: goal})}
 	for _, id := range ids {
 		require.Equal(t, "quota_tenant", s.finish(id, failed).GetFailure().GetReason())
@@ -151,7 +151,7 @@ func TestAPausedTaskTakesSteeringAndResumes(t *testing.T) {
 			if r.Mentions("that will do") {
 				return scripted.Text("Done.")
 			}
-			return scripted.Call("ls", "{}").After(50 * time.Millisecond)
+			return scripted.Bash(fmt.Sprint("echo ", r.Step())).After(50 * time.Millisecond)
 		}})})
 		s.cli("", 0, "pause", id)
 		s.reach(id, paused)

@@ -17,7 +17,7 @@ const (
 	Workspace Kind = "workspace"
 	// External has an MCP server return a file.
 	External Kind = "external"
-	// Nothing runs `true`.
+	// Nothing runs `true`, with an argument that differs so that the agent is not stopped for repeating itself.
 	Nothing Kind = "nothing"
 )
 
@@ -29,7 +29,7 @@ func (k Kind) call(file int) (tool, arguments string) {
 	case Workspace:
 		return "bash", `{"command":"tee out.txt <` + Path(file) + `"}`
 	case Nothing:
-		return "bash", `{"command":"true"}`
+		return "bash", `{"command":"true ` + Path(file) + `"}`
 	case External:
 		return ExternalTool, `{"path":"` + Path(file) + `"}`
 	}

@@ -4,14 +4,8 @@ import (
 	"cmp"
 	"net/url"
 	"os"
-	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"charm.land/catwalk/pkg/catwalk"
-	"charm.land/catwalk/pkg/embedded"
 )
 
 // The wire protocols of models.
@@ -51,8 +45,6 @@ var providers = []provider{
 	{"deepseek", OpenAIChat, "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "", ""},
 	{"xai", OpenAIChat, "https://api.x.ai/v1", "XAI_API_KEY", "", ""},
 }
-
-var catalogue = sync.OnceValue(embedded.GetAll)
 
 func (c *Config) fillModels(unset map[string]string) {
 	if len(c.Models) == 0 {
@@ -106,12 +98,22 @@ func (m Model) filled() Model {
 	m.API = cmp.Or(m.API, p.api, OpenAIChat)
 	m.APIKeyEnv = cmp.Or(m.APIKeyEnv, p.keyEnv)
 
-	listed, ok := lookUp(p.id, m.BaseURL, m.Model)
-	if ok && m.Price == nil {
-		m.Price = priceOf(listed)
+	offered := offeredAt(p.id, m.BaseURL, m.Model)
+	listed, ok := lookUp(offered, m.Model)
+	switch {
+	case m.Price != nil:
+	case ok:
+		m.Price = withSurcharge(priceOf(listed), m.Model)
+	default:
+		m.Price = withSurcharge(dearest(offered, m.Model), m.Model)
 	}
 	m.Images = cmp.Or(m.Images, new(!ok || listed.SupportsImages))
-	m.ContextWindow = cmp.Or(m.ContextWindow, listed.ContextWindow, DefaultContextWindow)
+	window := cmp.Or(listed.ContextWindow, DefaultContextWindow)
+	if m.Price != nil && m.Price.LongContext != nil {
+		// The conversation is then compacted before the surcharge starts.
+		window = lower(window, m.Price.LongContext.Above)
+	}
+	m.ContextWindow = cmp.Or(m.ContextWindow, window)
 	// Providers count the output limit against the window, so a huge one would only take room from the history.
 	m.MaxOutputTokens = cmp.Or(m.MaxOutputTokens, min(cmp.Or(listed.DefaultMaxTokens, DefaultMaxOutputTokens), 32_000, m.ContextWindow/4))
 	m.Concurrency = cmp.Or(m.Concurrency, DefaultConcurrency)
@@ -134,64 +136,6 @@ func providerAt(baseURL string) provider {
 		}
 	}
 	return provider{}
-}
-
-var (
-	dateSuffix = regexp.MustCompile(`-\d{4}-?\d{2}-?\d{2}$`)
-	// Only their makers serve these models, so an unknown address that offers one is a proxy for the maker.
-	makers = map[string]*regexp.Regexp{
-		"anthropic": regexp.MustCompile(`^claude-`),
-		"openai":    regexp.MustCompile(`^(gpt-|o)\d`),
-		"gemini":    regexp.MustCompile(`^gemini-`),
-	}
-)
-
-// lookUp finds a model in the catalogue entry of the provider at baseURL, or else in its maker's.
-func lookUp(providerID, baseURL, id string) (catwalk.Model, bool) {
-	maker := ""
-	for name, pattern := range makers {
-		if pattern.MatchString(id) {
-			maker = name
-		}
-	}
-	// Reading the catalogue takes milliseconds, which a local model need not pay.
-	if maker == "" && !strings.HasPrefix(baseURL, "https://") {
-		return catwalk.Model{}, false
-	}
-	var models, makersModels []catwalk.Model
-	for _, p := range catalogue() {
-		switch {
-		case string(p.ID) == providerID, providerID == "" && strings.TrimRight(p.APIEndpoint, "/") == baseURL:
-			models = append(models, p.Models...)
-		case string(p.ID) == maker:
-			makersModels = p.Models
-		}
-	}
-	models = append(models, makersModels...)
-	i := slices.IndexFunc(models, func(m catwalk.Model) bool { return m.ID == id })
-	if i < 0 {
-		undated := dateSuffix.ReplaceAllString(id, "")
-		i = slices.IndexFunc(models, func(m catwalk.Model) bool { return dateSuffix.ReplaceAllString(m.ID, "") == undated })
-	}
-	if i < 0 {
-		return catwalk.Model{}, false
-	}
-	return models[i], true
-}
-
-// priceOf reads a catalogue entry. Providers' entries disagree on which cache column is which,
-// but a read always costs less than fresh input, and a write never does.
-func priceOf(m catwalk.Model) *Price {
-	if m.CostPer1MIn == 0 && m.CostPer1MOut == 0 {
-		return nil
-	}
-	price := &Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut, CacheRead: m.CostPer1MIn, CacheWrite: m.CostPer1MIn}
-	for _, cached := range []float64{m.CostPer1MInCached, m.CostPer1MOutCached} {
-		if cached > 0 {
-			price.CacheRead, price.CacheWrite = min(price.CacheRead, cached), max(price.CacheWrite, cached)
-		}
-	}
-	return price
 }
 
 // ModelNamed finds a configured model. An empty name means the default one, or else the only one.

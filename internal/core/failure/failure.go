@@ -36,6 +36,8 @@ const (
 	ModelRateLimited = "model_rate_limited"
 	ModelCredit      = "model_credit"
 	ModelRejected    = "model_rejected"
+	ModelRefused     = "model_refused"
+	ModelNoQuota     = "model_no_quota"
 	ContextOverflow  = "context_overflow"
 	Configuration    = "configuration"
 	Interrupted      = "interrupted"

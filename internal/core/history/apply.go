@@ -56,6 +56,10 @@ func (h *History) Apply(event *harnessv1.Event) {
 	case *harnessv1.Event_ModelReply:
 		h.unanswered = p.ModelReply.GetMessage().GetToolUses()
 		h.addReply(p.ModelReply)
+	case *harnessv1.Event_ModelIncomplete:
+		if text := p.ModelIncomplete.GetText(); text != "" && !Outside(h.agent) {
+			h.addInterrupted(text)
+		}
 	case *harnessv1.Event_ToolResult:
 		if !Outside(h.agent) {
 			h.addResult(h.unanswered[0], p.ToolResult)

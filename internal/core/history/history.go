@@ -28,6 +28,8 @@ type History struct {
 	Summary  string
 	// Tokens is the provider's last count, plus estimates for what came after.
 	Tokens int64
+	// Cached is how many of them the provider last said were in its prompt cache.
+	Cached int64
 
 	lastOrigin string
 	pending
@@ -57,13 +59,20 @@ func (h *History) addUser(m *harnessv1.MessageUser) {
 
 func (h *History) addReply(reply *harnessv1.ModelReply) {
 	usage := reply.GetUsage()
-	prompt := usage.GetInputTokens() + usage.GetCacheReadTokens() + usage.GetCacheWriteTokens()
+	prompt := model.PromptTokens(usage)
+	h.Cached = usage.GetCacheReadTokens() + usage.GetCacheWriteTokens()
 	if prompt == 0 {
 		h.add(reply.GetMessage(), "")
 		return
 	}
 	h.Messages, h.lastOrigin = append(h.Messages, reply.GetMessage()), ""
 	h.Tokens = prompt + usage.GetOutputTokens()
+}
+
+// addInterrupted keeps the start of a reply that was stopped. Providers refuse a conversation that ends in a reply, so a note follows it.
+func (h *History) addInterrupted(text string) {
+	h.add(&harnessv1.Message{Role: harnessv1.Role_ROLE_ASSISTANT, Text: text}, "")
+	h.add(&harnessv1.Message{Role: harnessv1.Role_ROLE_USER, Text: "[Your reply was interrupted there. Any tool call in it did not run.]"}, "")
 }
 
 func (h *History) addResult(use *harnessv1.ToolUse, result *harnessv1.ToolResult) {
@@ -77,7 +86,7 @@ func (h *History) addResult(use *harnessv1.ToolUse, result *harnessv1.ToolResult
 // provider's last count describes a conversation that no longer exists.
 func (h *History) rewritten() {
 	h.Edition++
-	h.Tokens = h.overhead()
+	h.Tokens, h.Cached = h.overhead(), 0
 	messages := make([]*harnessv1.Message, len(h.Messages))
 	for i, message := range h.Messages {
 		messages[i] = model.WithoutReasoning(message)

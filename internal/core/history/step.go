@@ -21,7 +21,7 @@ func AtStep(events iter.Seq2[*harnessv1.Event, error], step int32) (*History, er
 		case !asking:
 		case event.GetModelReply() != nil:
 			return &h, nil
-		case event.GetErrorRaised() != nil:
+		case event.GetErrorRaised() != nil, event.GetModelIncomplete() != nil:
 			// A copy stays as it is, since Apply only appends to a list of messages or replaces it.
 			tried = new(h)
 		case event.GetStepEnd() != nil && tried != nil:

@@ -160,7 +160,7 @@ func (t *Trace) addToSession(session *Session, event *harnessv1.Event, at time.T
 	case *harnessv1.Event_SessionEnd:
 		session.Outcome = lowerName(payload.SessionEnd.GetOutcome().String(), "OUTCOME_")
 	case *harnessv1.Event_MessageUser:
-		if text := payload.MessageUser.GetMessage().GetText(); step != nil && step.Usage == nil {
+		if text := payload.MessageUser.GetMessage().GetText(); step != nil && step.Replied.IsZero() {
 			step.Told = append(step.Told, text)
 		} else {
 			session.told = append(session.told, text)
@@ -182,6 +182,9 @@ func (t *Trace) addToSession(session *Session, event *harnessv1.Event, at time.T
 	case *harnessv1.Event_ContextCompact:
 		session.note("its conversation was compacted")
 		addUsage(session.Usage, payload.ContextCompact.GetUsage())
+	case *harnessv1.Event_ModelIncomplete:
+		session.note("a model request gave no usable reply, and is counted")
+		addUsage(session.Usage, payload.ModelIncomplete.GetUsage())
 	case *harnessv1.Event_WaitBegin:
 		wait := &Wait{Session: session.Name, Reason: lowerName(payload.WaitBegin.GetKind().String(), "WAIT_KIND_"), Start: at}
 		session.waits[payload.WaitBegin.GetId()], t.Waits = wait, append(t.Waits, wait)
@@ -204,10 +207,10 @@ func (s *Step) add(event *harnessv1.Event, at time.Time) {
 		s.Words, s.Reasoning = reply.GetMessage().GetText(), reply.GetMessage().GetReasoning()
 		s.uses = reply.GetMessage().GetToolUses()
 		s.Replied, s.ModelTime = at, s.ModelTime+reply.GetDuration().AsDuration()
-		if s.Usage == nil {
-			s.Usage = &harnessv1.Usage{}
-		}
-		addUsage(s.Usage, reply.GetUsage())
+		s.spend(reply.GetUsage())
+	case *harnessv1.Event_ModelIncomplete:
+		s.Words = payload.ModelIncomplete.GetText()
+		s.spend(payload.ModelIncomplete.GetUsage())
 	case *harnessv1.Event_ToolCall:
 		call, arguments := payload.ToolCall, payload.ToolCall.GetArguments()
 		if arguments == "" && int(call.GetPosition()) < len(s.uses) {
@@ -226,10 +229,17 @@ func (s *Step) add(event *harnessv1.Event, at time.Time) {
 	}
 }
 
+func (s *Step) spend(usage *harnessv1.Usage) {
+	if s.Usage == nil {
+		s.Usage = &harnessv1.Usage{}
+	}
+	addUsage(s.Usage, usage)
+}
+
 // Intent says what a step set out to do, from its calls.
 func (s *Step) Intent() string {
 	if len(s.Calls) == 0 {
-		if s.Usage == nil {
+		if s.Replied.IsZero() {
 			return "no reply"
 		}
 		return "finish"
@@ -300,6 +310,7 @@ func addUsage(total, more *harnessv1.Usage) {
 	total.CostUsd += more.GetCostUsd()
 	total.Unpriced = total.GetUnpriced() || more.GetUnpriced()
 	total.Steps += more.GetSteps()
+	total.EstimatedRequests += more.GetEstimatedRequests()
 }
 
 func lowerName(name, prefix string) string { return strings.ToLower(strings.TrimPrefix(name, prefix)) }

@@ -101,6 +101,10 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 		t.stream(t.streaming)
 	case *harnessv1.Event_ModelReply:
 		return t.replied(p, payload.ModelReply)
+	case *harnessv1.Event_ModelIncomplete:
+		t.spend(payload.ModelIncomplete.GetUsage())
+		t.stream(t.streaming)
+		return spaced(p.markdown(payload.ModelIncomplete.GetText()))
 	case *harnessv1.Event_ToolCall:
 		t.activity, t.running = "working", append(t.running, payload.ToolCall)
 	case *harnessv1.Event_ToolResult:
@@ -143,6 +147,7 @@ func (t *transcript) stream(on bool) { t.streaming, t.reply, t.reasoning = on, "
 
 func (t *transcript) spend(usage *harnessv1.Usage) {
 	t.spent.CostUsd += usage.GetCostUsd()
+	t.spent.EstimatedRequests += usage.GetEstimatedRequests()
 	t.spent.Unpriced = t.spent.Unpriced || usage.GetUnpriced()
 }
 
@@ -202,7 +207,7 @@ func (t *transcript) replied(p page, reply *harnessv1.ModelReply) (lines []strin
 	case harnessv1.StopReason_STOP_REASON_LENGTH:
 		lines = append(lines, note(p, terminal.Yellow, "The reply reached the model's output limit.")...)
 	case harnessv1.StopReason_STOP_REASON_REFUSAL:
-		lines = append(lines, note(p, terminal.Yellow, "The model refused.")...)
+		lines = append(lines, note(p, terminal.Yellow, strings.TrimSpace("The model refused. "+reply.GetStopDetails()))...)
 	}
 	return lines
 }

@@ -20,7 +20,7 @@ import (
 const cancelLimit = time.Minute
 
 // setupFailures are the reasons for failing that lie in the set-up and not in the work.
-var setupFailures = []string{"configuration", "model_auth", "model_unreachable", "check_unrunnable"}
+var setupFailures = []string{"configuration", "model_auth", "model_no_quota", "model_unreachable", "check_unrunnable"}
 
 // drive follows a task that this command started. Ctrl-C cancels the task. SIGTERM only leaves it, unless in CI.
 func (f *follower) drive(ctx context.Context, ci bool) error {

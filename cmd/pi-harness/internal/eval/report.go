@@ -28,6 +28,7 @@ type Summary struct {
 	SuccessRate   stats.Interval `json:"success_rate"`
 	CostUSD       *float64       `json:"cost_usd"`
 	Tokens        float64        `json:"tokens"`
+	Estimated     bool           `json:"estimated,omitempty"`
 	Seconds       float64        `json:"seconds"`
 	Interventions int            `json:"interventions"`
 	Failures      map[string]int `json:"failures"`
@@ -101,6 +102,7 @@ func (r *Report) summarise(name string, position map[string]int) Summary {
 		s.tokens[i] += float64(run.Tokens) / repeats
 		s.seconds[i] += run.Seconds / repeats
 		s.Interventions += run.Interventions
+		s.Estimated = s.Estimated || run.Estimated
 		s.Models = append(s.Models, run.Models...)
 	}
 	slices.Sort(s.Models)

@@ -30,7 +30,9 @@ type Run struct {
 	JudgeTaskID string `json:"judge_task_id,omitempty"`
 
 	// CostUSD is nil if a model has no price.
-	CostUSD       *float64 `json:"cost_usd"`
+	CostUSD *float64 `json:"cost_usd"`
+	// Estimated is set if the tokens or the price of any request are estimates.
+	Estimated     bool     `json:"estimated,omitempty"`
 	Tokens        int64    `json:"tokens"`
 	Seconds       float64  `json:"seconds"`
 	Interventions int      `json:"interventions"`
@@ -43,7 +45,7 @@ type Run struct {
 
 // unfairReasons are those of failures that say nothing about a variant.
 var unfairReasons = []string{
-	failure.Configuration, failure.ModelAuth, failure.ModelUnreachable, failure.ModelUnavailable, failure.ModelRateLimited,
+	failure.Configuration, failure.ModelAuth, failure.ModelNoQuota, failure.ModelUnreachable, failure.ModelUnavailable, failure.ModelRateLimited,
 	failure.ModelCredit, failure.Unavailable, failure.Internal, "check_unrunnable", "quota_tenant", "crash_loop",
 }
 
@@ -68,6 +70,7 @@ func (e *Evaluation) do(ctx context.Context, run *Run, task *Task, variant *Vari
 	usage := ended.GetUsage()
 	run.Tokens = usage.GetInputTokens() + usage.GetOutputTokens() + usage.GetCacheWriteTokens()
 	run.Seconds = ended.GetEndTime().AsTime().Sub(ended.GetCreateTime().AsTime()).Seconds()
+	run.Estimated = usage.GetEstimatedRequests() > 0
 	if !usage.GetUnpriced() {
 		run.CostUSD = new(usage.GetCostUsd())
 	}

@@ -20,6 +20,9 @@ func (r *Report) VariantTable() [][]string {
 		if v.CostUSD != nil {
 			cost = fmt.Sprintf("$%.4f", *v.CostUSD)
 		}
+		if v.Estimated {
+			cost += " (estimated)"
+		}
 		rows = append(rows, []string{
 			v.Name, fmt.Sprintf("%d/%d", v.Solved, v.Runs), interval("%.0f%%", 100, v.SuccessRate), cost,
 			fmt.Sprintf("%.0f", v.Tokens), fmt.Sprintf("%.1fs", v.Seconds), fmt.Sprint(v.Interventions), cmp.Or(strings.Join(v.Models, ", "), "none"),

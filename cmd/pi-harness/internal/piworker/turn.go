@@ -231,12 +231,14 @@ func (t *turn) next(ctx context.Context) (pisession.Content, error) {
 
 // finish ends the turn as the last reply's calls said, or else with its text. It returns what the model is told if that cannot stand.
 func (t *turn) finish(ctx context.Context, end *harnessv1.WorkerEnd) (objection string, err error) {
-	text := t.reply.GetMessage().GetText()
+	text, flaw := t.reply.GetMessage().GetText(), ending.Flaw(t.reply, t.tools)
 	switch {
 	case end != nil:
 		end.Summary = cmp.Or(end.GetSummary(), text)
+	case flaw != "":
+		return flaw, nil
 	case t.reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_REFUSAL:
-		end = &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_DECLINED, Summary: "The model refused. " + text}
+		end = &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_DECLINED, Summary: "The model refused. " + cmp.Or(t.reply.GetStopDetails(), text)}
 	case t.reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_LENGTH:
 		return ending.CutOff, nil
 	case t.job.Session.GetAgent().GetReviews():

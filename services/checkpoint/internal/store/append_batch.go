@@ -22,10 +22,11 @@ const eventParameters = `$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`
 
 // eventArguments are those of append_events.
 func eventArguments(appends ...*appendRow) []any {
-	tokens := make([]int64, 0, 5*len(appends))
+	tokens := make([]int64, 0, 6*len(appends))
 	for _, a := range appends {
 		tokens = append(tokens, tokenCounts(a.Spent)...)
 	}
+	tokens = append(tokens, column(appends, func(a *appendRow) int64 { return a.Spent.GetEstimatedRequests() })...)
 	return []any{
 		column(appends, func(a *appendRow) string { return a.Stream.TaskId }),
 		column(appends, func(a *appendRow) string { return a.Stream.Name }),

@@ -58,6 +58,7 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 		d.session.Apply(event)
 	}
 	if held.GetTakeover() {
+		d.countLostRequest()
 		d.now().TakenOver(rand.Float64())
 		d.write()
 	}

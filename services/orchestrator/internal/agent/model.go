@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,14 +36,48 @@ func (d *driver) askModel(ctx context.Context) error {
 	d.stepBegan = time.Now()
 	reply, err := d.ask(ctx, d.conversation, d.previewer())
 	if err != nil {
+		cause := context.Cause(ctx)
+		d.countIncomplete(err, errors.Is(cause, errUrgentMail) || errors.Is(cause, errOutOfTime))
 		return err
 	}
 	crashpoint.Reach("session.after_model")
 	if err := d.afterModel(ctx, reply); err != nil {
+		d.now().Incomplete(reply.GetUsage(), "")
 		return err
 	}
 	d.now().Replied(reply)
 	return nil
+}
+
+// countIncomplete records what a failed request cost, if anything, and perhaps the text that it had streamed.
+func (d *driver) countIncomplete(err error, keepText bool) {
+	incomplete, billed := errors.AsType[*model.Incomplete](err)
+	if !billed {
+		return
+	}
+	// Text that after_model hooks have not passed is never recorded.
+	if !keepText || d.session.Start.GetModelHooks() || strings.TrimSpace(incomplete.Text) == "" {
+		incomplete.Text = ""
+	}
+	d.now().Incomplete(incomplete.Usage, incomplete.Text)
+}
+
+// countLostRequest estimates the request that the session's last owner had under way when it died. The stored
+// state says what that owner was doing, so nothing has to be committed before each request.
+func (d *driver) countLostRequest() {
+	var lost *model.Conversation
+	// An error here means that the model cannot be asked, which the next attempt reports.
+	switch effect := d.now().Next().(type) {
+	case session.AskModel:
+		if d.followHistory() == nil {
+			lost = d.conversation
+		}
+	case session.Summarise:
+		lost, _ = d.summaryConversation(effect.Compaction)
+	}
+	if lost != nil {
+		d.now().Incomplete(lost.LostUsage(), "")
+	}
 }
 
 // mayAsk waits for the last reply's commit, which also proves that this worker still owns the session, and checks
@@ -77,7 +113,7 @@ func (d *driver) followHistory() error {
 		d.conversation, d.edition, d.followed = conversation, history.Edition, 0
 	}
 	d.conversation.Append(history.Messages[d.followed:]...)
-	d.followed = len(history.Messages)
+	d.followed, d.conversation.Cached = len(history.Messages), history.Cached
 	return nil
 }
 
@@ -115,17 +151,26 @@ func (d *driver) summarise(ctx context.Context, plan session.Compaction) error {
 	if err := d.mayAsk(); err != nil {
 		return err
 	}
-	conversation, err := d.Models.NewConversation(d.session.Model, session.SummaryPrompt, nil, d.cacheKey())
+	conversation, err := d.summaryConversation(plan)
 	if err != nil {
-		return fmt.Errorf("ask for a summary: %w", err)
+		return err
 	}
-	conversation.Append(&harnessv1.Message{Role: harnessv1.Role_ROLE_USER, Text: plan.Request})
 	reply, err := d.ask(ctx, conversation, func(string, string) {})
 	if err != nil {
-		if reason := failure.Of(err).Reason; reason != failure.ContextOverflow && reason != failure.ModelRejected {
+		d.countIncomplete(err, false)
+		if !slices.Contains([]string{failure.ContextOverflow, failure.ModelRejected, failure.ModelRefused}, failure.Of(err).Reason) {
 			return err
 		}
 	}
 	d.now().Summarised(plan, reply)
 	return nil
+}
+
+func (d *driver) summaryConversation(plan session.Compaction) (*model.Conversation, error) {
+	conversation, err := d.Models.NewConversation(d.session.Model, session.SummaryPrompt, nil, d.cacheKey())
+	if err != nil {
+		return nil, fmt.Errorf("ask for a summary: %w", err)
+	}
+	conversation.Append(&harnessv1.Message{Role: harnessv1.Role_ROLE_USER, Text: plan.Request})
+	return conversation, nil
 }

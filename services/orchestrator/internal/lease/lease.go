@@ -131,7 +131,8 @@ func (l *Lease) Write(out machine.Output, task *harnessv1.Task) {
 	if task != nil {
 		write.Task = task
 	}
-	write.Progress = write.GetProgress() || len(out.Spent)+len(out.Snapshots) > 0
+	// A request that was lost in a crash is spending too, but it has no step and no output.
+	write.Progress = write.GetProgress() || write.GetSpent().GetSteps()+write.GetSpent().GetOutputTokens() > 0 || len(out.Snapshots) > 0
 	if eventBytes(write) > mostUnsent {
 		l.flush(l.ctx)
 	}

@@ -87,4 +87,5 @@ func Add(total, more *harnessv1.Usage) {
 	total.CostUsd += more.GetCostUsd()
 	total.Unpriced = total.GetUnpriced() || more.GetUnpriced()
 	total.Steps += more.GetSteps()
+	total.EstimatedRequests += more.GetEstimatedRequests()
 }

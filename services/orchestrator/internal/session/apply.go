@@ -31,6 +31,8 @@ func (s *Session) Apply(event *harnessv1.Event) {
 		s.applyStepBegin(id, p.StepBegin)
 	case *harnessv1.Event_ModelReply:
 		s.applyReply(p.ModelReply)
+	case *harnessv1.Event_ModelIncomplete:
+		s.applyIncomplete(p.ModelIncomplete)
 	case *harnessv1.Event_ToolCall:
 		use := s.open.action.GetCallTool()
 		if use == nil {
@@ -58,7 +60,7 @@ func (s *Session) Apply(event *harnessv1.Event) {
 		s.applyRemedy(p.ErrorHandled)
 	case *harnessv1.Event_ModelChange:
 		s.Model, s.steering.model = p.ModelChange.GetModel(), ""
-		s.trouble.attempts, s.trouble.fallBack = 0, false
+		s.trouble.attempts, s.trouble.brokenReplies, s.trouble.fallBack = 0, 0, false
 	case *harnessv1.Event_ContextCompact:
 		meter.Add(s.usage, p.ContextCompact.GetUsage())
 		s.steering.compact, s.trouble.compact = nil, false
@@ -97,7 +99,10 @@ func (s *Session) applyAccept(id string, accept *harnessv1.HandoffAccept) {
 	}
 	if s.Ended.GetOutcome() == harnessv1.Outcome_OUTCOME_FAILED {
 		// Someone chose to go on, so the agent gets its chances back.
-		s.nudges, s.repeats, s.invariant.broken = 0, 0, 0
+		s.nudges, s.repeats, s.unusable, s.invariant.broken, s.loop = 0, 0, 0, 0, loop{}
+		if s.last != nil && refused(s.last.reply) {
+			s.last.flaw = refusedBefore
+		}
 	}
 	s.Assignment, s.acceptID = next, id
 	s.Ended, s.halt, s.claimed = nil, nil, false
@@ -109,14 +114,15 @@ func (s *Session) applyMessage(m *harnessv1.MessageUser) {
 	case fromHandoff:
 		s.briefed = true
 	case fromSteering:
-		s.steering.now = s.steering.now[1:]
+		s.steering.now, s.loop, s.unusable = s.steering.now[1:], loop{}, 0
 	case fromFollowUp:
-		s.steering.later = s.steering.later[1:]
+		s.steering.later, s.loop, s.unusable = s.steering.later[1:], loop{}, 0
 	case fromHarness:
 		s.invariant.evidence, s.workerEnd = "", nil
-		if s.last != nil && len(s.last.calls) == 0 {
+		if s.last != nil && len(s.last.calls) == 0 && s.last.flaw == "" {
 			s.nudges++
 		}
+		s.loop.told()
 	}
 	s.last, s.steering.stopped = nil, false
 }
@@ -135,6 +141,16 @@ func (s *Session) applyReply(reply *harnessv1.ModelReply) {
 	meter.Add(s.usage, reply.GetUsage())
 	s.seconds += reply.GetDuration().AsDuration().Seconds()
 	s.trouble = trouble{}
+}
+
+func (s *Session) applyIncomplete(incomplete *harnessv1.ModelIncomplete) {
+	meter.Add(s.usage, incomplete.GetUsage())
+	if incomplete.GetUsage().GetOutputTokens() > leastBrokenOutput {
+		s.trouble.brokenReplies++
+	}
+	if incomplete.GetText() != "" {
+		s.replySteps = append(s.replySteps, s.Step)
+	}
 }
 
 func (s *Session) applyResult(result *harnessv1.ToolResult) {
@@ -177,6 +193,15 @@ func (s *Session) applyStepEnd() {
 	if s.steering.interrupt {
 		s.steering.interrupt, s.steering.stopped, s.last = false, true, nil
 	}
+	done.flaw = s.flawOf(done.reply)
+	if done.flaw == "" {
+		s.unusable = 0
+	} else {
+		s.unusable++
+	}
+	if !s.Outside() {
+		s.loop.add(done.calls, s.Snapshot)
+	}
 	signature := failureSignature(done)
 	if signature == "" || signature != s.signature {
 		s.repeats = 0
@@ -191,7 +216,7 @@ func (s *Session) applyStepEnd() {
 func failureSignature(done *step) string {
 	var signature strings.Builder
 	for _, call := range done.calls {
-		if done.changed || !call.result.GetIsError() {
+		if done.changed || !call.result.GetIsError() || call.waited() {
 			return ""
 		}
 		signature.WriteString(call.Use.GetName() + "\x00" + call.Use.GetArguments() + "\x00")

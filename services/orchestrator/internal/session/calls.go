@@ -3,7 +3,9 @@ package session
 import (
 	"fmt"
 
+	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
 )
 
@@ -19,6 +21,17 @@ func (s *Session) Opened(start *harnessv1.SessionStart) {
 // Replied takes the model's reply, and gives each call in it an id.
 func (s *Session) Replied(reply *harnessv1.ModelReply) {
 	s.recovered()
+	if refused(reply) && s.canFallBack() {
+		// The fallback model gets the same request, without the refusal in it.
+		s.Incomplete(reply.GetUsage(), "")
+		s.emit(&harnessv1.ErrorRaised{Failure: machine.Logic(failure.ModelRefused, refusalText(reply)), Attempt: s.trouble.attempts + 1})
+		s.handle(actionFallBack)
+		return
+	}
+	if s.Outside() && (refused(reply) || reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_MALFORMED_CALL) {
+		// A worker runs whatever calls it is given.
+		reply.Message.ToolUses = nil
+	}
 	s.emit(reply)
 	s.Out.Spent = append(s.Out.Spent, reply.GetUsage())
 	if s.Outside() {
@@ -27,6 +40,13 @@ func (s *Session) Replied(reply *harnessv1.ModelReply) {
 	for position, use := range reply.GetMessage().GetToolUses() {
 		s.emit(&harnessv1.ToolCall{CallId: s.callID(position), Tool: use.GetName(), Position: int32(position)})
 	}
+}
+
+// Incomplete takes the cost of a request that gave no reply to act on, and any of its text that is to be kept.
+func (s *Session) Incomplete(usage *harnessv1.Usage, text string) {
+	usage.Steps = 0
+	s.emit(&harnessv1.ModelIncomplete{Usage: usage, Text: text})
+	s.Out.Spent = append(s.Out.Spent, usage)
 }
 
 // Answered takes the result of the first call that has none.
@@ -65,6 +85,10 @@ func (s *Session) runCalls() Effect {
 	switch {
 	case s.open.reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_LENGTH:
 		return s.refuse("Not run: your reply was cut off by the output limit, so this call may be incomplete. Make it again, with less in one reply.")
+	case refused(s.open.reply):
+		return s.refuse("Not run: the reply that made this call was refused.")
+	case s.open.reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_MALFORMED_CALL:
+		return s.refuse("Not run: a call in this reply was malformed.")
 	case call.refusal != nil:
 		text := fmt.Sprintf("Not run: %s rejected this call. %s", call.refusal.GetBy(), call.refusal.GetComment())
 		s.Answered(&harnessv1.ToolResult{Output: text, IsError: true, Denied: true})

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/core/ending"
+	"github.com/piharness/pi-harness/internal/core/failure"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -25,12 +26,18 @@ const (
 func (s *Session) judge(last *step) (effect Effect, busy bool) {
 	end, _ := s.conclusion(last.calls)
 	switch {
+	case last.flaw != "":
+		return s.askAgain(last.flaw), true
+	case refused(last.reply):
+		return s.finish(last.reply), true
 	case end == nil && s.repeats >= 2*repeatsBeforeHint:
 		return s.fail(machine.Logic("stuck", fmt.Sprintf("%s made the same failing call %d times in a row: %s",
 			s.Agent.GetName(), s.repeats, machine.Title(last.calls[0].result.GetOutput())))), true
 	case end == nil && s.repeats == repeatsBeforeHint:
 		return s.tell(fromHarness, fmt.Sprintf("The same call has failed %d times and nothing has changed between the tries. "+
 			"Read the error, check what you assumed, and try something else.", s.repeats)), true
+	case end == nil && len(last.calls) > 0 && s.loop.due():
+		return s.breakLoop(last.calls[0]), true
 	case end == nil && len(last.calls) > 0:
 		return nil, false
 	case len(s.steering.later) > 0:
@@ -48,8 +55,8 @@ func (s *Session) finish(reply *harnessv1.ModelReply) Effect {
 	if s.interactive() {
 		return s.awaitInput()
 	}
-	if reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_REFUSAL {
-		return s.end(&harnessv1.SessionEnd{Outcome: harnessv1.Outcome_OUTCOME_DECLINED, Summary: "The model refused. " + text})
+	if refused(reply) {
+		return s.fail(machine.Fatal(failure.ModelRefused, refusalText(reply)+" Reword the task, or use another model."))
 	}
 	if objection := s.objection(reply); objection != "" {
 		if s.nudges >= mostNudges {
@@ -118,8 +125,8 @@ func unfenced(answer string) string {
 	return answer
 }
 
-func (s *Session) fail(failure *harnessv1.Failure) Effect {
-	return s.end(&harnessv1.SessionEnd{Outcome: harnessv1.Outcome_OUTCOME_FAILED, Failure: failure})
+func (s *Session) fail(cause *harnessv1.Failure) Effect {
+	return s.end(&harnessv1.SessionEnd{Outcome: harnessv1.Outcome_OUTCOME_FAILED, Failure: cause})
 }
 
 // end closes the turn and reports to the pipeline.

@@ -78,6 +78,9 @@ type turn struct {
 	// repeats counts the steps in a row that made the same failing calls.
 	repeats   int
 	signature string
+	loop      loop
+	// unusable counts the replies in a row that had to be asked for again.
+	unusable  int
 	invariant invariantState
 }
 
@@ -90,6 +93,8 @@ type step struct {
 	answered bool
 	saved    bool
 	changed  bool
+	// flaw is why the reply cannot be used, in words for the model.
+	flaw string
 }
 
 // Call is one tool call of the open step.

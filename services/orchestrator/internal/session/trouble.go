@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -29,22 +30,26 @@ const (
 	// quickRetries is how often a transient failure is retried before the task is shown as waiting.
 	quickRetries    = 3
 	mostCompactions = 3
-	creditRetry     = time.Minute
-	executorRetry   = 2 * time.Second
+	// mostBrokenReplies bounds the replies in a row that break off after more than leastBrokenOutput tokens, since each is billed.
+	mostBrokenReplies = 8
+	leastBrokenOutput = 100
+	creditRetry       = time.Minute
+	executorRetry     = 2 * time.Second
 )
 
 // trouble is what has gone wrong since the session last made progress.
 type trouble struct {
-	last        *harnessv1.Failure
-	attempts    int32
-	retryAt     time.Time
-	fatal       *harnessv1.Failure
-	compact     bool
-	compactions int
-	fallBack    bool
-	repaired    bool
-	takeovers   int
-	losses      int
+	last          *harnessv1.Failure
+	attempts      int32
+	retryAt       time.Time
+	fatal         *harnessv1.Failure
+	compact       bool
+	compactions   int
+	fallBack      bool
+	repaired      bool
+	takeovers     int
+	losses        int
+	brokenReplies int
 }
 
 func (s *Session) applyRemedy(remedy *harnessv1.ErrorHandled) {
@@ -75,9 +80,13 @@ const TenantQuota = "quota_tenant"
 // Failed takes the failure of an effect. jitter is a random number from 0 to 1.
 func (s *Session) Failed(err *failure.Error, jitter float64) {
 	attempt := s.trouble.attempts + 1
+	if s.trouble.brokenReplies >= mostBrokenReplies && err.Reason == failure.ModelUnavailable {
+		err = failure.New(failure.Fatal, err.Reason, "%d replies in a row broke off, and each may be billed. Look for a proxy that cuts long responses. The last: %s",
+			s.trouble.brokenReplies, err.Message)
+	}
 	s.emit(&harnessv1.ErrorRaised{Failure: err.Proto(), Attempt: attempt})
-	fallback := s.Agent.GetFallbackModel()
-	canFallBack := s.Start != nil && fallback != "" && fallback != s.Model.GetName() && !s.trouble.fallBack
+	rejected := err.Reason == failure.ModelRejected || err.Reason == failure.ModelRefused
+	anotherMayAnswer := slices.Contains([]string{failure.ModelCredit, failure.ModelNoQuota, failure.ModelRefused}, err.Reason)
 	transient := err.Class == harnessv1.FailureClass_FAILURE_CLASS_TRANSIENT
 	// A model that has never answered is more likely misconfigured than down.
 	neverReached := err.Reason == failure.ModelUnreachable && s.Step <= 1 && s.usage.GetSteps() == 0
@@ -92,11 +101,11 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 		s.retryAfter(min(backoff, machine.LongestExecutorRetry), harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
 	case err.Reason == failure.ContextOverflow && !s.Outside() && s.trouble.compactions < mostCompactions:
 		s.handle(actionCompact)
-	case err.Reason == failure.ModelRejected && !s.Outside() && !s.trouble.repaired && s.History.EndsInResults():
+	case rejected && !s.Outside() && !s.trouble.repaired && s.History.EndsInResults():
 		s.handle(actionRepair)
 	case transient && attempt <= quickRetries:
 		s.retryAfter(backoff, harnessv1.WaitKind_WAIT_KIND_UNSPECIFIED, "")
-	case canFallBack && (transient || err.Reason == failure.ModelCredit):
+	case s.canFallBack() && (transient || anotherMayAnswer):
 		s.handle(actionFallBack)
 	case err.Reason == failure.ModelCredit:
 		s.retryAfter(max(creditRetry, err.RetryAfter), harnessv1.WaitKind_WAIT_KIND_PROVIDER, err.Message)
@@ -105,6 +114,11 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 	default:
 		s.handle(actionFail)
 	}
+}
+
+func (s *Session) canFallBack() bool {
+	fallback := s.Agent.GetFallbackModel()
+	return s.Start != nil && fallback != "" && fallback != s.Model.GetName() && !s.trouble.fallBack
 }
 
 // Switched takes the settings of the model to use from now on, or the reason why there are none.

@@ -257,7 +257,7 @@ func TestEachQuotaStopsALoopAndAHigherOneLetsItGoOn(t *testing.T) {
 		const coders = 3
 		w := newWorld(t, 1, "", &harnessv1.TaskSpec{Limits: c.limits}, team(agents{
 			"planner": hands(args{"spec": "x"}, args{"spec": "y"}, args{"spec": "z"}),
-			"coder":   func(*session.Session) *harnessv1.Message { return call("read", args{}) },
+			"coder":   func(s *session.Session) *harnessv1.Message { return call("read", args{"step": s.Step}) },
 		}))
 		require.Equal(t, reason, w.run().GetFailure().GetReason())
 		require.InDelta(t, 21, w.replies(), coders-1, reason)

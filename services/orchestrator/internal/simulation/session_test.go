@@ -105,7 +105,7 @@ func TestSteeringIsHeardWheneverItIsSent(t *testing.T) {
 func TestAnInteractiveSessionWaitsForEachMessage(t *testing.T) {
 	w := newWorld(t, 1, "", &harnessv1.TaskSpec{Pipeline: "solo", Interactive: true}, team(agents{"coder": func(s *session.Session) *harnessv1.Message {
 		if s.History.Messages[len(s.History.Messages)-1].GetText() == "loop" || last(s).GetText() == "again" {
-			return call("read", args{"content": "again"})
+			return call("read", args{"content": "again", "step": s.Step})
 		}
 		return say("hello")
 	}}))
@@ -156,7 +156,7 @@ func TestCompactionKeepsTheContractAndTheWindow(t *testing.T) {
 			if steps++; steps > 100 {
 				return say("done")
 			}
-			return call("read", args{"content": "x"}, args{"path": "big"})
+			return call("read", args{"content": "x", "step": s.Step}, args{"path": "big"})
 		}}))
 		w.big = result
 		require.Equal(t, succeeded, w.run().GetState(), name)
@@ -171,7 +171,7 @@ func TestACutOffSummaryIsNeverStored(t *testing.T) {
 		if s.Step > 40 {
 			return say("done")
 		}
-		return call("read", args{"path": "big"})
+		return call("read", args{"path": "big", "step": s.Step})
 	}}))
 	w.big, w.summaryStop = strings.Repeat("word ", 300), harnessv1.StopReason_STOP_REASON_LENGTH
 	require.Equal(t, succeeded, w.run().GetState())

@@ -85,6 +85,9 @@ type world struct {
 	big          string
 	promptTokens map[int32]int64
 	summaryStop  harnessv1.StopReason
+	// stops says how each model's replies stop, and brokenOutput how many tokens a failed request had produced.
+	stops        map[string]harnessv1.StopReason
+	brokenOutput int64
 }
 
 func newWorld(t require.TestingT, seed uint64, yaml string, spec *harnessv1.TaskSpec, m mind) *world {
@@ -287,11 +290,14 @@ func (w *world) perform(s *session.Session, effect session.Effect) {
 		requirePaired(w.t, s.History.Messages)
 		message, err := w.mind(s)
 		if err != nil {
+			if w.brokenOutput > 0 {
+				s.Incomplete(&harnessv1.Usage{OutputTokens: w.brokenOutput, EstimatedRequests: 1}, "")
+			}
 			s.Failed(err, w.random.Float64())
 			return
 		}
 		s.Replied(&harnessv1.ModelReply{
-			Message: message, StopReason: harnessv1.StopReason_STOP_REASON_END, Duration: durationpb.New(time.Second),
+			Message: message, StopReason: cmp.Or(w.stops[s.Model.GetName()], harnessv1.StopReason_STOP_REASON_END), Duration: durationpb.New(time.Second),
 			Usage: &harnessv1.Usage{InputTokens: w.promptTokens[s.Step], OutputTokens: replyTokens, CostUsd: 0.01, Steps: 1},
 		})
 	case session.Summarise:
@@ -315,6 +321,9 @@ func (w *world) runCall(s *session.Session, call *session.Call) {
 		f := filesOf(s.Snapshot)
 		f[arguments.Path] = arguments.Content
 		s.Answered(&harnessv1.ToolResult{Output: "written", Snapshot: new(f.snapshot())})
+	case "bash":
+		took, _ := time.ParseDuration(arguments.Path)
+		s.Answered(&harnessv1.ToolResult{Output: fmt.Sprintf("1 failed in %d.0s", s.Step), IsError: arguments.Content == "fail", Duration: durationpb.New(took)})
 	case "deploy":
 		if len(call.Approvals) == 0 {
 			s.Held("deploying needs approval")

@@ -22,6 +22,7 @@ var (
 	})
 	tokens     = promauto.NewCounterVec(prometheus.CounterOpts{Name: "pi_harness_tokens_total", Help: "Tokens used, by kind."}, []string{"kind"})
 	cost       = promauto.NewCounter(prometheus.CounterOpts{Name: "pi_harness_cost_usd_total", Help: "Cost of priced models."})
+	estimated  = promauto.NewCounter(prometheus.CounterOpts{Name: "pi_harness_estimated_requests_total", Help: "Model requests whose tokens or price are estimates."})
 	remedies   = promauto.NewCounterVec(prometheus.CounterOpts{Name: "pi_harness_retries_total", Help: "Failures, by what was done about them."}, []string{"action"})
 	tasksEnded = promauto.NewCounterVec(prometheus.CounterOpts{Name: "pi_harness_tasks_ended_total", Help: "Tasks that came to rest, by state."}, []string{"state"})
 	// Streams counts the leases that this process holds.
@@ -40,6 +41,8 @@ func (w *Worker) Observe(held *lease.Lease, event *harnessv1.Event) {
 	case *harnessv1.Event_ModelReply:
 		modelSeconds.Observe(e.ModelReply.GetDuration().AsDuration().Seconds())
 		countUsage(e.ModelReply.GetUsage())
+	case *harnessv1.Event_ModelIncomplete:
+		countUsage(e.ModelIncomplete.GetUsage())
 	case *harnessv1.Event_ContextCompact:
 		countUsage(e.ContextCompact.GetUsage())
 	case *harnessv1.Event_ErrorHandled:
@@ -67,4 +70,5 @@ func countUsage(usage *harnessv1.Usage) {
 	readTokens.Add(max(0, float64(usage.GetCacheReadTokens())))
 	writtenTokens.Add(max(0, float64(usage.GetCacheWriteTokens())))
 	cost.Add(max(0, usage.GetCostUsd()))
+	estimated.Add(float64(usage.GetEstimatedRequests()))
 }

@@ -97,7 +97,9 @@ func describeSessionEvent(event *harnessv1.Event) string {
 	case *harnessv1.Event_MessageUser:
 		return payload.MessageUser.GetMessage().GetText()
 	case *harnessv1.Event_ModelReply:
-		return payload.ModelReply.GetMessage().GetText()
+		return cmp.Or(payload.ModelReply.GetMessage().GetText(), payload.ModelReply.GetStopDetails())
+	case *harnessv1.Event_ModelIncomplete:
+		return cmp.Or(payload.ModelIncomplete.GetText(), Spending(payload.ModelIncomplete.GetUsage()))
 	case *harnessv1.Event_ToolCall:
 		return payload.ToolCall.GetTool() + " " + insight.Subject(payload.ToolCall.GetArguments())
 	case *harnessv1.Event_ToolResult:

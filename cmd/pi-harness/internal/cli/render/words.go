@@ -72,15 +72,19 @@ func Dollars(amount float64) string {
 	return fmt.Sprintf("$%.2f", amount)
 }
 
-// Cost shows what was spent. An unknown price never shows as zero.
+// Cost shows what was spent. An unknown price never shows as zero, and an estimate says that it is one.
 func Cost(usage *harnessv1.Usage) string {
+	cost := "unpriced"
 	switch {
 	case !usage.GetUnpriced():
-		return Dollars(usage.GetCostUsd())
+		cost = Dollars(usage.GetCostUsd())
 	case usage.GetCostUsd() > 0:
-		return Dollars(usage.GetCostUsd()) + " + unpriced"
+		cost = Dollars(usage.GetCostUsd()) + " + unpriced"
 	}
-	return "unpriced"
+	if usage.GetEstimatedRequests() > 0 {
+		cost += " (estimated)"
+	}
+	return cost
 }
 
 // Plural counts things whose plural ends in s.

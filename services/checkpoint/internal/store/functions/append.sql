@@ -53,7 +53,8 @@ BEGIN
 END $$;
 
 -- Applies those of the appends that are their streams' next ones. Each array has an element for each append, except that
--- p_tokens has five: input, output, cache read, cache write and steps. The ids are in order, and all different.
+-- p_tokens has five: input, output, cache read, cache write and steps. After all of those it has each append's count of
+-- estimated requests, which a replica of the release before leaves out. The ids are in order, and all different.
 -- It returns the positions of the appends that it applied, and for each whether its stream has unread mail.
 CREATE OR REPLACE FUNCTION append_events(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
@@ -82,6 +83,7 @@ BEGIN
             last_seq = last_seq + p_counts[n], updated_at = now(),
             input = input + p_tokens[5 * n - 4], output = output + p_tokens[5 * n - 3], cache_read = cache_read + p_tokens[5 * n - 2],
             cache_write = cache_write + p_tokens[5 * n - 1], steps = steps + p_tokens[5 * n],
+            estimated_requests = estimated_requests + coalesce(p_tokens[5 * cardinality(p_ids) + n], 0),
             cost_usd = cost_usd + p_costs[n], unpriced = unpriced OR p_unpriced[n]
         FROM accepted WHERE heads.ctid = v_heads[n]
     ), stored AS (

@@ -21,3 +21,8 @@ CREATE INDEX calls_by_maker ON calls (lineage, task, stream);
 
 -- The SHA-256 of the letter that first used the key.
 ALTER TABLE mail_keys ADD mail_hash bytea;
+
+-- How many of a task's model requests have estimated usage. The view is made again to take the column in.
+ALTER TABLE heads ADD estimated_requests bigint NOT NULL DEFAULT 0;
+DROP VIEW named_tasks;
+CREATE VIEW named_tasks AS SELECT h.*, t.* FROM heads h, LATERAL (SELECT * FROM tasks WHERE key = h.task OFFSET 0) t;

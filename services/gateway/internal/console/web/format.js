@@ -10,8 +10,9 @@ export const dollars = (usd = 0) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2
 export const tokens = (usage) => ["input_tokens", "output_tokens", "cache_write_tokens"].reduce((sum, kind) => sum + Number(usage?.[kind] ?? 0), 0);
 
 export function cost(usage) {
-  if (!usage?.unpriced) return dollars(usage?.cost_usd);
-  return usage.cost_usd ? `over ${dollars(usage.cost_usd)}` : "unpriced";
+  const label = Number(usage?.estimated_requests) > 0 ? " (estimated)" : "";
+  if (!usage?.unpriced) return dollars(usage?.cost_usd) + label;
+  return (usage.cost_usd ? `over ${dollars(usage.cost_usd)}` : "unpriced") + label;
 }
 
 export function duration(ms) {

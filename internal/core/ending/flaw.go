@@ -1,0 +1,62 @@
+package ending
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+// What a model is told about a reply that is neither a call nor an answer.
+const (
+	Empty         = "Your reply was empty. Go on with a tool call, or if you have finished, say what you did."
+	MalformedCall = "Your tool call was malformed, so nothing was run. Make it again, with valid JSON as its arguments."
+	CallAsText    = "Your reply holds a tool call written as text, so nothing was run. Make it as a real tool call, or if you have finished, say so without it."
+)
+
+var (
+	codeSpans = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
+	// callMarkup is how models' chat templates mark a call. It reaches the text when the server fails to parse it.
+	callMarkup = regexp.MustCompile(`<(\w+:)?(tool_calls?|function_calls|tool_use)>|<function[= ]|<(\w+:)?invoke name=|\[TOOL_CALLS\]|` +
+		`<[|｜](tool[_▁]call|python_tag|DSML)|\bto=functions\.`)
+	// Each of these captures a name, and is a call only if that is a tool's.
+	namedCalls = []*regexp.Regexp{
+		regexp.MustCompile(`(?s)"(?:name|tool|tool_name)"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters|args|input)"\s*:.*[}\]]\s*(?:` + "```" + `)?$`),
+		regexp.MustCompile(`(?s)^(?:print\(|\[)?(?:default_api\.|functions\.)?([\w-]+)\((?:\w+=|\{).*\)\]?$`),
+		regexp.MustCompile(`(?s)>\s*</([\w-]+)>$`),
+	}
+)
+
+// Flaw says, in words for the model, why a reply is neither a tool call nor a last word. It returns "" for a sound one.
+func Flaw(reply *harnessv1.ModelReply, tools []*harnessv1.ToolSpec) string {
+	text := strings.TrimSpace(reply.GetMessage().GetText())
+	switch stop := reply.GetStopReason(); {
+	case stop == harnessv1.StopReason_STOP_REASON_MALFORMED_CALL:
+		return MalformedCall
+	case stop != harnessv1.StopReason_STOP_REASON_END || len(reply.GetMessage().GetToolUses()) > 0:
+		return ""
+	case text == "", strings.HasPrefix(text, "<think>") && strings.HasSuffix(text, "</think>"):
+		return Empty
+	case holdsCall(text, tools):
+		return CallAsText
+	}
+	return ""
+}
+
+func holdsCall(text string, tools []*harnessv1.ToolSpec) bool {
+	prose := codeSpans.ReplaceAllString(text, "")
+	// Markup that is quoted as code is being talked about, unless it is the whole reply.
+	if strings.TrimSpace(prose) == "" && strings.HasPrefix(text, "```") {
+		_, text, _ = strings.Cut(strings.TrimSuffix(text, "```"), "\n")
+		text = strings.TrimSpace(text)
+		prose = text
+	}
+	if callMarkup.MatchString(prose) || strings.Contains(text, "```tool_code") {
+		return true
+	}
+	return slices.ContainsFunc(namedCalls, func(pattern *regexp.Regexp) bool {
+		match := pattern.FindStringSubmatch(text)
+		return match != nil && slices.ContainsFunc(tools, func(tool *harnessv1.ToolSpec) bool { return tool.GetName() == match[1] })
+	})
+}
