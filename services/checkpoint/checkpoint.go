@@ -76,6 +76,7 @@ func Run(ctx context.Context, cfg Config) error {
 	background.Go(func() { watcher.Run(ctx) })
 
 	server := cfg.Links.NewServer()
+	server.TaskIsOpen = db.TaskIsOpen
 	checkpointv1.RegisterJournalServiceServer(server, &journalService{Store: db, monitor: monitor, watcher: watcher, tracing: cfg.Tracing})
 	checkpointv1.RegisterLedgerServiceServer(server, db)
 	checkpointv1.RegisterBlobStoreServiceServer(server, db)

@@ -18,6 +18,7 @@ import (
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/platform/bus/bustest"
 	"github.com/piharness/pi-harness/internal/platform/postgres"
+	"github.com/piharness/pi-harness/internal/platform/service"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -93,14 +94,17 @@ func (f *Fleet) layOut(ctx context.Context) (err error) {
 	if f.NATS, err = bustest.Listen(filepath.Join(f.Dir, "nats"), ""); err != nil {
 		return err
 	}
-	secret := rand.Text() + rand.Text()
+	credentials, err := service.NewCredentials()
+	if err != nil {
+		return err
+	}
 	var checkpoints []string
 	for _, service := range Services {
 		for i := range max(f.Replicas[service], 1) {
 			p := f.add(service, i)
 			p.Metrics = FreeAddress()
 			p.Args = []string{filepath.Join(f.Bin, "pi-harness-"+service), "--name", p.Name, "--listen", p.Address, "--metrics-listen", p.Metrics, "--config", f.ConfigPath()}
-			p.Env = append(p.Env, "PI_HARNESS_LINK_SECRET="+secret, "PI_HARNESS_NATS="+f.NATS.URL, "PI_HARNESS_CHECKPOINT="+strings.Join(checkpoints, ","))
+			p.Env = append(p.Env, "PI_HARNESS_CREDENTIAL="+credentials[service], "PI_HARNESS_NATS="+f.NATS.URL, "PI_HARNESS_CHECKPOINT="+strings.Join(checkpoints, ","))
 			switch service {
 			case "checkpoint":
 				checkpoints = append(checkpoints, p.Address)

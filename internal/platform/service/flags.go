@@ -29,8 +29,8 @@ func parseFlags(service string, args []string, addFlags func(*pflag.FlagSet)) (*
 	var common commonFlags
 	set := pflag.NewFlagSet("pi-harness-"+service, pflag.ContinueOnError)
 	set.Usage = func() {
-		fmt.Printf("Usage: %s [flags]\n\n%s\nEach flag is also a variable: --log-level is PI_HARNESS_LOG_LEVEL.\n%s is required, and is the same for every service.\n",
-			set.Name(), set.FlagUsages(), SecretVariable)
+		fmt.Printf("Usage: %s [flags]\n\n%s\nEach flag is also a variable: --log-level is PI_HARNESS_LOG_LEVEL.\n%s is required: it is this service's own, from `pi-harness credentials`.\n",
+			set.Name(), set.FlagUsages(), CredentialVariable)
 	}
 	set.StringVar(&common.name, "name", "", "this replica's name, unique and stable across restarts (default SERVICE-HOST-PORT)")
 	set.StringVar(&common.config, "config", "", "the operator's harness.yaml")

@@ -1,6 +1,7 @@
 // Package service is what the four services share: the links between them, and the life of a process.
 //
 // A link is either in memory or under mutual TLS. There is no way to make one that is open to others.
+// Over the network each service has a credential of its own, which allows only the calls in permissions.go.
 package service
 
 import (
@@ -32,6 +33,10 @@ const (
 type Links struct {
 	// tls is nil in one process.
 	tls credentials.TransportCredentials
+	// service is the one whose credential this is.
+	service  string
+	grantKey []byte
+	grants   heldGrants
 
 	listeners sync.Map // by name, of *memoryListener
 }
@@ -49,12 +54,28 @@ func (l *Links) Listen(name string) net.Listener {
 	return listener
 }
 
-// Dial connects to a service when first used. Over the network, address is a comma-separated list of
+// Dial connects to the checkpoint service when first used. Over the network, address is a comma-separated list of
 // HOST:PORT and dns:///NAME:PORT, and calls take turns among the replicas that answer. A call to a replica
 // that dies fails with UNAVAILABLE at once, and one to a replica that freezes after about two seconds.
-func (l *Links) Dial(address string, extra ...grpc.DialOption) (*grpc.ClientConn, error) {
+func (l *Links) Dial(address string) (*grpc.ClientConn, error) {
+	if l.service == Executor {
+		return l.dial(Checkpoint, address, grpc.WithChainUnaryInterceptor(l.grants.show))
+	}
+	return l.dial(Checkpoint, address)
+}
+
+// DialExecutor is Dial for an executor. Each request lets that executor use the store for the task that it names.
+func (l *Links) DialExecutor(address string) (*grpc.ClientConn, error) {
+	if l.InMemory() {
+		return l.dial(Executor, address)
+	}
+	return l.dial(Executor, address, l.granting()...)
+}
+
+// dial accepts only a server that has the named service's credential.
+func (l *Links) dial(service, address string, extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	options := []grpc.DialOption{
-		grpc.WithAuthority(linkName),
+		grpc.WithAuthority(service),
 		grpc.WithIdleTimeout(0),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
 		grpc.WithStaticStreamWindowSize(streamWindow),
@@ -69,7 +90,7 @@ func (l *Links) Dial(address string, extra ...grpc.DialOption) (*grpc.ClientConn
 	}
 	options = append(options, extra...)
 	if l.tls == nil {
-		return grpc.NewClient("passthrough:///"+linkName, append(options,
+		return grpc.NewClient("passthrough:///"+service, append(options,
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithChainUnaryInterceptor(l.callDirectly(address)),
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
@@ -84,10 +105,12 @@ func (l *Links) Dial(address string, extra ...grpc.DialOption) (*grpc.ClientConn
 	if err != nil {
 		return nil, err
 	}
-	return grpc.NewClient(replicas.Scheme()+":///"+linkName, append(options,
+	return grpc.NewClient(replicas.Scheme()+":///"+service, append(options,
 		grpc.WithTransportCredentials(l.tls),
 		grpc.WithResolvers(replicas),
-		grpc.WithContextDialer(l.dialWatched),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return l.dialWatched(ctx, service, address)
+		}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 	)...)

@@ -25,10 +25,13 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-const (
-	secret          = "a secret of more than thirty-two characters"
-	replicaVariable = "SERVICE_TEST_REPLICA"
-)
+const replicaVariable = "SERVICE_TEST_REPLICA"
+
+func newCredentials(t *testing.T) map[string]string {
+	set, err := NewCredentials()
+	require.NoError(t, err)
+	return set
+}
 
 func TestMain(m *testing.M) {
 	if os.Getenv(replicaVariable) != "" {
@@ -76,9 +79,9 @@ func ask(t *testing.T, conn *grpc.ClientConn, what string) (string, error) {
 	return reply.GetTokens()[0].GetName(), nil
 }
 
-func replica(t *testing.T, name string) (*exec.Cmd, string) {
+func replica(t *testing.T, set map[string]string, name string) (*exec.Cmd, string) {
 	process := exec.Command(os.Args[0], "--listen=127.0.0.1:0")
-	process.Env = append(os.Environ(), replicaVariable+"=1", SecretVariable+"="+secret+"\n", "PI_HARNESS_NAME="+name)
+	process.Env = append(os.Environ(), replicaVariable+"=1", CredentialVariable+"="+set[Checkpoint]+"\n", "PI_HARNESS_NAME="+name)
 	log, err := process.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, process.Start())
@@ -90,8 +93,8 @@ func replica(t *testing.T, name string) (*exec.Cmd, string) {
 	return process, started.Address
 }
 
-func dial(t *testing.T, secret, address string) *grpc.ClientConn {
-	links, err := OverNetwork(secret)
+func dial(t *testing.T, set map[string]string, address string) *grpc.ClientConn {
+	links, err := OverNetwork(Gateway, set[Gateway])
 	require.NoError(t, err)
 	conn, err := links.Dial(address)
 	require.NoError(t, err)
@@ -99,15 +102,16 @@ func dial(t *testing.T, secret, address string) *grpc.ClientConn {
 	return conn
 }
 
-func TestOnlyHoldersOfTheSecretGetThrough(t *testing.T) {
+func TestOnlyCredentialsOfTheSameSetGetThrough(t *testing.T) {
 	t.Parallel()
-	process, address := replica(t, "a")
-	name, err := ask(t, dial(t, secret, "dns:///"+strings.Replace(address, "127.0.0.1", "localhost", 1)), "")
+	set := newCredentials(t)
+	process, address := replica(t, set, "a")
+	name, err := ask(t, dial(t, set, "dns:///"+strings.Replace(address, "127.0.0.1", "localhost", 1)), "")
 	require.NoError(t, err)
 	assert.Equal(t, "a", name)
 
-	_, err = ask(t, dial(t, secret+" but another", address), "")
-	assert.ErrorContains(t, err, SecretVariable)
+	_, err = ask(t, dial(t, newCredentials(t), address), "")
+	assert.ErrorContains(t, err, "from another set")
 	for _, transport := range []credentials.TransportCredentials{insecure.NewCredentials(), credentials.NewTLS(&tls.Config{InsecureSkipVerify: true})} {
 		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(transport))
 		require.NoError(t, err)
@@ -115,8 +119,6 @@ func TestOnlyHoldersOfTheSecretGetThrough(t *testing.T) {
 		assert.Equal(t, codes.Unavailable, status.Code(err))
 		require.NoError(t, conn.Close())
 	}
-	_, err = OverNetwork("password")
-	assert.ErrorContains(t, err, "openssl rand")
 
 	require.NoError(t, process.Process.Signal(syscall.SIGTERM))
 	assert.NoError(t, process.Wait())
@@ -127,9 +129,10 @@ func TestCallsMoveOffAReplicaThatIsKilledOrFrozen(t *testing.T) {
 	for _, fault := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 		t.Run(fault.String(), func(t *testing.T) {
 			t.Parallel()
-			victim, first := replica(t, "a")
-			_, second := replica(t, "b")
-			conn := dial(t, secret, first+", "+second)
+			set := newCredentials(t)
+			victim, first := replica(t, set, "a")
+			_, second := replica(t, set, "b")
+			conn := dial(t, set, first+", "+second)
 			for seen := map[string]bool{}; len(seen) < 2; {
 				name, err := ask(t, conn, "")
 				require.NoError(t, err)
@@ -153,8 +156,9 @@ func TestCallsMoveOffAReplicaThatIsKilledOrFrozen(t *testing.T) {
 
 func TestASlowCallIsNotTakenForAFrozenReplica(t *testing.T) {
 	t.Parallel()
-	_, address := replica(t, "a")
-	_, err := ask(t, dial(t, secret, address), "slow")
+	set := newCredentials(t)
+	_, address := replica(t, set, "a")
+	_, err := ask(t, dial(t, set, address), "slow")
 	assert.NoError(t, err)
 }
 

@@ -72,7 +72,7 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 	}
 	PaceCollector()
 	env := &Env{Name: flags.name, Checkpoint: flags.checkpoint, natsFlags: flags.nats}
-	if env.Links, err = OverNetwork(os.Getenv(SecretVariable)); err != nil {
+	if env.Links, err = OverNetwork(service, os.Getenv(CredentialVariable)); err != nil {
 		return usageError{err}
 	}
 	if env.Harness, err = config.Load(flags.config); err != nil {

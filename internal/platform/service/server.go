@@ -21,13 +21,16 @@ const stopLimit = 5 * time.Second
 // Server is a gRPC server whose unary methods can also be called directly from the same process.
 type Server struct {
 	*grpc.Server
+	// TaskIsOpen reports whether a tenant has a task that has not ended. The checkpoint service sets it, to judge old grants.
+	TaskIsOpen func(ctx context.Context, tenant, task string) (bool, error)
+
+	links *Links
 	// direct is nil when calls have to pass through gRPC.
 	direct *directCalls
 }
 
-// NewServer returns a server that only holders of these links can call. Extra options, such as interceptors,
-// make calls from the same process take the slower way through gRPC.
-func (l *Links) NewServer(extra ...grpc.ServerOption) *Server {
+// NewServer returns a server that takes from each service only the calls that its credential allows.
+func (l *Links) NewServer() *Server {
 	// The server sends no keepalive pings: closing a frozen client's connection would pass for its death.
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(MaxMessage),
@@ -39,13 +42,13 @@ func (l *Links) NewServer(extra ...grpc.ServerOption) *Server {
 		grpc.NumStreamWorkers(uint32(max(128, 16*runtime.GOMAXPROCS(0)))),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
-	server := &Server{}
+	server := &Server{links: l}
 	if l.tls != nil {
-		options = append(options, grpc.Creds(l.tls))
-	} else if len(extra) == 0 {
+		options = append(options, grpc.Creds(l.tls), grpc.UnaryInterceptor(server.admitCall), grpc.StreamInterceptor(server.admitStream))
+	} else {
 		server.direct = newDirectCalls()
 	}
-	server.Server = grpc.NewServer(append(options, extra...)...)
+	server.Server = grpc.NewServer(options...)
 	return server
 }
 

@@ -32,13 +32,13 @@ type watchedConn struct {
 	stop    context.CancelFunc
 }
 
-func (l *Links) dialWatched(ctx context.Context, address string) (net.Conn, error) {
+func (l *Links) dialWatched(ctx context.Context, service, address string) (net.Conn, error) {
 	raw, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	probes, err := grpc.NewClient("passthrough:///"+raw.RemoteAddr().String(),
-		grpc.WithTransportCredentials(l.tls), grpc.WithAuthority(linkName), grpc.WithNoProxy())
+		grpc.WithTransportCredentials(l.tls), grpc.WithAuthority(service), grpc.WithNoProxy())
 	if err != nil {
 		_ = raw.Close()
 		return nil, err

@@ -61,6 +61,7 @@ var commands = []struct {
 		validateCommand,
 		doctorCommand,
 		tokenCommand,
+		credentialsCommand,
 		contractCommand,
 		extensionCommand,
 	}},

@@ -21,6 +21,9 @@ spec:
           envFrom:
             - configMapRef: {name: settings}
           env:
+            - name: PI_HARNESS_CREDENTIAL
+              valueFrom:
+                secretKeyRef: {name: checkpoint-credential, key: credential}
             - name: PI_HARNESS_DATABASE_URL
               valueFrom:
                 secretKeyRef: {name: database, key: url}

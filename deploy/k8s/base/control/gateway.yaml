@@ -21,6 +21,9 @@ spec:
           envFrom:
             - configMapRef: {name: settings}
           env:
+            - name: PI_HARNESS_CREDENTIAL
+              valueFrom:
+                secretKeyRef: {name: gateway-credential, key: credential}
             - name: PI_HARNESS_TOKEN
               valueFrom:
                 secretKeyRef: {name: admin, key: token}

@@ -23,6 +23,9 @@ spec:
             - configMapRef: {name: settings}
             - secretRef: {name: models, optional: true}
           env:
+            - name: PI_HARNESS_CREDENTIAL
+              valueFrom:
+                secretKeyRef: {name: orchestrator-credential, key: credential}
             - name: PI_HARNESS_NATS_TOKEN
               valueFrom:
                 secretKeyRef: {name: nats, key: token}

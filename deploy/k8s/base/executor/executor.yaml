@@ -23,6 +23,9 @@ spec:
             - configMapRef: {name: settings}
             - secretRef: {name: tools, optional: true}
           env:
+            - name: PI_HARNESS_CREDENTIAL
+              valueFrom:
+                secretKeyRef: {name: executor-credential, key: credential}
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}

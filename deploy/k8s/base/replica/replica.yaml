@@ -46,9 +46,6 @@ spec:
               value: /etc/pi-harness/harness.yaml
             - name: PI_HARNESS_METRICS_LISTEN
               value: ":9090"
-            - name: PI_HARNESS_LINK_SECRET
-              valueFrom:
-                secretKeyRef: {name: link, key: secret}
           ports:
             - {name: metrics, containerPort: 9090}
           startupProbe:

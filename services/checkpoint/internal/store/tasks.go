@@ -100,6 +100,12 @@ func (s *Store) GetTask(ctx context.Context, request *checkpointv1.GetTaskReques
 	return &checkpointv1.GetTaskResponse{Task: task}, nil
 }
 
+// TaskIsOpen reports whether the tenant has the task, and it has not ended.
+func (s *Store) TaskIsOpen(ctx context.Context, tenant, id string) (open bool, err error) {
+	err = s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM named_tasks WHERE id = $1 AND tenant = $2 AND ended_at IS NULL)`, id, tenant).Scan(&open)
+	return open, asStatus(ctx, err)
+}
+
 func (s *Store) readTask(ctx context.Context, tenant, id string) (*harnessv1.Task, error) {
 	row, err := scanTask(s.pool.QueryRow(ctx,
 		`SELECT `+taskColumns+` FROM named_tasks WHERE id = $1 AND tenant = $2`, id, tenant))

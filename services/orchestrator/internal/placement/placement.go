@@ -80,7 +80,7 @@ func (f *Fleet) update(processes []*checkpointv1.Process) {
 		e := old[process.GetIncarnation()]
 		delete(old, process.GetIncarnation())
 		if e == nil {
-			conn, err := f.links.Dial(process.GetAddress())
+			conn, err := f.links.DialExecutor(process.GetAddress())
 			if err != nil {
 				continue
 			}
@@ -140,7 +140,7 @@ func (f *Fleet) pick(place Place) *executor {
 		if process.GetName() == place.Prefer {
 			rank |= 1 << 61
 		}
-		if !slices.Contains(place.faulty, process.GetName()) {
+		if !slices.Contains(place.faulty, process.GetName()) && !process.GetDiskFull() {
 			rank |= 1 << 62
 		}
 		if time.Since(time.Unix(0, e.failedAt.Load())) > shunned {
