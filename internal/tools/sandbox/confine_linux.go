@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -100,7 +101,11 @@ func (k *keeper) confine(mode mode) error {
 	if mode.asNobody {
 		filter.addNobodyRules()
 	}
-	if k.spec.Tier == Namespaces && !mode.asNobody {
+	overlaid := !readOnly && slices.ContainsFunc(k.spec.Mounts, func(m Mount) bool { return m.Upper != "" && Within(k.spec.Dir, m.Target) })
+	if overlaid {
+		filter.addMoveRules()
+	}
+	if k.spec.Tier == Namespaces && !overlaid && !mode.asNobody {
 		_, err := installFilter(filter, 0)
 		return err
 	}
@@ -116,8 +121,26 @@ func (k *keeper) confine(mode mode) error {
 	if k.spec.SharedMemory != "" {
 		writable = append(writable, k.spec.SharedMemory)
 	}
-	goOnOwnThread((&supervisor{keeper: k, listener: listener, readOnly: readOnly, writable: writable}).serve)
+	s := &supervisor{keeper: k, listener: listener, readOnly: readOnly, writable: writable}
+	if k.spec.Tier == Namespaces {
+		go s.serveInNamespaces()
+	} else {
+		goOnOwnThread(s.serve)
+	}
 	return nil
+}
+
+// doInside runs job in the Box's namespaces, between the keeper's other work.
+func (k *keeper) doInside(job func()) {
+	done := make(chan struct{})
+	k.jobs <- func() {
+		defer close(done)
+		// Without a command, the call's process is dead and the namespaces may be gone.
+		if k.call != nil {
+			_ = k.inside.do(func() error { job(); return nil })
+		}
+	}
+	<-done
 }
 
 // listen opens a port on the commands' loopback, and returns the number that they know it by.

@@ -43,6 +43,8 @@ type keeper struct {
 	// nested holds the keepers that this one started. Their processes are their own business.
 	nested map[int]bool
 	call   *call
+	// jobs brings work from other goroutines to the one that owns the keeper.
+	jobs chan func()
 
 	killing atomic.Bool
 }
@@ -78,7 +80,7 @@ func keep() error {
 	if _, err := w.receive(&start); err != nil {
 		return err
 	}
-	k := &keeper{wire: w, spec: *start.Spec, threads: map[mode]*thread{}, nested: map[int]bool{}}
+	k := &keeper{wire: w, spec: *start.Spec, threads: map[mode]*thread{}, nested: map[int]bool{}, jobs: make(chan func())}
 	var dir []*os.File
 	if err = k.prepare(start.Nested); err == nil {
 		dir, err = k.open()
@@ -123,6 +125,8 @@ func keep() error {
 				return nil
 			}
 			k.serve(in)
+		case job := <-k.jobs:
+			job()
 		case <-exits:
 			if k.reap(); k.call != nil && k.call.status != nil {
 				k.finish("")

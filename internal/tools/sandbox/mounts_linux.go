@@ -165,7 +165,7 @@ func viewSteps(paths []string, links map[string]string) ([]step, error) {
 
 func mountFolder(m Mount) error {
 	target := staging + m.Target
-	if m.Optional && !isFolder(filepath.Dir(target)) {
+	if m.Optional && (!isFolder(filepath.Dir(target)) || hasEntries(target)) {
 		return nil
 	}
 	if err := makeMountPoint(m.Target, true); m.Optional && errors.Is(err, errNotMountable) {
@@ -194,6 +194,16 @@ func mountFolder(m Mount) error {
 		options += fmt.Sprintf(",%s=/proc/self/fd/%d", option, folder.Fd())
 	}
 	return unix.Mount("overlay", target, "overlay", noPrivileges, options)
+}
+
+func hasEntries(folder string) bool {
+	dir, err := os.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return false
+	}
+	defer closeAll(dir)
+	names, _ := dir.Readdirnames(1)
+	return len(names) > 0
 }
 
 // makeMountPoint creates a path in the new root. It follows no symlink, since commands may have left some.

@@ -21,6 +21,10 @@ var (
 		unix.SYS_UNLINK: {0, (*supervisor).unlinkShared},
 		unix.SYS_LINK:   {0, (*supervisor).linkShared},
 	}
+	olderMoveCalls = map[uint32]moveCall{
+		unix.SYS_RENAME: {unused, 0, unused, 1, unused},
+		unix.SYS_RMDIR:  {unused, 0, unused, unused, unused},
+	}
 	olderStatCalls = map[uint32]statCall{
 		unix.SYS_STAT:  {dir: unused, path: 0, flags: unused, result: 1},
 		unix.SYS_LSTAT: {dir: unused, path: 0, flags: unused, result: 1, noFollow: true},

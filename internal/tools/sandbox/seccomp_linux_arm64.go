@@ -12,5 +12,6 @@ var openCalls = map[uint32]uint32{unix.SYS_OPENAT: 2}
 var (
 	olderFileCalls   map[uint32]fileCall
 	olderDeviceCalls map[uint32]deviceCall
+	olderMoveCalls   map[uint32]moveCall
 	olderStatCalls   map[uint32]statCall
 )

@@ -40,6 +40,7 @@ type Mount struct {
 	// Both need the Namespaces tier.
 	Upper, Work string
 	// Optional skips the mount unless Target's parent is there already, and reached through no symlink.
+	// It also skips a mount that would cover files, as when a command has removed the folder and made it anew.
 	Optional bool
 }
 

@@ -17,6 +17,7 @@ type supervisor struct {
 	writable []string
 }
 
+// serve answers calls on a thread of its own, for as long as the keeper lives.
 func (s *supervisor) serve() {
 	// Changes made on a command's behalf must need no more privilege than it has.
 	if dropCapabilities() != nil {
@@ -25,26 +26,62 @@ func (s *supervisor) serve() {
 	// From Linux 6.6, this hands the processor straight from the caller to the supervisor and back.
 	_ = unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	for {
-		t := &trap{listener: s.listener, readOnly: s.readOnly}
-		if _, err := ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&t.notification)); err == unix.ENOENT {
-			continue
-		} else if err != nil {
+		if t, err := s.receive(); err == nil {
+			s.answer(t)
+		} else if err != unix.ENOENT {
 			_ = unix.Close(s.listener) // Supervised calls fail from now on.
 			return
 		}
-		if brokeredCalls[t.call] != nil {
-			s.keeper.sendToBroker(t)
-		} else if call, ok := deviceCalls[t.call]; ok {
-			t.answer(s.useDevice(t, call))
-		} else if call, ok := fileCalls[t.call]; ok {
-			t.answer(0, s.changeFile(t, call))
-		} else if call, ok := statCalls[t.call]; ok {
-			t.answer(0, s.tellOwner(t, call))
-		} else if slices.Contains(userCalls, t.call) {
-			t.answer(tellUser(t))
-		} else {
-			t.answer(0, s.judgeProcessCall(t))
+	}
+}
+
+// serveInNamespaces answers calls until the confined thread has ended. It hands each to the keeper's own goroutine, so
+// that a command is not reported as ended while the keeper still moves its files.
+func (s *supervisor) serveInNamespaces() {
+	_ = unix.SetNonblock(s.listener, true) // This makes Go wait for it without a thread.
+	file := os.NewFile(uintptr(s.listener), "listener")
+	defer closeAll(file)
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = conn.Read(func(uintptr) (done bool) {
+		for {
+			state := []unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
+			if _, err := unix.Poll(state, 0); err != nil {
+				continue
+			} else if state[0].Revents&unix.POLLIN == 0 {
+				return state[0].Revents&unix.POLLHUP != 0
+			}
+			if t, err := s.receive(); err == nil {
+				s.keeper.doInside(func() { s.answer(t) })
+			}
 		}
+	})
+}
+
+// receive fails with ENOENT if the caller has died meanwhile.
+func (s *supervisor) receive() (*trap, error) {
+	t := &trap{listener: s.listener, readOnly: s.readOnly}
+	_, err := ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&t.notification))
+	return t, err
+}
+
+func (s *supervisor) answer(t *trap) {
+	if call, ok := moveCalls[t.call]; ok && s.keeper.spec.Tier == Namespaces {
+		t.answer(0, move(t, call, s.keeper.spec.Dir))
+	} else if brokeredCalls[t.call] != nil {
+		s.keeper.sendToBroker(t)
+	} else if call, ok := deviceCalls[t.call]; ok {
+		t.answer(s.useDevice(t, call))
+	} else if call, ok := fileCalls[t.call]; ok {
+		t.answer(0, s.changeFile(t, call))
+	} else if call, ok := statCalls[t.call]; ok {
+		t.answer(0, s.tellOwner(t, call))
+	} else if slices.Contains(userCalls, t.call) {
+		t.answer(tellUser(t))
+	} else {
+		t.answer(0, s.judgeProcessCall(t))
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -148,48 +146,6 @@ func (t *trap) text(address uint64) (string, error) {
 	return string(name), nil
 }
 
-// resolve returns the path by which the keeper reaches what the caller means by name, relative to its descriptor dir.
-func (t *trap) resolve(dir int, name string) string {
-	if rest, ok := strings.CutPrefix(name, "/proc/self/"); ok {
-		return t.proc() + "/" + rest
-	} else if strings.HasPrefix(name, "/") {
-		return name
-	}
-	start := t.proc() + "/cwd"
-	if dir != unix.AT_FDCWD {
-		start = t.descriptorPath(dir)
-	}
-	if name == "" {
-		return start
-	}
-	return start + "/" + name
-}
-
-// file returns the path and the open flags of the file that a call names in the arguments at these positions.
-func (t *trap) file(dirAt, pathAt, flagsAt int, noFollow bool) (path string, openFlags int, err error) {
-	dir, flags := unix.AT_FDCWD, 0
-	if dirAt != unused {
-		dir = t.integer(dirAt)
-	}
-	if flagsAt != unused {
-		flags = t.integer(flagsAt)
-	}
-	if pathAt == unused || t.args[pathAt] == 0 {
-		if dir == unix.AT_FDCWD {
-			return "", 0, unix.EFAULT
-		}
-		return t.descriptorPath(dir), 0, nil
-	}
-	name, err := t.text(t.args[pathAt])
-	if err == nil && name == "" && flags&unix.AT_EMPTY_PATH == 0 {
-		err = unix.ENOENT
-	}
-	if name != "" && (noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0) {
-		openFlags = unix.O_NOFOLLOW
-	}
-	return t.resolve(dir, name), openFlags, err
-}
-
 // anyNumber lets the kernel choose a descriptor's number.
 const anyNumber = -1
 
@@ -203,22 +159,6 @@ func (t *trap) give(fd, number int, closeOnExec bool) (int, error) {
 		request.numberFlags = unix.O_CLOEXEC
 	}
 	return ioctl(t.listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
-}
-
-// withFileIn opens path, checks that it is in one of the folders, and gives use a path that can only mean that file.
-// A command therefore cannot swap in another file after the check.
-func withFileIn(folders []string, path string, flags int, use func(file string) error) error {
-	fd, err := unix.Open(path, flags|unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Close(fd) }()
-	file := fmt.Sprint("/proc/self/fd/", fd)
-	place, err := os.Readlink(file)
-	if err != nil || !slices.ContainsFunc(folders, func(folder string) bool { return Within(folder, place) }) {
-		return unix.EACCES
-	}
-	return use(file)
 }
 
 // commandDescriptors calls visit with each descriptor that a descendant of this keeper has open.

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -36,8 +35,8 @@ func (n *network) bindUnix(t *trap, s *socket, address socketAddress) error {
 		err = abstract.call(unix.SYS_BIND, s.fd)
 	default:
 		address = unixAddress(path + "\x00")
-		folder, name := filepath.Split(path)
-		err = withFileIn(n.spec.writable(t.readOnly), t.resolve(unix.AT_FDCWD, folder), unix.O_DIRECTORY, func(folder string) error {
+		folder, name := t.locate(unix.AT_FDCWD, path).split()
+		err = withFileIn(n.spec.writable(t.readOnly), folder, unix.O_DIRECTORY, func(folder string) error {
 			return unixAddress(folder+"/"+name).call(unix.SYS_BIND, s.fd)
 		})
 	}
@@ -55,7 +54,7 @@ func (n *network) connectUnix(t *trap, s *socket, address socketAddress) error {
 	} else if abstract != nil {
 		return n.connectTo(s, abstract, address)
 	}
-	return withFileIn(n.spec.writable(t.readOnly), t.resolve(unix.AT_FDCWD, path), 0, func(file string) error {
+	return withFileIn(n.spec.writable(t.readOnly), t.locate(unix.AT_FDCWD, path), 0, func(file string) error {
 		return n.connectTo(s, unixAddress(file), unixAddress(path+"\x00"))
 	})
 }

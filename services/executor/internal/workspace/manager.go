@@ -175,9 +175,6 @@ func (m *Manager) Rules() string {
 	default:
 		rules = append(rules, "System folders and toolchains are read-only. Use $TMPDIR, not /tmp. Ports are shared with other work.")
 	}
-	if m.overlays {
-		rules = append(rules, "Move an existing folder with `mv`; `git mv` fails on one.")
-	}
 	if hosts := m.options.Sandbox.Network; len(hosts) > 0 {
 		rules = append(rules, "A command reaches a host only if its call asks for it. It may ask for: "+strings.Join(hosts, ", ")+".")
 	} else {
