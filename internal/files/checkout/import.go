@@ -25,10 +25,12 @@ type ImportOptions struct {
 	CacheDir string
 	// OnUncommitted is given the uncommitted paths, if there are any, before anything is uploaded. An error stops the import.
 	OnUncommitted func(paths []string) error
+	// OnSecrets is given the untracked files that are left out because they hold credentials, if there are any.
+	OnSecrets func(paths []string)
 }
 
 // Import stores the working tree that dir is in, less ignored files, with a small .git made for the agents.
-// The same files give the same snapshot. The source's Local has a path and layers, and no variables.
+// The same files give the same snapshot. The source's Local says what the checkout can lend, and has no variables.
 func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOptions) (*harnessv1.Source, error) {
 	store = snapshot.Frugal(store)
 	repo, err := open(ctx, dir)
@@ -67,6 +69,9 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 				return nil, err
 			}
 		}
+		if opts.OnSecrets != nil && len(listed.secrets) > 0 {
+			opts.OnSecrets(listed.secrets)
+		}
 		start.listing = *listed
 		takeFiles = func(ctx context.Context) (err error) {
 			start.snapshot, err = withStatCache(filepath.Join(cache, "files"), func(opts snapshot.Options) (string, error) {
@@ -79,11 +84,11 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	if err != nil {
 		return nil, err
 	}
-	layers, err := listed.layers(ctx, store, repo.Dir, id)
+	local, err := listed.lend(ctx, store, repo.Dir, id)
 	if err != nil {
 		return nil, err
 	}
-	return &harnessv1.Source{Snapshot: id, Checkout: described, Local: &harnessv1.LocalHost{Path: described.Path, Layers: layers}}, nil
+	return &harnessv1.Source{Snapshot: id, Checkout: described, Local: local}, nil
 }
 
 // startingTree is a task's files before they have a .git.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/files/git"
+	"github.com/piharness/pi-harness/internal/files/secret"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -20,7 +21,9 @@ type listing struct {
 	files       []string
 	uncommitted []string
 	// ignored has a final slash on folders.
-	ignored    []string
+	ignored []string
+	// secrets are untracked files that hold credentials. They are among the ignored.
+	secrets    []string
 	submodules []snapshot.Submodule
 	// absent is tracked files that a sparse checkout leaves out.
 	absent []string
@@ -88,6 +91,8 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 			if err := l.addRepository(ctx, repo, snapshot.Submodule{Path: path}); err != nil {
 				return nil, err
 			}
+		case secret.IsFile(os.DirFS(repo.Dir), path):
+			l.ignored, l.secrets = append(l.ignored, path), append(l.secrets, snapshot.QuotePath(path))
 		default:
 			l.uncommitted, l.files = append(l.uncommitted, path), append(l.files, path)
 		}
@@ -97,12 +102,12 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 	return l, nil
 }
 
-// installFinder returns a test for paths inside a virtualenv or a node_modules that has no tracked file. People
-// often leave these out of .gitignore, and they are no more work to upload and commit than if they had not.
+// installFinder returns a test for paths inside a virtualenv, a node_modules or a build tool's folder that has no
+// tracked file. People often leave these out of .gitignore, and do not mean to upload and commit them.
 func installFinder(root string, index []indexEntry) func(path string) bool {
 	known := map[string]bool{}
 	isInstall := func(folder string) bool {
-		if _, err := os.Lstat(filepath.Join(root, folder, "pyvenv.cfg")); err != nil && filepath.Base(folder) != "node_modules" {
+		if !holdsAny(root, folder, "pyvenv.cfg", "CMakeCache.txt", ".rustc_info.json", "maven-status") && filepath.Base(folder) != "node_modules" {
 			return false
 		}
 		return !slices.ContainsFunc(index, func(entry indexEntry) bool { return snapshot.Within(entry.path, folder) })
@@ -166,6 +171,9 @@ func (l *listing) addRepository(ctx context.Context, outer repository, submodule
 		for _, path := range inner.ignored {
 			l.ignored = append(l.ignored, submodule.Path+"/"+path)
 		}
+		for _, path := range inner.secrets {
+			l.secrets = append(l.secrets, snapshot.QuotePath(submodule.Path+"/"+snapshot.UnquotePath(path)))
+		}
 		if submodule.Commit != "" {
 			if submodule.Commit, err = repo.resolve(ctx, "HEAD"); err != nil {
 				return err
@@ -177,46 +185,4 @@ func (l *listing) addRepository(ctx context.Context, outer repository, submodule
 	}
 	l.submodules = append(l.submodules, submodule)
 	return nil
-}
-
-var layerNames = []string{
-	"node_modules", "bower_components", ".venv", "venv", "__pypackages__", ".eggs", "vendor", ".bundle", "Pods", "deps",
-}
-
-// layers returns the ignored folders of installed dependencies that the snapshot has room for.
-func (l *listing) layers(ctx context.Context, store snapshot.Store, root, id string) ([]string, error) {
-	var candidates []string
-	for _, path := range l.ignored {
-		// A virtual environment often ignores itself from inside, and git then lists its content and not the folder.
-		for end, c := range []byte(path) {
-			if c == '/' {
-				candidates = append(candidates, path[:end])
-			}
-		}
-	}
-	slices.Sort(candidates)
-	var layers []string
-	for _, path := range slices.Compact(candidates) {
-		if !isLayer(root, path) || slices.ContainsFunc(layers, func(layer string) bool { return snapshot.Within(path, layer) }) {
-			continue
-		}
-		entry, err := snapshot.Lookup(ctx, store, id, path)
-		if err != nil {
-			return nil, err
-		}
-		if entry == nil && snapshot.QuotePath(path) == path {
-			layers = append(layers, path)
-		}
-	}
-	return layers, nil
-}
-
-func isLayer(root, path string) bool {
-	if slices.Contains(layerNames, filepath.Base(path)) || strings.HasSuffix(path, ".egg-info") || strings.HasSuffix(path, "vendor/bundle") {
-		return true
-	}
-	return slices.ContainsFunc([]string{"pyvenv.cfg", "conda-meta"}, func(sign string) bool {
-		_, err := os.Lstat(filepath.Join(root, path, sign))
-		return err == nil && !strings.Contains(path, ".tox/") && !strings.Contains(path, ".nox/")
-	})
 }

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,8 +60,10 @@ func nodeTest(p Project) string {
 }
 
 var (
-	entryPoint    = regexp.MustCompile(`"(?:\./)?((?:dist|build|lib|out|esm|cjs|es)/)[^"]*"`)
-	buildsAlready = regexp.MustCompile(`\bbuild\b|\bturbo\b|\bnx\b`)
+	entryPoint      = regexp.MustCompile(`"(?:\./)?((?:dist|build|lib|out|esm|cjs|es)/)[^"]*"`)
+	buildFolderName = regexp.MustCompile(`\b(dist|build|lib|out)/`)
+	testScript      = regexp.MustCompile(`\b(npm|pnpm|yarn|bun) (run )?test\b`)
+	buildsAlready   = regexp.MustCompile(`\bbuild\b|\bturbo\b|\bnx\b`)
 )
 
 // nodeBuild builds a package whose entry points are not in the tree, since its tests may import them.
@@ -66,6 +71,9 @@ func nodeBuild(p Project) string {
 	manifest := p.packageJSON()
 	if manifest.Scripts.Build == "" || buildsAlready.MatchString(manifest.Scripts.Pretest+" "+manifest.Scripts.Test) {
 		return ""
+	}
+	if strings.Contains(manifest.Scripts.Test, "dist/") {
+		return p.nodeRunner() + " run build"
 	}
 	packages := []Project{p}
 	if manifest.Workspaces != nil || p.has("pnpm-workspace.yaml") {
@@ -82,6 +90,14 @@ func nodeBuild(p Project) string {
 		}
 	}
 	return ""
+}
+
+// nodeRebuild leaves the build out before tests that have no use for it.
+func nodeRebuild(p Project, script string) string {
+	if p.packageJSON().Scripts.Build == "" || nodeBuild(p) == "" && testScript.MatchString(script) && !buildFolderName.MatchString(script) {
+		return ""
+	}
+	return p.nodeRunner() + " run build"
 }
 
 // neverBuilt reports whether the owner of a checkout gets by without a build product.
@@ -119,17 +135,39 @@ func pythonTest(p Project) string {
 	return ""
 }
 
-// pythonBuild compiles a project's extensions in place.
+// pythonBuild compiles a project's extensions in place, if its environment has the tool for that.
 func pythonBuild(p Project) string {
 	switch {
-	case hasExtension.Match(p.read("setup.py")):
-		return "python3 setup.py -q build_ext --inplace"
-	case hasExtension.Match(p.read("pyproject.toml")):
-		return "python3 -c 'import setuptools; setuptools.setup()' -q build_ext --inplace"
-	case p.has("Cargo.toml") && bytes.Contains(p.read("pyproject.toml"), []byte("maturin")):
+	case p.has("Cargo.toml") && bytes.Contains(p.read("pyproject.toml"), []byte("maturin")) && p.environmentHas("maturin"):
 		return "maturin develop"
+	case hasExtension.Match(p.read("setup.py")) && p.environmentHas("setuptools"):
+		return "python3 setup.py -q build_ext --inplace"
+	case hasExtension.Match(p.read("pyproject.toml")) && p.environmentHas("setuptools"):
+		return "python3 -c 'import setuptools; setuptools.setup()' -q build_ext --inplace"
 	}
 	return ""
+}
+
+// pythonRebuild falls back on an installer, which fetches the build tool.
+func pythonRebuild(p Project, _ string) string {
+	switch build := pythonBuild(p); {
+	case build != "" || !p.has("pyproject.toml", "setup.py"):
+		return build
+	case p.environmentHas("pip"):
+		return "python3 -m pip install -q --no-deps -e ."
+	}
+	return "uv pip install -q --no-deps --reinstall -e ."
+}
+
+// environmentHas reports whether the project's virtualenv has a package. Any other environment is taken to have it,
+// but for one that is yet to be made from a lock file.
+func (p Project) environmentHas(name string) bool {
+	venv := p.lentFolder("pyvenv.cfg")
+	if venv == "" {
+		return p.host.Checkout != "" || !p.Locked()
+	}
+	found, _ := fs.Glob(os.DirFS(filepath.Join(p.host.Checkout, p.Dir, venv)), "lib/*/site-packages/"+name)
+	return len(found) > 0
 }
 
 func mavenTest(p Project) string {
@@ -212,6 +250,9 @@ func mesonTest(p Project) string {
 var makefiles = []string{"GNUmakefile", "makefile", "Makefile"}
 
 func makeTest(p Project) string {
+	if p.has("Makefile.am") && slices.Contains(p.host.Lent, path.Join(p.Dir, "Makefile")) {
+		return "make check"
+	}
 	for _, target := range []string{"test", "check"} {
 		rule := regexp.MustCompile(`(?m)^(?:[\w.-]+[ \t]+)*` + target + `(?:[ \t]+[\w.-]+)*[ \t]*:(?:[^=]|$)`)
 		// Outside C projects, `make check` usually lints.

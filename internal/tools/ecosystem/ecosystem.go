@@ -32,37 +32,16 @@ type Ecosystem struct {
 	Products []Product
 	// Caches are its folders outside the project.
 	Caches []Cache
+	// Env is what its tools need in order to use a private $HOME and $TMPDIR, which the values may name.
+	Env map[string]string
 
 	// Install fetches the dependencies. InstallLocked, if set, takes its place in a project that has a lock file.
 	Install, InstallLocked string
 	// Build returns the step that must come before the tests, and Test the command that runs them. Either may be nil,
 	// or return "" for a project that has none.
 	Build, Test func(Project) string
-}
-
-// Product is a kind of build output.
-type Product struct {
-	Names []string
-	// Folder says whether the names are of folders or of files.
-	Folder bool
-	// Signs, if any, are paths inside the folder. One that has any of them is this product, whatever its name.
-	Signs []string
-	// Sources are the files that it is made from. A change to one makes it out of date.
-	Sources []string
-	// Incremental says that the build tool remakes whatever is missing from the folder or older than its sources.
-	Incremental bool
-}
-
-// Cache is a folder in which a tool keeps downloads or compiled code for all of a user's projects.
-type Cache struct {
-	// Variable is the environment variable that moves it, if there is one.
-	Variable string
-	// Default is its place otherwise. It starts with $HOME, $CACHE or $DATA: the user's folder of that kind.
-	Default string
-	// Parts are the subfolders to lend, where the others may hold settings and credentials. Empty means all of it.
-	Parts []string
-	// Immutable matches the files that the tool never changes once they are written.
-	Immutable []string
+	// Rebuild, if set, takes the place of Build in remaking out-of-date products before another script.
+	Rebuild func(p Project, script string) string
 }
 
 // Matches reports whether the base name of file matches any of the patterns.

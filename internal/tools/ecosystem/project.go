@@ -113,6 +113,14 @@ func (p Project) BuildCommand() string {
 	return p.Build(p)
 }
 
+// RebuildCommand returns what remakes the project's out-of-date products before script, to be run in Dir. It may be empty.
+func (p Project) RebuildCommand(script string) string {
+	if p.Rebuild == nil {
+		return p.BuildCommand()
+	}
+	return p.Rebuild(p, script)
+}
+
 // Contains reports whether a path from the top of the tree is in the project's folder.
 func (p Project) Contains(name string) bool {
 	return p.Dir == "." || name == p.Dir || strings.HasPrefix(name, p.Dir+"/")
@@ -154,9 +162,14 @@ func (p Project) list(folder string, patterns ...string) []string {
 
 // lentFolder returns the lent folder, within the project, that holds the file named by sign.
 func (p Project) lentFolder(sign string) string {
-	for _, name := range p.host.Lent {
-		if _, err := os.Stat(filepath.Join(p.host.Checkout, name, sign)); err == nil && p.Contains(name) {
-			return strings.TrimPrefix(name, p.Dir+"/")
+	for _, below := range []string{"", "*/", "*/*/"} {
+		for _, name := range p.host.Lent {
+			if path.Dir(name) != p.Dir || below != "" && Matches(slices.Concat(nodeDependencies, pythonDependencies), name) {
+				continue
+			}
+			if found, _ := fs.Glob(os.DirFS(filepath.Join(p.host.Checkout, name)), below+sign); len(found) > 0 {
+				return path.Join(path.Base(name), path.Dir(found[0]))
+			}
 		}
 	}
 	return ""

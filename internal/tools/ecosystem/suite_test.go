@@ -68,7 +68,7 @@ func TestTestCommand(t *testing.T) {
 }
 
 func TestTestCommandFitsTheCheckout(t *testing.T) {
-	host := Host{Path: t.TempDir(), Checkout: files{"out/debug/CMakeCache.txt": ""}.write(t), Lent: []string{"out/debug"}}
+	host := Host{Path: t.TempDir(), Checkout: files{"out/debug/CMakeCache.txt": ""}.write(t), Lent: []string{"out"}}
 	require.Contains(t, TestCommand(files{"CMakeLists.txt": "enable_testing()"}.fs(), host), "ctest --test-dir out/debug ")
 	require.Equal(t, "npm test", TestCommand(files{"package.json": jest, "pnpm-lock.yaml": ""}.fs(), host), "pnpm is not installed")
 

@@ -2,11 +2,16 @@ package sandbox
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 )
 
 // ToolchainVariables are the variables that locate toolchains or choose among them. None holds a key.
@@ -16,13 +21,14 @@ var ToolchainVariables = []string{
 	"VIRTUAL_ENV", "PYENV_ROOT", "PYENV_VERSION", "CONDA_PREFIX", "PYTHONUSERBASE",
 	"NVM_DIR", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "JAVA_HOME", "RBENV_ROOT", "RBENV_VERSION",
 	"ASDF_DATA_DIR", "DOTNET_ROOT", "SDKROOT", "DEVELOPER_DIR",
+	"GEM_HOME", "GEM_PATH", "BUNDLE_PATH", "CC", "CXX", "CFLAGS", "CXXFLAGS", "RUSTFLAGS",
 }
 
-// ToolchainEnv picks the ToolchainVariables out of an environment such as os.Environ().
+// ToolchainEnv picks the ToolchainVariables, and those that locate caches, out of an environment such as os.Environ().
 func ToolchainEnv(environ []string) map[string]string {
 	env := map[string]string{}
 	for _, entry := range environ {
-		if name, value, _ := strings.Cut(entry, "="); value != "" && slices.Contains(ToolchainVariables, name) {
+		if name, value, _ := strings.Cut(entry, "="); value != "" && (slices.Contains(ToolchainVariables, name) || ecosystem.LocatesCache(name)) {
 			env[name] = value
 		}
 	}
@@ -81,7 +87,7 @@ func findToolchain(env map[string]string, checkout string, layers []string) *Too
 		t.addPrograms(folder)
 		t.addLinkedPrograms(folder)
 	}
-	for _, name := range []string{"GOROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "DOTNET_ROOT", "SDKROOT", "DEVELOPER_DIR"} {
+	for _, name := range []string{"GOROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "DOTNET_ROOT", "SDKROOT", "DEVELOPER_DIR", "GEM_HOME", "BUNDLE_PATH"} {
 		t.add(env[name])
 	}
 	goPath, _, _ := strings.Cut(cmp.Or(env["GOPATH"], filepath.Join(home, "go")), ":")
@@ -109,10 +115,27 @@ func findToolchain(env map[string]string, checkout string, layers []string) *Too
 		// These clones keep the URLs, with any passwords, that they were fetched from.
 		t.View.Hidden = append(t.View.Hidden, filepath.Join(modules, "cache/vcs"))
 	}
-	for _, folder := range append(slices.Clone(layers), env["VIRTUAL_ENV"]) {
+	if venv := PoetryEnvironment(env, checkout); venv != "" && t.add(venv) {
+		t.Env["VIRTUAL_ENV"], t.Env["PATH"] = venv, venv+"/bin:"+t.Env["PATH"]
+	}
+	for _, folder := range append(slices.Clone(layers), t.Env["VIRTUAL_ENV"]) {
 		t.addBaseInterpreter(folder)
 	}
 	return t
+}
+
+// PoetryEnvironment returns the virtualenv that Poetry keeps for a checkout outside it, unless another comes first.
+func PoetryEnvironment(env map[string]string, checkout string) string {
+	if checkout == "" || env["VIRTUAL_ENV"] != "" || exists(filepath.Join(checkout, ".venv")) {
+		return ""
+	}
+	folder := ecosystem.PoetryEnvironments.Path(env)
+	hash := sha256.Sum256([]byte(realPath(checkout)))
+	names, _ := fs.Glob(os.DirFS(folder), "*-"+base64.URLEncoding.EncodeToString(hash[:])[:8]+"-py*")
+	if len(names) == 0 {
+		return ""
+	}
+	return filepath.Join(folder, names[len(names)-1])
 }
 
 // add grants one path, unless it is too wide to be a toolchain's.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -57,9 +58,16 @@ func WithNotes(output string, notes ...string) string {
 
 // Masker hides secrets. Its zero value hides none.
 type Masker struct {
-	replacer *strings.Replacer
+	// known is shared by a Masker's copies.
+	known *knownSecrets
 	// Others hides secrets that are known by their form and not by their value.
 	Others func(text string) string
+}
+
+type knownSecrets struct {
+	mu       sync.Mutex
+	values   []string
+	replacer atomic.Pointer[strings.Replacer]
 }
 
 // Mask is what stands for one of a Masker's values.
@@ -68,10 +76,19 @@ const Mask = "[secret]"
 // Shorter values would match ordinary text, and masking them would show what they are.
 const shortestSecret = 4
 
-// NewMasker returns a Masker for these values. Each line of a value with several is hidden on its own too,
-// since search tools show single lines.
+// NewMasker returns a Masker for these values.
 func NewMasker(secrets ...string) Masker {
-	var values []string
+	m := Masker{known: new(knownSecrets)}
+	m.Add(secrets...)
+	return m
+}
+
+// Add makes a Masker from NewMasker, and its copies, hide more values. Each line of a value with several is hidden on
+// its own too, since search tools show single lines.
+func (m Masker) Add(secrets ...string) {
+	m.known.mu.Lock()
+	defer m.known.mu.Unlock()
+	values := m.known.values
 	for _, secret := range secrets {
 		if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret {
 			values = append(values, secret)
@@ -83,20 +100,21 @@ func NewMasker(secrets ...string) Masker {
 		}
 	}
 	if len(values) == 0 {
-		return Masker{}
+		return
 	}
-	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	m.known.values = slices.Compact(values)
 	var pairs []string
-	for _, value := range values {
+	for _, value := range m.known.values {
 		pairs = append(pairs, value, Mask)
 	}
-	return Masker{replacer: strings.NewReplacer(pairs...)}
+	m.known.replacer.Store(strings.NewReplacer(pairs...))
 }
 
 // Mask hides each secret in text.
 func (m Masker) Mask(text string) string {
-	if m.replacer != nil {
-		text = m.replacer.Replace(text)
+	if m.HasValues() {
+		text = m.known.replacer.Load().Replace(text)
 	}
 	if m.Others != nil {
 		text = m.Others(text)
@@ -105,11 +123,11 @@ func (m Masker) Mask(text string) string {
 }
 
 // HasValues reports whether the Masker can produce Mask.
-func (m Masker) HasValues() bool { return m.replacer != nil }
+func (m Masker) HasValues() bool { return m.known != nil && m.known.replacer.Load() != nil }
 
 // HidesValueIn reports whether text holds one of the Masker's values.
 func (m Masker) HidesValueIn(text string) bool {
-	return m.replacer != nil && m.replacer.Replace(text) != text
+	return m.HasValues() && m.known.replacer.Load().Replace(text) != text
 }
 
 // Tail is a writer that keeps the end of what it is given, in bounded memory. Writes may be concurrent.

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/pflag"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
@@ -24,12 +27,14 @@ import (
 type sourceFlags struct {
 	repo, ref, git string
 	push           bool
+	include        []string
 }
 
 func (s *sourceFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&s.repo, "repo", "", "the repository's `DIR` (default: the current one)")
 	flags.StringVar(&s.ref, "ref", "", "start from this `REF` instead of the working tree")
 	flags.StringVar(&s.git, "git", "", "have the server clone this `URL`, which its operator must allow")
+	flags.StringArrayVar(&s.include, "include", nil, "let commands see the ignored files that match `GLOB`; they are never delivered")
 	flags.BoolVar(&s.push, "push", false, "with --git, push the verified result to the branch pi-harness/ID")
 }
 
@@ -56,6 +61,14 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 	if err != nil {
 		return nil, err
 	}
+	lends := repo != "" && about.GetLocalSources() && server.onThisMachine()
+	if len(flags.include) > 0 && !lends {
+		return nil, exitWith(exitUsage, errors.New("--include needs a checkout and a server on this machine, because such files are never uploaded"))
+	}
+	include, err := includePatterns(repo, flags.include)
+	if err != nil {
+		return nil, exitWith(exitUsage, err)
+	}
 	if repo == "" {
 		return &harnessv1.Source{Git: &harnessv1.GitRemote{Url: flags.git, Ref: flags.ref, Push: flags.push}}, nil
 	}
@@ -63,6 +76,9 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 		a.notes.Printf("%s %s\n", terminal.Yellow.Of("Uncommitted work is part of the task (leave it out with --ref HEAD):"), render.Some(paths))
 		return nil
 	}}
+	options.OnSecrets = func(paths []string) {
+		a.notes.Printf("%s %s\n", terminal.Yellow.Of("These untracked files hold credentials and are not uploaded (--include lends one to commands):"), strings.Join(paths, ", "))
+	}
 	// The cache only saves time, so a machine with no data folder does without.
 	if home, err := local.FindHome(); err == nil && home.Create() == nil {
 		options.CacheDir = home.Path("imports")
@@ -74,12 +90,24 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 		}
 		return nil, err
 	}
-	if about.GetLocalSources() && server.onThisMachine() {
-		source.Local.Env = sandbox.ToolchainEnv(os.Environ())
+	if lends {
+		source.Local.Env, source.Local.Include = sandbox.ToolchainEnv(os.Environ()), include
 	} else {
 		source.Local = nil
 	}
 	return source, nil
+}
+
+// includePatterns checks the values of --include, and makes them relative to the top of the repository.
+func includePatterns(repo string, given []string) (patterns []string, err error) {
+	for _, pattern := range given {
+		relative := filepath.Clean(strings.TrimPrefix(pattern, repo+"/"))
+		if !filepath.IsLocal(relative) || relative == "." || !doublestar.ValidatePattern(relative) {
+			return nil, fmt.Errorf("--include %q is not a pattern for files inside the repository, such as .env.test or data/*.csv", pattern)
+		}
+		patterns = append(patterns, relative)
+	}
+	return patterns, nil
 }
 
 // readRepositoryConfig returns the repository's own file, at ref or in the working tree, or "" if it has none.

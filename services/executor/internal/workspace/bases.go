@@ -13,7 +13,7 @@ const maxIdleBases = 16
 
 type baseKey struct{ tenant, snapshot string }
 
-// base is a restored snapshot. Nothing writes to it.
+// base is a restored snapshot. Nothing changes its content.
 type base struct {
 	baseKey
 	users int
@@ -23,6 +23,7 @@ type base struct {
 	root      *folder
 	// setupKeys remembers setupKey's answer for each command.
 	setupKeys sync.Map
+	twins     twins
 }
 
 // bases is the cache of restored snapshots.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -66,10 +67,18 @@ func (w *Workspace) startBox(ctx context.Context) error {
 	}
 	home, tmp, trust := w.scratch("home", ""), w.scratch("tmp", ""), w.scratch("trust", "")
 	trust.ReadOnly = true
-	mounts := append([]sandbox.Mount{home, tmp, trust, cache}, w.treeMounts()...)
+	lent, err := w.lendCaches(ctx, home, tmp)
+	if err != nil {
+		return err
+	}
+	mounts := slices.Concat([]sandbox.Mount{home, tmp, trust, cache}, lent.mounts, w.treeMounts())
 
 	env := maps.Clone(baseEnv)
 	maps.Copy(env, toolchain.Env)
+	maps.Copy(env, lent.env)
+	if w.spec.Verification {
+		env["CI"] = "true" // Test runners then run once, and neither watch nor ask.
+	}
 	maps.Copy(env, map[string]string{
 		"HOME": home.Target, "TMPDIR": tmp.Target, "PWD": w.path(),
 		"SHELL":          shell(), // Without it bash looks its user up each time that it starts.
@@ -93,8 +102,10 @@ func (w *Workspace) startBox(ctx context.Context) error {
 		return err
 	}
 	view := sandbox.View{
-		Read:   slices.Concat(toolchain.View.Read, settings.Read),
-		Hidden: slices.Concat(toolchain.View.Hidden, []string{w.m.disk.dir}, w.m.options.Hidden),
+		Read: slices.DeleteFunc(slices.Concat(toolchain.View.Read, lent.read, settings.Read), func(path string) bool {
+			return slices.ContainsFunc(lent.overlaid, func(overlaid string) bool { return sandbox.Within(overlaid, path) })
+		}),
+		Hidden: slices.Concat(toolchain.View.Hidden, lent.hidden, []string{w.m.disk.dir}, w.m.options.Hidden),
 	}
 	var sharedMemory string
 	if w.m.tier == sandbox.Landlock {
@@ -117,16 +128,12 @@ func (w *Workspace) startBox(ctx context.Context) error {
 
 func (w *Workspace) toolchain() *sandbox.Toolchain {
 	local := w.spec.Environment.GetLocal()
-	env := local.GetEnv()
-	if len(env) == 0 {
-		env = sandbox.ToolchainEnv(os.Environ())
-	}
 	// What a setup made is the repository's to decide, so only the user's own layers may name an interpreter.
 	var folders []string
 	for _, name := range local.GetLayers() {
 		folders = append(folders, filepath.Join(w.checkout(), name))
 	}
-	return sandbox.FindToolchain(env, local.GetPath(), folders)
+	return sandbox.FindToolchain(w.hostEnv(), local.GetPath(), folders)
 }
 
 func (w *Workspace) treeMounts() []sandbox.Mount {
@@ -138,6 +145,13 @@ func (w *Workspace) treeMounts() []sandbox.Mount {
 		mount := overlay(l.source, filepath.Join(w.path(), l.name), w.layerScratch(l))
 		mount.Optional = true
 		mounts = append(mounts, mount)
+	}
+	for _, p := range w.products {
+		if p.mounted {
+			mount := overlay(w.sourceOf(p), filepath.Join(w.path(), p.Path), w.productScratch(p))
+			mount.Optional = true
+			mounts = append(mounts, mount)
+		}
 	}
 	return mounts
 }
@@ -153,10 +167,32 @@ func (w *Workspace) pointAtCopy(env map[string]string) {
 			}
 		}
 	}
+	if paths := w.editablePaths(cmp.Or(env["VIRTUAL_ENV"], env["CONDA_PREFIX"])); len(paths) > 0 {
+		env["PYTHONPATH"] = strings.Join(paths, ":")
+	}
 	for _, l := range w.layers {
 		if env["VIRTUAL_ENV"] == "" && filepath.Dir(l.name) == "." && exists(filepath.Join(l.source, "pyvenv.cfg")) {
 			env["VIRTUAL_ENV"] = filepath.Join(w.path(), l.name)
 			env["PATH"] = env["VIRTUAL_ENV"] + "/bin:" + env["PATH"]
 		}
 	}
+}
+
+// editablePaths returns the folders of a moved copy that stand for those which a Python environment outside the
+// checkout imports from the checkout.
+func (w *Workspace) editablePaths(environment string) (paths []string) {
+	if environment == "" || w.path() == w.checkout() || sandbox.Within(w.path(), environment) {
+		return nil
+	}
+	files := os.DirFS(environment)
+	names, _ := fs.Glob(files, "lib/*/site-packages/*.pth")
+	for _, name := range names {
+		text, _ := fs.ReadFile(files, name)
+		for line := range strings.Lines(string(text)) {
+			if folder := strings.TrimSpace(line); sandbox.Within(w.checkout(), folder) {
+				paths = append(paths, w.path()+strings.TrimPrefix(folder, w.checkout()))
+			}
+		}
+	}
+	return paths
 }

@@ -43,7 +43,7 @@ func (w *Workspace) buildCache(ctx context.Context) (_ sandbox.Mount, err error)
 	case w.overlay:
 		return sandbox.Mount{Source: seed, Target: own.Target, Upper: own.Source, Work: own.Source + "-work"}, nil
 	case !exists(own.Source) && exists(seed):
-		if err := copyTree(ctx, seed, own.Source, nil); err != nil {
+		if err := copyTree(ctx, seed, own.Source, copyOptions{}); err != nil {
 			w.m.options.Log.Warn("a workspace starts with an empty build cache", "error", err)
 			return own, removeTree(own.Source)
 		}

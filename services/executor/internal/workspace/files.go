@@ -46,7 +46,7 @@ func (f files) view(name string) (root *folder, err error) {
 	w := f.w
 	err = w.locked(func() error {
 		if !w.own && w.snapshot == w.base.snapshot {
-			if root = w.base.root; len(w.layers) == 0 {
+			if root = w.base.root; len(w.layers)+len(w.products) == 0 {
 				return nil
 			}
 			if info, err := root.Stat(name); err == nil && info.Mode().IsRegular() {

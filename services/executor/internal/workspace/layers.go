@@ -23,12 +23,13 @@ type layer struct {
 }
 
 func checkLocal(local *harnessv1.LocalHost) error {
-	if path := local.GetPath(); (path != "" || len(local.GetLayers()) > 0) && (!filepath.IsAbs(path) || filepath.Clean(path) == "/") {
+	lent := slices.Concat(local.GetLayers(), local.GetProducts())
+	if path := local.GetPath(); (path != "" || len(lent) > 0) && (!filepath.IsAbs(path) || filepath.Clean(path) == "/") {
 		return fmt.Errorf("%w: the checkout's path %q is not the absolute path of a folder", snapshot.ErrInvalid, path)
 	}
-	for _, name := range local.GetLayers() {
+	for _, name := range lent {
 		if !filepath.IsLocal(name) || filepath.Clean(name) == "." {
-			return fmt.Errorf("%w: the dependency folder %q is not inside the checkout", snapshot.ErrInvalid, name)
+			return fmt.Errorf("%w: the lent path %q is not inside the checkout", snapshot.ErrInvalid, name)
 		}
 	}
 	return nil
@@ -70,7 +71,7 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 			w.layers = append(w.layers, l)
 		}
 	}
-	return nil
+	return w.findProducts(ctx)
 }
 
 // hasRoom reports whether a snapshot has the folder that a layer goes in, and nothing that the layer would cover.
@@ -82,11 +83,14 @@ func hasRoom(ctx context.Context, store snapshot.Store, id, name string) (bool, 
 	return parent.GetKind() == snapshot.Folder, err
 }
 
-// Layers returns the dependency folders, which are outside the snapshot.
+// Layers returns the dependency folders, build products and included files, which are outside the snapshot.
 func (w *Workspace) Layers() []string {
 	var names []string
 	for _, l := range w.layers {
 		names = append(names, l.name)
+	}
+	for _, p := range w.products {
+		names = append(names, p.Path)
 	}
 	return names
 }
@@ -102,13 +106,12 @@ func (w *Workspace) copyLayers(ctx context.Context) error {
 	if w.overlay {
 		return nil
 	}
-	w.given = 0
 	for _, l := range w.layers {
 		target := filepath.Join(w.tree(), l.name)
 		if parent, _ := filepath.EvalSymlinks(filepath.Dir(target)); parent != filepath.Dir(target) || exists(target) {
 			continue // A later snapshot has put something else there.
 		}
-		if err := copyTree(ctx, l.source, target, newRelocation(l.origin, w.path())); err != nil {
+		if err := copyTree(ctx, l.source, target, copyOptions{moved: newRelocation(l.origin, w.path())}); err != nil {
 			return fmt.Errorf("copy the dependencies in %s: %w", l.name, err)
 		}
 		l.seen = fingerprintOf(target)

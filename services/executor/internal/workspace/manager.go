@@ -31,7 +31,9 @@ type Options struct {
 	// Hidden lists more folders that commands must never see.
 	Hidden []string
 	Blobs  func(tenant string) snapshot.Store
-	Log    *slog.Logger
+	// Mask, if set, is given the values in the env files that tasks include, before any command can read them.
+	Mask func(secrets ...string)
+	Log  *slog.Logger
 }
 
 // Manager opens workspaces.
@@ -45,6 +47,12 @@ type Manager struct {
 	disk     *disk
 	bases    *bases
 	boxes    sandbox.Pool
+	helpers  struct {
+		sync.Mutex
+		folder string
+	}
+	// building holds, for a checkout, the last time that its owner built during a check.
+	building sync.Map
 	// preparing is held by Prepare's work, which ends with life.
 	preparing sync.Mutex
 	life      context.Context
@@ -162,7 +170,7 @@ func (m *Manager) Rules() string {
 	}
 	rules := []string{
 		"Commands start in the workspace. Each one's processes, background ones too, are killed when it ends.",
-		"Only the workspace is saved. $HOME, $TMPDIR and dependency folders such as node_modules and .venv are " +
+		"Only the workspace is saved. $HOME, $TMPDIR, dependency folders such as node_modules and .venv, and ignored build products are " +
 			"scratch space: what you write there can be lost, and is not there when your work is checked.",
 	}
 	switch {

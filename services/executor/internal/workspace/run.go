@@ -60,6 +60,20 @@ func (r runner) command(cmd Command) sandbox.Command {
 // Run returns once the script and all its processes are gone. It first starts any declared service that is not
 // running. The error is the context's, a *sandbox.UnavailableError, a *ServiceError, or a failure of the sandbox.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (sandbox.Result, error) {
+	if err := w.rebuild(ctx, cmd); err != nil {
+		return sandbox.Result{ExitCode: -1}, err
+	}
+	result, err := w.run(ctx, cmd)
+	if err == nil {
+		err = w.checkMountedProducts()
+	}
+	if err == nil && !result.OK() {
+		result.Note = strings.TrimSpace(result.Note + " " + w.withheldNote())
+	}
+	return result, err
+}
+
+func (w *Workspace) run(ctx context.Context, cmd Command) (sandbox.Result, error) {
 	failed := sandbox.Result{ExitCode: -1}
 	if w.m.refusal != nil {
 		return failed, w.m.refusal
@@ -75,9 +89,10 @@ func (w *Workspace) Run(ctx context.Context, cmd Command) (sandbox.Result, error
 			}
 		}
 		w.dirty = w.dirty || !cmd.ReadOnly || w.m.tier == sandbox.None
+		env, err := w.writableCaches(ctx, cmd.Script)
 		dir, given := w.dir, w.given
-		r = runner{w.box, w.env, func() int64 { return diskUsed(dir) + diskUsed(w.setupDir) - given }}
-		return nil
+		r = runner{w.box, env, func() int64 { return diskUsed(dir) + diskUsed(w.setupDir) - given }}
+		return err
 	})
 	if err == nil {
 		err = w.services.ensure(ctx, r, w.spec.Environment.GetServices())

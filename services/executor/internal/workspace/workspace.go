@@ -8,8 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
@@ -38,8 +40,9 @@ type Workspace struct {
 	store snapshot.Store
 	base  *base
 	// overlay says whether the workspace's own files are an overlay on the base, or else a copy of it.
-	overlay bool
-	layers  []*layer
+	overlay  bool
+	layers   []*layer
+	products []*product
 	// installed is the folder in which a setup put what does not belong in the tree, such as Go modules.
 	installed string
 	// setupDir is set while this workspace is the one in which a setup runs.
@@ -63,6 +66,15 @@ type Workspace struct {
 	env  map[string]string
 	// given is the disk space that the workspace had before any command ran, less its tree.
 	given int64
+	// found remembers the starting tree's projects.
+	found []ecosystem.Project
+	// lentAt is when the products were put in place, and stale lists those that a check has yet to remake.
+	lentAt time.Time
+	stale  []staleProject
+	// withheld lists the products that a check lost for being out of date.
+	withheld []string
+	// readOnlyCaches are those that commands use in place until they have to write there.
+	readOnlyCaches []lentCache
 }
 
 // Open returns a new workspace. If the snapshot is on disk already, it starts no process and writes nothing.
@@ -175,6 +187,11 @@ func (w *Workspace) materialize(ctx context.Context) (err error) {
 		return err
 	}
 	if !w.own {
+		// Go's cache of test results also goes by the times of files.
+		if local := w.spec.Environment.GetLocal(); len(w.products) > 0 || local.GetPath() != "" && w.uses("go") {
+			w.base.adoptTimes(w.checkout())
+		}
+		w.given = 0
 		defer func() {
 			if err != nil {
 				err = errors.Join(err, w.dropFiles())
@@ -184,7 +201,7 @@ func (w *Workspace) materialize(ctx context.Context) (err error) {
 	if w.overlay {
 		err = w.startBox(ctx)
 	} else if !w.own {
-		err = copyTree(ctx, w.base.dir, w.tree(), nil)
+		err = copyTree(ctx, w.base.dir, w.tree(), copyOptions{})
 	}
 	if err != nil {
 		return err
@@ -194,6 +211,9 @@ func (w *Workspace) materialize(ctx context.Context) (err error) {
 			return fmt.Errorf("restore snapshot %s: %w", w.snapshot, err)
 		}
 		if err := w.copyLayers(ctx); err != nil {
+			return err
+		}
+		if err := w.lendProducts(ctx); err != nil {
 			return err
 		}
 		w.own, w.stats = true, new(snapshot.StatCache)
@@ -239,7 +259,7 @@ func (w *Workspace) Capture(ctx context.Context) (captured Capture, err error) {
 		for _, change := range changes {
 			captured.Changed = append(captured.Changed, change.Path)
 		}
-		captured.Unsaved = w.writtenLayers()
+		captured.Unsaved = append(w.writtenLayers(), w.writtenProducts()...)
 		w.snapshot, w.dirty = captured.Snapshot, false
 		return nil
 	})
@@ -317,7 +337,8 @@ func (w *Workspace) dropFiles() error {
 	if w.dir == "" {
 		return nil
 	}
-	return removeTree(w.tree())
+	// What was built from these files would look newer than the next ones.
+	return errors.Join(removeTree(w.tree()), removeTree(filepath.Join(w.dir, "products")))
 }
 
 // Close returns once the workspace's processes, its services too, are gone.
