@@ -526,6 +526,13 @@ class InvariantCheck(_Message, kw_only=True):
     passed: bool = False
 
 
+class LentHistory(_Message, kw_only=True):
+    commits: list[str] = []
+    """Commands may read these commits and their ancestors. The first is the one that later tasks most likely share."""
+    shallow: str = ""
+    """In a shallow clone, a digest of the commits at which it ends."""
+
+
 class Limits(_Message, kw_only=True):
     """Ceilings on spending. Zero or empty means the configured default."""
     tokens: int = 0
@@ -566,6 +573,8 @@ class LocalHost(_Message, kw_only=True):
     """Patterns for other ignored files that commands may see, such as ".env.test". Those files are never delivered."""
     left_out: list[str] = []
     """Up to 50 of the ignored paths that are not lent, caches aside. A folder ends in a slash."""
+    history: LentHistory | None = None
+    """Set if the snapshot's .git lacks older commits, which the executor then lends from the checkout."""
 
 
 class Message(_Message, kw_only=True):

@@ -241,7 +241,9 @@ type LocalHost struct {
 	// Patterns for other ignored files that commands may see, such as ".env.test". Those files are never delivered.
 	Include []string `protobuf:"bytes,5,rep,name=include,proto3" json:"include,omitempty"`
 	// Up to 50 of the ignored paths that are not lent, caches aside. A folder ends in a slash.
-	LeftOut       []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	LeftOut []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// Set if the snapshot's .git lacks older commits, which the executor then lends from the checkout.
+	History       *LentHistory `protobuf:"bytes,7,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -318,6 +320,67 @@ func (x *LocalHost) GetLeftOut() []string {
 	return nil
 }
 
+func (x *LocalHost) GetHistory() *LentHistory {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+type LentHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Commands may read these commits and their ancestors. The first is the one that later tasks most likely share.
+	Commits []string `protobuf:"bytes,1,rep,name=commits,proto3" json:"commits,omitempty"`
+	// In a shallow clone, a digest of the commits at which it ends.
+	Shallow       string `protobuf:"bytes,2,opt,name=shallow,proto3" json:"shallow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LentHistory) Reset() {
+	*x = LentHistory{}
+	mi := &file_piharness_v1_source_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LentHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LentHistory) ProtoMessage() {}
+
+func (x *LentHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_source_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LentHistory.ProtoReflect.Descriptor instead.
+func (*LentHistory) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_source_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LentHistory) GetCommits() []string {
+	if x != nil {
+		return x.Commits
+	}
+	return nil
+}
+
+func (x *LentHistory) GetShallow() string {
+	if x != nil {
+		return x.Shallow
+	}
+	return ""
+}
+
 var File_piharness_v1_source_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_source_proto_rawDesc = "" +
@@ -336,17 +399,21 @@ const file_piharness_v1_source_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x10\n" +
 	"\x03ref\x18\x03 \x01(\tR\x03ref\x12 \n" +
-	"\vuncommitted\x18\x04 \x03(\tR\vuncommitted\"\xf4\x01\n" +
+	"\vuncommitted\x18\x04 \x03(\tR\vuncommitted\"\xa9\x02\n" +
 	"\tLocalHost\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06layers\x18\x02 \x03(\tR\x06layers\x122\n" +
 	"\x03env\x18\x03 \x03(\v2 .piharness.v1.LocalHost.EnvEntryR\x03env\x12\x1a\n" +
 	"\bproducts\x18\x04 \x03(\tR\bproducts\x12\x18\n" +
 	"\ainclude\x18\x05 \x03(\tR\ainclude\x12\x19\n" +
-	"\bleft_out\x18\x06 \x03(\tR\aleftOut\x1a6\n" +
+	"\bleft_out\x18\x06 \x03(\tR\aleftOut\x123\n" +
+	"\ahistory\x18\a \x01(\v2\x19.piharness.v1.LentHistoryR\ahistory\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01BBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"A\n" +
+	"\vLentHistory\x12\x18\n" +
+	"\acommits\x18\x01 \x03(\tR\acommits\x12\x18\n" +
+	"\ashallow\x18\x02 \x01(\tR\ashallowBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
 	file_piharness_v1_source_proto_rawDescOnce sync.Once
@@ -360,24 +427,26 @@ func file_piharness_v1_source_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_source_proto_rawDescData
 }
 
-var file_piharness_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_piharness_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_piharness_v1_source_proto_goTypes = []any{
-	(*Source)(nil),    // 0: piharness.v1.Source
-	(*GitRemote)(nil), // 1: piharness.v1.GitRemote
-	(*Checkout)(nil),  // 2: piharness.v1.Checkout
-	(*LocalHost)(nil), // 3: piharness.v1.LocalHost
-	nil,               // 4: piharness.v1.LocalHost.EnvEntry
+	(*Source)(nil),      // 0: piharness.v1.Source
+	(*GitRemote)(nil),   // 1: piharness.v1.GitRemote
+	(*Checkout)(nil),    // 2: piharness.v1.Checkout
+	(*LocalHost)(nil),   // 3: piharness.v1.LocalHost
+	(*LentHistory)(nil), // 4: piharness.v1.LentHistory
+	nil,                 // 5: piharness.v1.LocalHost.EnvEntry
 }
 var file_piharness_v1_source_proto_depIdxs = []int32{
 	1, // 0: piharness.v1.Source.git:type_name -> piharness.v1.GitRemote
 	2, // 1: piharness.v1.Source.checkout:type_name -> piharness.v1.Checkout
 	3, // 2: piharness.v1.Source.local:type_name -> piharness.v1.LocalHost
-	4, // 3: piharness.v1.LocalHost.env:type_name -> piharness.v1.LocalHost.EnvEntry
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 3: piharness.v1.LocalHost.env:type_name -> piharness.v1.LocalHost.EnvEntry
+	4, // 4: piharness.v1.LocalHost.history:type_name -> piharness.v1.LentHistory
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_source_proto_init() }
@@ -391,7 +460,7 @@ func file_piharness_v1_source_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_source_proto_rawDesc), len(file_piharness_v1_source_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
