@@ -42,12 +42,18 @@ func doctorCommand(a *app) *cobra.Command {
 	var (
 		configFlag string
 		offline    bool
+		compare    compareFlags
 	)
 	command := onHome(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine, the sandbox, the configuration and the models",
 		Long:  "Check this machine, the sandbox, the configuration and the models. Each model is asked one short question, which costs a few tokens.",
 	}, func(ctx context.Context, home local.Home) error {
+		if compare.enabled {
+			return a.compare(ctx, home, configFlag, compare)
+		} else if compare.repo != "" || compare.suite != "" || len(compare.include) > 0 {
+			return usagef("--repo, --suite and --include go with --compare")
+		}
 		e := &examination{app: a}
 		e.git(ctx)
 		if remoteAddress() != "" {
@@ -63,6 +69,7 @@ func doctorCommand(a *app) *cobra.Command {
 	})
 	addConfigFlag(command.Flags(), &configFlag)
 	command.Flags().BoolVar(&offline, "offline", false, "ask no model")
+	compare.add(command.Flags())
 	return command
 }
 
