@@ -31,7 +31,8 @@ import (
 	"github.com/piharness/pi-harness/services/gateway"
 )
 
-var roles = []string{"viewer", "submitter", "approver", "admin"}
+// roles are in the order of the methods that they may call. What each may claim is in workers_test.go.
+var roles = []string{"viewer", "worker", "submitter", "approver", "admin"}
 
 // rule is what one method asks of its caller.
 type rule struct {
@@ -112,11 +113,11 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"ListTokens":       {"admin", ``, codes.OK},
 		"RevokeToken":      {"admin", `"id": "` + victim + `"`, codes.NotFound},
 		// A real request would wait. TestOffersStayInTheirTenant makes one.
-		"ClaimHandoff": {"submitter", ``, codes.InvalidArgument},
-		"Heartbeat":    {"submitter", claim, codes.FailedPrecondition},
-		"AskModel":     {"submitter", claim + `, "key": "k", "question": {"keep": 1}`, codes.FailedPrecondition},
-		"CallTool":     {"submitter", claim + `, "key": "k", "call": {"name": "ls"}`, codes.FailedPrecondition},
-		"EndHandoff":   {"submitter", claim + `, "end": {"outcome": "OUTCOME_DONE"}`, codes.FailedPrecondition},
+		"ClaimHandoff": {"worker", ``, codes.InvalidArgument},
+		"Heartbeat":    {"worker", claim, codes.FailedPrecondition},
+		"AskModel":     {"worker", claim + `, "key": "k", "question": {"keep": 1}`, codes.FailedPrecondition},
+		"CallTool":     {"worker", claim + `, "key": "k", "call": {"name": "ls"}`, codes.FailedPrecondition},
+		"EndHandoff":   {"worker", claim + `, "end": {"outcome": "OUTCOME_DONE"}`, codes.FailedPrecondition},
 
 		"AttachDesktop": {"submitter", ``, codes.OK},
 		"AnswerDesktop": {"submitter", `"id": "x"`, codes.OK},

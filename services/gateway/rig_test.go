@@ -88,8 +88,11 @@ func (r *rig) dial(token string, options ...piharness.Option) *piharness.Client 
 	return client
 }
 
-func (r *rig) token(tenant, role string) *harnessv1.CreateTokenResponse {
-	created, err := r.admin.Access.CreateToken(r.ctx, &harnessv1.CreateTokenRequest{Name: tenant + "-" + role, Tenant: tenant, Role: role})
+func (r *rig) token(tenant, role string, agents ...string) *harnessv1.CreateTokenResponse {
+	if role == "worker" && agents == nil {
+		agents = []string{"*"}
+	}
+	created, err := r.admin.Access.CreateToken(r.ctx, &harnessv1.CreateTokenRequest{Name: tenant + "-" + role, Tenant: tenant, Role: role, Agents: agents})
 	require.NoError(r.t, err)
 	return created
 }

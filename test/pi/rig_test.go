@@ -117,15 +117,15 @@ func newSite(t *testing.T) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	tenant := strings.ToLower(rand.Text())
-	token := func(role string) string {
-		made, err := shared.Client.Access.CreateToken(ctx, &harnessv1.CreateTokenRequest{Name: role, Tenant: tenant, Role: role})
+	token := func(role string, agents ...string) string {
+		made, err := shared.Client.Access.CreateToken(ctx, &harnessv1.CreateTokenRequest{Name: role, Tenant: tenant, Role: role, Agents: agents})
 		require.NoError(t, err)
 		return made.GetSecret()
 	}
 	client, err := piharness.Dial(shared.Address(), token("approver"))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = client.Close() })
-	return &site{T: t, Client: client, ctx: ctx, env: append(append(shared.CLIEnv(), environment()...), "PI_HARNESS_TOKEN="+token("submitter"))}
+	return &site{T: t, Client: client, ctx: ctx, env: append(append(shared.CLIEnv(), environment()...), "PI_HARNESS_TOKEN="+token("worker", "*"))}
 }
 
 // startWorker runs `pi-harness worker pi`.

@@ -13,6 +13,8 @@ import (
 const (
 	RuntimeBuiltin = "builtin"
 	RuntimePerson  = "person"
+	// RuntimeSubmitter is served by whoever submitted the task, as `eval` and `differential` do.
+	RuntimeSubmitter = "pi-harness"
 )
 
 var (

@@ -100,7 +100,7 @@ func (c *Config) apply(file, operator *Config) error {
 
 func changeAgent(name string, change, base Agent) (Agent, error) {
 	a := change.over(base)
-	if a.Runtime != base.Runtime && (base.Runtime != RuntimeBuiltin || a.Runtime == RuntimePerson) {
+	if a.Runtime != base.Runtime && (base.Runtime != RuntimeBuiltin || a.Runtime == RuntimePerson || a.Runtime == RuntimeSubmitter) {
 		return a, wrong("agents."+name+".runtime", "is %q for this agent and only the operator can change that; add an agent of your own", base.Runtime)
 	}
 	if isTrue(base.Reviews) && !isTrue(a.Reviews) {

@@ -69,7 +69,8 @@ def repair(path: str, body: dict[str, Any]) -> None:
         body.update(goal=f"Do {body.get('goal')}", pipeline="solo", model="", pool="", config="", request_id="")
         body.pop("source", None)
     elif path == "/v1/tokens":
-        body.update(name=uuid.uuid4().hex, role="viewer", tenant="")
+        body.update(name=uuid.uuid4().hex, role="viewer", tenant="", agents=[])
+        body.pop("expire_time", None)
     elif path == "/v1/blobs:put":
         data = repr(body).encode()
         body["blobs"] = [{"hash": encoded(hashlib.sha256(data).digest()), "data": encoded(data)}]

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -15,13 +17,19 @@ func tokenCommand(a *app) *cobra.Command {
 }
 
 func tokenCreateCommand(a *app) *cobra.Command {
-	var request harnessv1.CreateTokenRequest
+	var (
+		request harnessv1.CreateTokenRequest
+		life    longDuration
+	)
 	command := a.onServer(&cobra.Command{
 		Use:   "create NAME",
 		Short: "Create a token and print its secret, once",
 		Args:  cobra.ExactArgs(1),
 	}, func(ctx context.Context, server *server, args []string) error {
 		request.Name = args[0]
+		if life > 0 {
+			request.ExpireTime = timestamppb.New(time.Now().Add(time.Duration(life)))
+		}
 		created, err := server.Access.CreateToken(ctx, &request)
 		if err != nil {
 			return err
@@ -32,7 +40,9 @@ func tokenCreateCommand(a *app) *cobra.Command {
 			a.out.Printf("%s\n", created.GetSecret())
 		})
 	})
-	command.Flags().StringVar(&request.Role, "role", "submitter", "the `ROLE`: viewer, submitter, approver or admin")
+	command.Flags().StringVar(&request.Role, "role", "submitter", "the `ROLE`: viewer, submitter, approver, admin or worker")
+	command.Flags().StringSliceVar(&request.Agents, "agent", nil, "an `AGENT` that a worker may serve, or * for all; repeatable")
+	command.Flags().Var(&life, "expires-in", "stop working after this `DURATION`, such as 90d or 12h (default: never)")
 	command.Flags().StringVar(&request.Tenant, "tenant", "", "the `TENANT` (default: your own)")
 	return command
 }
@@ -44,14 +54,25 @@ func tokenListCommand(a *app) *cobra.Command {
 			return err
 		}
 		return a.answer(list, func() {
-			rows := [][]terminal.Span{terminal.Row(terminal.Bold, "ID", "TENANT", "ROLE", "CREATED", "NAME")}
+			rows := [][]terminal.Span{terminal.Row(terminal.Bold, "ID", "TENANT", "ROLE", "CREATED", "EXPIRES", "LAST USED", "NAME")}
 			for _, token := range list.GetTokens() {
-				rows = append(rows, terminal.Row(terminal.Plain, token.GetId(), token.GetTenant(), token.GetRole(),
-					token.GetCreateTime().AsTime().Local().Format(time.DateOnly), token.GetName()))
+				role := token.GetRole()
+				if len(token.GetAgents()) > 0 {
+					role += " of " + strings.Join(token.GetAgents(), ",")
+				}
+				rows = append(rows, terminal.Row(terminal.Plain, token.GetId(), token.GetTenant(), role,
+					token.GetCreateTime().AsTime().Local().Format(time.DateOnly), timeOrNever(token.GetExpireTime()), timeOrNever(token.GetLastUseTime()), token.GetName()))
 			}
 			a.out.Table("", rows)
 		})
 	})
+}
+
+func timeOrNever(at *timestamppb.Timestamp) string {
+	if at == nil {
+		return "never"
+	}
+	return at.AsTime().Local().Format("2006-01-02 15:04")
 }
 
 func tokenRevokeCommand(a *app) *cobra.Command {

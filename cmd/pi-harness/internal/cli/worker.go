@@ -16,7 +16,7 @@ func workerCommand(a *app) *cobra.Command {
 	pi := &cobra.Command{
 		Use:   "pi",
 		Short: "Serve agents with `runtime: pi` by running the Pi coding agent",
-		Long: `Serve agents with "runtime: pi" by running the Pi coding agent. A submitter's token is enough.
+		Long: `Serve agents with "runtime: pi" by running the Pi coding agent. It needs a token with the role worker.
 The local server does this by itself when it finds Pi.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {

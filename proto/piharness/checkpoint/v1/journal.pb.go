@@ -2120,7 +2120,9 @@ type TakeOfferRequest struct {
 	LeaseSeconds int32    `protobuf:"varint,3,opt,name=lease_seconds,json=leaseSeconds,proto3" json:"lease_seconds,omitempty"`
 	Runtime      string   `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	// The id of the worker's token. Only the same holder can renew the offer or act on it.
-	Holder        string `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
+	Holder string `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
+	// When set, only tasks with this submitted_by.
+	Submitter     string `protobuf:"bytes,6,opt,name=submitter,proto3" json:"submitter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2190,13 +2192,22 @@ func (x *TakeOfferRequest) GetHolder() string {
 	return ""
 }
 
+func (x *TakeOfferRequest) GetSubmitter() string {
+	if x != nil {
+		return x.Submitter
+	}
+	return ""
+}
+
 type TakeOfferResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset when there is none.
-	Stream        *StreamId `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
-	Fence         int64     `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Stream *StreamId `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	Fence  int64     `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	// The request named a submitter, and one of its agents is on offer with another runtime or in another's task.
+	OfferedToOthers bool `protobuf:"varint,3,opt,name=offered_to_others,json=offeredToOthers,proto3" json:"offered_to_others,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *TakeOfferResponse) Reset() {
@@ -2241,6 +2252,13 @@ func (x *TakeOfferResponse) GetFence() int64 {
 		return x.Fence
 	}
 	return 0
+}
+
+func (x *TakeOfferResponse) GetOfferedToOthers() bool {
+	if x != nil {
+		return x.OfferedToOthers
+	}
+	return false
 }
 
 type RenewOfferRequest struct {
@@ -2523,16 +2541,18 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\n" +
 	"lease_lost\x18\x01 \x01(\bR\tleaseLost\x12\x19\n" +
 	"\bhas_mail\x18\x02 \x01(\bR\ahasMail\x126\n" +
-	"\ftenant_usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\vtenantUsage\"\x99\x01\n" +
+	"\ftenant_usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\vtenantUsage\"\xb7\x01\n" +
 	"\x10TakeOfferRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06agents\x18\x02 \x03(\tR\x06agents\x12#\n" +
 	"\rlease_seconds\x18\x03 \x01(\x05R\fleaseSeconds\x12\x18\n" +
 	"\aruntime\x18\x04 \x01(\tR\aruntime\x12\x16\n" +
-	"\x06holder\x18\x05 \x01(\tR\x06holder\"d\n" +
+	"\x06holder\x18\x05 \x01(\tR\x06holder\x12\x1c\n" +
+	"\tsubmitter\x18\x06 \x01(\tR\tsubmitter\"\x90\x01\n" +
 	"\x11TakeOfferResponse\x129\n" +
 	"\x06stream\x18\x01 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
-	"\x05fence\x18\x02 \x01(\x03R\x05fence\"\xb9\x01\n" +
+	"\x05fence\x18\x02 \x01(\x03R\x05fence\x12*\n" +
+	"\x11offered_to_others\x18\x03 \x01(\bR\x0fofferedToOthers\"\xb9\x01\n" +
 	"\x11RenewOfferRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +

@@ -33,6 +33,11 @@ func lostRace(err error) bool {
 	return ok && (refusal.Code == "40P01" || refusal.Code == "40001" || refusal.Code == "23505")
 }
 
+func isMissingReference(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Code == "23503"
+}
+
 // asStatus is the one place where the database's errors become gRPC's.
 func asStatus(ctx context.Context, err error) error {
 	if _, isStatus := status.FromError(err); isStatus {

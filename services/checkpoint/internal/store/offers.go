@@ -19,20 +19,34 @@ func (s *Store) TakeOffer(ctx context.Context, request *checkpointv1.TakeOfferRe
 	}
 	taken := &checkpointv1.TakeOfferResponse{Stream: new(checkpointv1.StreamId)}
 	err := s.pool.QueryRow(ctx, `
-		UPDATE offers SET fence = fence + 1, taken = true, free_at = clock_timestamp() + make_interval(secs => $3)
+		UPDATE offers SET fence = fence + 1, taken = true, holder = $5, free_at = clock_timestamp() + make_interval(secs => $3)
 		WHERE (task, stream) = (
 			SELECT task, stream FROM offers WHERE tenant = $1 AND agent IS NOT NULL AND free_at <= now()
 				AND (coalesce(cardinality($2::text[]), 0) = 0 OR split_part(agent, ' ', 1) = ANY($2))
 				AND $4 IN ('', split_part(agent, ' ', 2))
+				AND ($6 = '' OR $6 = (SELECT coalesce(submitted_by, $6) FROM tasks WHERE key = task))
 			ORDER BY free_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
 		RETURNING (SELECT id FROM heads WHERE task = offers.task), stream, fence`,
-		request.Tenant, request.Agents, request.LeaseSeconds, request.Runtime).Scan(&taken.Stream.TaskId, &taken.Stream.Name, &taken.Fence)
+		request.Tenant, request.Agents, request.LeaseSeconds, request.Runtime, request.Holder, request.Submitter).Scan(&taken.Stream.TaskId, &taken.Stream.Name, &taken.Fence)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return new(checkpointv1.TakeOfferResponse), nil
+		return s.noOffer(ctx, request)
 	} else if err != nil {
 		return nil, asStatus(ctx, err)
 	}
 	return taken, nil
+}
+
+// noOffer tells a submitter whether what it asked for is on offer to others.
+func (s *Store) noOffer(ctx context.Context, request *checkpointv1.TakeOfferRequest) (*checkpointv1.TakeOfferResponse, error) {
+	none := new(checkpointv1.TakeOfferResponse)
+	if request.Submitter == "" {
+		return none, nil
+	}
+	err := s.pool.QueryRow(ctx, `
+		SELECT EXISTS (SELECT FROM offers WHERE tenant = $1 AND agent IS NOT NULL AND split_part(agent, ' ', 1) = ANY($2)
+			AND (split_part(agent, ' ', 2) <> $3 OR $4 <> (SELECT submitted_by FROM tasks WHERE key = task)))`,
+		request.Tenant, request.Agents, request.Runtime, request.Submitter).Scan(&none.OfferedToOthers)
+	return none, asStatus(ctx, err)
 }
 
 // RenewOffer extends the lease of the offer's holder.
@@ -42,8 +56,8 @@ func (s *Store) RenewOffer(ctx context.Context, request *checkpointv1.RenewOffer
 	}
 	renewed, err := s.pool.Exec(ctx, `
 		UPDATE offers SET free_at = clock_timestamp() + make_interval(secs => $5)
-		WHERE task = (SELECT task FROM heads WHERE id = $2) AND stream = $3 AND tenant = $1 AND taken AND fence = $4`,
-		request.Tenant, request.Stream.GetTaskId(), request.Stream.GetName(), request.Fence, request.LeaseSeconds)
+		WHERE task = (SELECT task FROM heads WHERE id = $2) AND stream = $3 AND tenant = $1 AND taken AND fence = $4 AND holder = $6`,
+		request.Tenant, request.Stream.GetTaskId(), request.Stream.GetName(), request.Fence, request.LeaseSeconds, request.Holder)
 	if err != nil {
 		return nil, asStatus(ctx, err)
 	}

@@ -87,8 +87,8 @@ func (s *Store) Send(ctx context.Context, request *checkpointv1.SendRequest) (*c
 	var outcome string
 	response := new(checkpointv1.SendResponse)
 	w := &write{
-		task: stream.TaskId, sql: `SELECT * FROM send($1, $2, $3, $4, $5, $6)`,
-		args: []any{request.Tenant, stream.TaskId, stream.Name, request.Mail, keyHash(request.Key), request.OfferFence},
+		task: stream.TaskId, sql: `SELECT * FROM send($1, $2, $3, $4, $5, $6, $7)`,
+		args: []any{request.Tenant, stream.TaskId, stream.Name, request.Mail, keyHash(request.Key), request.OfferFence, request.OfferHolder},
 	}
 	w.into = []any{&outcome, &response.Seq, &w.signals}
 	if err := s.commit(ctx, w); err != nil {

@@ -21,7 +21,7 @@ import (
 const (
 	defaultPageTasks = 50
 	maxPageTasks     = 1000
-	taskColumns      = `key, state, origin, summary, last_seq, updated_at, ` + usageColumns
+	taskColumns      = `key, state, origin, summary, last_seq, pruned_before_seq, updated_at, ` + usageColumns
 )
 
 // CreateTask stores a task, or returns the one that its request id or its id already names.
@@ -53,12 +53,12 @@ func (s *Store) CreateTask(ctx context.Context, request *checkpointv1.CreateTask
 
 	var outcome, foundID string
 	w := &write{
-		task: task.Id, sql: `SELECT * FROM create_task($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
+		task: task.Id, sql: `SELECT * FROM create_task($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
 		args: []any{
 			task.Id, task.Tenant, keyHash(request.RequestId), labelHashes(task.Spec.GetLabels()), request.Traceparent,
 			request.CallerTraceparent, row.origin, row.summary, request.Mail,
 			snapshotHashes(task.Spec.GetSource().GetSnapshot(), task.BaseSnapshot),
-			tokenCounts(row.usage), row.usage.CostUsd, row.usage.Unpriced, orNil(fork.GetTaskId()), fork.GetSeq(),
+			tokenCounts(row.usage), row.usage.CostUsd, row.usage.Unpriced, orNil(fork.GetTaskId()), fork.GetSeq(), task.SubmittedBy,
 		},
 	}
 	w.into = []any{&outcome, &foundID, &w.signals}
@@ -82,6 +82,8 @@ func (s *Store) CreateTask(ctx context.Context, request *checkpointv1.CreateTask
 		err = noSuchTask(fork.TaskId)
 	case "past the end":
 		err = invalid("task %s has no event %d to fork at", fork.TaskId, fork.Seq)
+	case "pruned":
+		err = status.Errorf(codes.FailedPrecondition, "the files of that step of task %s have been pruned: fork from its last step", fork.TaskId)
 	default:
 		response.Task, err = s.readTask(ctx, task.Tenant, foundID)
 	}
@@ -172,16 +174,16 @@ func (s *Store) ListTasks(ctx context.Context, request *checkpointv1.ListTasksRe
 
 // taskRow is a task as it is stored.
 type taskRow struct {
-	key, lastSeq    int64
-	state           harnessv1.TaskState
-	origin, summary []byte
-	updated         time.Time
-	usage           *harnessv1.Usage
+	key, lastSeq, prunedBefore int64
+	state                      harnessv1.TaskState
+	origin, summary            []byte
+	updated                    time.Time
+	usage                      *harnessv1.Usage
 }
 
 func scanTask(row pgx.Row) (taskRow, error) {
 	r := taskRow{usage: new(harnessv1.Usage)}
-	err := row.Scan(append([]any{&r.key, (*int32)(&r.state), &r.origin, &r.summary, &r.lastSeq, &r.updated}, usageFields(r.usage)...)...)
+	err := row.Scan(append([]any{&r.key, (*int32)(&r.state), &r.origin, &r.summary, &r.lastSeq, &r.prunedBefore, &r.updated}, usageFields(r.usage)...)...)
 	return r, err
 }
 
@@ -194,6 +196,7 @@ func (r taskRow) task() (*harnessv1.Task, error) {
 		}
 	}
 	task.State, task.LastSeq, task.Usage, task.UpdateTime = r.state, r.lastSeq, r.usage, timestamppb.New(r.updated)
+	task.PrunedBeforeSeq = r.prunedBefore
 	task.Goal, task.Pipeline = cmp.Or(task.Goal, task.Spec.GetGoal()), cmp.Or(task.Pipeline, task.Spec.GetPipeline())
 	return task, nil
 }

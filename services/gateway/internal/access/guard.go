@@ -29,6 +29,8 @@ const (
 	lookupLimit  = 10 * time.Second
 	// A flood of made-up tokens takes no more of the database than this.
 	parallelLookups = 4
+	// forgetAfter keeps the sessions of closed browsers from piling up.
+	forgetAfter = time.Hour
 )
 
 type digest = [sha256.Size]byte
@@ -46,7 +48,9 @@ type Guard struct {
 }
 
 type holder struct {
-	token   *harnessv1.Token
+	token *harnessv1.Token
+	// session is the id of the console session that stands for the token, if it is one.
+	session string
 	limiter *rate.Limiter
 	checked time.Time
 }
@@ -99,7 +103,7 @@ func (g *Guard) Authenticate(ctx context.Context, header string) (*harnessv1.Tok
 	return caller.token, err
 }
 
-// AwaitRevocation returns the refusal once an admitted call's token is revoked, or nil when ctx ends.
+// AwaitRevocation returns the refusal once an admitted call's token is revoked or expires, or nil when ctx ends.
 func (g *Guard) AwaitRevocation(ctx context.Context) error {
 	if ctx.Value(callerKey{}) == nil {
 		return nil
@@ -116,11 +120,11 @@ func (g *Guard) AwaitRevocation(ctx context.Context) error {
 	}
 }
 
-// Forget makes a revoked token fail at once on this replica.
+// Forget makes a revoked token or an ended session fail at once on this replica.
 func (g *Guard) Forget(id string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.known, func(_ digest, h holder) bool { return h.token.GetId() == id && !IsOperator(h.token) })
+	maps.DeleteFunc(g.known, func(_ digest, h holder) bool { return h.session == id || h.token.GetId() == id && !IsOperator(h.token) })
 }
 
 func authorization(ctx context.Context) string {
@@ -130,7 +134,21 @@ func authorization(ctx context.Context) string {
 	return ""
 }
 
+var errUnknownToken = refuse.Unauthenticated.Errorf("this server does not know that token, or it was revoked or signed out: sign in again, or ask an admin for a new one")
+
 func (g *Guard) find(ctx context.Context, header string) (holder, error) {
+	found, err := g.identify(ctx, header)
+	end := found.token.GetExpireTime()
+	switch {
+	case err != nil || end == nil || time.Now().Before(end.AsTime()):
+		return found, err
+	case found.session != "":
+		return holder{}, refuse.Unauthenticated.Errorf("this session has expired: sign in again")
+	}
+	return holder{}, refuse.Unauthenticated.Errorf("this token expired at %s: ask an admin for a new one", end.AsTime().Format(time.RFC3339))
+}
+
+func (g *Guard) identify(ctx context.Context, header string) (holder, error) {
 	scheme, secret, _ := strings.Cut(header, " ")
 	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
 		return holder{}, refuse.Unauthenticated.Errorf("this needs a token: send `Authorization: Bearer TOKEN`, or set PI_HARNESS_TOKEN for the command line")
@@ -142,37 +160,49 @@ func (g *Guard) find(ctx context.Context, header string) (holder, error) {
 	if ok && (hash == g.operator || time.Since(known.checked) < TrustFor) {
 		return known, nil
 	}
-	var token *harnessv1.Token
+	var stored *checkpointv1.FindTokenResponse
 	if strings.HasPrefix(secret, secretPrefix) {
 		var err error
-		if token, err = g.lookUp(ctx, hash); err != nil && status.Code(err) != codes.NotFound {
+		stored, err = g.lookUp(ctx, hash)
+		if err != nil && status.Code(err) != codes.NotFound {
 			return holder{}, g.outage()
 		}
 	}
+	token, session := g.actingAs(stored)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if token == nil {
 		delete(g.known, hash)
-		return holder{}, refuse.Unauthenticated.Errorf("this server does not know that token, or it was revoked: ask an admin for a new one")
+		return holder{}, errUnknownToken
 	}
-	if known, ok = g.known[hash]; !ok {
-		known.limiter = g.newLimiter()
+	limiter := g.known[hash].limiter
+	if limiter == nil {
+		maps.DeleteFunc(g.known, func(other digest, h holder) bool { return other != g.operator && time.Since(h.checked) > forgetAfter })
+		limiter = g.limiterOf(token)
 	}
-	known.token, known.checked = token, time.Now()
-	g.known[hash] = known
-	return known, nil
+	g.known[hash] = holder{token: token, session: session, limiter: limiter, checked: time.Now()}
+	return g.known[hash], nil
 }
 
-func (g *Guard) lookUp(ctx context.Context, hash digest) (*harnessv1.Token, error) {
+// limiterOf makes a token and its sessions share one rate. The caller holds the lock.
+func (g *Guard) limiterOf(token *harnessv1.Token) *rate.Limiter {
+	for _, h := range g.known {
+		if h.token.GetId() == token.GetId() {
+			return h.limiter
+		}
+	}
+	return g.newLimiter()
+}
+
+func (g *Guard) lookUp(ctx context.Context, hash digest) (*checkpointv1.FindTokenResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
 	defer cancel()
 	if err := g.lookups.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer g.lookups.Release(1)
-	found, err := g.store.FindToken(ctx, &checkpointv1.FindTokenRequest{Hash: hash[:]})
-	return found.GetToken(), err
+	return g.store.FindToken(ctx, &checkpointv1.FindTokenRequest{Hash: hash[:]})
 }
 
 func (g *Guard) newLimiter() *rate.Limiter {

@@ -21,10 +21,21 @@ const (
 	Submitter = "submitter"
 	Approver  = "approver"
 	Admin     = "admin"
+	// Worker can do what a viewer can, and serve the agents that its token names.
+	Worker = "worker"
 )
 
-// Roles are in order: each can do what those before it can.
-var Roles = []string{Viewer, Submitter, Approver, Admin}
+// Roles lists them all.
+var Roles = []string{Viewer, Submitter, Approver, Admin, Worker}
+
+// includes has, for each role, the roles whose methods it may call. Claimable limits what a submitter may do as a worker.
+var includes = map[string][]string{
+	Viewer:    {Viewer},
+	Worker:    {Viewer, Worker},
+	Submitter: {Viewer, Worker, Submitter},
+	Approver:  {Viewer, Worker, Submitter, Approver},
+	Admin:     Roles,
+}
 
 // DefaultTenant is the operator's own.
 const DefaultTenant = "default"
@@ -61,11 +72,12 @@ var rules = map[string]struct{ role, deed string }{
 	harnessv1.TaskService_ForkTask_FullMethodName:         {Submitter, "forking a task"},
 	harnessv1.BlobService_FindMissingBlobs_FullMethodName: {Submitter, "submitting a task or its files"},
 	harnessv1.BlobService_PutBlobs_FullMethodName:         {Submitter, "submitting a task or its files"},
-	harnessv1.WorkerService_ClaimHandoff_FullMethodName:   {Submitter, "being a worker"},
-	harnessv1.WorkerService_Heartbeat_FullMethodName:      {Submitter, "being a worker"},
-	harnessv1.WorkerService_AskModel_FullMethodName:       {Submitter, "being a worker"},
-	harnessv1.WorkerService_CallTool_FullMethodName:       {Submitter, "being a worker"},
-	harnessv1.WorkerService_EndHandoff_FullMethodName:     {Submitter, "being a worker"},
+
+	harnessv1.WorkerService_ClaimHandoff_FullMethodName: {Worker, "being a worker"},
+	harnessv1.WorkerService_Heartbeat_FullMethodName:    {Worker, "being a worker"},
+	harnessv1.WorkerService_AskModel_FullMethodName:     {Worker, "being a worker"},
+	harnessv1.WorkerService_CallTool_FullMethodName:     {Worker, "being a worker"},
+	harnessv1.WorkerService_EndHandoff_FullMethodName:   {Worker, "being a worker"},
 
 	harnessv1.DesktopService_AttachDesktop_FullMethodName: {Submitter, "attaching a desktop"},
 	harnessv1.DesktopService_AnswerDesktop_FullMethodName: {Submitter, "attaching a desktop"},
@@ -80,7 +92,7 @@ var rules = map[string]struct{ role, deed string }{
 }
 
 func covers(role, needed string) bool {
-	return slices.Index(Roles, role) >= slices.Index(Roles, needed)
+	return slices.Contains(includes[role], needed)
 }
 
 // MayApprove reports whether token can answer a request for approval.

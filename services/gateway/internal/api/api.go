@@ -84,7 +84,7 @@ func (b *Backend) send(ctx context.Context, l letter) (int64, error) {
 	}
 	sent, err := b.Store.Journal.Send(ctx, &checkpointv1.SendRequest{
 		Tenant: tenant(ctx), Stream: &checkpointv1.StreamId{TaskId: l.task, Name: l.stream},
-		Mail: mail, Key: l.key, OfferFence: l.fence,
+		Mail: mail, Key: l.key, OfferFence: l.fence, OfferHolder: access.Caller(ctx).GetId(),
 	})
 	if sent.GetSuperseded() && l.superseded != nil {
 		return 0, l.superseded

@@ -29,6 +29,12 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 	if err := cmp.Or(checkEach("agents", request.GetAgents(), checkName), checkName("worker", request.GetWorker()), checkName("runtime", request.GetRuntime())); err != nil {
 		return nil, err
 	}
+	caller := access.Caller(ctx)
+	wanted, err := access.Claimable(caller, request.GetAgents(), request.GetRuntime())
+	if err != nil {
+		return nil, err
+	}
+	wanted.LeaseSeconds = leaseSeconds
 	offered := newBell()
 	stop, err := bus.OnOffer(w.NATS, offered.ring)
 	if err != nil {
@@ -36,15 +42,16 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 	}
 	defer stop()
 	for until := time.Now().Add(longestWait); time.Now().Before(until); {
-		taken, err := w.Store.Journal.TakeOffer(ctx, &checkpointv1.TakeOfferRequest{
-			Tenant: tenant(ctx), Agents: request.GetAgents(), Runtime: request.GetRuntime(), LeaseSeconds: leaseSeconds,
-		})
+		taken, err := w.Store.Journal.TakeOffer(ctx, wanted)
 		if err != nil {
 			return nil, err
 		}
+		if taken.GetOfferedToOthers() {
+			return nil, access.ErrNotAWorker
+		}
 		if stream := taken.GetStream(); stream != nil {
 			claim := &harnessv1.Claim{TaskId: stream.GetTaskId(), Session: stream.GetName(), Fence: taken.GetFence()}
-			claimed, err := w.takeUp(ctx, claim, cmp.Or(request.GetWorker(), access.Caller(ctx).GetName()))
+			claimed, err := w.takeUp(ctx, claim, cmp.Or(request.GetWorker(), caller.GetName()))
 			if refuse.Reason(err) != refuse.ClaimLost.Reason {
 				return claimed, err
 			}
@@ -113,7 +120,7 @@ func (w *workers) Heartbeat(ctx context.Context, request *harnessv1.HeartbeatReq
 func (w *workers) renew(ctx context.Context, claim *harnessv1.Claim) error {
 	renewed, err := w.Store.Journal.RenewOffer(ctx, &checkpointv1.RenewOfferRequest{
 		Tenant: tenant(ctx), Stream: &checkpointv1.StreamId{TaskId: claim.GetTaskId(), Name: claim.GetSession()},
-		Fence: claim.GetFence(), LeaseSeconds: leaseSeconds,
+		Fence: claim.GetFence(), LeaseSeconds: leaseSeconds, Holder: access.Caller(ctx).GetId(),
 	})
 	if err == nil && !renewed.GetHeld() {
 		return errClaimLost

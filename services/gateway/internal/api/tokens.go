@@ -45,6 +45,7 @@ func (t *tokens) CreateToken(ctx context.Context, request *harnessv1.CreateToken
 	token := &harnessv1.Token{
 		Id: newID(now), Name: request.GetName(), Role: request.GetRole(),
 		Tenant: cmp.Or(request.GetTenant(), tenant(ctx)), CreateTime: timestamppb.New(now),
+		Agents: request.GetAgents(), ExpireTime: request.GetExpireTime(),
 	}
 	switch {
 	case token.GetTenant() != tenant(ctx) && !access.IsOperator(access.Caller(ctx)):
@@ -55,8 +56,13 @@ func (t *tokens) CreateToken(ctx context.Context, request *harnessv1.CreateToken
 		return nil, refuse.Invalid.Errorf("name is empty: the journal shows it beside what the token does")
 	case !slices.Contains(access.Roles, token.GetRole()):
 		return nil, refuse.Invalid.Errorf("role is %.100q: use one of %s", token.GetRole(), strings.Join(access.Roles, ", "))
+	case token.GetRole() == access.Worker && (len(token.GetAgents()) == 0 || slices.Contains(token.GetAgents(), "")):
+		return nil, refuse.Invalid.Errorf("a worker's token needs agents: name each that it may serve, or give %s for all", access.EveryAgent)
+	case token.GetRole() != access.Worker && len(token.GetAgents()) > 0:
+		return nil, refuse.Invalid.Errorf("agents is only for the role worker")
 	}
-	if err := checkName("name", token.GetName()); err != nil {
+	err := cmp.Or(checkName("name", token.GetName()), checkEach("agents", token.GetAgents(), checkName), checkExpiry(token, access.Caller(ctx), now))
+	if err != nil {
 		return nil, err
 	}
 	secret, hash := access.NewSecret()
@@ -65,6 +71,18 @@ func (t *tokens) CreateToken(ctx context.Context, request *harnessv1.CreateToken
 	}
 	t.Log.Info("token created", "token", token.GetId(), "tenant", token.GetTenant(), "role", token.GetRole(), "by", access.Caller(ctx).GetName())
 	return &harnessv1.CreateTokenResponse{Token: token, Secret: secret}, nil
+}
+
+// checkExpiry keeps an admin whose token expires from making one that outlives it.
+func checkExpiry(token, maker *harnessv1.Token, now time.Time) error {
+	end, makersEnd := token.GetExpireTime(), maker.GetExpireTime()
+	switch {
+	case end != nil && (!end.IsValid() || !end.AsTime().After(now)):
+		return refuse.Invalid.Errorf("expire_time is not in the future: give a later one, or none for a token that never expires")
+	case makersEnd != nil && (end == nil || end.AsTime().After(makersEnd.AsTime())):
+		return refuse.Forbidden.Errorf("this token expires at %s, and cannot make one that lasts longer: give an earlier expiry", makersEnd.AsTime().Format(time.RFC3339))
+	}
+	return nil
 }
 
 func (t *tokens) ListTokens(ctx context.Context, _ *harnessv1.ListTokensRequest) (*harnessv1.ListTokensResponse, error) {

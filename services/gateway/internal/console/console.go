@@ -37,6 +37,8 @@ func Handler(guard *access.Guard, self grpc.ClientConnInterface) http.Handler {
 	}
 	mux.Handle("POST /console/api/sign-in", answer(links.redeem))
 	for pattern, handle := range map[string]func(*http.Request) (any, error){
+		"POST /console/api/session":                sessions{guard}.begin,
+		"DELETE /console/api/session":              sessions{guard}.end,
 		"POST /console/api/links":                  links.issue,
 		"GET /console/api/audit":                   views.audit,
 		"GET /console/api/tasks/{id}/outline":      views.ofTrace(outlineOf),

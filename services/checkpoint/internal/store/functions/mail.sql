@@ -29,7 +29,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE OR REPLACE FUNCTION send(p_tenant text, p_id text, p_stream text, p_mail bytea, p_key_hash bytea, p_fence bigint,
+CREATE OR REPLACE FUNCTION send(p_tenant text, p_id text, p_stream text, p_mail bytea, p_key_hash bytea, p_fence bigint, p_holder text,
     OUT outcome text, OUT at_seq bigint, OUT signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_task bigint;
@@ -50,7 +50,7 @@ BEGIN
         RETURN;
     END IF;
     IF p_fence <> 0 THEN
-        PERFORM FROM offers WHERE task = v_task AND stream = p_stream AND taken AND fence = p_fence FOR NO KEY UPDATE;
+        PERFORM FROM offers WHERE task = v_task AND stream = p_stream AND taken AND fence = p_fence AND holder = p_holder FOR NO KEY UPDATE;
         IF NOT FOUND THEN
             outcome := 'fenced';
             RETURN;

@@ -1,7 +1,21 @@
--- Replicas of the release before keep running on this schema during a rolling upgrade, so it only adds.
+ALTER TABLE tokens
+    -- Null until the token is first used.
+    ADD last_used_at timestamptz,
+    -- Set for a console session: the id of the token that it acts as.
+    ADD session_of text,
+    -- The same, unless that token is the server's own, which is not stored.
+    ADD parent text REFERENCES tokens ON DELETE CASCADE;
+CREATE INDEX tokens_sessions ON tokens (session_of) WHERE session_of IS NOT NULL;
+CREATE INDEX tokens_parent ON tokens (parent) WHERE parent IS NOT NULL;
 
--- Null until the token is first used.
-ALTER TABLE tokens ADD last_used_at timestamptz;
+-- The id of the token that took the offer. A fence is easy to guess, so it alone does not show who holds a claim.
+ALTER TABLE offers ADD holder text NOT NULL DEFAULT '';
+-- Null for a task from before this version.
+ALTER TABLE tasks ADD submitted_by text;
+DROP FUNCTION IF EXISTS send, create_task;
+
+-- The task no longer keeps the snapshots that a fork cut before this seq would need.
+ALTER TABLE tasks ADD pruned_before_seq bigint NOT NULL DEFAULT 0;
 
 ALTER TABLE processes ADD disk_full boolean NOT NULL DEFAULT false;
 

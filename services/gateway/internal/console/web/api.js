@@ -1,4 +1,4 @@
-// Calls the gateway. The token is kept for the life of the tab, and goes only in a header.
+// Calls the gateway. The session's secret is kept for the life of the tab, and goes only in a header.
 
 export const session = {
   get token() { return sessionStorage.getItem("token"); },
@@ -8,7 +8,8 @@ export const session = {
 };
 
 const roles = ["viewer", "submitter", "approver", "admin"];
-export const may = (role) => roles.indexOf(session.server.token.role) >= roles.indexOf(role);
+// A worker sees what a viewer does.
+export const may = (role) => Math.max(0, roles.indexOf(session.server.token.role)) >= roles.indexOf(role);
 
 async function request(path, { token = session.token, headers, ...options }) {
   const response = await fetch(path, { ...options, credentials: "omit", headers: { Authorization: `Bearer ${token}`, ...headers } });
@@ -24,6 +25,8 @@ export async function get(path, query = {}, options = {}) {
 }
 
 export const post = async (path, body = {}, options = {}) => (await request(path, { method: "POST", body: JSON.stringify(body), ...options })).json();
+
+export const remove = (path) => request(path, { method: "DELETE" });
 
 export const taskPath = (id) => `v1/tasks/${encodeURIComponent(id)}`;
 export const viewPath = (id, view) => `console/api/tasks/${encodeURIComponent(id)}/${view}`;

@@ -1,6 +1,7 @@
-// Signing in: with this tab's token, another open tab's, a link's one-time code, or a token that is typed.
+// Signing in: with this tab's session, another open tab's, a link's one-time code, or a token that is typed.
+// A token is traded for a session at once, and is not kept.
 
-import { get, post, session, sleep } from "./api.js";
+import { get, post, remove, session, sleep } from "./api.js";
 import { fill, h } from "./dom.js";
 import { field, form } from "./parts.js";
 
@@ -18,15 +19,26 @@ function leave() {
   location.reload();
 }
 
-export function signOut() {
+export async function signOut() {
+  try {
+    await remove("console/api/session");
+  } catch (error) {
+    // Unless the session is over already, the user must not be left to think that it is.
+    if (error.status !== 401) return alert(`You are still signed in, because the server could not end the session: ${error.message}`);
+  }
   tabs.postMessage({ signedOut: true });
   leave();
 }
 
 async function use(token) {
-  if (!/^[\x20-\x7e]+$/.test(token)) throw new Error("That is not a token: it has characters that no token has.");
   session.server = await get("v1/server", {}, { token });
   session.token = token;
+}
+
+async function begin(token) {
+  if (!/^[\x20-\x7e]+$/.test(token)) throw new Error("That is not a token: it has characters that no token has.");
+  const begun = await post("console/api/session", {}, { token });
+  await use(begun.token);
 }
 
 function borrowed() {
@@ -42,16 +54,18 @@ export async function signIn() {
   const explain = (error) => { why = error.message; };
   // The code is spent even if it is not needed. It replaces no session, so another site cannot switch one with a link.
   const linked = code && (await post("console/api/sign-in", {}, { token: code }).catch(explain))?.token;
-  for (const token of [session.token ?? await borrowed(), linked]) {
-    if (token && !session.server) await use(token).catch(explain);
-  }
+  const held = session.token ?? await borrowed();
+  if (held) await use(held).catch(explain);
+  if (linked && !session.server) await begin(linked).catch(explain);
   if (!session.server) await ask(why);
   addEventListener("refused", () => location.reload(), { once: true });
+  // Back can bring the page out of the browser's cache as it was, with its session ended since.
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
 }
 
 function ask(why) {
   return new Promise((signedIn) => {
-    const entry = form(({ token }) => use(token.trim()).then(signedIn),
+    const entry = form(({ token }) => begin(token.trim()).then(signedIn),
       field("Token", h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "off" })),
       h("button.primary", "Sign in"));
     fill(entry.querySelector(".alert"), why);

@@ -1,0 +1,90 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
+)
+
+// A browser holds a session and not the token that signed in, so that signing out ends it for every tab and every copy.
+// A session is a stored token that acts as the one it was made from.
+
+// sessionLife is a long working day.
+const sessionLife = 12 * time.Hour
+
+// BeginSession returns the secret of a new session for the token in an Authorization header.
+func (g *Guard) BeginSession(ctx context.Context, header string) (string, error) {
+	caller, err := g.find(ctx, header)
+	if err != nil {
+		return "", err
+	}
+	if caller.session != "" {
+		return "", refuse.Forbidden.Errorf("a session cannot begin another: sign in with a token")
+	}
+	session := proto.CloneOf(caller.token)
+	session.Id = "session-" + rand.Text()
+	end := time.Now().Add(sessionLife)
+	if session.GetExpireTime() == nil || end.Before(session.GetExpireTime().AsTime()) {
+		session.ExpireTime = timestamppb.New(end)
+	}
+	parent := caller.token.GetId()
+	if IsOperator(caller.token) {
+		parent = g.operatorAsParent()
+	}
+	secret, hash := NewSecret()
+	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	_, err = g.store.PutToken(ctx, &checkpointv1.PutTokenRequest{Token: session, Hash: hash, SessionOf: parent})
+	switch status.Code(err) {
+	case codes.OK:
+		return secret, nil
+	case codes.NotFound:
+		return "", errUnknownToken
+	}
+	return "", g.outage()
+}
+
+// EndSession ends the session in an Authorization header. It leaves a token alone.
+func (g *Guard) EndSession(ctx context.Context, header string) error {
+	caller, err := g.find(ctx, header)
+	if err != nil || caller.session == "" {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	if _, err := g.store.DeleteToken(ctx, &checkpointv1.DeleteTokenRequest{Id: caller.session}); err != nil && status.Code(err) != codes.NotFound {
+		return g.outage()
+	}
+	g.Forget(caller.session)
+	return nil
+}
+
+// operatorAsParent changes with the server's admin token, which is not stored, so that replacing it ends its sessions.
+// The store knows a parent that it does not hold by the colon.
+func (g *Guard) operatorAsParent() string { return fmt.Sprintf("%s:%.8x", operatorID, g.operator) }
+
+// actingAs returns the token that a stored one acts as, and its own id if it is a session.
+func (g *Guard) actingAs(found *checkpointv1.FindTokenResponse) (token *harnessv1.Token, session string) {
+	token, parent := found.GetToken(), found.GetSessionOf()
+	if parent == "" {
+		return token, ""
+	}
+	session, token.Id = token.GetId(), parent
+	if parent == g.operatorAsParent() {
+		token.Id = operatorID
+	} else if strings.HasPrefix(parent, operatorID+":") {
+		return nil, ""
+	}
+	return token, session
+}
