@@ -2,21 +2,20 @@
 package skill
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/goccy/go-yaml"
 )
 
 // RepositoryDirs are where a repository keeps skills. On a clash of names the earlier wins.
-var RepositoryDirs = []string{".pi-harness/skills", ".pi/skills", ".agents/skills", ".claude/skills"}
+var RepositoryDirs = []string{
+	".pi-harness/skills", ".pi/skills", ".agents/skills", ".claude/skills",
+	".codex/skills", ".github/skills", ".cursor/skills", ".gemini/skills", ".opencode/skills",
+}
 
 // OperatorPath is where the `read` tool finds the operator's skills, which are in no workspace.
 const OperatorPath = "/pi-harness/skills/"
@@ -24,24 +23,23 @@ const OperatorPath = "/pi-harness/skills/"
 const (
 	fileName       = "SKILL.md"
 	maxFileBytes   = 256 << 10
+	maxName        = 64
 	maxDescription = 1024
 	// These two bound a search that symlinks send in circles.
 	maxDepth   = 6
 	maxFolders = 2000
 )
 
-var validName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
-
 // Skill is one SKILL.md.
 type Skill struct {
-	Name        string `yaml:"name"`
-	Description string `yaml:"description"`
+	Name        string
+	Description string
 	// Hidden keeps it out of the model's instructions, so that only a person invokes it.
-	Hidden bool `yaml:"disable-model-invocation"`
+	Hidden bool
 	// Path is the file's, within the file system that was searched.
-	Path string `yaml:"-"`
+	Path string
 	// Body is what follows the front matter.
-	Body string `yaml:"-"`
+	Body string
 }
 
 // Discover searches folders in order. It returns the skills that are sound, and an error that names the others.
@@ -61,23 +59,34 @@ type search struct {
 }
 
 func (s *search) visit(dir string, depth int) {
-	if info, err := fs.Stat(s.files, dir); err != nil || !info.IsDir() || depth > maxDepth || s.folders >= maxFolders {
+	info, err := fs.Stat(s.files, dir)
+	if err != nil {
+		if target, err := fs.ReadLink(s.files, dir); err == nil {
+			s.problems = append(s.problems, fmt.Errorf("%s: it links to %s, which cannot be reached", dir, target))
+		}
+		return
+	}
+	if !info.IsDir() || depth > maxDepth || s.folders >= maxFolders {
 		return
 	}
 	s.folders++
-	file := path.Join(dir, fileName)
-	if info, err := fs.Stat(s.files, file); err == nil && info.Mode().IsRegular() {
+	entries, err := fs.ReadDir(s.files, dir)
+	if err != nil {
+		s.problems = append(s.problems, err)
+	}
+	// On macOS and Windows, skill.md works as well.
+	if i := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return strings.EqualFold(entry.Name(), fileName) && !entry.IsDir() }); i >= 0 {
+		file := path.Join(dir, entries[i].Name())
 		found, err := load(s.files, file)
 		if err != nil {
 			s.problems = append(s.problems, fmt.Errorf("%s: %w", file, err))
 		} else if !slices.ContainsFunc(s.skills, func(other Skill) bool { return other.Name == found.Name }) {
 			s.skills = append(s.skills, found)
 		}
-		return
-	}
-	entries, err := fs.ReadDir(s.files, dir)
-	if err != nil {
-		s.problems = append(s.problems, err)
+		// A stray file at the top does not hide the skills beside it.
+		if depth > 0 {
+			return
+		}
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); !strings.HasPrefix(name, ".") && name != "node_modules" {
@@ -87,43 +96,38 @@ func (s *search) visit(dir string, depth int) {
 }
 
 func load(files fs.FS, name string) (Skill, error) {
-	file, err := files.Open(name)
+	if info, err := fs.Stat(files, name); err != nil || !info.Mode().IsRegular() {
+		return Skill{}, cmp.Or(err, ErrNotText)
+	}
+	text, whole, err := ReadText(files, name, maxFileBytes)
 	if err != nil {
 		return Skill{}, err
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return Skill{}, err
-	}
-	if len(text) > maxFileBytes {
+	if !whole {
 		return Skill{}, fmt.Errorf("it is over %d KiB", maxFileBytes>>10)
 	}
-	return Parse(name, string(text))
+	return Parse(name, text)
 }
 
-// Parse reads the text of the SKILL.md at file. A skill with no name takes its folder's.
+// Parse reads the text of the SKILL.md at file. As in Claude Code, every field is optional: the name defaults to the
+// folder's, and the description to the first paragraph.
 func Parse(file, text string) (Skill, error) {
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	rest, opened := strings.CutPrefix(text, "---\n")
-	front, body, closed := strings.Cut(rest+"\n", "\n---\n")
-	if !opened || !closed {
-		return Skill{}, errors.New("it must start with front matter between two lines of ---")
-	}
-	var s Skill
-	if err := yaml.Unmarshal([]byte(front), &s); err != nil {
-		return Skill{}, errors.New(yaml.FormatError(err, false, false))
-	}
-	if s.Name == "" {
-		s.Name = path.Base(path.Dir(file))
-	}
-	s.Description = strings.Join(strings.Fields(s.Description), " ")
-	s.Path, s.Body = file, strings.TrimSpace(body)
-	if !validName.MatchString(s.Name) || len(s.Name) > 64 {
-		return Skill{}, fmt.Errorf("the name %q must be up to 64 lower-case letters, digits and single hyphens", s.Name)
-	}
-	if s.Description == "" || utf8.RuneCountInString(s.Description) > maxDescription {
-		return Skill{}, fmt.Errorf("it needs a description of up to %d characters", maxDescription)
+	fields, body := SplitFrontMatter(text)
+	s := Skill{Path: file, Body: body, Hidden: fields.Bool("disable-model-invocation")}
+	// People type a name after a slash, so it is one word.
+	s.Name = strings.Join(strings.Fields(strings.ToLower(cmp.Or(fields.Text("name"), path.Base(path.Dir(file))))), "-")
+	s.Name = shorten(s.Name, maxName)
+	opening, _, _ := strings.Cut(strings.TrimLeft(body, "# "), "\n\n")
+	description := cmp.Or(fields.Text("description"), opening) + " " + fields.Text("when_to_use")
+	if s.Description = shorten(strings.Join(strings.Fields(description), " "), maxDescription); s.Description == "" {
+		return Skill{}, errors.New("it is empty")
 	}
 	return s, nil
+}
+
+func shorten(text string, characters int) string {
+	if runes := []rune(text); len(runes) > characters {
+		return string(runes[:characters-1]) + "…"
+	}
+	return text
 }

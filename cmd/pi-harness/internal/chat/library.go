@@ -14,8 +14,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-
 	"github.com/piharness/pi-harness/internal/tools/skill"
 )
 
@@ -31,7 +29,7 @@ type Library struct {
 
 // template is a slash command of the user's own.
 type template struct {
-	Description string `yaml:"description"`
+	Description string
 	name, text  string
 }
 
@@ -81,17 +79,8 @@ func readTemplate(file string) (template, error) {
 	case strings.Contains(command.name, " ") || slices.ContainsFunc(commands(), func(c slashCommand) bool { return c.name == command.name }):
 		return command, errors.New("its name has a space or is that of a built-in command: rename it")
 	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(raw), "\ufeff"), "\r\n", "\n")
-	if rest, opened := strings.CutPrefix(text, "---\n"); opened {
-		if front, body, closed := strings.Cut(rest, "\n---\n"); closed {
-			if err := yaml.Unmarshal([]byte(front), &command); err != nil {
-				return command, errors.New(yaml.FormatError(err, false, false))
-			}
-			text = body
-		}
-	}
-	command.text = strings.TrimSpace(text)
-	command.Description = cmp.Or(command.Description, command.text)
+	fields, body := skill.SplitFrontMatter(string(raw))
+	command.text, command.Description = body, cmp.Or(fields.Text("description"), body)
 	return command, nil
 }
 
