@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -83,20 +84,36 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 		if !s.lines.Scan() {
 			return nil, cmp.Or(s.lines.Err(), io.EOF)
 		}
-		switch line := bytes.TrimSpace(s.lines.Bytes()); {
-		case len(line) == 0:
-		case line[0] != '[':
-			return decode(line)
-		default:
-			s.batch = nil
-			if err := json.Unmarshal(line, &s.batch); err != nil {
-				return nil, fmt.Errorf("it printed a line that is not a message: %w", err)
-			}
+		// Servers print banners and logs between their messages, and a message may follow one on the same line.
+		line := bytes.TrimSpace(s.lines.Bytes())
+		if bytes.HasPrefix(line, []byte("[")) && json.Unmarshal(line, &s.batch) == nil {
+			s.batch = slices.DeleteFunc(s.batch, func(item json.RawMessage) bool { return !bytes.Contains(item, marker) })
+			continue
+		}
+		s.batch = nil
+		start := bytes.IndexByte(line, '{')
+		if start < 0 {
+			continue
+		}
+		message, err := decode(line[start:])
+		switch {
+		// A log line that quotes a request must not be taken for one.
+		case err == nil && (start == 0 || isReply(message)):
+			return message, nil
+		case err != nil && start == 0 && bytes.Contains(line[:min(len(line), 40)], marker):
+			return nil, fmt.Errorf("it sent a damaged message: %w", err)
 		}
 	}
 	next := s.batch[0]
 	s.batch = s.batch[1:]
 	return decode(next)
+}
+
+var marker = []byte(`"jsonrpc"`)
+
+func isReply(message jsonrpc.Message) bool {
+	_, ok := message.(*jsonrpc.Response)
+	return ok
 }
 
 // decode reads a plain result itself, and leaves all else to the library.

@@ -35,8 +35,8 @@ func TestALineMeansWhatItDoesToTheLibrary(t *testing.T) {
 	}
 }
 
-func TestBatchesAndBlankLinesAreRead(t *testing.T) {
-	const printed = `{"jsonrpc":"2.0","id":1,"result":1}\r\n\n[{"jsonrpc":"2.0","id":2,"result":2},{"jsonrpc":"2.0","id":3,"result":3}]\n[oops\n`
+func TestMessagesAreReadFromAmongOtherOutput(t *testing.T) {
+	const printed = `tracker 1.0\n[info] up\n[1]\n{"level":30}\n{ port: 1 }\nready{"jsonrpc":"2.0","id":1,"result":1}\r\n\n[{"jsonrpc":"2.0","id":2,"result":2},{"jsonrpc":"2.0","id":3,"result":3}]\n{"jsonrpc":"2.0","id":4,\n`
 	conn, err := (&stdio{command: hostcmd.New(t.Context(), "", nil, "printf", printed)}).Connect(t.Context())
 	require.NoError(t, err)
 	var replies []*jsonrpc.Response
@@ -50,7 +50,7 @@ func TestBatchesAndBlankLinesAreRead(t *testing.T) {
 		assert.EqualValues(t, []byte{'1' + byte(i)}, reply.Result)
 	}
 	_, err = conn.Read(t.Context())
-	assert.ErrorContains(t, err, "not a message")
+	assert.ErrorContains(t, err, "damaged message")
 	_, err = conn.Read(t.Context())
 	assert.ErrorIs(t, err, io.EOF)
 	assert.NoError(t, conn.Close())
