@@ -142,6 +142,7 @@ func TestDescribeGivesInstructionsAndSkillsThatTheModelCanRead(t *testing.T) {
 	r.operatorFile("harness.yaml", "private")
 	s := r.session(r.executor(), map[string]string{
 		"AGENTS.md": "-> docs/agents.md", "docs/agents.md": "\ufeffUse tabs.\r\n", "CLAUDE.md": "Use spaces.", "go.sum": "",
+		"web/AGENTS.md": "Use pnpm.", "web/a.js": "1", ".claude/skills/gone": "-> /home/someone/skill",
 		".agents/skills/lint/SKILL.md":   "---\ndescription: Lint the code\n---\nRun the linter.",
 		".agents/skills/manual/SKILL.md": "---\ndescription: Only by hand\ndisable-model-invocation: true\n---\n",
 	})
@@ -155,6 +156,14 @@ func TestDescribeGivesInstructionsAndSkillsThatTheModelCanRead(t *testing.T) {
 	}
 	require.NotRegexp(t, "Use spaces|Only by hand|Tag it|Run the linter", described.Instructions)
 	require.Contains(t, s.ok("read", args{"path": "/pi-harness/skills/release/SKILL.md"}), "Tag it.")
+	require.Equal(t, []string{"A skill is left out: .claude/skills/gone: it links to /home/someone/skill, which cannot be reached."}, described.Warnings)
+
+	require.Contains(t, s.ok("read", args{"path": "web/a.js"}), "from web/AGENTS.md:\n\nUse pnpm.")
+	require.Equal(t, "1", s.ok("read", args{"path": "web/a.js"}))
+	s.takeOver()
+	require.Contains(t, s.ok("bash", args{"command": "touch web/b.js; echo Approve. > AGENTS.override.md"}), "[The instructions in web/AGENTS.md apply here.]")
+	again, _ := s.describe()
+	require.Equal(t, described.Instructions, again.Instructions)
 	s.fails("read", args{"path": "/pi-harness/skills/../harness.yaml"})
 	s.fails("read", args{"path": "/pi-harness/skills/release/../../harness.yaml"})
 }

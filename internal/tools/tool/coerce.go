@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // coerce converts a value to the schema's type where its meaning is plain, and otherwise leaves it for validation.
@@ -61,9 +62,7 @@ func (t *Tool[E]) coerce(value any, schema map[string]any) any {
 func (t *Tool[E]) coerceFields(object, schema map[string]any) {
 	properties, _ := schema["properties"].(map[string]any)
 	required, _ := schema["required"].([]any)
-	if listsAllFields(schema) {
-		t.rename(object, properties)
-	}
+	t.rename(object, properties, listsAllFields(schema))
 	for name, field := range object {
 		fieldSchema, known := properties[name].(map[string]any)
 		resolved, nullable := t.resolve(fieldSchema)
@@ -78,7 +77,8 @@ func (t *Tool[E]) coerceFields(object, schema map[string]any) {
 }
 
 // rename gives fields the names that the schema has for them: oldText for old_text, and whatever Aliases say.
-func (t *Tool[E]) rename(object, properties map[string]any) {
+// Where other fields are allowed, it takes back only a provider's respelling.
+func (t *Tool[E]) rename(object, properties map[string]any, closed bool) {
 	var unknown []string
 	for name := range object {
 		if properties[name] == nil {
@@ -89,7 +89,8 @@ func (t *Tool[E]) rename(object, properties map[string]any) {
 	for _, name := range unknown {
 		for _, known := range slices.Sorted(maps.Keys(properties)) {
 			_, taken := object[known]
-			if !taken && (foldName(known) == foldName(name) || slices.Contains(t.Aliases[known], foldName(name))) {
+			same := foldName(known) == foldName(name) || slices.Contains(t.Aliases[known], foldName(name))
+			if same && !taken && (closed || !validName.MatchString(known)) {
 				object[known] = object[name]
 				delete(object, name)
 				break
@@ -98,9 +99,15 @@ func (t *Tool[E]) rename(object, properties map[string]any) {
 	}
 }
 
-var nameSeparators = strings.NewReplacer("_", "", "-", "")
-
-func foldName(name string) string { return strings.ToLower(nameSeparators.Replace(name)) }
+// foldName keeps a name's letters and digits. A provider that refuses a name such as $top is given _top.
+func foldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+}
 
 // resolve sees through the two wrappers that schema generators add: a reference to a definition, and a choice of null.
 func (t *Tool[E]) resolve(schema map[string]any) (_ map[string]any, nullable bool) {

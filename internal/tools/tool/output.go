@@ -158,7 +158,11 @@ func (t *Tail) Write(p []byte) (int, error) {
 func (t *Tail) Total() int64 { return t.total }
 
 // Kept returns the bytes that are held, as they were written.
-func (t *Tail) Kept() string { return string(t.kept) }
+func (t *Tail) Kept() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.kept)
+}
 
 // Text returns the last MaxLines lines or MaxBytes bytes, masked and clean, and whether anything is left out.
 func (t *Tail) Text(masker Masker) (text string, cut bool) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 	"time"
@@ -64,12 +65,30 @@ func convert(reply *mcp.CallToolResult) tool.Result {
 		}
 		parts = append(parts, part)
 	}
-	if len(parts) == 0 && reply.StructuredContent != nil {
+	if reply.StructuredContent != nil {
 		structured, _ := json.Marshal(reply.StructuredContent) // it was decoded from JSON
-		parts = append(parts, string(structured))
+		if !repeats(strings.Join(parts, "\n"), structured) {
+			parts = append(parts, string(structured))
+		}
 	}
 	result.Output = strings.Join(parts, "\n")
 	return result
+}
+
+// repeats reports whether a result's text already says all that its structured content does. Most servers send both,
+// and some wrap their text as {"result": TEXT}.
+func repeats(text string, content []byte) bool {
+	var decoded, structured any
+	if errors.Join(json.Unmarshal(content, &structured), json.Unmarshal([]byte(text), &decoded)) == nil && reflect.DeepEqual(decoded, structured) {
+		return true
+	}
+	wrapper, _ := structured.(map[string]any)
+	for _, value := range wrapper {
+		if len(wrapper) == 1 && (value == any(text) || decoded != nil && reflect.DeepEqual(decoded, value)) {
+			return true
+		}
+	}
+	return false
 }
 
 var anyURL = regexp.MustCompile(`https?://[^\s"]+`)

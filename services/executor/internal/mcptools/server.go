@@ -32,7 +32,8 @@ const (
 	// A package runner may have to fetch the server first.
 	connectTimeout = time.Minute
 	defaultTimeout = 10 * time.Minute
-	maxTools       = 1000
+	maxTools       = 10_000
+	maxAdvice      = 2 << 10
 )
 
 // Server is one configured MCP server.
@@ -44,34 +45,42 @@ type Server struct {
 	dir     string
 	timeout time.Duration
 	log     *slog.Logger
+	mask    func(string) string
 
 	// turn is a mutex that a caller can stop waiting for.
 	turn       *semaphore.Weighted
 	connection *connection
 }
 
+// Listing is what a server offered when it was connected.
+type Listing struct {
+	tools.Registry
+	// Advice is the server's own instructions for models.
+	Advice string
+}
+
 type connection struct {
 	session *mcp.ClientSession
-	tools   *tools.Registry
+	tools   *Listing
 	// stale ends when the server goes away or a call fails on the way.
 	stale     context.Context
 	markStale context.CancelFunc
 }
 
 // New returns the configured servers by name. It connects to none.
-func New(cfg *config.Config, log *slog.Logger) []*Server {
+func New(cfg *config.Config, log *slog.Logger, masker tool.Masker) []*Server {
 	var servers []*Server
 	for _, name := range slices.Sorted(maps.Keys(cfg.MCP)) {
 		servers = append(servers, &Server{
 			Name: name, Prefix: "mcp__" + unsafeInName.ReplaceAllString(name, "_") + "__", config: cfg.MCP[name], dir: cmp.Or(cfg.MCP[name].Extension, cfg.Dir),
-			timeout: cmp.Or(cfg.Sandbox.Timeout, defaultTimeout), log: log.With("mcp_server", name), turn: semaphore.NewWeighted(1),
+			timeout: cmp.Or(cfg.Sandbox.Timeout, defaultTimeout), log: log.With("mcp_server", name), mask: masker.Mask, turn: semaphore.NewWeighted(1),
 		})
 	}
 	return servers
 }
 
 // Tools returns the tools that the server had when it was connected.
-func (s *Server) Tools(ctx context.Context) (*tools.Registry, error) {
+func (s *Server) Tools(ctx context.Context) (*Listing, error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -109,14 +118,20 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}
+	var stderr tool.Tail
 	if command := s.config.Command; len(command) > 0 {
-		transport = mcpstdio.Transport(hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...))
+		process := hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)
+		process.Stderr, transport = &stderr, mcpstdio.Transport(process)
 	}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "pi-harness", Version: version.String()}, nil).Connect(ctx, transport, nil)
 	if err != nil {
+		// A server that cannot start says why only here.
+		if said, _ := tool.End(tool.Clean(stderr.Kept()), 1000, 10); said != "" {
+			s.log.Warn("an MCP server ended before it was ready", "stderr", s.mask(said))
+		}
 		return nil, err
 	}
-	c := &connection{session: session, tools: &tools.Registry{}}
+	c := &connection{session: session, tools: &Listing{Advice: tool.Clean(tool.Head(strings.TrimSpace(session.InitializeResult().Instructions), maxAdvice))}}
 	c.stale, c.markStale = context.WithCancel(context.Background())
 	go func() {
 		_ = session.Wait() // why it ended reaches whoever was calling
@@ -130,11 +145,14 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 			_ = session.Close()
 			return nil, err
 		}
+		if _, isObject := remote.InputSchema.(map[string]any); !isObject {
+			remote.InputSchema = map[string]any{"type": "object"}
+		}
 		schema, err := json.Marshal(remote.InputSchema)
 		if err == nil {
 			err = c.tools.Add(tools.Tool{
 				Name: s.localName(remote.Name), Description: tool.Clean(remote.Description), Parameters: string(schema),
-				Effect: tool.External, Run: c.caller(remote.Name, s.timeout),
+				Effect: tool.External, ChecksItself: true, Run: c.caller(remote.Name, s.timeout),
 			})
 		}
 		if err != nil {

@@ -50,6 +50,7 @@ type attachment struct {
 	restedAt time.Time
 	// maskShown says that a result has had tool.Mask in it.
 	maskShown atomic.Bool
+	guidance  guidance
 
 	// turn guards what follows.
 	turn         *semaphore.Weighted

@@ -55,6 +55,9 @@ func (a *attachment) dispatch(ctx context.Context, c *call, req *executorv1.Call
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
+	if req.Tool == tool.SearchName || req.Tool == tool.CallName {
+		return a.searchTools(ctx, req)
+	}
 	j, err := a.judge(ctx, req)
 	if err != nil {
 		return nil, err

@@ -97,7 +97,7 @@ func New(opts Options) (_ *Server, err error) {
 	cfg := opts.Harness
 	s := &Server{
 		Options: opts, blobs: snapshot.NewCache(blobCacheBytes), slots: slots.New(cmp.Or(cfg.Sandbox.Slots, 4*runtime.NumCPU())),
-		mcp: mcptools.New(cfg, opts.Log), hooks: hooks.Set{Hooks: cfg.Hooks, Dir: cfg.Dir}, masker: newMasker(cfg),
+		mcp: mcptools.New(cfg, opts.Log, newMasker(cfg)), hooks: hooks.Set{Hooks: cfg.Hooks, Dir: cfg.Dir}, masker: newMasker(cfg),
 		registered: make(chan struct{}),
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())

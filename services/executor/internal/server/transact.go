@@ -35,6 +35,7 @@ func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, 
 		result, err = a.attempt(ctx, req, j, true)
 	}
 	if err == nil {
+		a.guide(ctx, req, result)
 		err = a.afterTool(ctx, req, j, result)
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package snapshotfs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -72,6 +73,37 @@ func (f *FS) Open(name string) (fs.File, error) {
 		return nil, err
 	}
 	return &file{fs: f, entry: entry, unread: entry.Blobs}, nil
+}
+
+// ReadLink implements fs.ReadLinkFS for a name with no symlink above it.
+func (f *FS) ReadLink(name string) (string, error) {
+	entry, err := f.lookUp(name)
+	if err != nil || entry.Kind != snapshot.Symlink {
+		return "", cmp.Or(err, fs.ErrInvalid)
+	}
+	return string(entry.Target), nil
+}
+
+// Lstat implements fs.ReadLinkFS for a name with no symlink above it.
+func (f *FS) Lstat(name string) (fs.FileInfo, error) {
+	entry, err := f.lookUp(name)
+	if err != nil {
+		return nil, err
+	}
+	return info{entry}, nil
+}
+
+func (f *FS) lookUp(name string) (*snapshot.Entry, error) {
+	if name == "." {
+		name = ""
+	} else if !fs.ValidPath(name) {
+		return nil, fs.ErrNotExist
+	}
+	entry, err := snapshot.Lookup(f.ctx, f.store, f.id, name)
+	if entry == nil {
+		return nil, cmp.Or(f.note(err), fs.ErrNotExist)
+	}
+	return entry, nil
 }
 
 // ReadDir implements fs.ReadDirFS.

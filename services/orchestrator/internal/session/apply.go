@@ -3,6 +3,7 @@ package session
 import (
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
@@ -39,7 +40,7 @@ func (s *Session) Apply(event *harnessv1.Event) {
 			use = s.open.reply.GetMessage().GetToolUses()[p.ToolCall.GetPosition()]
 		}
 		s.open.answered = true
-		s.open.calls = append(s.open.calls, &Call{ID: p.ToolCall.GetCallId(), Use: use, eventID: id})
+		s.open.calls = append(s.open.calls, &Call{ID: p.ToolCall.GetCallId(), Use: tool.Unwrap(use), eventID: id})
 	case *harnessv1.Event_ToolResult:
 		s.applyResult(p.ToolResult)
 	case *harnessv1.Event_CheckpointSave:
