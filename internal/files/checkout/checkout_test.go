@@ -29,7 +29,7 @@ func TestOneLineEditIsOneLineDiff(t *testing.T) {
 		"ordinary":         {setup: threeLines},
 		"subfolder":        {setup: threeLines + `mkdir -p a/b; cd a/b`},
 		"detached":         {setup: threeLines + `git checkout -q --detach`},
-		"long history":     {threeLines + `for i in $(seq 21); do git commit -q --allow-empty -m $i; done`, `test $(git rev-list --count HEAD) = 20`},
+		"long history":     {threeLines + `for i in $(seq 21); do git commit -q --allow-empty -m $i; done`, `test $(git rev-list --count HEAD) = 23`},
 		"linked worktree":  {setup: threeLines + `git worktree add -q ../linked; cd ../linked`},
 		"shallow":          {setup: threeLines + `git clone -q --depth 1 "file://$PWD" ../shallow; cd ../shallow`},
 		"partial":          {setup: threeLines + `git rm -q other.txt; commit; git config uploadpack.allowFilter true; git clone -q --filter=blob:none "file://$PWD" ../partial; cd ../partial`},

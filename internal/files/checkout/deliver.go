@@ -192,7 +192,10 @@ func openHistory(ctx context.Context, store snapshot.Store, base string) (reposi
 			editor.Set("objects/pack/"+string(file.Name), file)
 		}
 	}
-	shallow, err := snapshot.ReadFile(ctx, store, base, ".git/shallow", 1<<20)
+	shallow, err := snapshot.ReadFile(ctx, store, base, packedShallowFile, 1<<20)
+	if errors.Is(err, fs.ErrNotExist) {
+		shallow, err = snapshot.ReadFile(ctx, store, base, ".git/shallow", 1<<20)
+	}
 	if err == nil {
 		editor.SetFile("shallow", 0o644, shallow)
 	} else if !errors.Is(err, fs.ErrNotExist) {

@@ -21,6 +21,10 @@ import (
 type ImportOptions struct {
 	// Ref is a branch, tag or commit to take in place of the working tree.
 	Ref string
+	// HideLater keeps from the agents the commits that the upstream and default branches have beyond the start. Ref implies it.
+	HideLater bool
+	// LendHistory leaves older commits out of the snapshot, for a server on this machine that is given the source's Local.
+	LendHistory bool
 	// CacheDir is a private folder, shared by any number of repositories, that makes the next import quick.
 	CacheDir string
 	// OnUncommitted is given the uncommitted paths, if there are any, before anything is uploaded. An error stops the import.
@@ -29,7 +33,7 @@ type ImportOptions struct {
 	OnSecrets func(paths []string)
 }
 
-// Import stores the working tree that dir is in, less ignored files, with a small .git made for the agents.
+// Import stores the working tree that dir is in, less ignored files, with a .git made for the agents.
 // The same files give the same snapshot. The source's Local says what the checkout can lend, and has no variables.
 func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOptions) (*harnessv1.Source, error) {
 	store = snapshot.Frugal(store)
@@ -37,7 +41,7 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	if err != nil {
 		return nil, err
 	}
-	start := startingTree{branch: "main"}
+	start := startingTree{branch: "main", lendHistory: opts.LendHistory, hideLater: opts.HideLater || opts.Ref != ""}
 	if start.commit, err = repo.resolve(ctx, cmp.Or(opts.Ref, "HEAD")); err != nil {
 		return nil, err
 	}
@@ -57,9 +61,12 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	described := &harnessv1.Checkout{Path: snapshot.QuotePath(repo.Dir), Commit: start.commit, Ref: snapshot.QuotePath(opts.Ref)}
 	takeFiles := func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) }
 	if opts.Ref == "" {
+		if listed.unfinished != nil {
+			return nil, listed.unfinished
+		}
 		// This fails on a detached HEAD, which has no name.
 		if branch, err := repo.Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
-			start.branch, described.Ref = branch, snapshot.QuotePath(branch)
+			start.branch, start.onBranch, described.Ref = branch, true, snapshot.QuotePath(branch)
 		}
 		for _, path := range listed.uncommitted {
 			described.Uncommitted = append(described.Uncommitted, snapshot.QuotePath(path))
@@ -88,6 +95,7 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	if err != nil {
 		return nil, err
 	}
+	local.History = start.history.lent
 	return &harnessv1.Source{Snapshot: id, Checkout: described, Local: local}, nil
 }
 
@@ -95,6 +103,9 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 type startingTree struct {
 	listing
 	snapshot, commit, branch string
+	// onBranch is false if the name of the branch is made up.
+	onBranch, lendHistory, hideLater bool
+	history                          *history
 }
 
 func (t *startingTree) takeCommit(ctx context.Context, repo repository, store snapshot.Store) error {

@@ -27,6 +27,8 @@ type listing struct {
 	submodules []snapshot.Submodule
 	// absent is tracked files that a sparse checkout leaves out.
 	absent []string
+	// unfinished says why the working tree is not fit to start from, if it is not.
+	unfinished error
 }
 
 type indexEntry struct {
@@ -65,7 +67,7 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	l := &listing{files: make([]string, 0, len(index))}
+	l := &listing{files: make([]string, 0, len(index)), unfinished: checkNothingUnfinished(repo, index)}
 	for _, entry := range index {
 		l.files = append(l.files, entry.path)
 		var err error
@@ -164,6 +166,9 @@ func (l *listing) addRepository(ctx context.Context, outer repository, submodule
 		inner, err := list(ctx, repo)
 		if err != nil {
 			return err
+		}
+		if l.unfinished == nil {
+			l.unfinished = inner.unfinished
 		}
 		for _, path := range inner.files {
 			l.files = append(l.files, submodule.Path+"/"+path)

@@ -6,9 +6,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -103,15 +105,37 @@ func Clone(ctx context.Context, store snapshot.Store, remote Remote, ref string)
 		return "", "", err
 	}
 	defer remove()
-	if _, err := remote.run(ctx, repo, "fetch", "fetch", "--quiet", "--no-tags", "--depth="+historyDepth, "--", remote.URL, ref); err != nil {
+	if _, err := remote.run(ctx, repo, "fetch", "fetch", "--quiet", "--no-tags", fmt.Sprint("--depth=", recentCommits), "--", remote.URL, ref); err != nil {
 		return "", "", err
 	}
-	start := startingTree{branch: "main"}
+	start := startingTree{branch: "main", hideLater: true}
 	if start.commit, err = repo.resolve(ctx, "FETCH_HEAD"); err != nil || start.commit == "" {
 		return "", "", cmp.Or[error](err, &RemoteError{Message: fmt.Sprintf("%s of %s is not a commit", ref, remote.URL)})
 	}
+	remote.fetchHistory(ctx, repo, ref)
 	id, err = start.store(ctx, repo, store, repo.Dir, func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) })
 	return id, start.commit, err
+}
+
+// historyPatience bounds the fetch of a history, whose size cannot be known beforehand.
+const historyPatience = 20 * time.Second
+
+// fetchHistory adds the history of ref and of the default branch, with their tags. If it fails or takes too long, the
+// clone stays shallow, which the agents are told.
+func (r Remote) fetchHistory(ctx context.Context, repo repository, ref string) {
+	ctx, cancel := context.WithTimeout(ctx, historyPatience)
+	defer cancel()
+	// Git follows tags only for a ref that it stores.
+	fetch := []string{"fetch", "--quiet", fmt.Sprint("--depth=", math.MaxInt32), "--", r.URL, ref + ":refs/start"}
+	head, _ := r.run(ctx, repo, "reach", "ls-remote", "--symref", "--", r.URL, "HEAD")
+	head, _, _ = strings.Cut(head, "\t")
+	branch, named := strings.CutPrefix(head, "ref: refs/heads/")
+	if named = named && refForm.MatchString(branch); named {
+		fetch = append(fetch, "refs/heads/"+branch+":refs/remotes/origin/"+branch)
+	}
+	if _, err := r.run(ctx, repo, "fetch", fetch...); err == nil && named {
+		_, _ = repo.Run(ctx, "symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/"+branch)
+	}
 }
 
 // Push creates the branch pi-harness/ID on the remote that a task was cloned from. A repeat finds it done.

@@ -122,7 +122,7 @@ func (a *app) evaluate(ctx context.Context, e *eval.Evaluation, o *evalOptions) 
 	}
 	e.Client, e.Store = server.Client, snapshot.Cached(server.BlobStore())
 	e.Import = func(ctx context.Context, repo, ref string) (*harnessv1.Source, error) {
-		return a.upload(ctx, server, repo, sourceFlags{ref: ref})
+		return a.upload(ctx, server, repo, sourceFlags{ref: ref, hideLater: true})
 	}
 	if o.check {
 		return a.checkSuite(ctx, e)

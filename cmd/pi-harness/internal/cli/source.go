@@ -28,6 +28,8 @@ type sourceFlags struct {
 	repo, ref, git string
 	push           bool
 	include        []string
+	// hideLater is for evaluations, whose answers may be in later commits.
+	hideLater bool
 }
 
 func (s *sourceFlags) add(flags *pflag.FlagSet) {
@@ -72,7 +74,7 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 	if repo == "" {
 		return &harnessv1.Source{Git: &harnessv1.GitRemote{Url: flags.git, Ref: flags.ref, Push: flags.push}}, nil
 	}
-	options := checkout.ImportOptions{Ref: flags.ref, OnUncommitted: func(paths []string) error {
+	options := checkout.ImportOptions{Ref: flags.ref, HideLater: flags.hideLater, LendHistory: lends, OnUncommitted: func(paths []string) error {
 		a.notes.Printf("%s %s\n", terminal.Yellow.Of("Uncommitted work is part of the task (leave it out with --ref HEAD):"), render.Some(paths))
 		return nil
 	}}

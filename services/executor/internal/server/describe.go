@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/checkout"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/skill"
@@ -37,6 +38,7 @@ var lockFiles = []string{
 
 // description is what a snapshot says to an agent.
 type description struct {
+	history      string
 	instructions instructions.Repository
 	skills       string
 	lockFiles    map[string]string
@@ -106,7 +108,7 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 			missing(fmt.Sprintf("The desktop tools are missing (%v).", err))
 		}
 	}
-	if parts = append(parts, described.instructions.Text); policy.Lists(listed, "read") {
+	if parts = append(parts, described.history, described.instructions.Text); policy.Lists(listed, "read") {
 		parts = append(parts, described.skills)
 	}
 	response.Instructions = s.clean(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"))
@@ -134,7 +136,7 @@ func (s *Server) described(ctx context.Context, tenant, id string) (description,
 }
 
 func (s *Server) describe(files *snapshotfs.FS) (description, error) {
-	d := description{instructions: instructions.Load(files), lockFiles: map[string]string{}}
+	d := description{history: checkout.HistoryNote(files), instructions: instructions.Load(files), lockFiles: map[string]string{}}
 	d.problems = d.instructions.Problems
 	for _, name := range lockFiles {
 		hash := sha256.New()

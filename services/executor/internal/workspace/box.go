@@ -97,6 +97,11 @@ func (w *Workspace) startBox(ctx context.Context) error {
 	}
 	w.pointAtCopy(env)
 	maps.Copy(env, settings.Env)
+	history, err := w.lendHistory(env)
+	if err != nil {
+		return err
+	}
+	mounts = append(mounts, history...)
 
 	if err := makeFolders(mounts...); err != nil {
 		return err

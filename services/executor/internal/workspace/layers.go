@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/piharness/pi-harness/internal/files/checkout"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
@@ -91,6 +92,9 @@ func (w *Workspace) Layers() []string {
 	}
 	for _, p := range w.products {
 		names = append(names, p.Path)
+	}
+	if w.spec.Environment.GetLocal().GetHistory() != nil {
+		names = append(names, checkout.AlternatesFile)
 	}
 	return names
 }

@@ -88,6 +88,9 @@ func (w *Workspace) run(ctx context.Context, cmd Command) (sandbox.Result, error
 				return err
 			}
 		}
+		if err := w.linkHistory(); err != nil {
+			return err
+		}
 		w.dirty = w.dirty || !cmd.ReadOnly || w.m.tier == sandbox.None
 		env, err := w.writableCaches(ctx, cmd.Script)
 		dir, given := w.dir, w.given
