@@ -116,7 +116,14 @@ func pythonTest(p Project) string {
 	if p.has("pytest.ini", "conftest.py", "tests/conftest.py") || bytes.Contains(settings, []byte("pytest")) {
 		return pytest
 	}
-	for _, folder := range []string{".", "tests", "test"} {
+	folders := []string{".", "tests", "test"}
+	if len(p.list(".", pythonMarkers...)) > 0 {
+		// Tests may also be sorted into subfolders, or kept inside the package.
+		for _, pattern := range []string{"test*/*", "*/tests", "*/test", "src/*/tests"} {
+			folders = append(folders, p.glob(pattern)...)
+		}
+	}
+	for _, folder := range folders {
 		tests := p.list(folder, "test_*.py", "*_test.py")
 		switch {
 		case len(tests) == 0:
@@ -126,10 +133,10 @@ func pythonTest(p Project) string {
 				bytes.Contains(text, []byte("pytest")) || strings.HasSuffix(file, "_test.py")
 		}):
 			return pytest
-		case folder == "." || p.has(folder+"/__init__.py"):
+		case folder == "." || p.has(folder+"/__init__.py") && (path.Dir(folder) == "." || p.has(path.Dir(folder)+"/__init__.py")):
 			return "python3 -m unittest discover"
 		default:
-			return "python3 -m unittest discover -s " + folder
+			return "python3 -m unittest discover -s " + quote(folder)
 		}
 	}
 	return ""

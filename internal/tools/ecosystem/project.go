@@ -160,6 +160,16 @@ func (p Project) list(folder string, patterns ...string) []string {
 	return names
 }
 
+// glob returns the paths in the project that match a pattern.
+func (p Project) glob(pattern string) []string {
+	inside, err := fs.Sub(p.files, p.Dir)
+	if err != nil {
+		return nil
+	}
+	names, _ := fs.Glob(inside, pattern)
+	return names
+}
+
 // lentFolder returns the lent folder, within the project, that holds the file named by sign.
 func (p Project) lentFolder(sign string) string {
 	for _, below := range []string{"", "*/", "*/*/"} {

@@ -50,6 +50,8 @@ func TestTestCommand(t *testing.T) {
 		{files{"tests/test_a.py": "def test_a(): pass", "Makefile": "test:\n"}, "python3 -m pytest"},
 		{files{"test_a.py": unittest}, "python3 -m unittest discover"},
 		{files{"tests/test_a.py": unittest}, "python3 -m unittest discover -s tests"},
+		{files{"setup.py": "", "a/__init__.py": "", "a/tests/__init__.py": "", "a/tests/test_a.py": unittest}, "python3 -m unittest discover"},
+		{files{"setup.py": "", "tests/unit/test_a.py": ""}, "python3 -m pytest"},
 		{files{"setup.py": "setup(ext_modules=[a])", "pytest.ini": ""}, "python3 setup.py -q build_ext --inplace && python3 -m pytest"},
 		{files{"pom.xml": "", "core/pom.xml": ""}, "mvn -B test"},
 		{files{"build.gradle.kts": "", "gradlew": ""}, "./gradlew test"},
