@@ -15,7 +15,7 @@ demo:
 	bin/pi-harness demo
 
 test:
-	scripts/need git git-lfs postgres curl grpcurl python node chromium
+	scripts/need git git-lfs postgres curl grpcurl python node chromium cc cmake make
 	go test -race ./...
 
 lint: check-generated
