@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -55,4 +56,39 @@ func TestALargeSetOfMCPToolsIsSearched(t *testing.T) {
 	require.Equal(t, `{"$top": 1}`, call(`{"name":"mcp__big__get_thing_7","arguments":{"$top":1}}`).Output)
 	require.True(t, call(`{"name":"mcp__big__wipe"}`).Denied)
 	require.Contains(t, call(`{"name":"mcp__big__get_list","top":2}`).Output, "Not run")
+}
+
+func TestMCPOverHTTPSurvivesARestartAndSpeaksTheOlderTransport(t *testing.T) {
+	t.Parallel()
+	serve := func(*http.Request) *mcp.Server { return newMCPServer() }
+	var current atomic.Pointer[mcp.StreamableHTTPHandler]
+	var status atomic.Int32
+	current.Store(mcp.NewStreamableHTTPHandler(serve, nil))
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method == http.MethodPost {
+			if code := status.Swap(0); code != 0 {
+				w.WriteHeader(int(code))
+				return
+			}
+		}
+		current.Load().ServeHTTP(w, request)
+	}))
+	t.Cleanup(remote.Close)
+	older := httptest.NewServer(mcp.NewSSEHandler(serve, nil))
+	t.Cleanup(older.Close)
+	r := newRig(t)
+	r.config.MCP = map[string]config.MCPServer{"remote": {URL: remote.URL}, "older": {URL: older.URL}}
+	s := r.session(r.executor(), nil)
+
+	require.Contains(t, s.ok("mcp__older__double", args{"n": 1}), "2 ")
+	require.Contains(t, s.ok("mcp__remote__double", args{"n": 2}), "4 ")
+	current.Store(mcp.NewStreamableHTTPHandler(serve, nil))
+	require.Contains(t, s.ok("mcp__remote__double", args{"n": 3}), "6 ")
+	for _, code := range []int32{http.StatusTooManyRequests, http.StatusBadGateway} {
+		s.ok("mcp__remote__double", args{"n": 4})
+		status.Store(code)
+		result := s.call("mcp__remote__double", args{"n": 5})
+		require.True(t, result.IsError)
+		require.Equal(t, code == http.StatusBadGateway, result.OutcomeUnknown, result.Output)
+	}
 }

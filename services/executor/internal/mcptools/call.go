@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -22,16 +21,36 @@ const IdempotencyKey = "pi-harness/idempotency-key"
 
 const maxImages = 4
 
-func (c *connection) caller(name string, timeout time.Duration) func(context.Context, *tools.Env, tool.Args) (tool.Result, error) {
+func (s *Server) caller(name string) func(context.Context, *tools.Env, tool.Args) (tool.Result, error) {
 	return func(ctx context.Context, env *tools.Env, args tool.Args) (tool.Result, error) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		ctx, cancel := context.WithTimeout(ctx, s.timeout)
 		defer cancel()
-		reply, err := c.session.CallTool(ctx, &mcp.CallToolParams{Meta: mcp.Meta{IdempotencyKey: env.CallID}, Name: name, Arguments: args})
+		send := func(c *connection) (*mcp.CallToolResult, *delivery, error) {
+			ctx, sent := withDelivery(ctx)
+			reply, err := c.session.CallTool(ctx, &mcp.CallToolParams{Meta: mcp.Meta{IdempotencyKey: env.CallID}, Name: name, Arguments: args})
+			return reply, sent, err
+		}
+		// The connection may have gone while the call waited for approval.
+		c, err := s.connected(ctx)
+		if err != nil {
+			return env.Relayed(tool.Errorf("Not run: %v.", err)), nil
+		}
+		reply, sent, err := send(c)
+		if err != nil && sent.neverRan() && sent.sessionGone.Load() {
+			c.markStale()
+			if fresh, connectErr := s.connected(ctx); connectErr == nil {
+				c = fresh
+				reply, sent, err = send(c)
+			}
+		}
 		var result tool.Result
 		var refusal *jsonrpc.Error
 		switch {
 		case errors.As(err, &refusal) && (refusal.Code == jsonrpc.CodeInvalidParams || refusal.Code == jsonrpc.CodeMethodNotFound):
 			result = tool.Errorf("The MCP server refused the call: %s", refusal.Message)
+		case err != nil && sent.neverRan():
+			c.markStale()
+			result = tool.Errorf("Not run: the MCP server did not take the call: %v", withoutURL(err))
 		case err != nil:
 			if ctx.Err() == nil {
 				c.markStale()

@@ -1,6 +1,7 @@
 // Package mcptools offers the tools of the operator's MCP servers as external tools.
 //
-// A server is connected when it is first needed and again after it goes away. A call is sent once and never again.
+// A server is connected when it is first needed and again after it goes away. A call that it may have acted on
+// is never sent again.
 package mcptools
 
 import (
@@ -11,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,6 +81,14 @@ func New(cfg *config.Config, log *slog.Logger, masker tool.Masker) []*Server {
 
 // Tools returns the tools that the server had when it was connected.
 func (s *Server) Tools(ctx context.Context) (*Listing, error) {
+	c, err := s.connected(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.tools, nil
+}
+
+func (s *Server) connected(ctx context.Context) (*connection, error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -94,7 +102,7 @@ func (s *Server) Tools(ctx context.Context) (*Listing, error) {
 			return nil, fmt.Errorf("the MCP server %s cannot be reached: %w", s.Name, withoutURL(err))
 		}
 	}
-	return s.connection.tools, nil
+	return s.connection, nil
 }
 
 // Close disconnects, and ends the server's process if it has one.
@@ -110,25 +118,8 @@ func (s *Server) Close() {
 func (s *Server) connect(ctx context.Context) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	var transport mcp.Transport = &mcp.StreamableClientTransport{
-		Endpoint: s.config.URL, DisableStandaloneSSE: true,
-		HTTPClient: &http.Client{
-			Transport: withHeaders(s.config.Headers),
-			// A redirect would carry the headers' secrets to another host.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-	}
-	var stderr tool.Tail
-	if command := s.config.Command; len(command) > 0 {
-		process := hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)
-		process.Stderr, transport = &stderr, mcpstdio.Transport(process)
-	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "pi-harness", Version: version.String()}, nil).Connect(ctx, transport, nil)
+	session, err := s.openSession(ctx)
 	if err != nil {
-		// A server that cannot start says why only here.
-		if said, _ := tool.End(tool.Clean(stderr.Kept()), 1000, 10); said != "" {
-			s.log.Warn("an MCP server ended before it was ready", "stderr", s.mask(said))
-		}
 		return nil, err
 	}
 	c := &connection{session: session, tools: &Listing{Advice: tool.Clean(tool.Head(strings.TrimSpace(session.InitializeResult().Instructions), maxAdvice))}}
@@ -152,7 +143,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 		if err == nil {
 			err = c.tools.Add(tools.Tool{
 				Name: s.localName(remote.Name), Description: tool.Clean(remote.Description), Parameters: string(schema),
-				Effect: tool.External, ChecksItself: true, Run: c.caller(remote.Name, s.timeout),
+				Effect: tool.External, ChecksItself: true, Run: s.caller(remote.Name),
 			})
 		}
 		if err != nil {
@@ -160,6 +151,34 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 		}
 	}
 	return c, nil
+}
+
+func (s *Server) openSession(ctx context.Context) (*mcp.ClientSession, error) {
+	client := mcp.NewClient(&mcp.Implementation{Name: "pi-harness", Version: version.String()}, nil)
+	if command := s.config.Command; len(command) > 0 {
+		var stderr tool.Tail
+		process := hostcmd.New(context.Background(), s.dir, s.config.Env, command[0], command[1:]...)
+		process.Stderr = &stderr
+		session, err := client.Connect(ctx, mcpstdio.Transport(process), nil)
+		// A server that cannot start says why only here.
+		if said, _ := tool.End(tool.Clean(s.mask(stderr.Kept())), 1000, 10); err != nil && said != "" {
+			s.log.Warn("an MCP server ended before it was ready", "stderr", said)
+		}
+		return session, err
+	}
+	web := newHTTPClient(s.config.URL, s.config.Headers)
+	attempt, sent := withDelivery(ctx)
+	session, err := client.Connect(attempt, &mcp.StreamableClientTransport{Endpoint: s.config.URL, DisableStandaloneSSE: true, HTTPClient: web}, nil)
+	if err == nil || !sent.neverRan() {
+		return session, err
+	}
+	// The specification has clients try the older transport when a POST is refused. Its stream ends with its context.
+	stream, abort := context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, abort)()
+	if session, olderErr := client.Connect(stream, &mcp.SSEClientTransport{Endpoint: s.config.URL, HTTPClient: web}, nil); olderErr == nil {
+		return session, nil
+	}
+	return nil, err
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
@@ -173,14 +192,4 @@ func (s *Server) localName(remote string) string {
 	}
 	sum := sha256.Sum256([]byte(remote))
 	return fmt.Sprintf("%s_%x", tool.Head(name, longest-hashDigits-1), sum[:hashDigits/2])
-}
-
-type withHeaders map[string]string
-
-func (h withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	for name, value := range h {
-		request.Header.Set(name, value)
-	}
-	return http.DefaultTransport.RoundTrip(request)
 }
