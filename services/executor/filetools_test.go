@@ -88,6 +88,26 @@ func TestToolsOnFilesAsPeopleHaveThem(t *testing.T) {
 		require.Contains(t, s.fails("edit", args{"path": "src/Button.tsx", "oldText": "return nil", "newText": "return render(x)"}), "made already")
 	})
 
+	long := strings.Repeat("keep()\n", 200)
+	run("faults that other agents' tools have had", map[string]string{
+		"real": "a\rb\nprice\n", "link": "-> real", "broken": "-> gone", "empty": "", "program": strings.Repeat("\x7fELF\x00\x01", 1000),
+		"y/07/nul.js": long + "split('\x00')\n", "y/long.ts": long,
+	}, func(t *testing.T, s *session) {
+		s.ok("edit", args{"path": "link", "oldText": "price", "newText": "$& $1 $$"})
+		require.Equal(t, "a\rb\n$& $1 $$\n", s.stored("real"))
+		s.fails("edit", args{"path": "real", "oldText": "", "newText": "x", "replace_all": true})
+		require.Contains(t, s.ok("ls", args{}), "broken")
+		require.Contains(t, s.fails("read", args{"path": "broken"}), "symlink to gone")
+		require.Equal(t, "[The file is empty.]", s.ok("read", args{"path": "empty"}))
+		require.Contains(t, s.fails("read", args{"path": "program"}), "binary file of 6000 bytes")
+		for _, glob := range []string{"y/07/*.js", "y/**.js", "*.ts, *.js", "**/*.js"} {
+			require.Contains(t, s.ok("grep", args{"pattern": "split", "glob": glob}), "nul.js:201:", glob)
+		}
+		require.Contains(t, s.fails("grep", args{"pattern": "split", "path": "y/**/*.js"}), "not a glob")
+		require.Contains(t, s.fails("write", args{"path": "y/long.ts", "content": "log()\n// ... rest of the code\n"}), "write that text out")
+		require.Contains(t, s.ok("write", args{"path": "y/long.ts", "content": ""}), "had 200 lines, and now has 0")
+	})
+
 	token := madeUpToken("a")
 	run("a credential is masked, and its mask is never written", map[string]string{"conf": "a = 1\nauth: " + token + "\n"}, func(t *testing.T, s *session) {
 		shown := s.ok("read", args{"path": "conf"})

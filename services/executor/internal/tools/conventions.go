@@ -28,6 +28,23 @@ func utf16Of(start []byte) encoding.Encoding {
 	return nil
 }
 
+// sniffLength is how much of a file's start isBinary needs.
+const sniffLength = 8000
+
+// isBinary wants more than the one NUL that git does, since a source file can have a few in its strings.
+func isBinary(start []byte) bool {
+	if bytes.IndexByte(start, 0) < 0 {
+		return false
+	}
+	controls := 0
+	for _, c := range start {
+		if c < '\t' {
+			controls++
+		}
+	}
+	return 100*controls > len(start)
+}
+
 // textFile is a file that is about to change, with the conventions that new text has to take.
 type textFile struct {
 	// text is the file's own bytes, unless it is in UTF-16.

@@ -27,6 +27,11 @@ func (e *Env) compileGlob(glob string) (func(name string) bool, error) {
 	if len(pattern) > 500 || strings.Count(pattern, "{") > 4 {
 		return nil, errors.New("a glob can have 500 characters and 4 pairs of braces")
 	}
+	// Other tools take a list such as *.js,*.ts, and read src/**.go as any depth.
+	if strings.Contains(pattern, ",") && strings.Contains(pattern, "*") && !strings.ContainsAny(pattern, "{[") {
+		pattern = "{" + strings.ReplaceAll(pattern, ", ", ",") + "}"
+	}
+	pattern = strings.ReplaceAll(pattern, "**.", "**/*.")
 	wholePath := strings.Contains(pattern, "/")
 	if wholePath {
 		pattern = "**/" + strings.TrimPrefix(pattern, "/")

@@ -162,12 +162,12 @@ func (s *search) file(ctx context.Context, name string) error {
 	}
 	defer func() { _ = file.Close() }()
 	s.reader.Reset(file)
-	start, _ := s.reader.Peek(8000) // an error here comes back with the next read
+	start, _ := s.reader.Peek(sniffLength) // an error here comes back with the next read
 	if utf16 := utf16Of(start); utf16 != nil {
 		s.reader.Reset(utf16.NewDecoder().Reader(io.MultiReader(bytes.NewReader(takeBuffered(s.reader)), file)))
-		start, _ = s.reader.Peek(8000)
+		start, _ = s.reader.Peek(sniffLength)
 	}
-	if bytes.IndexByte(start, 0) >= 0 {
+	if isBinary(start) {
 		return errors.New("it is a binary file")
 	}
 	if bytes.HasPrefix(start, []byte("\ufeff")) {

@@ -21,9 +21,8 @@ import (
 )
 
 const (
-	pngMagic         = "\x89PNG\r\n\x1a\n"
-	imageSniffLength = 16
-	maxImagePixels   = 32 << 20
+	pngMagic       = "\x89PNG\r\n\x1a\n"
+	maxImagePixels = 32 << 20
 	// Providers refuse more than these, and would then refuse every later request of the session.
 	maxImageSide  = 2000
 	maxImageBytes = 2 << 20

@@ -56,6 +56,8 @@ func (e *Env) missed(ctx context.Context, verb string, args tool.Args, cause err
 	}
 	if target, err := fs.ReadLink(e.Workspace.FS(), name); err == nil {
 		result.Output += " It is a symlink to " + target + "."
+	} else if strings.Contains(name, "*") {
+		result.Output += " A path is not a glob: use grep's glob or find's pattern."
 	} else if near := e.nearNames(ctx, name); len(near) > 0 {
 		result.Output += " Did you mean " + strings.Join(near, ", ") + "?"
 	}

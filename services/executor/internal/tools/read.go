@@ -23,6 +23,9 @@ import (
 // A larger file is read only as far as the lines asked for, so its length in lines and its hash go unreported.
 const maxScanned = 16 << 20
 
+// Each byte of a binary file costs about two tokens.
+const maxBinaryShown = 1 << 10
+
 // A path that starts so is in the commands' temporary folder, which read and grep can see.
 const tempVariable = "$TMPDIR"
 
@@ -107,7 +110,7 @@ func readFile(ctx context.Context, files fs.FS, name string, args tool.Args) (to
 	}
 
 	var result tool.Result
-	start, _ := reader.Peek(imageSniffLength) // an error here comes back with the next read
+	start, _ := reader.Peek(sniffLength) // an error here comes back with the next read
 	switch {
 	case isImage(start):
 		result, err = readImage(reader, info.Size())
@@ -115,6 +118,10 @@ func readFile(ctx context.Context, files fs.FS, name string, args tool.Args) (to
 		result, err = readText(ctx, bufio.NewReaderSize(utf16Of(start).NewDecoder().Reader(reader), reader.Size()), info.Size(), args)
 	case bytes.HasPrefix(start, []byte("%PDF-")):
 		err = errors.New("it is a PDF; get its text with a command such as pdftotext")
+	case isBinary(start) && info.Size() > maxBinaryShown:
+		err = fmt.Errorf("it is a binary file of %d bytes; look at it with a command such as file, strings or xxd", info.Size())
+	case info.Size() == 0:
+		result.Output = "[The file is empty.]"
 	default:
 		result, err = readText(ctx, reader, info.Size(), args)
 	}

@@ -39,7 +39,7 @@ func writeFile(ctx context.Context, env *Env, args tool.Args) (string, error) {
 		return "", err
 	}
 	// A binary file has no conventions to keep.
-	if !appending && strings.Contains(file.text, "\x00") {
+	if !appending && isBinary([]byte(file.text[:min(len(file.text), sniffLength)])) {
 		file = textFile{}
 	}
 	given, err := file.restore(args.String("content"))
@@ -50,6 +50,10 @@ func writeFile(ctx context.Context, env *Env, args tool.Args) (string, error) {
 	var notes []string
 	if text != given {
 		notes = append(notes, "The file keeps its line ends. To convert them, use bash.")
+	}
+	const manyLines = 20
+	if had, has := strings.Count(file.text, "\n"), strings.Count(text, "\n"); !appending && had >= manyLines && has < had/2 {
+		notes = append(notes, fmt.Sprintf("The file had %d lines, and now has %d.", had, has))
 	}
 	size := len(text)
 	if appending {
@@ -138,7 +142,7 @@ func (e *Env) openText(args tool.Args) (string, textFile, error) {
 
 // save may leave the file half written if it fails. The server undoes every failed call of a file tool.
 func (e *Env) save(ctx context.Context, name string, before textFile, text string) error {
-	if err := errors.Join(e.checkMasksKept(before.text, text), before.checkEncoding(text)); err != nil {
+	if err := errors.Join(e.checkMasksKept(before.text, text), before.checkEncoding(text), checkNothingElided(before.text, text)); err != nil {
 		return err
 	}
 	content, err := before.encode(text)
