@@ -4,6 +4,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,6 +77,9 @@ func Describe(ctx context.Context, client *piharness.Client, task *harnessv1.Tas
 	result := checkout.Result{
 		TaskID: name, Snapshot: snapshot, Message: task.GetGoal(), Time: task.GetCreateTime().AsTime(),
 		BaseSnapshot: task.GetBaseSnapshot(), BaseCommit: source.GetCheckout().GetCommit(), Uncommitted: source.GetCheckout().GetUncommitted(),
+	}
+	if snapshot == task.GetResult().GetVerification().GetSnapshot() {
+		result.Message = cmp.Or(task.GetResult().GetCommitMessage(), result.Message)
 	}
 	if source.GetGit() != nil {
 		// A push dates its commit by the parent, and this must be the same commit.

@@ -114,7 +114,7 @@ func readOne(use *harnessv1.ToolUse, delegates map[string]string) (*harnessv1.Wo
 		}
 		return &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_DECLINED, Summary: arguments.Reason}, nil
 	}
-	comments := strings.Join(asList(arguments.Comments), "\n")
+	comments := strings.Join(AsList(arguments.Comments), "\n")
 	switch strings.ToLower(fmt.Sprint(arguments.Approve)) {
 	case "true":
 		return &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_APPROVED, Summary: comments}, nil
@@ -143,7 +143,7 @@ func readHandoff(text string, delegates map[string]string) (*harnessv1.Handoff, 
 	}
 	for _, list := range []string{"after", "targets", "acceptance", "context_refs", "artifacts"} {
 		if value, given := arguments[list]; given {
-			arguments[list] = asList(value)
+			arguments[list] = AsList(value)
 		}
 	}
 	clean, err := json.Marshal(arguments)
@@ -168,8 +168,8 @@ func CheckHandoff(handoff *harnessv1.Handoff, delegates map[string]string) error
 	return nil
 }
 
-// asList takes a list, or what models often write in place of one: a single value, or the list's JSON in a string.
-func asList(value any) []string {
+// AsList takes a list, or what models often write in place of one: a single value, or the list's JSON in a string.
+func AsList(value any) []string {
 	var quoted []string
 	if text, _ := value.(string); strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &quoted) == nil {
 		return quoted

@@ -28,3 +28,15 @@ func Elapsed(task *harnessv1.Task) time.Duration {
 func Tokens(usage *harnessv1.Usage) int64 {
 	return usage.GetInputTokens() + usage.GetOutputTokens() + usage.GetCacheWriteTokens()
 }
+
+// Verdict is the line that says whether a task's result is verified. It is empty if there is no result.
+func Verdict(task *harnessv1.Task) string {
+	// A stored result may have only the flag.
+	switch result := task.GetResult(); {
+	case result == nil || result.GetVerdict() != "":
+		return result.GetVerdict()
+	case result.GetVerified():
+		return "Verified: its checks passed."
+	}
+	return "Not verified: it had no check to run."
+}

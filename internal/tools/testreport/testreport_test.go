@@ -92,8 +92,8 @@ func TestEachRunnerNamesItsTestsAndGoesOnAfterAFailure(t *testing.T) {
 			"rspec", "g a failed, g b passed, g c skipped",
 		},
 		"ctest": {
-			files{"CTestTestfile.cmake": "add_test(a false)\nadd_test(b true)\nadd_test(c true)\nset_tests_properties(c PROPERTIES DISABLED TRUE)"},
-			"ctest --stop-on-failure", "a failed, b passed, c skipped",
+			files{"CTestTestfile.cmake": "add_test(a false)\nadd_test(a2 sh -c \"kill -ABRT $$\")\nadd_test(b true)\nadd_test(c true)\nset_tests_properties(c PROPERTIES DISABLED TRUE)"},
+			"ctest --stop-on-failure", "a failed, a2 failed, b passed, c skipped",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

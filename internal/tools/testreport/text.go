@@ -107,7 +107,7 @@ func (t *textReport) readCargo(line string) {
 	}
 }
 
-var ctestTest = regexp.MustCompile(`^ *\d+/\d+ Test +#\d+: (.+?) \.*(?: {3}|\*{3})(.+?) +[\d.]+ sec$`)
+var ctestTest = regexp.MustCompile(`^ *\d+/\d+ Test +#\d+: (.+?) \.+[ *]*(.+?) +[\d.]+ sec$`)
 
 func (t *textReport) readCTest(line string) {
 	match := ctestTest.FindStringSubmatch(line)

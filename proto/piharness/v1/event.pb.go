@@ -132,6 +132,7 @@ type Event struct {
 	//	*Event_InvariantCheck
 	//	*Event_WorkerAction
 	//	*Event_ModelIncomplete
+	//	*Event_NoticeQueued
 	//	*Event_TaskSubmit
 	//	*Event_TaskStart
 	//	*Event_TaskHalt
@@ -149,6 +150,7 @@ type Event struct {
 	//	*Event_TaskSteer
 	//	*Event_TaskDecide
 	//	*Event_TaskPush
+	//	*Event_TaskBaseline
 	Payload       isEvent_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -452,6 +454,15 @@ func (x *Event) GetModelIncomplete() *ModelIncomplete {
 	return nil
 }
 
+func (x *Event) GetNoticeQueued() *NoticeQueued {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_NoticeQueued); ok {
+			return x.NoticeQueued
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetTaskSubmit() *TaskSubmit {
 	if x != nil {
 		if x, ok := x.Payload.(*Event_TaskSubmit); ok {
@@ -605,6 +616,15 @@ func (x *Event) GetTaskPush() *TaskPush {
 	return nil
 }
 
+func (x *Event) GetTaskBaseline() *Baseline {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_TaskBaseline); ok {
+			return x.TaskBaseline
+		}
+	}
+	return nil
+}
+
 type isEvent_Payload interface {
 	isEvent_Payload()
 }
@@ -697,6 +717,10 @@ type Event_ModelIncomplete struct {
 	ModelIncomplete *ModelIncomplete `protobuf:"bytes,35,opt,name=model_incomplete,json=modelIncomplete,proto3,oneof"`
 }
 
+type Event_NoticeQueued struct {
+	NoticeQueued *NoticeQueued `protobuf:"bytes,38,opt,name=notice_queued,json=noticeQueued,proto3,oneof"`
+}
+
 type Event_TaskSubmit struct {
 	TaskSubmit *TaskSubmit `protobuf:"bytes,40,opt,name=task_submit,json=taskSubmit,proto3,oneof"`
 }
@@ -765,6 +789,10 @@ type Event_TaskPush struct {
 	TaskPush *TaskPush `protobuf:"bytes,56,opt,name=task_push,json=taskPush,proto3,oneof"`
 }
 
+type Event_TaskBaseline struct {
+	TaskBaseline *Baseline `protobuf:"bytes,60,opt,name=task_baseline,json=taskBaseline,proto3,oneof"`
+}
+
 func (*Event_SessionStart) isEvent_Payload() {}
 
 func (*Event_SessionEnd) isEvent_Payload() {}
@@ -809,6 +837,8 @@ func (*Event_WorkerAction) isEvent_Payload() {}
 
 func (*Event_ModelIncomplete) isEvent_Payload() {}
 
+func (*Event_NoticeQueued) isEvent_Payload() {}
+
 func (*Event_TaskSubmit) isEvent_Payload() {}
 
 func (*Event_TaskStart) isEvent_Payload() {}
@@ -842,6 +872,8 @@ func (*Event_TaskSteer) isEvent_Payload() {}
 func (*Event_TaskDecide) isEvent_Payload() {}
 
 func (*Event_TaskPush) isEvent_Payload() {}
+
+func (*Event_TaskBaseline) isEvent_Payload() {}
 
 // Freezes what the model is told for the whole session.
 type SessionStart struct {
@@ -1053,8 +1085,10 @@ type Workplace struct {
 	Invariants   []*Invariant           `protobuf:"bytes,6,rep,name=invariants,proto3" json:"invariants,omitempty"`
 	// The packages of every wait that a person has approved so far.
 	ApprovedPackages []string `protobuf:"bytes,10,rep,name=approved_packages,json=approvedPackages,proto3" json:"approved_packages,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The result has to pass the user's checks or a suite.
+	Checked       bool `protobuf:"varint,20,opt,name=checked,proto3" json:"checked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Workplace) Reset() {
@@ -1134,6 +1168,13 @@ func (x *Workplace) GetApprovedPackages() []string {
 		return x.ApprovedPackages
 	}
 	return nil
+}
+
+func (x *Workplace) GetChecked() bool {
+	if x != nil {
+		return x.Checked
+	}
+	return false
 }
 
 // Asks a session to take a turn of work on a handoff. Sending one again is harmless.
@@ -1363,6 +1404,8 @@ type SessionEnd struct {
 	SteeringSeen int32 `protobuf:"varint,14,opt,name=steering_seen,json=steeringSeen,proto3" json:"steering_seen,omitempty"`
 	// The session's newest calls that reached outside, which no rollback undoes.
 	ExternalCalls []string `protobuf:"bytes,15,rep,name=external_calls,json=externalCalls,proto3" json:"external_calls,omitempty"`
+	// The old tests that the agent has declared to be changed on purpose.
+	TestChanges   []*TestChange `protobuf:"bytes,20,rep,name=test_changes,json=testChanges,proto3" json:"test_changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1502,6 +1545,13 @@ func (x *SessionEnd) GetExternalCalls() []string {
 	return nil
 }
 
+func (x *SessionEnd) GetTestChanges() []*TestChange {
+	if x != nil {
+		return x.TestChanges
+	}
+	return nil
+}
+
 type SessionHalt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stop the running call too, instead of letting the step finish.
@@ -1559,7 +1609,7 @@ func (x *SessionHalt) GetOutOfTime() bool {
 type MessageUser struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	// "steering", "follow_up", "handoff", "harness" or "hook".
+	// "steering", "follow_up", "handoff", "harness", "notice" or "hook".
 	Origin        string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1609,6 +1659,51 @@ func (x *MessageUser) GetOrigin() string {
 	return ""
 }
 
+// News from the harness, which the agent gets before its next model request, if it makes one.
+type NoticeQueued struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NoticeQueued) Reset() {
+	*x = NoticeQueued{}
+	mi := &file_piharness_v1_event_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoticeQueued) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoticeQueued) ProtoMessage() {}
+
+func (x *NoticeQueued) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoticeQueued.ProtoReflect.Descriptor instead.
+func (*NoticeQueued) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *NoticeQueued) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type StepBegin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The files that the step starts from.
@@ -1621,7 +1716,7 @@ type StepBegin struct {
 
 func (x *StepBegin) Reset() {
 	*x = StepBegin{}
-	mi := &file_piharness_v1_event_proto_msgTypes[9]
+	mi := &file_piharness_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1728,7 @@ func (x *StepBegin) String() string {
 func (*StepBegin) ProtoMessage() {}
 
 func (x *StepBegin) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[9]
+	mi := &file_piharness_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1741,7 @@ func (x *StepBegin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepBegin.ProtoReflect.Descriptor instead.
 func (*StepBegin) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StepBegin) GetSnapshot() string {
@@ -1677,7 +1772,7 @@ type ModelReply struct {
 
 func (x *ModelReply) Reset() {
 	*x = ModelReply{}
-	mi := &file_piharness_v1_event_proto_msgTypes[10]
+	mi := &file_piharness_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1784,7 @@ func (x *ModelReply) String() string {
 func (*ModelReply) ProtoMessage() {}
 
 func (x *ModelReply) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[10]
+	mi := &file_piharness_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1797,7 @@ func (x *ModelReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelReply.ProtoReflect.Descriptor instead.
 func (*ModelReply) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ModelReply) GetMessage() *Message {
@@ -1753,7 +1848,7 @@ type ModelIncomplete struct {
 
 func (x *ModelIncomplete) Reset() {
 	*x = ModelIncomplete{}
-	mi := &file_piharness_v1_event_proto_msgTypes[11]
+	mi := &file_piharness_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1765,7 +1860,7 @@ func (x *ModelIncomplete) String() string {
 func (*ModelIncomplete) ProtoMessage() {}
 
 func (x *ModelIncomplete) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[11]
+	mi := &file_piharness_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1778,7 +1873,7 @@ func (x *ModelIncomplete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelIncomplete.ProtoReflect.Descriptor instead.
 func (*ModelIncomplete) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ModelIncomplete) GetUsage() *Usage {
@@ -1809,7 +1904,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	mi := &file_piharness_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1916,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	mi := &file_piharness_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1929,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -1893,7 +1988,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	mi := &file_piharness_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +2000,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	mi := &file_piharness_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +2013,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -2028,7 +2123,7 @@ type CheckpointSave struct {
 
 func (x *CheckpointSave) Reset() {
 	*x = CheckpointSave{}
-	mi := &file_piharness_v1_event_proto_msgTypes[14]
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2040,7 +2135,7 @@ func (x *CheckpointSave) String() string {
 func (*CheckpointSave) ProtoMessage() {}
 
 func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[14]
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2053,7 +2148,7 @@ func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointSave.ProtoReflect.Descriptor instead.
 func (*CheckpointSave) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CheckpointSave) GetSnapshot() string {
@@ -2075,7 +2170,7 @@ type CheckpointRestore struct {
 
 func (x *CheckpointRestore) Reset() {
 	*x = CheckpointRestore{}
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2182,7 @@ func (x *CheckpointRestore) String() string {
 func (*CheckpointRestore) ProtoMessage() {}
 
 func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2195,7 @@ func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRestore.ProtoReflect.Descriptor instead.
 func (*CheckpointRestore) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CheckpointRestore) GetSnapshot() string {
@@ -2132,7 +2227,7 @@ type StepEnd struct {
 
 func (x *StepEnd) Reset() {
 	*x = StepEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2144,7 +2239,7 @@ func (x *StepEnd) String() string {
 func (*StepEnd) ProtoMessage() {}
 
 func (x *StepEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2157,7 +2252,7 @@ func (x *StepEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnd.ProtoReflect.Descriptor instead.
 func (*StepEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 type ErrorRaised struct {
@@ -2170,7 +2265,7 @@ type ErrorRaised struct {
 
 func (x *ErrorRaised) Reset() {
 	*x = ErrorRaised{}
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2277,7 @@ func (x *ErrorRaised) String() string {
 func (*ErrorRaised) ProtoMessage() {}
 
 func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2290,7 @@ func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorRaised.ProtoReflect.Descriptor instead.
 func (*ErrorRaised) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ErrorRaised) GetFailure() *Failure {
@@ -2223,7 +2318,7 @@ type ErrorHandled struct {
 
 func (x *ErrorHandled) Reset() {
 	*x = ErrorHandled{}
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2235,7 +2330,7 @@ func (x *ErrorHandled) String() string {
 func (*ErrorHandled) ProtoMessage() {}
 
 func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2248,7 +2343,7 @@ func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorHandled.ProtoReflect.Descriptor instead.
 func (*ErrorHandled) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ErrorHandled) GetAction() string {
@@ -2281,7 +2376,7 @@ type ContextCompact struct {
 
 func (x *ContextCompact) Reset() {
 	*x = ContextCompact{}
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2293,7 +2388,7 @@ func (x *ContextCompact) String() string {
 func (*ContextCompact) ProtoMessage() {}
 
 func (x *ContextCompact) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2306,7 +2401,7 @@ func (x *ContextCompact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextCompact.ProtoReflect.Descriptor instead.
 func (*ContextCompact) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ContextCompact) GetSummary() string {
@@ -2353,7 +2448,7 @@ type ModelChange struct {
 
 func (x *ModelChange) Reset() {
 	*x = ModelChange{}
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2365,7 +2460,7 @@ func (x *ModelChange) String() string {
 func (*ModelChange) ProtoMessage() {}
 
 func (x *ModelChange) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2378,7 +2473,7 @@ func (x *ModelChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChange.ProtoReflect.Descriptor instead.
 func (*ModelChange) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ModelChange) GetModel() *ModelSettings {
@@ -2398,7 +2493,7 @@ type WaitEnd struct {
 
 func (x *WaitEnd) Reset() {
 	*x = WaitEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2410,7 +2505,7 @@ func (x *WaitEnd) String() string {
 func (*WaitEnd) ProtoMessage() {}
 
 func (x *WaitEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2518,7 @@ func (x *WaitEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitEnd.ProtoReflect.Descriptor instead.
 func (*WaitEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WaitEnd) GetWaitId() string {
@@ -2450,7 +2545,7 @@ type InvariantCheck struct {
 
 func (x *InvariantCheck) Reset() {
 	*x = InvariantCheck{}
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2557,7 @@ func (x *InvariantCheck) String() string {
 func (*InvariantCheck) ProtoMessage() {}
 
 func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2570,7 @@ func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvariantCheck.ProtoReflect.Descriptor instead.
 func (*InvariantCheck) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *InvariantCheck) GetChecks() []*CheckResult {
@@ -2508,7 +2603,7 @@ type WorkerAction struct {
 
 func (x *WorkerAction) Reset() {
 	*x = WorkerAction{}
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2520,7 +2615,7 @@ func (x *WorkerAction) String() string {
 func (*WorkerAction) ProtoMessage() {}
 
 func (x *WorkerAction) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2533,7 +2628,7 @@ func (x *WorkerAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerAction.ProtoReflect.Descriptor instead.
 func (*WorkerAction) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WorkerAction) GetKey() string {
@@ -2613,7 +2708,7 @@ type ModelQuestion struct {
 
 func (x *ModelQuestion) Reset() {
 	*x = ModelQuestion{}
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2625,7 +2720,7 @@ func (x *ModelQuestion) String() string {
 func (*ModelQuestion) ProtoMessage() {}
 
 func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2638,7 +2733,7 @@ func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelQuestion.ProtoReflect.Descriptor instead.
 func (*ModelQuestion) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ModelQuestion) GetKeep() int32 {
@@ -2681,7 +2776,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2693,7 +2788,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2706,7 +2801,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WorkerEnd) GetOutcome() Outcome {
@@ -2739,7 +2834,7 @@ type TaskSubmit struct {
 
 func (x *TaskSubmit) Reset() {
 	*x = TaskSubmit{}
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2751,7 +2846,7 @@ func (x *TaskSubmit) String() string {
 func (*TaskSubmit) ProtoMessage() {}
 
 func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2764,7 +2859,7 @@ func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskSubmit.ProtoReflect.Descriptor instead.
 func (*TaskSubmit) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskSubmit) GetSpec() *TaskSpec {
@@ -2786,7 +2881,7 @@ type TaskStart struct {
 
 func (x *TaskStart) Reset() {
 	*x = TaskStart{}
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2798,7 +2893,7 @@ func (x *TaskStart) String() string {
 func (*TaskStart) ProtoMessage() {}
 
 func (x *TaskStart) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2811,7 +2906,7 @@ func (x *TaskStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskStart.ProtoReflect.Descriptor instead.
 func (*TaskStart) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TaskStart) GetPlan() *Plan {
@@ -2847,7 +2942,7 @@ type TaskHalt struct {
 
 func (x *TaskHalt) Reset() {
 	*x = TaskHalt{}
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +2954,7 @@ func (x *TaskHalt) String() string {
 func (*TaskHalt) ProtoMessage() {}
 
 func (x *TaskHalt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +2967,7 @@ func (x *TaskHalt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskHalt.ProtoReflect.Descriptor instead.
 func (*TaskHalt) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TaskHalt) GetState() TaskState {
@@ -2911,7 +3006,7 @@ type TaskResume struct {
 
 func (x *TaskResume) Reset() {
 	*x = TaskResume{}
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2923,7 +3018,7 @@ func (x *TaskResume) String() string {
 func (*TaskResume) ProtoMessage() {}
 
 func (x *TaskResume) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2936,7 +3031,7 @@ func (x *TaskResume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResume.ProtoReflect.Descriptor instead.
 func (*TaskResume) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TaskResume) GetLimits() *Limits {
@@ -2980,7 +3075,7 @@ type TaskEnd struct {
 
 func (x *TaskEnd) Reset() {
 	*x = TaskEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2992,7 +3087,7 @@ func (x *TaskEnd) String() string {
 func (*TaskEnd) ProtoMessage() {}
 
 func (x *TaskEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3005,7 +3100,7 @@ func (x *TaskEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEnd.ProtoReflect.Descriptor instead.
 func (*TaskEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *TaskEnd) GetState() TaskState {
@@ -3055,7 +3150,7 @@ type HandoffPlan struct {
 
 func (x *HandoffPlan) Reset() {
 	*x = HandoffPlan{}
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3067,7 +3162,7 @@ func (x *HandoffPlan) String() string {
 func (*HandoffPlan) ProtoMessage() {}
 
 func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3080,7 +3175,7 @@ func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffPlan.ProtoReflect.Descriptor instead.
 func (*HandoffPlan) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *HandoffPlan) GetParent() string {
@@ -3136,7 +3231,7 @@ type HandoffReport struct {
 
 func (x *HandoffReport) Reset() {
 	*x = HandoffReport{}
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3148,7 +3243,7 @@ func (x *HandoffReport) String() string {
 func (*HandoffReport) ProtoMessage() {}
 
 func (x *HandoffReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3161,7 +3256,7 @@ func (x *HandoffReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffReport.ProtoReflect.Descriptor instead.
 func (*HandoffReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HandoffReport) GetHandoffId() string {
@@ -3199,7 +3294,7 @@ type HandoffMerge struct {
 
 func (x *HandoffMerge) Reset() {
 	*x = HandoffMerge{}
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3211,7 +3306,7 @@ func (x *HandoffMerge) String() string {
 func (*HandoffMerge) ProtoMessage() {}
 
 func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3224,7 +3319,7 @@ func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffMerge.ProtoReflect.Descriptor instead.
 func (*HandoffMerge) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HandoffMerge) GetHandoffId() string {
@@ -3256,16 +3351,18 @@ func (x *HandoffMerge) GetConflicts() []string {
 }
 
 type HandoffVerify struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	HandoffId     string                 `protobuf:"bytes,1,opt,name=handoff_id,json=handoffId,proto3" json:"handoff_id,omitempty"`
-	Verification  *Verification          `protobuf:"bytes,2,opt,name=verification,proto3" json:"verification,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	HandoffId    string                 `protobuf:"bytes,1,opt,name=handoff_id,json=handoffId,proto3" json:"handoff_id,omitempty"`
+	Verification *Verification          `protobuf:"bytes,2,opt,name=verification,proto3" json:"verification,omitempty"`
+	// The start of the change, for a reviewer.
+	Patch         string `protobuf:"bytes,3,opt,name=patch,proto3" json:"patch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HandoffVerify) Reset() {
 	*x = HandoffVerify{}
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3277,7 +3374,7 @@ func (x *HandoffVerify) String() string {
 func (*HandoffVerify) ProtoMessage() {}
 
 func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3290,7 +3387,7 @@ func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffVerify.ProtoReflect.Descriptor instead.
 func (*HandoffVerify) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HandoffVerify) GetHandoffId() string {
@@ -3307,6 +3404,13 @@ func (x *HandoffVerify) GetVerification() *Verification {
 	return nil
 }
 
+func (x *HandoffVerify) GetPatch() string {
+	if x != nil {
+		return x.Patch
+	}
+	return ""
+}
+
 // Sends a handoff back to its own agent.
 type HandoffRework struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -3320,7 +3424,7 @@ type HandoffRework struct {
 
 func (x *HandoffRework) Reset() {
 	*x = HandoffRework{}
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3332,7 +3436,7 @@ func (x *HandoffRework) String() string {
 func (*HandoffRework) ProtoMessage() {}
 
 func (x *HandoffRework) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3345,7 +3449,7 @@ func (x *HandoffRework) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffRework.ProtoReflect.Descriptor instead.
 func (*HandoffRework) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *HandoffRework) GetHandoffId() string {
@@ -3381,7 +3485,7 @@ type HandoffDone struct {
 
 func (x *HandoffDone) Reset() {
 	*x = HandoffDone{}
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3393,7 +3497,7 @@ func (x *HandoffDone) String() string {
 func (*HandoffDone) ProtoMessage() {}
 
 func (x *HandoffDone) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3406,7 +3510,7 @@ func (x *HandoffDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffDone.ProtoReflect.Descriptor instead.
 func (*HandoffDone) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *HandoffDone) GetHandoffId() string {
@@ -3441,7 +3545,7 @@ type HandoffTimeout struct {
 
 func (x *HandoffTimeout) Reset() {
 	*x = HandoffTimeout{}
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3453,7 +3557,7 @@ func (x *HandoffTimeout) String() string {
 func (*HandoffTimeout) ProtoMessage() {}
 
 func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3466,7 +3570,7 @@ func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffTimeout.ProtoReflect.Descriptor instead.
 func (*HandoffTimeout) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *HandoffTimeout) GetHandoffId() string {
@@ -3494,7 +3598,7 @@ type TaskWaits struct {
 
 func (x *TaskWaits) Reset() {
 	*x = TaskWaits{}
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3506,7 +3610,7 @@ func (x *TaskWaits) String() string {
 func (*TaskWaits) ProtoMessage() {}
 
 func (x *TaskWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3519,7 +3623,7 @@ func (x *TaskWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWaits.ProtoReflect.Descriptor instead.
 func (*TaskWaits) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TaskWaits) GetSession() string {
@@ -3546,7 +3650,7 @@ type TaskPush struct {
 
 func (x *TaskPush) Reset() {
 	*x = TaskPush{}
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3558,7 +3662,7 @@ func (x *TaskPush) String() string {
 func (*TaskPush) ProtoMessage() {}
 
 func (x *TaskPush) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3571,7 +3675,7 @@ func (x *TaskPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPush.ProtoReflect.Descriptor instead.
 func (*TaskPush) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *TaskPush) GetBranch() string {
@@ -3601,7 +3705,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3613,7 +3717,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3626,7 +3730,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Preview) GetSession() string {
@@ -3661,7 +3765,7 @@ var File_piharness_v1_event_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xa4\x15\n" +
+	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xa6\x16\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -3699,7 +3803,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\fsession_halt\x18\x1c \x01(\v2\x19.piharness.v1.SessionHaltH\x00R\vsessionHalt\x12G\n" +
 	"\x0finvariant_check\x18\x1d \x01(\v2\x1c.piharness.v1.InvariantCheckH\x00R\x0einvariantCheck\x12A\n" +
 	"\rworker_action\x18\x1e \x01(\v2\x1a.piharness.v1.WorkerActionH\x00R\fworkerAction\x12J\n" +
-	"\x10model_incomplete\x18# \x01(\v2\x1d.piharness.v1.ModelIncompleteH\x00R\x0fmodelIncomplete\x12;\n" +
+	"\x10model_incomplete\x18# \x01(\v2\x1d.piharness.v1.ModelIncompleteH\x00R\x0fmodelIncomplete\x12A\n" +
+	"\rnotice_queued\x18& \x01(\v2\x1a.piharness.v1.NoticeQueuedH\x00R\fnoticeQueued\x12;\n" +
 	"\vtask_submit\x18( \x01(\v2\x18.piharness.v1.TaskSubmitH\x00R\n" +
 	"taskSubmit\x128\n" +
 	"\n" +
@@ -3722,7 +3827,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"task_steer\x186 \x01(\v2\x16.piharness.v1.SteeringH\x00R\ttaskSteer\x129\n" +
 	"\vtask_decide\x187 \x01(\v2\x16.piharness.v1.DecisionH\x00R\n" +
 	"taskDecide\x125\n" +
-	"\ttask_push\x188 \x01(\v2\x16.piharness.v1.TaskPushH\x00R\btaskPushB\t\n" +
+	"\ttask_push\x188 \x01(\v2\x16.piharness.v1.TaskPushH\x00R\btaskPush\x12=\n" +
+	"\rtask_baseline\x18< \x01(\v2\x16.piharness.v1.BaselineH\x00R\ftaskBaselineB\t\n" +
 	"\apayload\"\x99\x04\n" +
 	"\fSessionStart\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12,\n" +
@@ -3749,7 +3855,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x11max_output_tokens\x18\x05 \x01(\x03R\x0fmaxOutputTokens\x12\x1c\n" +
 	"\treasoning\x18\x06 \x01(\tR\treasoning\x12%\n" +
 	"\vtemperature\x18\a \x01(\x01H\x00R\vtemperature\x88\x01\x01B\x0e\n" +
-	"\f_temperature\"\xa5\x02\n" +
+	"\f_temperature\"\xbf\x02\n" +
 	"\tWorkplace\x12*\n" +
 	"\x04spec\x18\x01 \x01(\v2\x16.piharness.v1.TaskSpecR\x04spec\x12#\n" +
 	"\rbase_snapshot\x18\x02 \x01(\tR\fbaseSnapshot\x12\x18\n" +
@@ -3760,7 +3866,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"invariants\x18\x06 \x03(\v2\x17.piharness.v1.InvariantR\n" +
 	"invariants\x12+\n" +
 	"\x11approved_packages\x18\n" +
-	" \x03(\tR\x10approvedPackages\"\xd2\x04\n" +
+	" \x03(\tR\x10approvedPackages\x12\x18\n" +
+	"\achecked\x18\x14 \x01(\bR\achecked\"\xd2\x04\n" +
 	"\n" +
 	"Assignment\x12\x1d\n" +
 	"\n" +
@@ -3790,7 +3897,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"assignment\x18\x01 \x01(\v2\x18.piharness.v1.AssignmentR\n" +
 	"assignment\x12)\n" +
 	"\x05agent\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x125\n" +
-	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\x8c\x04\n" +
+	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\xc9\x04\n" +
 	"\n" +
 	"SessionEnd\x12/\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x15.piharness.v1.OutcomeR\aoutcome\x12\x18\n" +
@@ -3808,13 +3915,16 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\aretries\x18\f \x01(\x05R\aretries\x12\x18\n" +
 	"\aseconds\x18\r \x01(\x01R\aseconds\x12#\n" +
 	"\rsteering_seen\x18\x0e \x01(\x05R\fsteeringSeen\x12%\n" +
-	"\x0eexternal_calls\x18\x0f \x03(\tR\rexternalCalls\"C\n" +
+	"\x0eexternal_calls\x18\x0f \x03(\tR\rexternalCalls\x12;\n" +
+	"\ftest_changes\x18\x14 \x03(\v2\x18.piharness.v1.TestChangeR\vtestChanges\"C\n" +
 	"\vSessionHalt\x12\x14\n" +
 	"\x05abort\x18\x01 \x01(\bR\x05abort\x12\x1e\n" +
 	"\vout_of_time\x18\x02 \x01(\bR\toutOfTime\"V\n" +
 	"\vMessageUser\x12/\n" +
 	"\amessage\x18\x01 \x01(\v2\x15.piharness.v1.MessageR\amessage\x12\x16\n" +
-	"\x06origin\x18\x02 \x01(\tR\x06origin\"F\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"\"\n" +
+	"\fNoticeQueued\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"F\n" +
 	"\tStepBegin\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1d\n" +
 	"\n" +
@@ -3941,11 +4051,12 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"handoff_id\x18\x01 \x01(\tR\thandoffId\x12\x16\n" +
 	"\x06merged\x18\x02 \x01(\tR\x06merged\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12\x1c\n" +
-	"\tconflicts\x18\x04 \x03(\tR\tconflicts\"n\n" +
+	"\tconflicts\x18\x04 \x03(\tR\tconflicts\"\x84\x01\n" +
 	"\rHandoffVerify\x12\x1d\n" +
 	"\n" +
 	"handoff_id\x18\x01 \x01(\tR\thandoffId\x12>\n" +
-	"\fverification\x18\x02 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\"x\n" +
+	"\fverification\x18\x02 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x12\x14\n" +
+	"\x05patch\x18\x03 \x01(\tR\x05patch\"x\n" +
 	"\rHandoffRework\x12\x1d\n" +
 	"\n" +
 	"handoff_id\x18\x01 \x01(\tR\thandoffId\x12\x1a\n" +
@@ -3997,7 +4108,7 @@ func file_piharness_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_piharness_v1_event_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: piharness.v1.Outcome
 	(*Event)(nil),                 // 1: piharness.v1.Event
@@ -4009,171 +4120,177 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	(*SessionEnd)(nil),            // 7: piharness.v1.SessionEnd
 	(*SessionHalt)(nil),           // 8: piharness.v1.SessionHalt
 	(*MessageUser)(nil),           // 9: piharness.v1.MessageUser
-	(*StepBegin)(nil),             // 10: piharness.v1.StepBegin
-	(*ModelReply)(nil),            // 11: piharness.v1.ModelReply
-	(*ModelIncomplete)(nil),       // 12: piharness.v1.ModelIncomplete
-	(*ToolCall)(nil),              // 13: piharness.v1.ToolCall
-	(*ToolResult)(nil),            // 14: piharness.v1.ToolResult
-	(*CheckpointSave)(nil),        // 15: piharness.v1.CheckpointSave
-	(*CheckpointRestore)(nil),     // 16: piharness.v1.CheckpointRestore
-	(*StepEnd)(nil),               // 17: piharness.v1.StepEnd
-	(*ErrorRaised)(nil),           // 18: piharness.v1.ErrorRaised
-	(*ErrorHandled)(nil),          // 19: piharness.v1.ErrorHandled
-	(*ContextCompact)(nil),        // 20: piharness.v1.ContextCompact
-	(*ModelChange)(nil),           // 21: piharness.v1.ModelChange
-	(*WaitEnd)(nil),               // 22: piharness.v1.WaitEnd
-	(*InvariantCheck)(nil),        // 23: piharness.v1.InvariantCheck
-	(*WorkerAction)(nil),          // 24: piharness.v1.WorkerAction
-	(*ModelQuestion)(nil),         // 25: piharness.v1.ModelQuestion
-	(*WorkerEnd)(nil),             // 26: piharness.v1.WorkerEnd
-	(*TaskSubmit)(nil),            // 27: piharness.v1.TaskSubmit
-	(*TaskStart)(nil),             // 28: piharness.v1.TaskStart
-	(*TaskHalt)(nil),              // 29: piharness.v1.TaskHalt
-	(*TaskResume)(nil),            // 30: piharness.v1.TaskResume
-	(*TaskEnd)(nil),               // 31: piharness.v1.TaskEnd
-	(*HandoffPlan)(nil),           // 32: piharness.v1.HandoffPlan
-	(*HandoffReport)(nil),         // 33: piharness.v1.HandoffReport
-	(*HandoffMerge)(nil),          // 34: piharness.v1.HandoffMerge
-	(*HandoffVerify)(nil),         // 35: piharness.v1.HandoffVerify
-	(*HandoffRework)(nil),         // 36: piharness.v1.HandoffRework
-	(*HandoffDone)(nil),           // 37: piharness.v1.HandoffDone
-	(*HandoffTimeout)(nil),        // 38: piharness.v1.HandoffTimeout
-	(*TaskWaits)(nil),             // 39: piharness.v1.TaskWaits
-	(*TaskPush)(nil),              // 40: piharness.v1.TaskPush
-	(*Preview)(nil),               // 41: piharness.v1.Preview
-	nil,                           // 42: piharness.v1.SessionStart.EffectsEntry
-	nil,                           // 43: piharness.v1.SessionStart.LockFilesEntry
-	nil,                           // 44: piharness.v1.Assignment.AllowanceEntry
-	nil,                           // 45: piharness.v1.Assignment.DelegatesEntry
-	nil,                           // 46: piharness.v1.ToolResult.FilesReadEntry
-	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
-	(*Steering)(nil),              // 48: piharness.v1.Steering
-	(*Wait)(nil),                  // 49: piharness.v1.Wait
-	(*Decision)(nil),              // 50: piharness.v1.Decision
-	(*ToolSpec)(nil),              // 51: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 52: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 53: piharness.v1.TaskSpec
-	(*Service)(nil),               // 54: piharness.v1.Service
-	(*Invariant)(nil),             // 55: piharness.v1.Invariant
-	(*Handoff)(nil),               // 56: piharness.v1.Handoff
-	(*Usage)(nil),                 // 57: piharness.v1.Usage
-	(*Failure)(nil),               // 58: piharness.v1.Failure
-	(*Message)(nil),               // 59: piharness.v1.Message
-	(StopReason)(0),               // 60: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 61: google.protobuf.Duration
-	(*Image)(nil),                 // 62: piharness.v1.Image
-	(Effect)(0),                   // 63: piharness.v1.Effect
-	(*CheckResult)(nil),           // 64: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 65: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 66: piharness.v1.Plan
-	(TaskState)(0),                // 67: piharness.v1.TaskState
-	(*Limits)(nil),                // 68: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 69: piharness.v1.ForkPoint
-	(*Result)(nil),                // 70: piharness.v1.Result
-	(*Verification)(nil),          // 71: piharness.v1.Verification
+	(*NoticeQueued)(nil),          // 10: piharness.v1.NoticeQueued
+	(*StepBegin)(nil),             // 11: piharness.v1.StepBegin
+	(*ModelReply)(nil),            // 12: piharness.v1.ModelReply
+	(*ModelIncomplete)(nil),       // 13: piharness.v1.ModelIncomplete
+	(*ToolCall)(nil),              // 14: piharness.v1.ToolCall
+	(*ToolResult)(nil),            // 15: piharness.v1.ToolResult
+	(*CheckpointSave)(nil),        // 16: piharness.v1.CheckpointSave
+	(*CheckpointRestore)(nil),     // 17: piharness.v1.CheckpointRestore
+	(*StepEnd)(nil),               // 18: piharness.v1.StepEnd
+	(*ErrorRaised)(nil),           // 19: piharness.v1.ErrorRaised
+	(*ErrorHandled)(nil),          // 20: piharness.v1.ErrorHandled
+	(*ContextCompact)(nil),        // 21: piharness.v1.ContextCompact
+	(*ModelChange)(nil),           // 22: piharness.v1.ModelChange
+	(*WaitEnd)(nil),               // 23: piharness.v1.WaitEnd
+	(*InvariantCheck)(nil),        // 24: piharness.v1.InvariantCheck
+	(*WorkerAction)(nil),          // 25: piharness.v1.WorkerAction
+	(*ModelQuestion)(nil),         // 26: piharness.v1.ModelQuestion
+	(*WorkerEnd)(nil),             // 27: piharness.v1.WorkerEnd
+	(*TaskSubmit)(nil),            // 28: piharness.v1.TaskSubmit
+	(*TaskStart)(nil),             // 29: piharness.v1.TaskStart
+	(*TaskHalt)(nil),              // 30: piharness.v1.TaskHalt
+	(*TaskResume)(nil),            // 31: piharness.v1.TaskResume
+	(*TaskEnd)(nil),               // 32: piharness.v1.TaskEnd
+	(*HandoffPlan)(nil),           // 33: piharness.v1.HandoffPlan
+	(*HandoffReport)(nil),         // 34: piharness.v1.HandoffReport
+	(*HandoffMerge)(nil),          // 35: piharness.v1.HandoffMerge
+	(*HandoffVerify)(nil),         // 36: piharness.v1.HandoffVerify
+	(*HandoffRework)(nil),         // 37: piharness.v1.HandoffRework
+	(*HandoffDone)(nil),           // 38: piharness.v1.HandoffDone
+	(*HandoffTimeout)(nil),        // 39: piharness.v1.HandoffTimeout
+	(*TaskWaits)(nil),             // 40: piharness.v1.TaskWaits
+	(*TaskPush)(nil),              // 41: piharness.v1.TaskPush
+	(*Preview)(nil),               // 42: piharness.v1.Preview
+	nil,                           // 43: piharness.v1.SessionStart.EffectsEntry
+	nil,                           // 44: piharness.v1.SessionStart.LockFilesEntry
+	nil,                           // 45: piharness.v1.Assignment.AllowanceEntry
+	nil,                           // 46: piharness.v1.Assignment.DelegatesEntry
+	nil,                           // 47: piharness.v1.ToolResult.FilesReadEntry
+	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
+	(*Steering)(nil),              // 49: piharness.v1.Steering
+	(*Wait)(nil),                  // 50: piharness.v1.Wait
+	(*Decision)(nil),              // 51: piharness.v1.Decision
+	(*Baseline)(nil),              // 52: piharness.v1.Baseline
+	(*ToolSpec)(nil),              // 53: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 54: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 55: piharness.v1.TaskSpec
+	(*Service)(nil),               // 56: piharness.v1.Service
+	(*Invariant)(nil),             // 57: piharness.v1.Invariant
+	(*Handoff)(nil),               // 58: piharness.v1.Handoff
+	(*Usage)(nil),                 // 59: piharness.v1.Usage
+	(*Failure)(nil),               // 60: piharness.v1.Failure
+	(*TestChange)(nil),            // 61: piharness.v1.TestChange
+	(*Message)(nil),               // 62: piharness.v1.Message
+	(StopReason)(0),               // 63: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 64: google.protobuf.Duration
+	(*Image)(nil),                 // 65: piharness.v1.Image
+	(Effect)(0),                   // 66: piharness.v1.Effect
+	(*CheckResult)(nil),           // 67: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 68: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 69: piharness.v1.Plan
+	(TaskState)(0),                // 70: piharness.v1.TaskState
+	(*Limits)(nil),                // 71: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 72: piharness.v1.ForkPoint
+	(*Result)(nil),                // 73: piharness.v1.Result
+	(*Verification)(nil),          // 74: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
-	47, // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
+	48, // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
 	2,  // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
 	7,  // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
-	10, // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
-	17, // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
-	11, // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
-	13, // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
-	14, // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
-	15, // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
-	16, // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
-	18, // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
-	19, // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
+	11, // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
+	18, // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
+	12, // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
+	14, // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
+	15, // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
+	16, // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
+	17, // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
+	19, // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
+	20, // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
 	6,  // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
 	9,  // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
-	48, // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
-	20, // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
-	21, // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
-	49, // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
-	22, // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
+	49, // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
+	21, // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
+	22, // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
+	50, // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
+	23, // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
 	8,  // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
-	23, // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
-	24, // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
-	12, // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
-	27, // 23: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
-	28, // 24: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
-	29, // 25: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
-	30, // 26: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
-	31, // 27: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
-	32, // 28: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
-	5,  // 29: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
-	33, // 30: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
-	34, // 31: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
-	35, // 32: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
-	36, // 33: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
-	37, // 34: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
-	38, // 35: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
-	39, // 36: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
-	48, // 37: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
-	50, // 38: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
-	40, // 39: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
-	51, // 40: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,  // 41: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	52, // 42: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	42, // 43: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	43, // 44: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	53, // 45: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	54, // 46: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	55, // 47: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	56, // 48: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	44, // 49: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	45, // 50: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,  // 51: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	52, // 52: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,  // 53: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,  // 54: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	57, // 55: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	56, // 56: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	58, // 57: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	59, // 58: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	59, // 59: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	60, // 60: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	57, // 61: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	61, // 62: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	57, // 63: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
-	62, // 64: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	63, // 65: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	61, // 66: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	46, // 67: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	58, // 68: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	47, // 69: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	57, // 70: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,  // 71: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	50, // 72: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	64, // 73: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	25, // 74: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	65, // 75: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	26, // 76: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	59, // 77: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	51, // 78: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,  // 79: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	56, // 80: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	53, // 81: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	66, // 82: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	67, // 83: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	58, // 84: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	68, // 85: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	69, // 86: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	67, // 87: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	70, // 88: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	58, // 89: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	56, // 90: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,  // 91: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	71, // 92: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	58, // 93: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	49, // 94: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	63, // 95: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	96, // [96:96] is the sub-list for method output_type
-	96, // [96:96] is the sub-list for method input_type
-	96, // [96:96] is the sub-list for extension type_name
-	96, // [96:96] is the sub-list for extension extendee
-	0,  // [0:96] is the sub-list for field type_name
+	24, // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
+	25, // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
+	13, // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
+	10, // 23: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
+	28, // 24: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
+	29, // 25: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
+	30, // 26: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
+	31, // 27: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
+	32, // 28: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
+	33, // 29: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
+	5,  // 30: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
+	34, // 31: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
+	35, // 32: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
+	36, // 33: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
+	37, // 34: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
+	38, // 35: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
+	39, // 36: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
+	40, // 37: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
+	49, // 38: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
+	51, // 39: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
+	41, // 40: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
+	52, // 41: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
+	53, // 42: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,  // 43: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	54, // 44: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	43, // 45: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	44, // 46: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	55, // 47: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	56, // 48: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	57, // 49: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	58, // 50: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	45, // 51: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	46, // 52: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,  // 53: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	54, // 54: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,  // 55: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,  // 56: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	59, // 57: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	58, // 58: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	60, // 59: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	61, // 60: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
+	62, // 61: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	62, // 62: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	63, // 63: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	59, // 64: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	64, // 65: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	59, // 66: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	65, // 67: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	66, // 68: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	64, // 69: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	47, // 70: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	60, // 71: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	48, // 72: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	59, // 73: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,  // 74: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	51, // 75: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	67, // 76: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	26, // 77: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	68, // 78: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	27, // 79: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	62, // 80: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	53, // 81: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,  // 82: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	58, // 83: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	55, // 84: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	69, // 85: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	70, // 86: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	60, // 87: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	71, // 88: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	72, // 89: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	70, // 90: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	73, // 91: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	60, // 92: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	58, // 93: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,  // 94: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	74, // 95: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	60, // 96: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	50, // 97: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	66, // 98: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	99, // [99:99] is the sub-list for method output_type
+	99, // [99:99] is the sub-list for method input_type
+	99, // [99:99] is the sub-list for extension type_name
+	99, // [99:99] is the sub-list for extension extendee
+	0,  // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4208,6 +4325,7 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_InvariantCheck)(nil),
 		(*Event_WorkerAction)(nil),
 		(*Event_ModelIncomplete)(nil),
+		(*Event_NoticeQueued)(nil),
 		(*Event_TaskSubmit)(nil),
 		(*Event_TaskStart)(nil),
 		(*Event_TaskHalt)(nil),
@@ -4225,24 +4343,25 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_TaskSteer)(nil),
 		(*Event_TaskDecide)(nil),
 		(*Event_TaskPush)(nil),
+		(*Event_TaskBaseline)(nil),
 	}
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[13].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[23].OneofWrappers = []any{
+	file_piharness_v1_event_proto_msgTypes[14].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[24].OneofWrappers = []any{
 		(*WorkerAction_AskModel)(nil),
 		(*WorkerAction_CallTool)(nil),
 		(*WorkerAction_End)(nil),
 	}
-	file_piharness_v1_event_proto_msgTypes[24].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[35].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[25].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[36].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_event_proto_rawDesc), len(file_piharness_v1_event_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -219,7 +219,7 @@ type TaskSpec struct {
 	Goal  string                 `protobuf:"bytes,1,opt,name=goal,proto3" json:"goal,omitempty"`
 	// The default is "plan-code-review".
 	Pipeline string `protobuf:"bytes,2,opt,name=pipeline,proto3" json:"pipeline,omitempty"`
-	// Commands that must pass on the result. With none, the repository's usual test command is the check.
+	// Commands that must pass on the result.
 	Acceptance []string `protobuf:"bytes,3,rep,name=acceptance,proto3" json:"acceptance,omitempty"`
 	Source     *Source  `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	Limits     *Limits  `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
@@ -227,7 +227,7 @@ type TaskSpec struct {
 	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// A configured model for every agent to use.
 	Model string `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
-	// The repository's whole test suite, compared before and after.
+	// The repository's whole test suite, compared before and after. The default is its usual test command; "none" runs none.
 	Suite string `protobuf:"bytes,8,opt,name=suite,proto3" json:"suite,omitempty"`
 	// Globs of files that the result must not change.
 	Protect []string `protobuf:"bytes,9,rep,name=protect,proto3" json:"protect,omitempty"`
@@ -659,12 +659,18 @@ type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The delivered tree and the checks that ran on it.
 	Verification *Verification `protobuf:"bytes,1,opt,name=verification,proto3" json:"verification,omitempty"`
-	// False when the task had no check to run.
+	// The checks prove the change. `verification.proof` has the details.
 	Verified bool `protobuf:"varint,2,opt,name=verified,proto3" json:"verified,omitempty"`
-	// The agents' closing words.
+	// The coders' account of their work, over all its rounds.
 	Summary string `protobuf:"bytes,3,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The remote branch that it was pushed to, if any.
-	PushedBranch  string `protobuf:"bytes,4,opt,name=pushed_branch,json=pushedBranch,proto3" json:"pushed_branch,omitempty"`
+	PushedBranch string `protobuf:"bytes,4,opt,name=pushed_branch,json=pushedBranch,proto3" json:"pushed_branch,omitempty"`
+	// One line for people: whether it is verified, and why or why not.
+	Verdict string `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// What the reviewers said when they approved it.
+	Review string `protobuf:"bytes,6,opt,name=review,proto3" json:"review,omitempty"`
+	// The message of the result's commit. When it is empty, the goal serves.
+	CommitMessage string `protobuf:"bytes,7,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -723,6 +729,27 @@ func (x *Result) GetSummary() string {
 func (x *Result) GetPushedBranch() string {
 	if x != nil {
 		return x.PushedBranch
+	}
+	return ""
+}
+
+func (x *Result) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *Result) GetReview() string {
+	if x != nil {
+		return x.Review
+	}
+	return ""
+}
+
+func (x *Result) GetCommitMessage() string {
+	if x != nil {
+		return x.CommitMessage
 	}
 	return ""
 }
@@ -1213,12 +1240,15 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x11last_verification\x18\x17 \x01(\v2\x1a.piharness.v1.VerificationR\x10lastVerification\x12\x16\n" +
 	"\x06health\x18\x18 \x01(\x05R\x06health\x12\x1a\n" +
 	"\bsetbacks\x18\x19 \x01(\x05R\bsetbacks\x12*\n" +
-	"\x11pruned_before_seq\x18\x1e \x01(\x03R\x0fprunedBeforeSeq\"\xa3\x01\n" +
+	"\x11pruned_before_seq\x18\x1e \x01(\x03R\x0fprunedBeforeSeq\"\xfc\x01\n" +
 	"\x06Result\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x12\x1a\n" +
 	"\bverified\x18\x02 \x01(\bR\bverified\x12\x18\n" +
 	"\asummary\x18\x03 \x01(\tR\asummary\x12#\n" +
-	"\rpushed_branch\x18\x04 \x01(\tR\fpushedBranch\"\xd9\x01\n" +
+	"\rpushed_branch\x18\x04 \x01(\tR\fpushedBranch\x12\x18\n" +
+	"\averdict\x18\x05 \x01(\tR\averdict\x12\x16\n" +
+	"\x06review\x18\x06 \x01(\tR\x06review\x12%\n" +
+	"\x0ecommit_message\x18\a \x01(\tR\rcommitMessage\"\xd9\x01\n" +
 	"\rHandoffStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\tR\x06parent\x12\x14\n" +

@@ -22,6 +22,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Verdict int32
+
+const (
+	Verdict_VERDICT_UNSPECIFIED Verdict = 0
+	Verdict_VERDICT_VERIFIED    Verdict = 1
+	// There is no evidence for the change.
+	Verdict_VERDICT_NOT_VERIFIED  Verdict = 2
+	Verdict_VERDICT_TESTS_CHANGED Verdict = 3
+)
+
+// Enum value maps for Verdict.
+var (
+	Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_VERIFIED",
+		2: "VERDICT_NOT_VERIFIED",
+		3: "VERDICT_TESTS_CHANGED",
+	}
+	Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED":   0,
+		"VERDICT_VERIFIED":      1,
+		"VERDICT_NOT_VERIFIED":  2,
+		"VERDICT_TESTS_CHANGED": 3,
+	}
+)
+
+func (x Verdict) Enum() *Verdict {
+	p := new(Verdict)
+	*p = x
+	return p
+}
+
+func (x Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_piharness_v1_verification_proto_enumTypes[0].Descriptor()
+}
+
+func (Verdict) Type() protoreflect.EnumType {
+	return &file_piharness_v1_verification_proto_enumTypes[0]
+}
+
+func (x Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict.Descriptor instead.
+func (Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{0}
+}
+
 // The harness's judgement of one tree.
 type Verification struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -41,8 +94,10 @@ type Verification struct {
 	Suite      *SuiteReport `protobuf:"bytes,8,opt,name=suite,proto3" json:"suite,omitempty"`
 	// The changes that `changes` has no room for. Absent when it lists all.
 	OmittedChanges *ChangeTotals `protobuf:"bytes,9,opt,name=omitted_changes,json=omittedChanges,proto3" json:"omitted_changes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set on a whole result that passed.
+	Proof         *Proof `protobuf:"bytes,10,opt,name=proof,proto3" json:"proof,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verification) Reset() {
@@ -138,6 +193,227 @@ func (x *Verification) GetOmittedChanges() *ChangeTotals {
 	return nil
 }
 
+func (x *Verification) GetProof() *Proof {
+	if x != nil {
+		return x.Proof
+	}
+	return nil
+}
+
+// What the checks prove about a result that breaks no rule.
+type Proof struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Verdict Verdict                `protobuf:"varint,1,opt,name=verdict,proto3,enum=piharness.v1.Verdict" json:"verdict,omitempty"`
+	// One line for people: the verdict, and its evidence or what is missing.
+	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	// Changed files that no check opened, documentation aside.
+	Untouched []string `protobuf:"bytes,3,rep,name=untouched,proto3" json:"untouched,omitempty"`
+	// The starting tree's tests that no longer hold, each with the reason that a coder declared.
+	ChangedTests  []*TestChange `protobuf:"bytes,4,rep,name=changed_tests,json=changedTests,proto3" json:"changed_tests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Proof) Reset() {
+	*x = Proof{}
+	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Proof) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Proof) ProtoMessage() {}
+
+func (x *Proof) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Proof.ProtoReflect.Descriptor instead.
+func (*Proof) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Proof) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *Proof) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Proof) GetUntouched() []string {
+	if x != nil {
+		return x.Untouched
+	}
+	return nil
+}
+
+func (x *Proof) GetChangedTests() []*TestChange {
+	if x != nil {
+		return x.ChangedTests
+	}
+	return nil
+}
+
+type TestChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A test's name, or the path of a changed test file.
+	Test          string `protobuf:"bytes,1,opt,name=test,proto3" json:"test,omitempty"`
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TestChange) Reset() {
+	*x = TestChange{}
+	mi := &file_piharness_v1_verification_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TestChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TestChange) ProtoMessage() {}
+
+func (x *TestChange) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_verification_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TestChange.ProtoReflect.Descriptor instead.
+func (*TestChange) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TestChange) GetTest() string {
+	if x != nil {
+		return x.Test
+	}
+	return ""
+}
+
+func (x *TestChange) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// How the suite does on the starting tree.
+type Baseline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A snapshot that holds each test's outcome, for verifications to compare with.
+	Snapshot string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Empty until the suite has run.
+	Suite   string   `protobuf:"bytes,2,opt,name=suite,proto3" json:"suite,omitempty"`
+	Passing int32    `protobuf:"varint,3,opt,name=passing,proto3" json:"passing,omitempty"`
+	Failing []string `protobuf:"bytes,4,rep,name=failing,proto3" json:"failing,omitempty"`
+	// What the failures need and the sandbox lacks, with the setting that supplies it, if that is known.
+	Obstacle string `protobuf:"bytes,5,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	// When something fails: the checkout's ignored files that the sandbox does not have.
+	LeftOut       []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Baseline) Reset() {
+	*x = Baseline{}
+	mi := &file_piharness_v1_verification_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Baseline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Baseline) ProtoMessage() {}
+
+func (x *Baseline) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_verification_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Baseline.ProtoReflect.Descriptor instead.
+func (*Baseline) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Baseline) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *Baseline) GetSuite() string {
+	if x != nil {
+		return x.Suite
+	}
+	return ""
+}
+
+func (x *Baseline) GetPassing() int32 {
+	if x != nil {
+		return x.Passing
+	}
+	return 0
+}
+
+func (x *Baseline) GetFailing() []string {
+	if x != nil {
+		return x.Failing
+	}
+	return nil
+}
+
+func (x *Baseline) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
+func (x *Baseline) GetLeftOut() []string {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
 type ChangeTotals struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Files         int32                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
@@ -149,7 +425,7 @@ type ChangeTotals struct {
 
 func (x *ChangeTotals) Reset() {
 	*x = ChangeTotals{}
-	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	mi := &file_piharness_v1_verification_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -161,7 +437,7 @@ func (x *ChangeTotals) String() string {
 func (*ChangeTotals) ProtoMessage() {}
 
 func (x *ChangeTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_verification_proto_msgTypes[1]
+	mi := &file_piharness_v1_verification_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -174,7 +450,7 @@ func (x *ChangeTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTotals.ProtoReflect.Descriptor instead.
 func (*ChangeTotals) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{1}
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ChangeTotals) GetFiles() int32 {
@@ -207,14 +483,16 @@ type CheckResult struct {
 	Output   string               `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	Duration *durationpb.Duration `protobuf:"bytes,5,opt,name=duration,proto3" json:"duration,omitempty"`
 	// The command could not start, as when its program is missing.
-	Unrunnable    bool `protobuf:"varint,6,opt,name=unrunnable,proto3" json:"unrunnable,omitempty"`
+	Unrunnable bool `protobuf:"varint,6,opt,name=unrunnable,proto3" json:"unrunnable,omitempty"`
+	// Set when it fails on the starting tree too for want of something that the sandbox lacks: what, and the setting for it.
+	Obstacle      string `protobuf:"bytes,7,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckResult) Reset() {
 	*x = CheckResult{}
-	mi := &file_piharness_v1_verification_proto_msgTypes[2]
+	mi := &file_piharness_v1_verification_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +504,7 @@ func (x *CheckResult) String() string {
 func (*CheckResult) ProtoMessage() {}
 
 func (x *CheckResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_verification_proto_msgTypes[2]
+	mi := &file_piharness_v1_verification_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +517,7 @@ func (x *CheckResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResult.ProtoReflect.Descriptor instead.
 func (*CheckResult) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{2}
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CheckResult) GetCommand() string {
@@ -284,6 +562,13 @@ func (x *CheckResult) GetUnrunnable() bool {
 	return false
 }
 
+func (x *CheckResult) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
 // The repository's whole suite on the result, compared with the starting tree.
 type SuiteReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -306,7 +591,7 @@ type SuiteReport struct {
 
 func (x *SuiteReport) Reset() {
 	*x = SuiteReport{}
-	mi := &file_piharness_v1_verification_proto_msgTypes[3]
+	mi := &file_piharness_v1_verification_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +603,7 @@ func (x *SuiteReport) String() string {
 func (*SuiteReport) ProtoMessage() {}
 
 func (x *SuiteReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_verification_proto_msgTypes[3]
+	mi := &file_piharness_v1_verification_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +616,7 @@ func (x *SuiteReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuiteReport.ProtoReflect.Descriptor instead.
 func (*SuiteReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{3}
+	return file_piharness_v1_verification_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SuiteReport) GetCommand() string {
@@ -401,7 +686,7 @@ var File_piharness_v1_verification_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_verification_proto_rawDesc = "" +
 	"\n" +
-	"\x1fpiharness/v1/verification.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bpiharness/v1/snapshot.proto\"\xfb\x02\n" +
+	"\x1fpiharness/v1/verification.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bpiharness/v1/snapshot.proto\"\xa6\x03\n" +
 	"\fVerification\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x19\n" +
 	"\bgit_tree\x18\x02 \x01(\tR\agitTree\x12\x16\n" +
@@ -414,12 +699,30 @@ const file_piharness_v1_verification_proto_rawDesc = "" +
 	"violations\x18\a \x03(\tR\n" +
 	"violations\x12/\n" +
 	"\x05suite\x18\b \x01(\v2\x19.piharness.v1.SuiteReportR\x05suite\x12C\n" +
-	"\x0fomitted_changes\x18\t \x01(\v2\x1a.piharness.v1.ChangeTotalsR\x0eomittedChanges\"j\n" +
+	"\x0fomitted_changes\x18\t \x01(\v2\x1a.piharness.v1.ChangeTotalsR\x0eomittedChanges\x12)\n" +
+	"\x05proof\x18\n" +
+	" \x01(\v2\x13.piharness.v1.ProofR\x05proof\"\xaf\x01\n" +
+	"\x05Proof\x12/\n" +
+	"\averdict\x18\x01 \x01(\x0e2\x15.piharness.v1.VerdictR\averdict\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x12\x1c\n" +
+	"\tuntouched\x18\x03 \x03(\tR\tuntouched\x12=\n" +
+	"\rchanged_tests\x18\x04 \x03(\v2\x18.piharness.v1.TestChangeR\fchangedTests\"8\n" +
+	"\n" +
+	"TestChange\x12\x12\n" +
+	"\x04test\x18\x01 \x01(\tR\x04test\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa7\x01\n" +
+	"\bBaseline\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x14\n" +
+	"\x05suite\x18\x02 \x01(\tR\x05suite\x12\x18\n" +
+	"\apassing\x18\x03 \x01(\x05R\apassing\x12\x18\n" +
+	"\afailing\x18\x04 \x03(\tR\afailing\x12\x1a\n" +
+	"\bobstacle\x18\x05 \x01(\tR\bobstacle\x12\x19\n" +
+	"\bleft_out\x18\x06 \x03(\tR\aleftOut\"j\n" +
 	"\fChangeTotals\x12\x14\n" +
 	"\x05files\x18\x01 \x01(\x05R\x05files\x12\x1f\n" +
 	"\vlines_added\x18\x02 \x01(\x05R\n" +
 	"linesAdded\x12#\n" +
-	"\rlines_removed\x18\x03 \x01(\x05R\flinesRemoved\"\xcb\x01\n" +
+	"\rlines_removed\x18\x03 \x01(\x05R\flinesRemoved\"\xe7\x01\n" +
 	"\vCheckResult\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x1b\n" +
@@ -428,7 +731,8 @@ const file_piharness_v1_verification_proto_rawDesc = "" +
 	"\bduration\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x1e\n" +
 	"\n" +
 	"unrunnable\x18\x06 \x01(\bR\n" +
-	"unrunnable\"\x94\x02\n" +
+	"unrunnable\x12\x1a\n" +
+	"\bobstacle\x18\a \x01(\tR\bobstacle\"\x94\x02\n" +
 	"\vSuiteReport\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12#\n" +
@@ -438,7 +742,12 @@ const file_piharness_v1_verification_proto_rawDesc = "" +
 	"\x0falready_failing\x18\x06 \x03(\tR\x0ealreadyFailing\x12\x14\n" +
 	"\x05flaky\x18\a \x03(\tR\x05flaky\x12\x18\n" +
 	"\apassing\x18\b \x01(\x05R\apassing\x12\x16\n" +
-	"\x06output\x18\t \x01(\tR\x06outputBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
+	"\x06output\x18\t \x01(\tR\x06output*m\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10VERDICT_VERIFIED\x10\x01\x12\x18\n" +
+	"\x14VERDICT_NOT_VERIFIED\x10\x02\x12\x19\n" +
+	"\x15VERDICT_TESTS_CHANGED\x10\x03BBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
 	file_piharness_v1_verification_proto_rawDescOnce sync.Once
@@ -452,26 +761,34 @@ func file_piharness_v1_verification_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_verification_proto_rawDescData
 }
 
-var file_piharness_v1_verification_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_piharness_v1_verification_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_piharness_v1_verification_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_piharness_v1_verification_proto_goTypes = []any{
-	(*Verification)(nil),        // 0: piharness.v1.Verification
-	(*ChangeTotals)(nil),        // 1: piharness.v1.ChangeTotals
-	(*CheckResult)(nil),         // 2: piharness.v1.CheckResult
-	(*SuiteReport)(nil),         // 3: piharness.v1.SuiteReport
-	(*FileChange)(nil),          // 4: piharness.v1.FileChange
-	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
+	(Verdict)(0),                // 0: piharness.v1.Verdict
+	(*Verification)(nil),        // 1: piharness.v1.Verification
+	(*Proof)(nil),               // 2: piharness.v1.Proof
+	(*TestChange)(nil),          // 3: piharness.v1.TestChange
+	(*Baseline)(nil),            // 4: piharness.v1.Baseline
+	(*ChangeTotals)(nil),        // 5: piharness.v1.ChangeTotals
+	(*CheckResult)(nil),         // 6: piharness.v1.CheckResult
+	(*SuiteReport)(nil),         // 7: piharness.v1.SuiteReport
+	(*FileChange)(nil),          // 8: piharness.v1.FileChange
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
 }
 var file_piharness_v1_verification_proto_depIdxs = []int32{
-	2, // 0: piharness.v1.Verification.checks:type_name -> piharness.v1.CheckResult
-	4, // 1: piharness.v1.Verification.changes:type_name -> piharness.v1.FileChange
-	3, // 2: piharness.v1.Verification.suite:type_name -> piharness.v1.SuiteReport
-	1, // 3: piharness.v1.Verification.omitted_changes:type_name -> piharness.v1.ChangeTotals
-	5, // 4: piharness.v1.CheckResult.duration:type_name -> google.protobuf.Duration
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 0: piharness.v1.Verification.checks:type_name -> piharness.v1.CheckResult
+	8, // 1: piharness.v1.Verification.changes:type_name -> piharness.v1.FileChange
+	7, // 2: piharness.v1.Verification.suite:type_name -> piharness.v1.SuiteReport
+	5, // 3: piharness.v1.Verification.omitted_changes:type_name -> piharness.v1.ChangeTotals
+	2, // 4: piharness.v1.Verification.proof:type_name -> piharness.v1.Proof
+	0, // 5: piharness.v1.Proof.verdict:type_name -> piharness.v1.Verdict
+	3, // 6: piharness.v1.Proof.changed_tests:type_name -> piharness.v1.TestChange
+	9, // 7: piharness.v1.CheckResult.duration:type_name -> google.protobuf.Duration
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_verification_proto_init() }
@@ -485,13 +802,14 @@ func file_piharness_v1_verification_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_verification_proto_rawDesc), len(file_piharness_v1_verification_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   4,
+			NumEnums:      1,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_piharness_v1_verification_proto_goTypes,
 		DependencyIndexes: file_piharness_v1_verification_proto_depIdxs,
+		EnumInfos:         file_piharness_v1_verification_proto_enumTypes,
 		MessageInfos:      file_piharness_v1_verification_proto_msgTypes,
 	}.Build()
 	File_piharness_v1_verification_proto = out.File

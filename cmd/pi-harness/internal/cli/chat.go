@@ -86,7 +86,7 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 			return task, err
 		},
 		Conclude: func(ctx context.Context, task *harnessv1.Task, out *terminal.Printer) error {
-			return (&follower{app: a.printingTo(out), server: server, task: task}).conclude(ctx, repo)
+			return (&follower{app: a.printingTo(out), server: server, task: task}).handOver(ctx, repo)
 		},
 	}
 	if resume {

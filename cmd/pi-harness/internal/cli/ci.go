@@ -40,7 +40,7 @@ func clearResults(dir string) error {
 	return nil
 }
 
-// writeResults leaves what a CI job keeps of a task, however it ended. Only a task that succeeded has
+// writeResults leaves what a CI job keeps of a task, however it ended. Only verified work has
 // a result.patch, so that no later step can apply unverified work by mistake.
 func (a *app) writeResults(ctx context.Context, server *server, task *harnessv1.Task, dir string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resultsLimit)
@@ -56,7 +56,7 @@ func (a *app) writeResults(ctx context.Context, server *server, task *harnessv1.
 		return err
 	}
 	patch, other := "result.patch", "unverified.patch"
-	if task.GetState() != harnessv1.TaskState_TASK_STATE_SUCCEEDED {
+	if !task.GetResult().GetVerified() {
 		patch, other = other, patch
 	}
 	files := map[string]func(io.Writer) error{

@@ -22,6 +22,7 @@ const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitNeedsPerson = 3
+	exitNotVerified = 4
 	exitInterrupted = 130
 )
 

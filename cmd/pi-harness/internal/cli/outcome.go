@@ -63,8 +63,16 @@ func (f *follower) report() {
 	}
 }
 
-// conclude reports an ended task, leaves its result in repo unless that is empty, and returns its verdict.
+// conclude is handOver, and also fails unless the result is verified, so that `run && git merge` is safe.
 func (f *follower) conclude(ctx context.Context, repo string) error {
+	if err := f.handOver(ctx, repo); err != nil || f.task.GetResult().GetVerified() {
+		return err
+	}
+	return exitWith(exitNotVerified, nil)
+}
+
+// handOver reports an ended task, and leaves its result in repo unless that is empty.
+func (f *follower) handOver(ctx context.Context, repo string) error {
 	f.report()
 	id := f.task.GetId()
 	switch failure := f.task.GetFailure(); {

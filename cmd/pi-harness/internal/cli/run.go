@@ -43,7 +43,7 @@ func runCommand(a *app) *cobra.Command {
 		Long: `Give agents a task on a copy of the repository, follow it, and leave the verified result on the
 branch pi-harness/ID. A goal of - is read from standard input. Ctrl-C cancels the task.
 
-Exit status: 0 succeeded, 1 failed, 2 bad usage or configuration, 3 waiting for a person with no
+Exit status: 0 verified, 4 delivered but not verified, 1 failed, 2 bad usage or configuration, 3 waiting for a person with no
 terminal to ask on, 130 interrupted.`,
 		Example:           `  pi-harness run "Make the parser accept trailing commas" --accept "go test ./..."`,
 		Args:              oneGoal,
@@ -59,8 +59,8 @@ terminal to ask on, 130 interrupted.`,
 	flags.SortFlags = false
 	o.source.add(flags)
 	flags.StringVar(&o.spec.Pipeline, "pipeline", "", "the pipeline's `NAME`, such as solo (default plan-code-review)")
-	flags.StringArrayVar(&o.spec.Acceptance, "accept", nil, "a `COMMAND` that must pass on the result; repeatable (default: the repository's usual tests)")
-	flags.StringVar(&o.spec.Suite, "suite", "", "the `COMMAND` for the whole test suite, compared before and after")
+	flags.StringArrayVar(&o.spec.Acceptance, "accept", nil, "a `COMMAND` that must pass on the result; repeatable")
+	flags.StringVar(&o.spec.Suite, "suite", "", "the `COMMAND` for the whole test suite, compared before and after, or none (default: the repository's usual tests)")
 	flags.StringArrayVar(&o.spec.Protect, "protect", nil, "a `GLOB` of files that the result must not change; repeatable")
 	flags.BoolVar(&o.spec.AllowPackages, "allow-packages", false, "let the agents install new packages without asking")
 	addConfigFlag(flags, &o.config)

@@ -10,6 +10,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/core/history"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -28,6 +29,7 @@ type taskView struct {
 	State   string   `json:"state"`
 	Ended   bool     `json:"ended"`
 	Waits   []string `json:"waits,omitempty" jsonschema:"What it waits for, and what the user can do about that."`
+	Verdict string   `json:"verdict,omitempty" jsonschema:"Whether the result is verified, and why or why not."`
 	Summary string   `json:"summary,omitempty"`
 	Failure string   `json:"failure,omitempty"`
 	Spent   string   `json:"spent"`
@@ -38,7 +40,7 @@ func viewOf(task *harnessv1.Task) taskView {
 	view := taskView{
 		ID: task.GetId(), Goal: terminal.Brief(task.GetGoal(), 200), State: state, Ended: slices.Contains([]string{"SUCCEEDED", "FAILED", "CANCELLED"}, state),
 		Summary: history.Clip(task.GetResult().GetSummary(), progressBytes), Failure: history.Clip(task.GetFailure().GetMessage(), progressBytes),
-		Spent: render.Spending(task.GetUsage()),
+		Verdict: insight.Verdict(task), Spent: render.Spending(task.GetUsage()),
 	}
 	for _, wait := range task.GetWaits() {
 		parts := []string{wait.GetMessage(), wait.GetTool(), wait.GetArguments(), render.NextStep(task, wait)}

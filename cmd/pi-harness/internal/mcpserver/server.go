@@ -17,6 +17,7 @@ import (
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/internal/core/history"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/version"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -105,7 +106,8 @@ type fetchInput struct {
 
 type fetchOutput struct {
 	Branch   string `json:"branch"`
-	Verified bool   `json:"verified" jsonschema:"False when the task had no check to run."`
+	Verified bool   `json:"verified" jsonschema:"The checks prove the change."`
+	Verdict  string `json:"verdict" jsonschema:"Why it is verified, or why not."`
 	Patch    string `json:"patch" jsonschema:"For reading: a long one has its middle cut out. Merge the branch to take the change."`
 }
 
@@ -121,6 +123,7 @@ func (h Harness) fetch(ctx context.Context, in fetchInput) (out fetchOutput, err
 	if err := repository.WritePatch(ctx, h.Client, &harnessv1.GetDiffRequest{Id: in.ID}, &patch); err != nil {
 		return out, fmt.Errorf("the result is on the branch %s, but its patch could not be read: %w", out.Branch, err)
 	}
+	out.Verdict = insight.Verdict(task)
 	out.Verified, out.Patch = task.GetResult().GetVerified(), history.Clip(patch.String(), patchBytes)
 	return out, nil
 }

@@ -942,8 +942,13 @@ type VerifyRequest struct {
 	Artifacts []string `protobuf:"bytes,6,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
 	// Files that must have no conflict markers.
 	Conflicts []string `protobuf:"bytes,7,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
-	// Only find out whether the commands can start: stop each soon after, and count nothing but `unrunnable` as failure.
-	StartOnly     bool `protobuf:"varint,8,opt,name=start_only,json=startOnly,proto3" json:"start_only,omitempty"`
+	// Only find out whether the commands and the suite can start on the starting tree: stop each soon after, and count
+	// nothing but `unrunnable` as failure.
+	StartOnly bool `protobuf:"varint,8,opt,name=start_only,json=startOnly,proto3" json:"start_only,omitempty"`
+	// Only run the suite on the starting tree.
+	BaselineOnly bool `protobuf:"varint,9,opt,name=baseline_only,json=baselineOnly,proto3" json:"baseline_only,omitempty"`
+	// Set when the snapshot is the task's whole result.
+	Whole         *WholeResult `protobuf:"bytes,10,opt,name=whole,proto3" json:"whole,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1034,16 +1039,114 @@ func (x *VerifyRequest) GetStartOnly() bool {
 	return false
 }
 
+func (x *VerifyRequest) GetBaselineOnly() bool {
+	if x != nil {
+		return x.BaselineOnly
+	}
+	return false
+}
+
+func (x *VerifyRequest) GetWhole() *WholeResult {
+	if x != nil {
+		return x.Whole
+	}
+	return nil
+}
+
+// What it takes to give a verdict.
+type WholeResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those of the commands that come from the user or the configuration. They are the first.
+	Checks []string `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty"`
+	// Baseline.snapshot, if there is one.
+	Baseline string           `protobuf:"bytes,2,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	Goal     string           `protobuf:"bytes,3,opt,name=goal,proto3" json:"goal,omitempty"`
+	Declared []*v1.TestChange `protobuf:"bytes,4,rep,name=declared,proto3" json:"declared,omitempty"`
+	// Return the patch of a result that passes.
+	WantPatch     bool `protobuf:"varint,5,opt,name=want_patch,json=wantPatch,proto3" json:"want_patch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WholeResult) Reset() {
+	*x = WholeResult{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WholeResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WholeResult) ProtoMessage() {}
+
+func (x *WholeResult) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WholeResult.ProtoReflect.Descriptor instead.
+func (*WholeResult) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WholeResult) GetChecks() []string {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *WholeResult) GetBaseline() string {
+	if x != nil {
+		return x.Baseline
+	}
+	return ""
+}
+
+func (x *WholeResult) GetGoal() string {
+	if x != nil {
+		return x.Goal
+	}
+	return ""
+}
+
+func (x *WholeResult) GetDeclared() []*v1.TestChange {
+	if x != nil {
+		return x.Declared
+	}
+	return nil
+}
+
+func (x *WholeResult) GetWantPatch() bool {
+	if x != nil {
+		return x.WantPatch
+	}
+	return false
+}
+
 type VerifyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Verification  *v1.Verification       `protobuf:"bytes,1,opt,name=verification,proto3" json:"verification,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Verification *v1.Verification       `protobuf:"bytes,1,opt,name=verification,proto3" json:"verification,omitempty"`
+	// For start_only and baseline_only.
+	Baseline *v1.Baseline `protobuf:"bytes,2,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	// For a reviewer. A long one is cut.
+	Patch         string `protobuf:"bytes,3,opt,name=patch,proto3" json:"patch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1158,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1171,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *VerifyResponse) GetVerification() *v1.Verification {
@@ -1076,6 +1179,20 @@ func (x *VerifyResponse) GetVerification() *v1.Verification {
 		return x.Verification
 	}
 	return nil
+}
+
+func (x *VerifyResponse) GetBaseline() *v1.Baseline {
+	if x != nil {
+		return x.Baseline
+	}
+	return nil
+}
+
+func (x *VerifyResponse) GetPatch() string {
+	if x != nil {
+		return x.Patch
+	}
+	return ""
 }
 
 type MergeRequest struct {
@@ -1090,7 +1207,7 @@ type MergeRequest struct {
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1219,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1232,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MergeRequest) GetCaller() *Caller {
@@ -1157,7 +1274,7 @@ type MergeResponse struct {
 
 func (x *MergeResponse) Reset() {
 	*x = MergeResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1286,7 @@ func (x *MergeResponse) String() string {
 func (*MergeResponse) ProtoMessage() {}
 
 func (x *MergeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1299,7 @@ func (x *MergeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeResponse.ProtoReflect.Descriptor instead.
 func (*MergeResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *MergeResponse) GetSnapshot() string {
@@ -1213,7 +1330,7 @@ type PushRequest struct {
 
 func (x *PushRequest) Reset() {
 	*x = PushRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1342,7 @@ func (x *PushRequest) String() string {
 func (*PushRequest) ProtoMessage() {}
 
 func (x *PushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1355,7 @@ func (x *PushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRequest.ProtoReflect.Descriptor instead.
 func (*PushRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PushRequest) GetCaller() *Caller {
@@ -1293,7 +1410,7 @@ type PushResponse struct {
 
 func (x *PushResponse) Reset() {
 	*x = PushResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1422,7 @@ func (x *PushResponse) String() string {
 func (*PushResponse) ProtoMessage() {}
 
 func (x *PushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1435,7 @@ func (x *PushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushResponse.ProtoReflect.Descriptor instead.
 func (*PushResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PushResponse) GetBranch() string {
@@ -1348,7 +1465,7 @@ type RunModelHooksRequest struct {
 
 func (x *RunModelHooksRequest) Reset() {
 	*x = RunModelHooksRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1477,7 @@ func (x *RunModelHooksRequest) String() string {
 func (*RunModelHooksRequest) ProtoMessage() {}
 
 func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1490,7 @@ func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksRequest.ProtoReflect.Descriptor instead.
 func (*RunModelHooksRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RunModelHooksRequest) GetCaller() *Caller {
@@ -1409,7 +1526,7 @@ type RunModelHooksResponse struct {
 
 func (x *RunModelHooksResponse) Reset() {
 	*x = RunModelHooksResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1538,7 @@ func (x *RunModelHooksResponse) String() string {
 func (*RunModelHooksResponse) ProtoMessage() {}
 
 func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1551,7 @@ func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksResponse.ProtoReflect.Descriptor instead.
 func (*RunModelHooksResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunModelHooksResponse) GetBlocked() string {
@@ -1532,7 +1649,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06status\x18\x03 \x01(\fR\x06status\"G\n" +
 	"\x0eReleaseRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\"\x11\n" +
-	"\x0fReleaseResponse\"\xb5\x02\n" +
+	"\x0fReleaseResponse\"\x94\x03\n" +
 	"\rVerifyRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12\x1a\n" +
@@ -1542,9 +1659,21 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\tartifacts\x18\x06 \x03(\tR\tartifacts\x12\x1c\n" +
 	"\tconflicts\x18\a \x03(\tR\tconflicts\x12\x1d\n" +
 	"\n" +
-	"start_only\x18\b \x01(\bR\tstartOnly\"P\n" +
+	"start_only\x18\b \x01(\bR\tstartOnly\x12#\n" +
+	"\rbaseline_only\x18\t \x01(\bR\fbaselineOnly\x128\n" +
+	"\x05whole\x18\n" +
+	" \x01(\v2\".piharness.executor.v1.WholeResultR\x05whole\"\xaa\x01\n" +
+	"\vWholeResult\x12\x16\n" +
+	"\x06checks\x18\x01 \x03(\tR\x06checks\x12\x1a\n" +
+	"\bbaseline\x18\x02 \x01(\tR\bbaseline\x12\x12\n" +
+	"\x04goal\x18\x03 \x01(\tR\x04goal\x124\n" +
+	"\bdeclared\x18\x04 \x03(\v2\x18.piharness.v1.TestChangeR\bdeclared\x12\x1d\n" +
+	"\n" +
+	"want_patch\x18\x05 \x01(\bR\twantPatch\"\x9a\x01\n" +
 	"\x0eVerifyResponse\x12>\n" +
-	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\"\x85\x01\n" +
+	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x122\n" +
+	"\bbaseline\x18\x02 \x01(\v2\x16.piharness.v1.BaselineR\bbaseline\x12\x14\n" +
+	"\x05patch\x18\x03 \x01(\tR\x05patch\"\x85\x01\n" +
 	"\fMergeRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\tR\x04base\x12\x12\n" +
@@ -1594,7 +1723,7 @@ func file_piharness_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_piharness_executor_v1_executor_proto_rawDescData
 }
 
-var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*Caller)(nil),                // 0: piharness.executor.v1.Caller
 	(*Environment)(nil),           // 1: piharness.executor.v1.Environment
@@ -1609,77 +1738,83 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*ReleaseRequest)(nil),        // 10: piharness.executor.v1.ReleaseRequest
 	(*ReleaseResponse)(nil),       // 11: piharness.executor.v1.ReleaseResponse
 	(*VerifyRequest)(nil),         // 12: piharness.executor.v1.VerifyRequest
-	(*VerifyResponse)(nil),        // 13: piharness.executor.v1.VerifyResponse
-	(*MergeRequest)(nil),          // 14: piharness.executor.v1.MergeRequest
-	(*MergeResponse)(nil),         // 15: piharness.executor.v1.MergeResponse
-	(*PushRequest)(nil),           // 16: piharness.executor.v1.PushRequest
-	(*PushResponse)(nil),          // 17: piharness.executor.v1.PushResponse
-	(*RunModelHooksRequest)(nil),  // 18: piharness.executor.v1.RunModelHooksRequest
-	(*RunModelHooksResponse)(nil), // 19: piharness.executor.v1.RunModelHooksResponse
-	nil,                           // 20: piharness.executor.v1.DescribeResponse.EffectsEntry
-	nil,                           // 21: piharness.executor.v1.DescribeResponse.LockFilesEntry
-	(*v1.LocalHost)(nil),          // 22: piharness.v1.LocalHost
-	(*v1.Service)(nil),            // 23: piharness.v1.Service
-	(*v1.Source)(nil),             // 24: piharness.v1.Source
-	(*v1.Policy)(nil),             // 25: piharness.v1.Policy
-	(*v1.ToolSpec)(nil),           // 26: piharness.v1.ToolSpec
-	(*v1.ToolResult)(nil),         // 27: piharness.v1.ToolResult
-	(*v1.Verification)(nil),       // 28: piharness.v1.Verification
-	(*v1.GitRemote)(nil),          // 29: piharness.v1.GitRemote
-	(*v1.Message)(nil),            // 30: piharness.v1.Message
-	(v1.Effect)(0),                // 31: piharness.v1.Effect
+	(*WholeResult)(nil),           // 13: piharness.executor.v1.WholeResult
+	(*VerifyResponse)(nil),        // 14: piharness.executor.v1.VerifyResponse
+	(*MergeRequest)(nil),          // 15: piharness.executor.v1.MergeRequest
+	(*MergeResponse)(nil),         // 16: piharness.executor.v1.MergeResponse
+	(*PushRequest)(nil),           // 17: piharness.executor.v1.PushRequest
+	(*PushResponse)(nil),          // 18: piharness.executor.v1.PushResponse
+	(*RunModelHooksRequest)(nil),  // 19: piharness.executor.v1.RunModelHooksRequest
+	(*RunModelHooksResponse)(nil), // 20: piharness.executor.v1.RunModelHooksResponse
+	nil,                           // 21: piharness.executor.v1.DescribeResponse.EffectsEntry
+	nil,                           // 22: piharness.executor.v1.DescribeResponse.LockFilesEntry
+	(*v1.LocalHost)(nil),          // 23: piharness.v1.LocalHost
+	(*v1.Service)(nil),            // 24: piharness.v1.Service
+	(*v1.Source)(nil),             // 25: piharness.v1.Source
+	(*v1.Policy)(nil),             // 26: piharness.v1.Policy
+	(*v1.ToolSpec)(nil),           // 27: piharness.v1.ToolSpec
+	(*v1.ToolResult)(nil),         // 28: piharness.v1.ToolResult
+	(*v1.TestChange)(nil),         // 29: piharness.v1.TestChange
+	(*v1.Verification)(nil),       // 30: piharness.v1.Verification
+	(*v1.Baseline)(nil),           // 31: piharness.v1.Baseline
+	(*v1.GitRemote)(nil),          // 32: piharness.v1.GitRemote
+	(*v1.Message)(nil),            // 33: piharness.v1.Message
+	(v1.Effect)(0),                // 34: piharness.v1.Effect
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
-	22, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
-	23, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
+	23, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
+	24, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
 	0,  // 2: piharness.executor.v1.InspectRequest.caller:type_name -> piharness.executor.v1.Caller
-	24, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
+	25, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
 	0,  // 4: piharness.executor.v1.DescribeRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 5: piharness.executor.v1.DescribeRequest.environment:type_name -> piharness.executor.v1.Environment
-	25, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
-	26, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
-	20, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
-	21, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
+	26, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
+	27, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
+	21, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
+	22, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
 	0,  // 10: piharness.executor.v1.CallRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 11: piharness.executor.v1.CallRequest.environment:type_name -> piharness.executor.v1.Environment
-	25, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
-	27, // 13: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
+	26, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
+	28, // 13: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
 	6,  // 14: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
 	7,  // 15: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
 	0,  // 16: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
 	0,  // 17: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 18: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
-	28, // 19: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	0,  // 20: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 21: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	29, // 22: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
-	0,  // 23: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	30, // 24: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	30, // 25: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	31, // 26: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 27: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 28: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 29: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	8,  // 30: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
-	10, // 31: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	12, // 32: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	14, // 33: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	16, // 34: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	18, // 35: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 36: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 37: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	7,  // 38: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	9,  // 39: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
-	11, // 40: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	13, // 41: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	15, // 42: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	17, // 43: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	19, // 44: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	36, // [36:45] is the sub-list for method output_type
-	27, // [27:36] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	13, // 19: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
+	29, // 20: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
+	30, // 21: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	31, // 22: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
+	0,  // 23: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 24: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
+	32, // 25: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	0,  // 26: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
+	33, // 27: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	33, // 28: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	34, // 29: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 30: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 31: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 32: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	8,  // 33: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
+	10, // 34: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	12, // 35: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	15, // 36: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	17, // 37: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	19, // 38: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 39: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 40: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	7,  // 41: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	9,  // 42: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
+	11, // 43: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	14, // 44: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	16, // 45: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	18, // 46: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	20, // 47: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	39, // [39:48] is the sub-list for method output_type
+	30, // [30:39] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
@@ -1698,7 +1833,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_executor_v1_executor_proto_rawDesc), len(file_piharness_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -36,6 +36,7 @@ type Mail struct {
 	//	*Mail_Waits
 	//	*Mail_Assign
 	//	*Mail_HaltSession
+	//	*Mail_Notice
 	//	*Mail_WorkerAction
 	//	*Mail_WorkerClaim
 	//	*Mail_Alert
@@ -162,6 +163,15 @@ func (x *Mail) GetHaltSession() *v1.SessionHalt {
 	return nil
 }
 
+func (x *Mail) GetNotice() *v1.NoticeQueued {
+	if x != nil {
+		if x, ok := x.Body.(*Mail_Notice); ok {
+			return x.Notice
+		}
+	}
+	return nil
+}
+
 func (x *Mail) GetWorkerAction() *v1.WorkerAction {
 	if x != nil {
 		if x, ok := x.Body.(*Mail_WorkerAction); ok {
@@ -233,6 +243,10 @@ type Mail_HaltSession struct {
 	HaltSession *v1.SessionHalt `protobuf:"bytes,9,opt,name=halt_session,json=haltSession,proto3,oneof"`
 }
 
+type Mail_Notice struct {
+	Notice *v1.NoticeQueued `protobuf:"bytes,15,opt,name=notice,proto3,oneof"`
+}
+
 type Mail_WorkerAction struct {
 	// From the gateway to a session.
 	WorkerAction *v1.WorkerAction `protobuf:"bytes,10,opt,name=worker_action,json=workerAction,proto3,oneof"`
@@ -265,6 +279,8 @@ func (*Mail_Waits) isMail_Body() {}
 func (*Mail_Assign) isMail_Body() {}
 
 func (*Mail_HaltSession) isMail_Body() {}
+
+func (*Mail_Notice) isMail_Body() {}
 
 func (*Mail_WorkerAction) isMail_Body() {}
 
@@ -408,7 +424,7 @@ var File_piharness_mail_v1_mail_proto protoreflect.FileDescriptor
 
 const file_piharness_mail_v1_mail_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpiharness/mail/v1/mail.proto\x12\x11piharness.mail.v1\x1a\x18piharness/v1/event.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\"\x84\x05\n" +
+	"\x1cpiharness/mail/v1/mail.proto\x12\x11piharness.mail.v1\x1a\x18piharness/v1/event.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\"\xba\x05\n" +
 	"\x04Mail\x120\n" +
 	"\x06submit\x18\x01 \x01(\v2\x16.piharness.v1.TaskSpecH\x00R\x06submit\x125\n" +
 	"\thalt_task\x18\x02 \x01(\v2\x16.piharness.v1.TaskHaltH\x00R\bhaltTask\x122\n" +
@@ -418,7 +434,8 @@ const file_piharness_mail_v1_mail_proto_rawDesc = "" +
 	"\x06report\x18\x06 \x01(\v2\x1b.piharness.v1.HandoffReportH\x00R\x06report\x12/\n" +
 	"\x05waits\x18\a \x01(\v2\x17.piharness.v1.TaskWaitsH\x00R\x05waits\x123\n" +
 	"\x06assign\x18\b \x01(\v2\x19.piharness.mail.v1.AssignH\x00R\x06assign\x12>\n" +
-	"\fhalt_session\x18\t \x01(\v2\x19.piharness.v1.SessionHaltH\x00R\vhaltSession\x12A\n" +
+	"\fhalt_session\x18\t \x01(\v2\x19.piharness.v1.SessionHaltH\x00R\vhaltSession\x124\n" +
+	"\x06notice\x18\x0f \x01(\v2\x1a.piharness.v1.NoticeQueuedH\x00R\x06notice\x12A\n" +
 	"\rworker_action\x18\n" +
 	" \x01(\v2\x1a.piharness.v1.WorkerActionH\x00R\fworkerAction\x12#\n" +
 	"\fworker_claim\x18\v \x01(\tH\x00R\vworkerClaim\x120\n" +
@@ -461,11 +478,12 @@ var file_piharness_mail_v1_mail_proto_goTypes = []any{
 	(*v1.HandoffReport)(nil), // 8: piharness.v1.HandoffReport
 	(*v1.TaskWaits)(nil),     // 9: piharness.v1.TaskWaits
 	(*v1.SessionHalt)(nil),   // 10: piharness.v1.SessionHalt
-	(*v1.WorkerAction)(nil),  // 11: piharness.v1.WorkerAction
-	(*v1.Assignment)(nil),    // 12: piharness.v1.Assignment
-	(*v1.Agent)(nil),         // 13: piharness.v1.Agent
-	(*v1.Workplace)(nil),     // 14: piharness.v1.Workplace
-	(*v1.Event)(nil),         // 15: piharness.v1.Event
+	(*v1.NoticeQueued)(nil),  // 11: piharness.v1.NoticeQueued
+	(*v1.WorkerAction)(nil),  // 12: piharness.v1.WorkerAction
+	(*v1.Assignment)(nil),    // 13: piharness.v1.Assignment
+	(*v1.Agent)(nil),         // 14: piharness.v1.Agent
+	(*v1.Workplace)(nil),     // 15: piharness.v1.Workplace
+	(*v1.Event)(nil),         // 16: piharness.v1.Event
 }
 var file_piharness_mail_v1_mail_proto_depIdxs = []int32{
 	3,  // 0: piharness.mail.v1.Mail.submit:type_name -> piharness.v1.TaskSpec
@@ -477,17 +495,18 @@ var file_piharness_mail_v1_mail_proto_depIdxs = []int32{
 	9,  // 6: piharness.mail.v1.Mail.waits:type_name -> piharness.v1.TaskWaits
 	1,  // 7: piharness.mail.v1.Mail.assign:type_name -> piharness.mail.v1.Assign
 	10, // 8: piharness.mail.v1.Mail.halt_session:type_name -> piharness.v1.SessionHalt
-	11, // 9: piharness.mail.v1.Mail.worker_action:type_name -> piharness.v1.WorkerAction
-	2,  // 10: piharness.mail.v1.Mail.alert:type_name -> piharness.mail.v1.Alert
-	12, // 11: piharness.mail.v1.Assign.assignment:type_name -> piharness.v1.Assignment
-	13, // 12: piharness.mail.v1.Assign.agent:type_name -> piharness.v1.Agent
-	14, // 13: piharness.mail.v1.Assign.workplace:type_name -> piharness.v1.Workplace
-	15, // 14: piharness.mail.v1.Alert.event:type_name -> piharness.v1.Event
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	11, // 9: piharness.mail.v1.Mail.notice:type_name -> piharness.v1.NoticeQueued
+	12, // 10: piharness.mail.v1.Mail.worker_action:type_name -> piharness.v1.WorkerAction
+	2,  // 11: piharness.mail.v1.Mail.alert:type_name -> piharness.mail.v1.Alert
+	13, // 12: piharness.mail.v1.Assign.assignment:type_name -> piharness.v1.Assignment
+	14, // 13: piharness.mail.v1.Assign.agent:type_name -> piharness.v1.Agent
+	15, // 14: piharness.mail.v1.Assign.workplace:type_name -> piharness.v1.Workplace
+	16, // 15: piharness.mail.v1.Alert.event:type_name -> piharness.v1.Event
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_piharness_mail_v1_mail_proto_init() }
@@ -505,6 +524,7 @@ func file_piharness_mail_v1_mail_proto_init() {
 		(*Mail_Waits)(nil),
 		(*Mail_Assign)(nil),
 		(*Mail_HaltSession)(nil),
+		(*Mail_Notice)(nil),
 		(*Mail_WorkerAction)(nil),
 		(*Mail_WorkerClaim)(nil),
 		(*Mail_Alert)(nil),

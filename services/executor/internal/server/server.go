@@ -38,6 +38,7 @@ import (
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/mcptools"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
+	"github.com/piharness/pi-harness/services/executor/internal/verify"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
@@ -78,8 +79,8 @@ type Server struct {
 
 	descriptions memo[description]
 	inspections  memo[*executorv1.InspectResponse]
-	warmed       memo[struct{}]
-	trials       memo[*executorv1.VerifyResponse]
+	suites       memo[verify.Runs]
+	trials       memo[struct{}]
 	checking     checking
 
 	current atomic.Pointer[incarnation]

@@ -1,12 +1,10 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -16,13 +14,16 @@ import (
 
 // Verify implements ExecutorService.
 func (s *Server) Verify(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
-	if req.StartOnly {
-		return s.tryOnce(ctx, req)
+	if req.StartOnly || req.BaselineOnly {
+		return s.baseline(ctx, req)
 	}
-	return s.verify(ctx, req)
+	return s.withCopies(ctx, req, s.verifyResult)
 }
 
-func (s *Server) verify(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
+type verifier func(context.Context, snapshot.Store, verify.Opener, *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error)
+
+// withCopies gives a verifier what it needs to run commands, and masks the secrets in what they printed.
+func (s *Server) withCopies(ctx context.Context, req *executorv1.VerifyRequest, run verifier) (*executorv1.VerifyResponse, error) {
 	ctx, done := s.untilDrain(ctx)
 	defer done()
 	ctx, closed := s.checking.begin(ctx, req.Caller)
@@ -36,49 +37,40 @@ func (s *Server) verify(ctx context.Context, req *executorv1.VerifyRequest) (*ex
 		}
 		defer freeSlot()
 	}
-	open := func(ctx context.Context, snapshot string) (verify.Copy, error) {
+	open := func(ctx context.Context, snapshot string, trusted bool) (verify.Copy, error) {
 		files, err := s.workspaces.Open(ctx, workspace.Spec{
-			Tenant: tenant, Task: req.Caller.GetTaskId(), Snapshot: snapshot, Environment: req.Environment, Verification: true,
+			Tenant: tenant, Task: req.Caller.GetTaskId(), Snapshot: snapshot, Environment: req.Environment, Verification: true, Untrusted: !trusted,
 		})
 		if err != nil {
 			return nil, err
 		}
 		return checkCopy{files}, nil
 	}
-	s.warmBuildCache(ctx, req, open)
-	verification, err := verify.Run(ctx, s.store(tenant), open, req)
+	response, err := run(ctx, s.store(tenant), open, req)
 	if err != nil {
 		return nil, s.toStatus(ctx, err)
 	}
-	verify.AbridgeChanges(verification)
-	for _, check := range verification.Checks {
+	for _, check := range response.Verification.Checks {
 		check.Output = s.clean(check.Output)
 	}
-	if suite := verification.Suite; suite != nil {
+	if suite := response.Verification.Suite; suite != nil {
 		suite.Output = s.clean(suite.Output)
 	}
-	return &executorv1.VerifyResponse{Verification: verification}, nil
+	response.Patch = s.clean(response.Patch)
+	return response, nil
 }
 
-// warmBuildCache runs a Go repository's checks once on its starting tree, which alone may fill the build cache that
-// sessions and checks start from. Without it every round would compile the standard library and all dependencies anew.
-// A suite needs no help, since it runs on the starting tree anyway.
-func (s *Server) warmBuildCache(ctx context.Context, req *executorv1.VerifyRequest, open verify.Opener) {
-	const longest = 3 * time.Minute
-	tenant, base := req.Caller.GetTenant(), req.Environment.GetBaseSnapshot()
-	if req.StartOnly || len(req.Commands) == 0 || req.Suite != "" || req.Snapshot == base {
-		return
+func (s *Server) verifyResult(ctx context.Context, store snapshot.Store, open verify.Opener, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
+	verification, err := verify.Run(ctx, store, open, req)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := snapshot.ReadFile(ctx, s.store(tenant), base, "go.mod", 1<<20); err != nil {
-		return
+	response := &executorv1.VerifyResponse{Verification: verification}
+	if verification.Passed && req.Whole.GetWantPatch() {
+		response.Patch, err = verify.Patch(ctx, store, req.Environment.GetBaseSnapshot(), verification)
 	}
-	// Only speed depends on this, so its outcome does not matter.
-	_, _ = s.warmed.get(tenant, cmp.Or(req.Environment.GetLocal().GetPath(), req.Caller.GetTaskId()), func() (struct{}, error) {
-		bounded, cancel := context.WithTimeout(ctx, longest)
-		defer cancel()
-		_, _ = verify.Run(bounded, s.store(tenant), open, &executorv1.VerifyRequest{Environment: req.Environment, Snapshot: base, Commands: req.Commands})
-		return struct{}{}, ctx.Err()
-	})
+	verify.AbridgeChanges(verification)
+	return response, err
 }
 
 // checkCopy is a workspace as checks use it.

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/piharness/pi-harness/internal/tools/testreport"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -46,7 +46,7 @@ func TestGoSuiteWithNoTestsOrNoBuild(t *testing.T) {
 	req := &executorv1.VerifyRequest{Suite: "go test -vet=off ./..."}
 	require.Equal(t, "true 0", summary(newBench(t, files{"go.mod": "module m\n", "m.go": "package m"}).verify(nil, req).Suite))
 	suite := newBench(t, files{"go.mod": "module m\n", "m_test.go": "package m\nvar _ = missing"}).verify(nil, req).Suite
-	require.Equal(t, "false 0 already[m]", summary(suite))
+	require.Equal(t, "true 0 already[m]", summary(suite))
 	require.Contains(t, suite.Output, "undefined: missing")
 }
 
@@ -103,45 +103,6 @@ describe('group', () => { it('later', () => {}); it('failing', () => { throw new
 	require.Equal(t, "false 1 removed[(3 of 6 tests, by the suite's totals)]", summary(suite), suite.Output)
 }
 
-// The text is from cargo 1.95, less a backtrace.
-func TestCargosOutputNamesItsTests(t *testing.T) {
-	run := newSuiteRun("end")
-	_, _ = run.Write([]byte(`     Running unittests src/lib.rs (target/debug/deps/my_c-dc8c2ad86eb678dd)
-
-running 4 tests
-test i ... ignored, why
-test a ... ok
-noisetest noisy ... ok
-test p - should panic ... ok
-
-test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.06s
-
-     Running tests/it.rs (target/debug/deps/it-6728d25ceb1e69d8)
-
-running 1 test
-test a ... FAILED
-
-failures:
-
----- a stdout ----
-test fake ... ok
-
-test result: FAILED. 0 passed; 1 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0.09s
-
-   Doc-tests my_c
-
-running 2 tests
-test src/lib.rs - f (line 4) - compile ... ok
-test src/lib.rs - f (line 1) ... ok
-`))
-	run.finish(101)
-	require.Equal(t, map[string]testResult{
-		"my_c::i": {outcome: skipped}, "my_c::a": {outcome: passed}, "my_c::noisy": {outcome: passed},
-		"my_c::p - should panic": {outcome: passed}, "it::a": {outcome: failed},
-		"my_c::src/lib.rs - f - compile": {outcome: passed}, "my_c::src/lib.rs - f": {outcome: passed},
-	}, run.tests)
-}
-
 func TestSuiteComparison(t *testing.T) {
 	// Each script runs with $run set to how many times it has run before.
 	const prelude = `run=$(cat "$COUNTER$SIDE" 2>/dev/null || echo 0); echo $((run + 1)) >"$COUNTER$SIDE"
@@ -152,22 +113,22 @@ bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></t
 	for name, test := range map[string]struct{ base, result, want string }{
 		"exit codes pass":             {"true", "true", "true 1"},
 		"exit code mended":            {"false", "true", "true 1"},
-		"exit code broken":            {"true", "false", "false 0 failing[" + wholeCommand + "]"},
-		"both fail unexplained":       {"false", "false", "false 0 already[" + wholeCommand + "]"},
-		"exit code flaky":             {"true", "test $run = 1", "true 1 flaky[" + wholeCommand + "]"},
+		"exit code broken":            {"true", "false", "false 0 failing[" + testreport.WholeCommand + "]"},
+		"both fail unexplained":       {"false", "false", "true 0 already[" + testreport.WholeCommand + "]"},
+		"exit code flaky":             {"true", "test $run = 1", "true 1 flaky[" + testreport.WholeCommand + "]"},
 		"already failing":             {"report $(ok a) $(bad b); false", "report $(ok a) $(bad b); false", "true 1 already[b]"},
 		"new test fails":              {"report $(ok a)", "report $(ok a) $(bad b); false", "false 1 failing[b]"},
 		"failure with exit 0":         {"report $(ok a) $(ok b)", "report $(ok a) $(bad b)", "false 1 failing[b]"},
 		"failing test removed":        {"report $(ok a) $(bad b); false", "report $(ok a)", "false 1 removed[b]"},
 		"suite replaced":              {"report $(ok a)", "true", "false 1 removed[a]"},
-		"fails after its tests":       {"report $(ok a)", "report $(ok a); false", "false 1 failing[" + wholeCommand + "]"},
+		"fails after its tests":       {"report $(ok a)", "report $(ok a); false", "false 1 failing[" + testreport.WholeCommand + "]"},
 		"flaky on the result":         {"report $(ok a)", "report $(test $run = 0 && bad a || ok a)", "true 1 flaky[a]"},
 		"flaky on the base":           {"report $(ok a) $(test $run = 0 && ok b || bad b)", "report $(ok a) $(bad b)", "true 1 flaky[b]"},
 		"names that vary":             {"report $(ok a) $(ok n$run)", "report $(ok a) $(ok other)", "true 2 flaky[n0]"},
 		"base breaks off":             {"test $run = 0 && report $(ok a) $(ok b)", "report $(ok a)", "false 1 removed[b]"},
 		"report on the terminal":      {"report $(ok a); cat report.xml; rm report.xml", `report $(ok a); mv report.xml "$PI_HARNESS_REPORTS"`, "true 1"},
-		"every test removed":          {"true", "echo '# tests 0'", "false 0 removed[" + wholeCommand + "]"},
-		"TAP fails on both":           {"printf '1..2\\nok 1 a\\nnot ok 2 b'; false", "printf '1..2\\nok 1 a\\nnot ok 2 b'; false", "false 1 already[b]"},
+		"every test removed":          {"true", "echo '# tests 0'", "false 0 removed[" + testreport.WholeCommand + "]"},
+		"TAP fails on both":           {"printf '1..2\\nok 1 a\\nnot ok 2 b'; false", "printf '1..2\\nok 1 a\\nnot ok 2 b'; false", "true 1 already[b]"},
 		"TAP breaks off":              {"printf '1..2\\nok 1 a\\nok 2 b'", "printf '1..2\\nnot ok 1 a'; false", "false 0 failing[a]"},
 		"Jest's total falls":          {"echo 'Tests:       1 failed, 3 passed, 4 total'; false", "echo 'Tests:       1 skipped, 3 passed, 4 total'", "false 1 removed[(1 of 4 tests, by the suite's totals)]"},
 		"Vitest's total falls":        {"echo '      Tests  3 passed (3)'", "echo '      Tests  1 passed | 2 skipped (3)'", "false 1 removed[(2 of 3 tests, by the suite's totals)]"},
@@ -182,32 +143,11 @@ bad() { echo "<testcase name='$1'><failure>$(printf '\033[31m\377')</failure></t
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b := newBench(t, files{"suite": "SIDE=base\n" + prelude + test.base, "fixture.xml": "<testsuite><testcase name='stale'/></testsuite>"})
-			req := &executorv1.VerifyRequest{Suite: "COUNTER='" + filepath.Join(t.TempDir(), "runs") + "' sh suite # a comment"}
-			v := b.verify(files{"suite": "SIDE=result\n" + prelude + test.result}, req)
+			b := newBench(t, files{"test.sh": ". ./code", "code": "SIDE=base\n" + prelude + test.base, "fixture.xml": "<testsuite><testcase name='stale'/></testsuite>"})
+			req := &executorv1.VerifyRequest{Suite: "COUNTER='" + filepath.Join(t.TempDir(), "runs") + "' sh test.sh # a comment"}
+			v := b.verify(files{"code": "SIDE=result\n" + prelude + test.result}, req)
 			require.Equal(t, test.want, summary(v.Suite), v.Suite.Output)
 			require.Equal(t, v.Suite.Passed, v.Passed)
 		})
 	}
-}
-
-func FuzzSuiteOutput(f *testing.F) {
-	f.Add([]byte("test_a (m.T.test_a)\nSays. ... skipped 'x'\nFAIL: test_b (m.T)"), 9)
-	f.Add([]byte(`{"Action":"run","Package":"p","Test":"T"}`+"\n<testsuite><testcase name='\xff'><error/></testcase></testsuite>"), 7)
-	f.Add([]byte("1..1\n# Subtest: a\n        ok 1 - \xff # SKIP\n  ---\nrunning 1 test\ntest a ... ok\n  9 passing (1s)"), 20)
-	f.Fuzz(func(t *testing.T, output []byte, cut int) {
-		whole, pieces := newSuiteRun("end"), newSuiteRun("end")
-		whole.unittest, pieces.unittest = &unittestReport{tests: map[string]testResult{}}, &unittestReport{tests: map[string]testResult{}}
-		cut = min(max(cut, 0), len(output))
-		_, _ = whole.Write(output)
-		_, _ = pieces.Write(output[:cut])
-		_, _ = pieces.Write(output[cut:])
-		whole.finish(1)
-		pieces.finish(1)
-		require.Equal(t, whole.tests, pieces.tests)
-		require.True(t, whole.anyFailed())
-		for name := range whole.tests {
-			require.True(t, utf8.ValidString(name))
-		}
-	})
 }

@@ -1,5 +1,6 @@
-// Package verify judges a snapshot: it reduces it to what can be delivered, holds that against the task's rules, and
-// runs the task's checks on a fresh copy of exactly that tree. A failed check is a result; an error is the executor's.
+// Package verify judges a snapshot. It reduces the snapshot to what can be delivered, holds that against the task's
+// rules, runs the task's checks on a fresh copy of exactly that tree, and works out what they prove.
+// A failed check is a result; an error is the executor's.
 package verify
 
 import (
@@ -12,18 +13,21 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// Opener makes a fresh copy of a snapshot, with dependencies that no agent has touched.
-type Opener func(ctx context.Context, snapshot string) (Copy, error)
+// Opener makes a fresh copy of a snapshot, with dependencies that no agent has touched. It is called concurrently.
+// trusted says that neither the files nor the commands to be run come from an agent.
+type Opener func(ctx context.Context, snapshot string, trusted bool) (Copy, error)
 
 // Copy is a sandboxed folder that is thrown away after use.
 type Copy interface {
 	// Run runs a shell command at the copy's root, with a writable $TMPDIR, and writes all that it prints to output.
 	// When ctx ends it kills the command and returns. A command that fails or times out gives an exit code, not an error.
 	Run(ctx context.Context, command string, output io.Writer) (exitCode int, err error)
+	// Watch starts to watch files. The function that it returns stops, and lists those that were opened.
+	Watch(ctx context.Context, paths []string) (opened func() []string, err error)
 	Close() error
 }
 
-// Run answers a VerifyRequest. With no commands and no suite it opens no copy.
+// Run judges the request's snapshot. With no commands and no suite it opens no copy.
 func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest) (*harnessv1.Verification, error) {
 	store = snapshot.Cached(store)
 	base := req.GetEnvironment().GetBaseSnapshot()
@@ -32,17 +36,6 @@ func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1
 		return nil, err
 	}
 	v := &harnessv1.Verification{Snapshot: delivery.Snapshot}
-	checker := checker{open: open, root: req.GetEnvironment().GetLocal().GetPath()}
-	if req.StartOnly {
-		commands := req.Commands
-		if req.Suite != "" && !slices.Contains(commands, req.Suite) {
-			commands = append(slices.Clip(commands), req.Suite)
-		}
-		v.Checks, err = checker.start(ctx, v.Snapshot, commands)
-		v.Passed = allPassed(v.Checks)
-		return v, err
-	}
-
 	for _, path := range delivery.LeftBehind {
 		v.LeftBehind = append(v.LeftBehind, snapshot.QuotePath(path))
 	}
@@ -59,16 +52,13 @@ func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1
 	if v.Violations, err = (rules{store, req, v, changes}).violations(ctx); err != nil {
 		return nil, err
 	}
-	if v.Checks, err = checker.run(ctx, v.Snapshot, req.Commands); err != nil {
+	j, err := newJudge(ctx, store, open, req)
+	if err != nil {
 		return nil, err
 	}
-	v.Passed = len(v.Violations) == 0 && allPassed(v.Checks)
-	// The suite is the slowest part, and can only refuse what is not refused yet.
-	if v.Passed && req.Suite != "" {
-		if v.Suite, err = compareSuite(ctx, open, req.Suite, base, v.Snapshot); err != nil {
-			return nil, err
-		}
-		v.Passed = v.Suite.Passed
+	defer j.close()
+	if err := j.judge(v, changes); err != nil {
+		return nil, err
 	}
 	return v, nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"unicode/utf8"
@@ -16,6 +17,7 @@ import (
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
 type files map[string]string
@@ -25,9 +27,11 @@ const gone = "\x00gone"
 // bench runs real commands in real copies, without a sandbox.
 type bench struct {
 	*testing.T
-	store  snapshot.MemoryStore
-	base   string
-	opened int
+	store snapshot.MemoryStore
+	base  string
+	mu    sync.Mutex
+	// opened lists the trees that were copied.
+	opened []string
 }
 
 func newBench(t *testing.T, base files) *bench {
@@ -51,15 +55,17 @@ func (b *bench) with(changes files) string {
 
 type folder struct{ dir, scratch string }
 
-func (b *bench) open(ctx context.Context, id string) (Copy, error) {
-	b.opened++
+func (b *bench) open(ctx context.Context, id string, _ bool) (Copy, error) {
+	b.mu.Lock()
+	b.opened = append(b.opened, id)
+	b.mu.Unlock()
 	f := folder{b.TempDir(), b.TempDir()}
 	return f, snapshot.Restore(ctx, &b.store, f.dir, "", id, snapshot.Options{})
 }
 
 func (f folder) Run(ctx context.Context, command string, output io.Writer) (int, error) {
 	cmd := exec.CommandContext(ctx, "bash", "-c", command)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.dir, append(os.Environ(), "TMPDIR="+f.scratch), output, output
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.dir, append(os.Environ(), "TMPDIR="+f.scratch, "CI=true", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"), output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err := cmd.Run()
@@ -67,6 +73,10 @@ func (f folder) Run(ctx context.Context, command string, output io.Writer) (int,
 		return exit.ExitCode(), nil
 	}
 	return 0, err
+}
+
+func (f folder) Watch(_ context.Context, paths []string) (func() []string, error) {
+	return workspace.WatchFolder(f.dir, paths)
 }
 
 func (f folder) Close() error { return nil }
@@ -137,7 +147,7 @@ func TestRulesRefuseWithoutRunningAnything(t *testing.T) {
 		require.Contains(t, v.Violations[i], want[i])
 	}
 	require.True(t, b.verify(files{"new": "1"}, &executorv1.VerifyRequest{}).Passed)
-	require.Zero(t, b.opened)
+	require.Empty(t, b.opened)
 }
 
 func TestOutputIsTheEndAndValidText(t *testing.T) {
@@ -146,7 +156,7 @@ func TestOutputIsTheEndAndValidText(t *testing.T) {
 	require.True(t, utf8.ValidString(check.Output))
 	require.NotContains(t, check.Output, "\x00")
 	require.True(t, strings.HasSuffix(check.Output, "end"))
-	require.Less(t, len(check.Output), 2*tailSize)
+	require.Less(t, len(check.Output), 16<<10)
 }
 
 func TestOnlyAMissingProgramOrBadSyntaxIsUnrunnable(t *testing.T) {
@@ -162,11 +172,20 @@ func TestOnlyAMissingProgramOrBadSyntaxIsUnrunnable(t *testing.T) {
 	}
 }
 
+func (b *bench) baseline(req *executorv1.VerifyRequest) *executorv1.VerifyResponse {
+	b.Helper()
+	req.Environment = &executorv1.Environment{BaseSnapshot: b.base}
+	response, _, err := Baseline(b.Context(), &b.store, b.open, req, nil, false)
+	require.NoError(b, err)
+	return response
+}
+
 func TestStartOnlyStopsSoonAndFailsOnlyWhatCannotStart(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, nil)
-	require.True(t, b.verify(nil, &executorv1.VerifyRequest{StartOnly: true, Commands: []string{"false", "sleep 600", "./new.sh"}}).Passed)
-	v := b.verify(nil, &executorv1.VerifyRequest{StartOnly: true, Suite: "no-such-program"})
+	require.True(t, b.baseline(&executorv1.VerifyRequest{StartOnly: true, Commands: []string{"false", "sleep 600", "./new.sh"}}).Verification.Passed)
+	v := b.baseline(&executorv1.VerifyRequest{StartOnly: true, Commands: []string{"no-such-program"}}).Verification
 	require.False(t, v.Passed)
 	require.True(t, v.Checks[0].Unrunnable)
+	require.False(t, b.baseline(&executorv1.VerifyRequest{BaselineOnly: true, Suite: "no-such-program"}).Verification.Passed)
 }

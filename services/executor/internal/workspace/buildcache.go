@@ -25,7 +25,7 @@ func (w *Workspace) buildCache(ctx context.Context) (_ sandbox.Mount, err error)
 	}
 	// The files are a level down, so that no command can change the time that marks the folder's last use.
 	seed := filepath.Join(folder, "files")
-	writes := w.spec.Verification && w.spec.Snapshot == environment.GetBaseSnapshot()
+	writes := w.spec.Verification && !w.spec.Untrusted && w.spec.Snapshot == environment.GetBaseSnapshot()
 	if writes {
 		if err := os.MkdirAll(seed, 0o700); err != nil {
 			return sandbox.Mount{}, err

@@ -31,6 +31,8 @@ type Spec struct {
 	// Verification marks a copy for checks. Only such a copy of the starting tree, where no agent's code can run,
 	// writes the build cache that all others start from.
 	Verification bool
+	// Untrusted marks a copy for checks that runs commands which an agent chose.
+	Untrusted bool
 }
 
 // Workspace is one copy of a snapshot. Reads and read-only commands may overlap; the caller orders everything else.

@@ -17,7 +17,7 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 	switch event.GetPayload().(type) {
 	case *harnessv1.Event_ErrorRaised:
 		p.losses++
-	case *harnessv1.Event_TaskStart, *harnessv1.Event_HandoffMerge, *harnessv1.Event_HandoffVerify, *harnessv1.Event_TaskResume:
+	case *harnessv1.Event_TaskStart, *harnessv1.Event_TaskBaseline, *harnessv1.Event_HandoffMerge, *harnessv1.Event_HandoffVerify, *harnessv1.Event_TaskResume:
 		p.losses = 0
 	}
 	switch e := event.GetPayload().(type) {
@@ -43,6 +43,8 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 		p.applySteer(e.TaskSteer)
 	case *harnessv1.Event_TaskDecide:
 		p.applyDecision(e.TaskDecide)
+	case *harnessv1.Event_TaskBaseline:
+		p.baseline = e.TaskBaseline
 	case *harnessv1.Event_TaskPush:
 		p.pushed = e.TaskPush
 	case *harnessv1.Event_HandoffPlan:
@@ -203,6 +205,9 @@ func (p *Pipeline) applyReport(report *harnessv1.HandoffReport, at time.Time) {
 
 func (n *node) takeReport(end *harnessv1.SessionEnd) {
 	n.report, n.summary = end, cmp.Or(end.GetSummary(), n.summary)
+	if end.GetSummary() != "" {
+		n.account = union(n.account, []string{end.GetSummary()})
+	}
 	outcome := end.GetOutcome()
 	if n.writes() && (outcome == harnessv1.Outcome_OUTCOME_DONE || outcome == harnessv1.Outcome_OUTCOME_DELEGATED) {
 		n.files, n.combined = end.GetSnapshot(), false
@@ -220,9 +225,12 @@ func (p *Pipeline) applyVerify(n *node, verify *harnessv1.HandoffVerify) {
 	}
 	if !verification.GetPassed() {
 		n.refused = verification
+		p.askedAboutNoChange = p.askedAboutNoChange || isNoChange(verification)
 		return
 	}
-	p.verified = append(p.verified, &passed{files: n.files, demands: p.demandsOn(n), verification: verification})
+	demands := p.demandsOn(n)
+	demands.Whole = demands.Whole && verification.GetProof() != nil // A journal may be older than verdicts.
+	p.verified = append(p.verified, &passed{files: n.files, demands: demands, verification: verification, patch: verify.GetPatch()})
 }
 
 func (p *Pipeline) applyRework(n *node, rework *harnessv1.HandoffRework) {

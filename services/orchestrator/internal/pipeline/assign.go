@@ -69,6 +69,7 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 	if n.agent.GetReviews() {
 		// A repair may have changed the files since the evidence was written.
 		assignment.Snapshot = new(n.files)
+		assignment.Brief += p.forReview(n)
 	}
 	assignment.Brief += section("The user has added", p.unheard...)
 	return assignment
@@ -85,5 +86,6 @@ func (p *Pipeline) Workplace() *harnessv1.Workplace {
 	return &harnessv1.Workplace{
 		Spec: spec, BaseSnapshot: p.Start.GetBaseSnapshot(), Protect: plan.GetProtect(),
 		Setup: plan.GetSetup(), Services: plan.GetServices(), Invariants: plan.GetInvariants(), ApprovedPackages: p.packages,
+		Checked: plan.GetSuite() != "" || len(plan.GetAcceptance()) > 0,
 	}
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,9 +27,9 @@ func (p *Pipeline) brief(n *node) string {
 	}
 	text += section("Work before yours", earlierWork(n)...) + p.strandedEffects()
 	if n.agent.GetReviews() {
-		if proof := p.proofFor(n); proof != nil {
-			text += section("Files changed", changedFiles(proof)...)
-		}
+		text += p.forReview(n)
+	} else {
+		text += p.baselineNews()
 	}
 	demands := p.demandsOn(n)
 	if !n.writes() {
@@ -44,7 +43,7 @@ func (p *Pipeline) brief(n *node) string {
 		section("Files that the result must contain", bullets(n.contract.GetArtifacts())...) +
 		section("Files that must not change", bullets(p.plan().GetProtect())...) +
 		section("Context that the `context` tool can fetch", bullets(n.contract.GetContextRefs())...) +
-		section("Checks that the harness runs on a fresh copy of the result, without git-ignored files", bullets(demands.Commands)...)
+		section("Checks that the harness runs on a fresh copy of the result", bullets(demands.Commands)...)
 }
 
 // strandedEffects lists what abandoned sessions did outside their workspaces. An agent that knows need not make
@@ -55,6 +54,37 @@ func (p *Pipeline) strandedEffects() string {
 		calls = append(calls, s.end.GetExternalCalls()...)
 	}
 	return section("Calls that an abandoned attempt made outside its workspace. They were not undone: do not repeat them", bullets(calls)...)
+}
+
+// forReview gives a reviewer the change and what the checks made of it, so that its first reply can be its verdict.
+func (p *Pipeline) forReview(n *node) string {
+	judged := p.passedFor(n)
+	v, proof := judged.verification, judged.verification.GetProof()
+	if v == nil {
+		return ""
+	}
+	var results, declared []string
+	for _, check := range v.GetChecks() {
+		results = append(results, "`"+check.GetCommand()+"` passes")
+	}
+	if suite := v.GetSuite(); suite != nil {
+		results = append(results, fmt.Sprintf("`%s`: %d passing, and none is worse than before", suite.GetCommand(), suite.GetPassing()))
+	}
+	if proof != nil {
+		results = append(results, proof.GetSummary())
+	}
+	for _, change := range proof.GetChangedTests() {
+		declared = append(declared, change.GetTest()+": "+change.GetReason())
+	}
+	text := section("Old tests that the coder changed on purpose. Rule on each in your comments, and reject unless the goal calls for it", bullets(declared)...) +
+		section("What the harness found", bullets(results)...) +
+		section("Tests that failed before the change too", bullets(v.GetSuite().GetAlreadyFailing())...) +
+		section("Changed files that no check read", bullets(proof.GetUntouched())...) +
+		section("Files changed", changedFiles(v)...)
+	if judged.patch != "" {
+		text += section("The change", judged.patch)
+	}
+	return text
 }
 
 func earlierWork(n *node) []string {
@@ -71,8 +101,8 @@ func earlierWork(n *node) []string {
 		if spec := done.contract.GetSpec(); spec != "" {
 			part += "\nAsked: " + machine.Clip(spec, quotedBytes)
 		}
-		if done.summary != "" {
-			part += "\nSaid: " + machine.Clip(done.summary, quotedBytes)
+		for _, said := range done.account {
+			part += "\nSaid: " + machine.Clip(said, quotedBytes)
 		}
 		parts = append(parts, part)
 	}
@@ -112,48 +142,6 @@ func bulletsOf(items []string, total int) []string {
 	return lines
 }
 
-// refusal puts a failed verification into words for the agent, and into a failure for the user.
-func refusal(v *harnessv1.Verification) (evidence string, failure *harnessv1.Failure) {
-	evidence = "The harness verified a fresh copy of the result and did not accept it. Put this right, then finish again." +
-		section("Refused because", bullets(v.GetViolations())...)
-	causes := slices.Clone(v.GetViolations())
-	if checks := machine.FailedChecks(v.GetChecks()); checks != "" {
-		evidence += section("Failed checks", strings.TrimSpace(checks))
-	}
-	for _, check := range v.GetChecks() {
-		if !check.GetPassed() {
-			causes = append(causes, fmt.Sprintf("`%s` exited with status %d", check.GetCommand(), check.GetExitCode()))
-		}
-	}
-	if suite := v.GetSuite(); suite != nil && (!suite.GetPassed() || len(v.GetChanges()) == 0) {
-		evidence += section("Tests that now fail", bullets(suite.GetNewlyFailing())...) +
-			section("Tests that were removed", bullets(suite.GetRemoved())...) +
-			section("Tests that are now skipped", bullets(suite.GetNewlySkipped())...) +
-			section("Output of "+suite.GetCommand(), suite.GetOutput())
-		if !suite.GetPassed() {
-			causes = append(causes, suiteCause(suite))
-		}
-	}
-	evidence += section("Ignored files that are not delivered, and that the checks therefore did not see", bullets(v.GetLeftBehind())...)
-	return evidence, machine.Logic("checks_failed", "The result did not pass: "+strings.Join(causes, "; ")+".")
-}
-
-func suiteCause(suite *harnessv1.SuiteReport) string {
-	var changes []string
-	add := func(what string, tests []string) {
-		if len(tests) > 0 {
-			changes = append(changes, what+" "+machine.Title(strings.Join(tests, ", ")))
-		}
-	}
-	add("now fails", suite.GetNewlyFailing())
-	add("no longer runs", suite.GetRemoved())
-	add("now skips", suite.GetNewlySkipped())
-	if len(changes) == 0 {
-		changes = []string{"has to succeed, though it failed before the change too"}
-	}
-	return fmt.Sprintf("`%s` %s", suite.GetCommand(), strings.Join(changes, " and "))
-}
-
 func conflictBrief(conflicts []string, incoming *node, merged []*node) string {
 	var others []string
 	for _, n := range merged {
@@ -180,19 +168,4 @@ func replanBrief(b *batch) string {
 		lines = append(lines, fmt.Sprintf("- %s (%s): %s", n.contract.GetId(), n.agent.GetName(), outcome))
 	}
 	return "Not all of your handoffs succeeded. Hand off what is still needed, changed to deal with the cause, or decline the work.\n\n" + strings.Join(lines, "\n")
-}
-
-// closingWords returns what the agents that changed files said last or, if none did, what the others said.
-func (p *Pipeline) closingWords() string {
-	var writers, others []string
-	for _, n := range p.root.withAccepted() {
-		switch {
-		case n.summary == "":
-		case n.writes():
-			writers = append(writers, n.summary)
-		case !n.agent.GetReviews():
-			others = append(others, n.summary)
-		}
-	}
-	return cmp.Or(strings.Join(writers, "\n\n"), strings.Join(others, "\n\n"))
 }

@@ -89,10 +89,13 @@ func (p *Pipeline) stop(halt *harnessv1.TaskHalt) {
 	}
 }
 
-// Prepared answers Prepare.
-func (p *Pipeline) Prepared(start *harnessv1.TaskStart) {
+// Prepared answers Prepare. baseline holds the checks that ended while they were tried, and may be nil.
+func (p *Pipeline) Prepared(start *harnessv1.TaskStart, baseline *harnessv1.Baseline) {
 	p.Keep(start.GetBaseSnapshot())
 	p.emit(start)
+	if baseline != nil {
+		p.BaselineRan(baseline)
+	}
 }
 
 // Merged answers Merge.
@@ -103,20 +106,22 @@ func (p *Pipeline) Merged(merge Merge, snapshot string, conflicts []string) {
 }
 
 // Verified answers Verify.
-func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification) {
-	// Tests that already failed do not block a change, but with no other check they are all that shows work to be
-	// needed: an agent that touched nothing has not done it.
-	idle := len(verification.GetChanges()) == 0 && len(verify.Commands) == 0
-	if idle && len(verification.GetSuite().GetAlreadyFailing()) > 0 {
-		verification.Passed = false
-		verification.Violations = append(verification.Violations, "nothing was changed, and the repository's tests fail")
+func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification, patch string) {
+	n := p.byID[verify.Handoff]
+	refuse := func(why string) {
+		verification.Passed, verification.Proof = false, nil
+		verification.Violations = append(verification.Violations, why)
 	}
-	if suite := verification.GetSuite(); p.Spec.GetRequireChecks() && len(verify.Commands) == 0 && suite.GetPassed() && suite.GetPassing() == 0 {
-		verification.Passed = false
-		verification.Violations = append(verification.Violations, "the task requires a check, and `"+suite.GetCommand()+"` runs no test")
+	suite := verification.GetSuite()
+	if p.Spec.GetRequireChecks() && len(p.plan().GetAcceptance()) == 0 && suite.GetPassed() && suite.GetPassing()+int32(len(suite.GetAlreadyFailing())) == 0 {
+		refuse("the task requires a check, and `" + suite.GetCommand() + "` runs no test")
+	}
+	checked := len(verify.Commands) > 0 || verify.Suite != ""
+	if verify.Whole && checked && verification.GetPassed() && len(verification.GetChanges()) == 0 && p.mayAskAboutNoChange(n) {
+		refuse(noChange)
 	}
 	p.Keep(verification.GetSnapshot())
-	p.emitFor(p.byID[verify.Handoff], &harnessv1.HandoffVerify{HandoffId: verify.Handoff, Verification: verification})
+	p.emitFor(n, &harnessv1.HandoffVerify{HandoffId: n.id, Verification: verification, Patch: patch})
 }
 
 // Pushed answers Push.

@@ -24,9 +24,14 @@ type (
 	Verify struct {
 		Handoff, Snapshot string
 		Demands
+		// These are for a whole result.
+		Declared  []*harnessv1.TestChange
+		WantPatch bool
 	}
+	// RunBaseline runs the suite on the starting tree: BaselineRan.
+	RunBaseline struct{}
 	// Push sends the result to the task's git remote: Pushed.
-	Push struct{ Snapshot string }
+	Push struct{ Snapshot, Message string }
 )
 
 // Key implements Effect.
@@ -37,6 +42,9 @@ func (e Merge) Key() string { return "merge " + e.Handoff + " " + e.Ours + " " +
 
 // Key implements Effect.
 func (e Verify) Key() string { return "verify " + e.Handoff + " " + e.Snapshot }
+
+// Key implements Effect.
+func (RunBaseline) Key() string { return "baseline" }
 
 // Key implements Effect.
 func (Push) Key() string { return "push" }
@@ -76,6 +84,9 @@ func (p *Pipeline) advance() []Effect {
 	}
 
 	var effects []Effect
+	if p.lacksBaseline() {
+		effects = append(effects, RunBaseline{})
+	}
 	var ready []*node
 	before := len(p.Out.Events)
 	for _, n := range append([]*node{p.root}, p.nodes...) {
@@ -160,18 +171,6 @@ func (p *Pipeline) conclude(n *node) Effect {
 		files = proof.GetSnapshot()
 	}
 	p.emitFor(n, &harnessv1.HandoffDone{HandoffId: n.id, Snapshot: files})
-	return nil
-}
-
-func (p *Pipeline) deliver() []Effect {
-	if p.Spec.GetSource().GetGit().GetPush() && p.pushed == nil {
-		return []Effect{Push{Snapshot: p.root.files}}
-	}
-	proof := p.proofFor(p.root)
-	p.end(&harnessv1.TaskEnd{State: harnessv1.TaskState_TASK_STATE_SUCCEEDED, Result: &harnessv1.Result{
-		Verification: proof, Verified: len(proof.GetChecks()) > 0 || proof.GetSuite().GetPassing() > 0,
-		Summary: p.closingWords(), PushedBranch: p.pushed.GetBranch(),
-	}})
 	return nil
 }
 

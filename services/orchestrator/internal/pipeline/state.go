@@ -70,7 +70,11 @@ type Pipeline struct {
 	acceptances int
 	verified    []*passed
 	judged      *harnessv1.Verification
-	pushed      *harnessv1.TaskPush
+	// baseline is what is known of how the checks do on the starting tree.
+	baseline *harnessv1.Baseline
+	// askedAboutNoChange is set once a result has been sent back for changing nothing.
+	askedAboutNoChange bool
+	pushed             *harnessv1.TaskPush
 }
 
 // node is one handoff.
@@ -104,7 +108,9 @@ type node struct {
 	report  *harnessv1.SessionEnd
 	expires time.Time
 
+	// summary is its agent's last reply, and account all of them.
 	summary  string
+	account  []string
 	failure  *harnessv1.Failure
 	rounds   int32
 	timeouts int

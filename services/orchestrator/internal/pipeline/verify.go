@@ -10,6 +10,8 @@ import (
 type Demands struct {
 	Commands, Artifacts, Conflicts []string
 	Suite                          string
+	// Whole is set for the task's whole result, which gets a verdict.
+	Whole bool
 }
 
 // passed remembers a verification, so that the same tree is not put through the same checks twice.
@@ -17,6 +19,7 @@ type passed struct {
 	files        string
 	demands      Demands
 	verification *harnessv1.Verification
+	patch        string
 }
 
 func (d *Demands) add(contract *harnessv1.Handoff) {
@@ -35,7 +38,7 @@ func union(list, more []string) []string {
 func (d Demands) covers(other Demands) bool {
 	within := func(some, all []string) bool { return len(union(slices.Clone(all), some)) == len(all) }
 	return within(other.Commands, d.Commands) && within(other.Artifacts, d.Artifacts) && within(other.Conflicts, d.Conflicts) &&
-		(other.Suite == "" || other.Suite == d.Suite)
+		(other.Suite == "" || other.Suite == d.Suite) && (d.Whole || !other.Whole)
 }
 
 // demandsOn gathers a handoff's own checks and those of all the work in its files. When those files will be its
@@ -51,6 +54,7 @@ func (p *Pipeline) demandsOn(n *node) Demands {
 	for level := n; ; level = level.parent {
 		if level == p.root {
 			demands.Commands, demands.Suite = union(slices.Clone(p.plan().GetAcceptance()), demands.Commands), p.plan().GetSuite()
+			demands.Whole = true
 		}
 		for _, part := range level.behind() {
 			demands.add(part.contract)
@@ -72,14 +76,16 @@ func (n *node) batchConflicts() []string {
 }
 
 // proofFor returns a verification that shows the handoff's files to meet its demands, if there is one.
-func (p *Pipeline) proofFor(n *node) *harnessv1.Verification {
+func (p *Pipeline) proofFor(n *node) *harnessv1.Verification { return p.passedFor(n).verification }
+
+func (p *Pipeline) passedFor(n *node) passed {
 	demands := p.demandsOn(n)
 	for _, earlier := range slices.Backward(p.verified) {
 		if (earlier.files == n.files || earlier.verification.GetSnapshot() == n.files) && earlier.demands.covers(demands) {
-			return earlier.verification
+			return *earlier
 		}
 	}
-	return nil
+	return passed{}
 }
 
 // needsVerdict reports whether the handoff's files have yet to pass.
@@ -92,12 +98,28 @@ func (p *Pipeline) needsVerdict(n *node) bool {
 	return p.proofFor(n) == nil
 }
 
+// verification returns the effect that judges the handoff's files, or nil while it has to wait for the baseline.
+func (p *Pipeline) verification(n *node) Effect {
+	verify := Verify{Handoff: n.id, Snapshot: n.files, Demands: p.demandsOn(n)}
+	if !verify.Whole {
+		return verify
+	}
+	if p.lacksBaseline() {
+		return nil
+	}
+	for _, s := range p.sessions {
+		verify.Declared = append(verify.Declared, s.end.GetTestChanges()...)
+	}
+	verify.WantPatch = slices.ContainsFunc(p.nodes, func(other *node) bool { return other.agent.GetReviews() && !other.settled() })
+	return verify
+}
+
 // verify asks for a verification, or acts on a failed one.
 func (p *Pipeline) verify(n *node) Effect {
 	if n.refused == nil {
-		return Verify{Handoff: n.id, Snapshot: n.files, Demands: p.demandsOn(n)}
+		return p.verification(n)
 	}
-	evidence, failure := refusal(n.refused)
+	evidence, failure := p.refusal(n.refused)
 	switch {
 	case !n.writes() || n.phase != verifying:
 		p.repair(n, evidence, failure)

@@ -3,12 +3,10 @@ package router
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/failure"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/pipeline"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
@@ -27,6 +25,7 @@ type job struct {
 	environment *executorv1.Environment
 	spec        *harnessv1.TaskSpec
 	start       *harnessv1.TaskStart
+	baseline    string
 }
 
 func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, error) {
@@ -34,6 +33,7 @@ func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, e
 	j := &job{
 		Worker: d.Worker, place: placement.Place{Pool: p.Spec.GetPool(), Key: p.TaskID},
 		caller: worker.Caller(d.lease, p.Spec, "", d.span()), environment: worker.Environment(p.Workplace()), spec: p.Spec, start: p.Start,
+		baseline: p.Baseline().GetSnapshot(),
 	}
 	return func(ctx context.Context) (input, error) {
 		switch e := effect.(type) {
@@ -42,12 +42,14 @@ func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, e
 		case pipeline.Merge:
 			return j.merge(ctx, e)
 		case pipeline.Verify:
-			// Parallel coders' results are verified on as many executors as there are.
-			j.place.Key += e.Handoff
-			verification, err := j.verify(ctx, &executorv1.VerifyRequest{
-				Snapshot: e.Snapshot, Commands: e.Commands, Suite: e.Suite, Artifacts: e.Artifacts, Conflicts: e.Conflicts,
-			})
-			return func(p *pipeline.Pipeline) { p.Verified(e, verification) }, err
+			// Parallel coders' results are verified on as many executors as there are. A whole result goes where the
+			// baseline has warmed the caches.
+			if !e.Whole {
+				j.place.Key += e.Handoff
+			}
+			return j.verifyTree(ctx, e)
+		case pipeline.RunBaseline:
+			return j.runBaseline(ctx)
 		case pipeline.Push:
 			return j.push(ctx, e)
 		}
@@ -67,50 +69,16 @@ func (j *job) begin(ctx context.Context) (input, error) {
 	if err != nil {
 		return nil, failure.New(failure.Fatal, failure.Configuration, "%v", err)
 	}
-	if len(plan.GetAcceptance()) == 0 && plan.GetSuite() == "" {
-		plan.Suite = source.GetTestCommand()
-		if plan.GetSuite() == "" && j.spec.GetRequireChecks() {
-			return nil, failure.New(failure.Fatal, failure.Configuration,
-				"The task has no checks, and the repository has no usual test command. Give one with --accept or --suite.")
-		}
+	if err := chooseSuite(plan, j.spec, source.GetTestCommand()); err != nil {
+		return nil, err
 	}
 	j.environment.BaseSnapshot, j.environment.Setup, j.environment.Services = source.GetSnapshot(), plan.GetSetup(), plan.GetServices()
-	if err := j.tryChecks(ctx, source.GetSnapshot(), plan); err != nil {
+	baseline, err := j.tryChecks(ctx, plan, plan.GetSuite() == source.GetTestCommand())
+	if err != nil {
 		return nil, err
 	}
 	start := &harnessv1.TaskStart{Plan: plan, BaseSnapshot: source.GetSnapshot(), BaseCommit: source.GetCommit()}
-	return func(p *pipeline.Pipeline) { p.Prepared(start) }, nil
-}
-
-func (j *job) tryChecks(ctx context.Context, snapshot string, plan *harnessv1.Plan) error {
-	request := &executorv1.VerifyRequest{Snapshot: snapshot, StartOnly: true}
-	request.Commands = append(request.Commands, plan.GetAcceptance()...)
-	for _, invariant := range plan.GetInvariants() {
-		request.Commands = append(request.Commands, invariant.GetCommand())
-	}
-	if suite := plan.GetSuite(); suite != "" {
-		request.Commands = append(request.Commands, suite)
-	}
-	if len(request.GetCommands()) == 0 {
-		return nil
-	}
-	verification, err := j.verify(ctx, request)
-	for _, check := range verification.GetChecks() {
-		if check.GetUnrunnable() {
-			return failure.New(failure.Fatal, "check_unrunnable",
-				"The check `%s` cannot start in the sandbox: %s\nInstall what it needs, or give another with --accept. No tokens were spent.",
-				check.GetCommand(), machine.Clip(strings.TrimSpace(check.GetOutput()), 500))
-		}
-	}
-	return err
-}
-
-func (j *job) verify(ctx context.Context, request *executorv1.VerifyRequest) (*harnessv1.Verification, error) {
-	request.Caller, request.Environment = j.caller, j.environment
-	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.VerifyResponse, error) {
-		return e.Verify(ctx, request)
-	})
-	return reply.GetVerification(), err
+	return func(p *pipeline.Pipeline) { p.Prepared(start, baseline) }, nil
 }
 
 func (j *job) merge(ctx context.Context, merge pipeline.Merge) (input, error) {
@@ -130,7 +98,7 @@ func (j *job) push(ctx context.Context, push pipeline.Push) (input, error) {
 	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.PushResponse, error) {
 		return e.Push(ctx, &executorv1.PushRequest{
 			Caller: j.caller, Remote: j.spec.GetSource().GetGit(), BaseCommit: j.start.GetBaseCommit(),
-			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: j.spec.GetGoal(),
+			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: push.Message,
 		})
 	})
 	return func(p *pipeline.Pipeline) {

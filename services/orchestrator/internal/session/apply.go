@@ -68,6 +68,8 @@ func (s *Session) Apply(event *harnessv1.Event) {
 		s.trouble.compactions++
 	case *harnessv1.Event_SteeringQueued:
 		s.steering.add(p.SteeringQueued)
+	case *harnessv1.Event_NoticeQueued:
+		s.notices = append(s.notices, p.NoticeQueued.GetText())
 	case *harnessv1.Event_WaitBegin:
 		s.wait = p.WaitBegin
 		s.waits++
@@ -118,6 +120,8 @@ func (s *Session) applyMessage(m *harnessv1.MessageUser) {
 		s.steering.now, s.loop, s.unusable = s.steering.now[1:], loop{}, 0
 	case fromFollowUp:
 		s.steering.later, s.loop, s.unusable = s.steering.later[1:], loop{}, 0
+	case fromNotice:
+		s.notices = s.notices[1:]
 	case fromHarness:
 		s.invariant.evidence, s.workerEnd = "", nil
 		if s.last != nil && len(s.last.calls) == 0 && s.last.flaw == "" {
@@ -162,6 +166,10 @@ func (s *Session) applyResult(result *harnessv1.ToolResult) {
 	s.trouble = trouble{}
 	if result.Snapshot != nil {
 		s.Snapshot, s.open.changed = result.GetSnapshot(), true
+	}
+	if call.Use.GetName() == toolDeclare && !result.GetIsError() {
+		declared, _ := readTestChanges(call.Use.GetArguments()) // They were read before the call was answered.
+		s.testChanges = append(s.testChanges, declared...)
 	}
 	if result.GetExecutor() != "" {
 		s.Executor = result.GetExecutor()

@@ -135,7 +135,7 @@ func (s *Session) end(end *harnessv1.SessionEnd) Effect {
 	end.Snapshot, end.Usage, end.Seconds = s.Snapshot, proto.CloneOf(s.usage), s.seconds
 	end.Turn, end.Issue, end.LastStep = s.Assignment.GetTurn(), s.Assignment.GetIssue(), s.Step
 	end.Retries, end.SteeringSeen, end.UnconfirmedCalls = s.retries, s.steering.seen, s.unconfirmed
-	end.ExternalCalls = s.external
+	end.ExternalCalls, end.TestChanges = s.external, s.testChanges
 	s.emitUnder(s.acceptID, end)
 	if s.Outside() {
 		s.Out.Offer = new("")

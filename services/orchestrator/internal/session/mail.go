@@ -58,6 +58,10 @@ func (s *Session) Receive(mail *mailv1.Mail) {
 		if s.Assignment != nil && s.Ended == nil {
 			s.emit(body.HaltSession)
 		}
+	case *mailv1.Mail_Notice:
+		if s.Assignment != nil && s.Ended == nil && !s.Outside() {
+			s.emit(body.Notice)
+		}
 	case *mailv1.Mail_Steer:
 		s.steer(body.Steer)
 	case *mailv1.Mail_Decide:

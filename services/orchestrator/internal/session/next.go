@@ -104,6 +104,9 @@ func (s *Session) converse() Effect {
 			return effect
 		}
 	}
+	if len(s.notices) > 0 && s.open == nil {
+		return s.tell(fromNotice, "News from the harness. Go on with your work."+s.notices[0])
+	}
 	if s.trouble.compact || s.contextFull() && s.trouble.compactions == 0 {
 		return s.compact()
 	}

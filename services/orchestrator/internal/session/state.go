@@ -22,6 +22,7 @@ const (
 	fromSteering = "steering"
 	fromFollowUp = "follow_up"
 	fromHarness  = "harness"
+	fromNotice   = "notice"
 	fromHook     = history.FromHook
 )
 
@@ -74,14 +75,17 @@ type turn struct {
 	// workerEnd is an outside worker's last word.
 	workerEnd *harnessv1.WorkerEnd
 	claimed   bool
-	nudges    int
+	// notices wait for the next model request.
+	notices []string
+	nudges  int
 	// repeats counts the steps in a row that made the same failing calls.
 	repeats   int
 	signature string
 	loop      loop
 	// unusable counts the replies in a row that had to be asked for again.
-	unusable  int
-	invariant invariantState
+	unusable    int
+	testChanges []*harnessv1.TestChange
+	invariant   invariantState
 }
 
 type step struct {

@@ -25,15 +25,21 @@ func (s *Session) OwnTools() []*harnessv1.ToolSpec {
 			Parameters: `{"type":"object","required":["ref"],"properties":{"ref":{"type":"string"}}}`,
 		})
 	}
+	if s.Agent.GetPolicy().GetWrites() && s.Workplace.GetChecked() {
+		tools = append(tools, declareTool())
+	}
 	return tools
 }
 
 func (s *Session) ownTool(name string) bool {
-	return (ending.IsTool(name) || name == toolContext) &&
+	return (ending.IsTool(name) || name == toolContext || name == toolDeclare) &&
 		slices.ContainsFunc(s.Start.GetTools(), func(tool *harnessv1.ToolSpec) bool { return tool.GetName() == name })
 }
 
 func (s *Session) runOwnTool(call *Call) Effect {
+	if call.Use.GetName() == toolDeclare {
+		return s.declare(call)
+	}
 	if call.Use.GetName() == toolContext {
 		var arguments struct{ Ref string }
 		if err := json.Unmarshal([]byte(call.Use.GetArguments()), &arguments); err != nil || arguments.Ref == "" {
@@ -56,7 +62,7 @@ func (s *Session) conclusion(calls []*Call) (*harnessv1.SessionEnd, error) {
 	var uses []*harnessv1.ToolUse
 	for _, call := range calls {
 		name := call.Use.GetName()
-		if s.ownTool(name) && name != toolContext && (!call.result.GetIsError() || s.open != nil) {
+		if s.ownTool(name) && ending.IsTool(name) && (!call.result.GetIsError() || s.open != nil) {
 			uses = append(uses, call.Use)
 		}
 	}

@@ -218,12 +218,12 @@ func (w *world) turnOfPipeline(s *stream) machine.Output {
 		case pipeline.Prepare:
 			plan, err := w.harness.Plan(p.Spec, "")
 			require.NoError(w.t, err)
-			p.Prepared(&harnessv1.TaskStart{Plan: plan})
+			p.Prepared(&harnessv1.TaskStart{Plan: plan}, nil)
 		case pipeline.Merge:
 			merged, conflicts := merge(filesOf(e.Base), filesOf(e.Ours), filesOf(e.Theirs))
 			p.Merged(e, merged.snapshot(), conflicts)
 		case pipeline.Verify:
-			p.Verified(e, verify(e.Snapshot, e.Demands))
+			p.Verified(e, verify(e.Snapshot, e.Demands), "")
 		}
 	}
 	effects, s.wake = p.Next()
@@ -257,6 +257,15 @@ func verify(snapshot string, demands pipeline.Demands) *harnessv1.Verification {
 	for _, path := range demands.Conflicts {
 		if f[path] == marker {
 			v.Passed, v.Violations = false, append(v.Violations, path+" has conflict markers")
+		}
+	}
+	for path := range f {
+		v.Changes = append(v.Changes, &harnessv1.FileChange{Path: path})
+	}
+	if demands.Whole && v.GetPassed() {
+		v.Proof = &harnessv1.Proof{Verdict: harnessv1.Verdict_VERDICT_NOT_VERIFIED}
+		if len(demands.Commands) > 0 {
+			v.Proof.Verdict = harnessv1.Verdict_VERDICT_VERIFIED
 		}
 	}
 	return v

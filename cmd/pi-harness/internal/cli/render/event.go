@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
@@ -26,7 +27,7 @@ func describe(event *harnessv1.Event) string {
 		return payload.TaskSubmit.GetSpec().GetGoal()
 	case *harnessv1.Event_TaskStart:
 		plan := payload.TaskStart.GetPlan()
-		return fmt.Sprintf("pipeline %s; checks: %s", plan.GetPipeline(), cmp.Or(strings.Join(plan.GetAcceptance(), "; "), plan.GetSuite(), "none"))
+		return fmt.Sprintf("pipeline %s; checks: %s", plan.GetPipeline(), cmp.Or(strings.Join(checksOf(plan), "; "), "none"))
 	case *harnessv1.Event_TaskHalt:
 		return "stopping, to be " + lowerName(payload.TaskHalt.GetState(), "TASK_STATE_")
 	case *harnessv1.Event_TaskResume:
@@ -46,6 +47,8 @@ func describe(event *harnessv1.Event) string {
 		return "steered: " + payload.TaskSteer.GetText()
 	case *harnessv1.Event_TaskDecide:
 		return describeDecision(payload.TaskDecide)
+	case *harnessv1.Event_TaskBaseline:
+		return describeBaseline(payload.TaskBaseline)
 	case *harnessv1.Event_TaskPush:
 		return "pushed " + payload.TaskPush.GetBranch()
 	case *harnessv1.Event_HandoffPlan:
@@ -112,6 +115,8 @@ func describeSessionEvent(event *harnessv1.Event) string {
 		return payload.ErrorRaised.GetFailure().GetMessage()
 	case *harnessv1.Event_ErrorHandled:
 		return payload.ErrorHandled.GetAction()
+	case *harnessv1.Event_NoticeQueued:
+		return payload.NoticeQueued.GetText()
 	case *harnessv1.Event_SteeringQueued:
 		return payload.SteeringQueued.GetText()
 	case *harnessv1.Event_ContextCompact:
@@ -128,6 +133,23 @@ func describeSessionEvent(event *harnessv1.Event) string {
 		return "invariants " + passedOrFailed(payload.InvariantCheck.GetPassed())
 	}
 	return ""
+}
+
+func checksOf(plan *harnessv1.Plan) []string {
+	if plan.GetSuite() == "" || slices.Contains(plan.GetAcceptance(), plan.GetSuite()) {
+		return plan.GetAcceptance()
+	}
+	return append(slices.Clone(plan.GetAcceptance()), plan.GetSuite())
+}
+
+func describeBaseline(baseline *harnessv1.Baseline) string {
+	switch {
+	case baseline.GetSuite() == "":
+		return "the checks start"
+	case len(baseline.GetFailing()) == 0:
+		return "`" + baseline.GetSuite() + "` passes on the starting tree"
+	}
+	return "already failing in the sandbox: " + Some(baseline.GetFailing())
 }
 
 func describeWait(wait *harnessv1.Wait) string {

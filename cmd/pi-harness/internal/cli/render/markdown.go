@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -14,7 +15,11 @@ import (
 func Markdown(out io.Writer, task *harnessv1.Task) error {
 	var report strings.Builder
 	Report(terminal.NewPrinter(&report), task)
-	text := fmt.Sprintf("## Pi-Harness task: %s\n\n### Goal\n\n%s", strings.ToLower(State(task.GetState()).Text), fenced(task.GetGoal()))
+	text := fmt.Sprintf("## Pi-Harness task: %s\n\n", strings.ToLower(State(task.GetState()).Text))
+	if task.GetResult() != nil {
+		text += fenced(insight.Verdict(task)) + "\n"
+	}
+	text += "### Goal\n\n" + fenced(task.GetGoal())
 	if failure := task.GetFailure(); failure != nil {
 		text += "\n### Failure\n\n" + fenced(failure.GetReason()+": "+failure.GetMessage())
 	}

@@ -77,6 +77,8 @@ func (p *Progress) Event(event *harnessv1.Event) {
 		p.trouble(session, payload.ErrorRaised)
 	case *harnessv1.Event_HandoffVerify:
 		Verification(p.out, strings.Repeat(" ", 12), payload.HandoffVerify.GetVerification())
+	case *harnessv1.Event_TaskBaseline:
+		p.alreadyFailing(payload.TaskBaseline)
 	case *harnessv1.Event_HandoffDone:
 		if payload.HandoffDone.GetFailure() != nil {
 			p.say(session, terminal.Red, payload.HandoffDone.GetHandoffId()+" was given up")
@@ -105,6 +107,18 @@ func (p *Progress) Event(event *harnessv1.Event) {
 	case *harnessv1.Event_TaskEnd:
 		p.out.Status("")
 	}
+}
+
+func (p *Progress) alreadyFailing(baseline *harnessv1.Baseline) {
+	if len(baseline.GetFailing()) == 0 {
+		return
+	}
+	indent := strings.Repeat(" ", 12)
+	p.out.Printf("%s %s\n", speaker(""), terminal.Yellow.Of(describeBaseline(baseline)))
+	if baseline.GetObstacle() != "" {
+		p.out.Printf("%s%s\n", indent, terminal.Yellow.Of("The cause seems to be that "+baseline.GetObstacle()+"."))
+	}
+	listed(p.out, indent, terminal.Dim.Of("ignored files that the sandbox lacks (--include brings one in)"), baseline.GetLeftOut())
 }
 
 // Tick tells of the handoffs that no worker has claimed in good time.

@@ -130,10 +130,25 @@ func headline(out *terminal.Printer, task *harnessv1.Task) {
 	if insight.Ended(task) {
 		out.Printf(" after %s", Duration(insight.Elapsed(task)))
 	}
-	if result := task.GetResult(); result != nil && !result.GetVerified() {
-		out.Printf(", %s: it had no check to run. Give one with --accept", terminal.Yellow.Of("unverified"))
-	}
 	out.Printf("\n")
+	verdict(out, task)
+}
+
+func verdict(out *terminal.Printer, task *harnessv1.Task) {
+	result := task.GetResult()
+	if result == nil {
+		return
+	}
+	style := terminal.Yellow
+	if result.GetVerified() {
+		style = terminal.Green
+	}
+	out.Printf("%s\n", style.Of(insight.Verdict(task)))
+	proof := result.GetVerification().GetProof()
+	for _, change := range proof.GetChangedTests() {
+		out.Printf("  %s: %s\n", terminal.Yellow.Of(change.GetTest()), change.GetReason())
+	}
+	listed(out, "  ", terminal.Yellow.Of("No check read"), proof.GetUntouched())
 }
 
 func outcome(out *terminal.Printer, task *harnessv1.Task) {
@@ -141,6 +156,10 @@ func outcome(out *terminal.Printer, task *harnessv1.Task) {
 	if result.GetSummary() != "" {
 		section(out, "Summary")
 		out.Block("  ", terminal.Plain.Of(result.GetSummary()))
+	}
+	if result.GetReview() != "" {
+		section(out, "Review")
+		out.Block("  ", terminal.Plain.Of(result.GetReview()))
 	}
 	checks, changes := "Checks", "Changes"
 	verification := result.GetVerification()
@@ -154,7 +173,7 @@ func outcome(out *terminal.Printer, task *harnessv1.Task) {
 	if verification != nil {
 		section(out, changes)
 		Diffstat(out, "  ", verification.GetChanges(), verification.GetOmittedChanges(), reportedFiles)
-		listed(out, "  ", terminal.Yellow.Of("Changed tests"), changedTests(verification))
+		listed(out, "  ", terminal.Yellow.Of("Test files"), changedTests(verification))
 		listed(out, "  ", terminal.Yellow.Of("Ignored files left behind"), verification.GetLeftBehind())
 	}
 	if calls := task.GetUnconfirmedCalls(); len(calls) > 0 {

@@ -60,7 +60,7 @@ function tiles(task) {
   const changes = verification?.changes ?? [];
   const omitted = verification?.omitted_changes ?? { files: 0, lines_added: 0, lines_removed: 0 };
   const sum = (key) => changes.reduce((total, change) => total + change[key], omitted[key]);
-  const verdict = task.result ? (task.result.verified ? h("span.good", "Verified") : h("span.warn", "Unverified")) : "–";
+  const verdict = task.result ? (task.result.verified ? h("span.good", "Verified") : h("span.warn", "Not verified")) : "–";
   return [
     tile("Health", health(task.health), plural(task.setbacks, "setback")),
     tile("Steps", count(usage?.steps), Number(limits?.steps) ? `of ${count(limits.steps)}` : null),
@@ -71,7 +71,10 @@ function tiles(task) {
   ];
 }
 
-const notices = ({ failure, waits, unconfirmed }) => [
+const notices = ({ failure, waits, unconfirmed, result }) => [
+  result?.verdict && h(result.verified ? "p.notice.good" : "p.notice.warn", result.verdict),
+  (result?.verification.proof?.changed_tests ?? []).map(({ test, reason }) => h("p.notice.warn", h("code", test), " ", reason)),
+  result?.verification.proof?.untouched.length > 0 && h("p.notice", `No check read: ${result.verification.proof.untouched.join(", ")}`),
   failure && h("p.notice.bad", h("code", failure.reason), " ", failure.message),
   waits.filter((wait) => wait.kind !== "WAIT_KIND_APPROVAL").map((wait) => h("p.notice.warn", `Waiting: ${wait.message}`)),
   unconfirmed.length > 0 && h("p.notice.warn", `These calls were interrupted and may have taken effect: ${unconfirmed.join(", ")}`),
@@ -108,7 +111,7 @@ export function taskPage(page, signal, id) {
     drawHead({ id, goal, state, pipeline, submitted_by, forked_from, trace_url });
     drawActions(stateOf(task));
     drawFlow(handoffsOf(task));
-    drawNotes({ failure: task.failure, waits: task.waits, unconfirmed: task.unconfirmed_calls });
+    drawNotes({ failure: task.failure, waits: task.waits, unconfirmed: task.unconfirmed_calls, result: task.result });
     fill(figures, tiles(task));
     showApprovals(approvalsOf(task));
     if (ended(task) || Date.now() - preview.at > 1500) fill(live);

@@ -1,0 +1,237 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/testreport"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/verify/testfiles"
+)
+
+// judge serves one request. It runs commands on trees as their results are needed, each at most once.
+// The first error cancels ctx, after which every run is empty.
+type judge struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	store  snapshot.Store
+	open   Opener
+	req    *executorv1.VerifyRequest
+
+	base, result string
+	split        *testfiles.Split
+	// checks are the request's commands, less those that the suite answers for. suite is nil if there is none.
+	checks []*command
+	suite  *command
+
+	background sync.WaitGroup
+	mu         sync.Mutex
+	runs       map[runKey]func() []*testreport.Run
+	baseline   Runs
+	// opened holds the changed files that the user's checks or the suite opened in the result.
+	opened map[string]bool
+}
+
+// command is a check or the suite.
+type command struct {
+	text  string
+	trace *testfiles.Trace
+	// vouches is set for the user's and the operator's commands. An agent's can only refuse a result.
+	vouches bool
+
+	// The rest is known once it has run on the result.
+	after *testreport.Run
+	findings
+	// covered means that the suite runs all the tests that this check does.
+	covered bool
+}
+
+func newJudge(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest) (*judge, error) {
+	j := &judge{
+		store: store, open: open, req: req, base: req.GetEnvironment().GetBaseSnapshot(),
+		runs: map[runKey]func() []*testreport.Run{}, opened: map[string]bool{},
+	}
+	var err error
+	if j.baseline, err = loadBaseline(ctx, store, req.GetWhole().GetBaseline()); err != nil {
+		return nil, err
+	}
+	if req.Suite != "" {
+		j.suite = &command{text: req.Suite, vouches: true}
+	}
+	for _, text := range req.Commands {
+		if !j.isSuite(text) {
+			j.checks = append(j.checks, &command{text: text, vouches: slices.Contains(req.GetWhole().GetChecks(), text)})
+		}
+	}
+	for _, c := range j.commands() {
+		if c.trace, err = testfiles.Follow(ctx, store, j.base, c.text); err != nil {
+			return nil, err
+		}
+	}
+	j.ctx, j.cancel = context.WithCancelCause(ctx)
+	return j, nil
+}
+
+// close returns once every copy is closed.
+func (j *judge) close() {
+	j.cancel(nil)
+	j.background.Wait()
+}
+
+func (j *judge) fail(err error) {
+	if err != nil {
+		j.cancel(err)
+	}
+}
+
+func (j *judge) isSuite(text string) bool {
+	return j.suite != nil && testreport.SameTests(text, j.suite.text)
+}
+
+func (j *judge) commands() []*command {
+	if j.suite == nil {
+		return j.checks
+	}
+	return append([]*command{j.suite}, j.checks...)
+}
+
+// vouching returns the commands whose results count as evidence, the suite first.
+func (j *judge) vouching() []*command {
+	return slices.DeleteFunc(slices.Clone(j.commands()), func(c *command) bool { return !c.vouches || c.covered })
+}
+
+// judge fills in all of a verification that depends on running something.
+func (j *judge) judge(v *harnessv1.Verification, changes []snapshot.Change) (err error) {
+	j.result = v.Snapshot
+	var traces []*testfiles.Trace
+	for _, c := range j.vouching() {
+		traces = append(traces, c.trace)
+	}
+	if len(traces) == 0 {
+		j.split = &testfiles.Split{}
+	} else if j.split, err = testfiles.New(j.ctx, j.store, j.base, j.result, changes, traces); err != nil {
+		return err
+	}
+
+	j.runChecks()
+	v.Checks = j.checkResults()
+	// The suite is the slowest part, and can only refuse what is not refused yet.
+	if len(v.Violations) == 0 && allPassed(v.Checks) {
+		changed := j.examine()
+		v.Checks, v.Suite, v.Violations = j.checkResults(), j.suiteReport(), abridge(j.violations())
+		v.Passed = len(v.Violations) == 0 && allPassed(v.Checks) && (v.Suite == nil || v.Suite.Passed)
+		if v.Passed && j.req.Whole != nil {
+			v.Proof = j.prove(len(changes) > 0, changed)
+		}
+	}
+	return context.Cause(j.ctx)
+}
+
+// runChecks runs the checks on the result, and again if only tests that used to pass keep them from passing.
+func (j *judge) runChecks() {
+	if len(j.checks) == 0 {
+		return
+	}
+	mayBeFlaky, anyFailed := true, false
+	for i, run := range j.runOn(j.result, j.checks, testreport.Options{}) {
+		c := j.checks[i]
+		c.after = run
+		if run.ExitCode != 0 {
+			anyFailed = true
+			mayBeFlaky = mayBeFlaky && c.vouches && !run.Tests[testreport.WholeCommand].Group && !slices.ContainsFunc(run.Failing(), func(name string) bool {
+				return j.before(cmp.Or(j.suite, c)).Tests[name].Outcome != testreport.Passed
+			})
+		}
+	}
+	if !anyFailed || !mayBeFlaky {
+		return
+	}
+	for i, run := range j.execute(j.result, j.checks, testreport.Options{Fresh: true}) {
+		if c := j.checks[i]; run.ExitCode == 0 {
+			c.after, c.flaky = run, c.after.Failing()
+		}
+	}
+}
+
+// checkResults reports on those of the request's commands that have run.
+func (j *judge) checkResults() []*harnessv1.CheckResult {
+	var results []*harnessv1.CheckResult
+	for _, text := range j.req.Commands {
+		c := j.suite
+		if !j.isSuite(text) {
+			c = j.checks[slices.IndexFunc(j.checks, func(check *command) bool { return check.text == text })]
+		}
+		if c.after == nil {
+			continue
+		}
+		result := j.checkResult(text, c.after)
+		if c.trace.Runners["mvn"] || c == j.suite && len(c.flaky) > 0 { // Maven is told to go on after a failure, and then exits with 0.
+			result.Passed = len(c.stillFailing()) == 0
+		}
+		cause := j.obstacle(c.after)
+		if !result.Passed && cause != "" && slices.Contains(j.req.GetWhole().GetChecks(), text) && j.obstacleBefore(c) == cause {
+			result.Obstacle = cause
+		}
+		results = append(results, result)
+	}
+	return results
+}
+
+func (j *judge) checkResult(text string, run *testreport.Run) *harnessv1.CheckResult {
+	return &harnessv1.CheckResult{
+		Command: text, Passed: run.ExitCode == 0, ExitCode: int32(run.ExitCode), Output: run.Output,
+		Duration: durationpb.New(run.Duration), Unrunnable: j.unrunnable(run),
+	}
+}
+
+func (j *judge) suiteReport() *harnessv1.SuiteReport {
+	c := j.suite
+	if c == nil {
+		return nil
+	}
+	already := slices.DeleteFunc(c.stillFailing(), func(name string) bool { return slices.Contains(c.failing, name) })
+	return &harnessv1.SuiteReport{
+		Command: c.text, Output: c.after.Output, Passing: int32(c.passing),
+		Passed:       len(c.failing)+len(c.removed)+len(c.skipped) == 0,
+		NewlyFailing: abridge(c.failing), Removed: abridge(c.removed), NewlySkipped: abridge(c.skipped),
+		AlreadyFailing: abridge(already), Flaky: abridge(c.flaky),
+	}
+}
+
+// violations lists what the comparisons found, less what the suite's report holds.
+func (j *judge) violations() (found []string) {
+	add := func(names []string, format string, c *command) {
+		for _, name := range names {
+			found = append(found, fmt.Sprintf(format, c.label(name)))
+		}
+	}
+	for _, c := range j.vouching() {
+		if c != j.suite {
+			add(c.failing, "%s now fails", c)
+			add(c.removed, "%s no longer runs", c)
+			add(c.skipped, "%s is now skipped", c)
+		}
+		add(c.rewritten, "%s does not pass with the starting tree's tests, fixtures, settings and scripts", c)
+	}
+	return found
+}
+
+// label names a test, or the command where that is all that a run reports.
+func (c *command) label(name string) string {
+	if name == testreport.WholeCommand {
+		return "`" + c.text + "`"
+	}
+	return name
+}
+
+// stillFailing returns what fails on the result and is not flaky.
+func (c *command) stillFailing() []string {
+	return slices.DeleteFunc(c.after.Failing(), func(name string) bool { return slices.Contains(c.flaky, name) })
+}

@@ -1,0 +1,122 @@
+// Package testfiles tells the part of a change that belongs to the tests from the part that is tested. From that it
+// makes two trees: the result's code with the old tests, and the old code with the result's tests.
+package testfiles
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+)
+
+// maxText bounds the scripts and settings that are read.
+const maxText = 4 << 20
+
+// File is one changed file.
+type File struct {
+	snapshot.Change
+	Role Role
+	// A file that holds both code and tests has two more versions, if its tests changed.
+	withOldTests, withNewTests []byte
+}
+
+// ChangesTests reports whether the change to the file can alter what the tests demand.
+func (f File) ChangesTests() bool { return f.Role >= Case || f.withOldTests != nil }
+
+// Split is a change, file by file.
+type Split struct {
+	Files []File
+
+	store        snapshot.Store
+	base, result string
+}
+
+// New sorts the changes from base to result. traces are those of the task's checks, on base.
+func New(ctx context.Context, store snapshot.Store, base, result string, changes []snapshot.Change, traces []*Trace) (*Split, error) {
+	split := &Split{store: store, base: base, result: result}
+	used := merge(traces)
+	for _, change := range changes {
+		split.Files = append(split.Files, File{Change: change, Role: roleOf(change, used)})
+	}
+	mixer := mixer{used: used, codeNames: split.addedOrRemovedCode()}
+	for i := range split.Files {
+		file := &split.Files[i]
+		mix := mixer.forFile(*file)
+		if mix == nil {
+			continue
+		}
+		before, err := read(ctx, store, base, file.Path)
+		if err != nil {
+			return nil, err
+		}
+		after, err := read(ctx, store, result, file.Path)
+		if err != nil {
+			return nil, err
+		}
+		if withOld, withNew, differ := mix(before, after); differ {
+			file.withOldTests, file.withNewTests = append([]byte{}, withOld...), append([]byte{}, withNew...)
+		}
+	}
+	return split, nil
+}
+
+// read gives no text for a file that is missing or too large to be a script.
+func read(ctx context.Context, store snapshot.Store, tree, path string) (string, error) {
+	text, err := snapshot.ReadFile(ctx, store, tree, path, maxText)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrTooLarge) || errors.Is(err, snapshot.ErrInvalid) {
+		return "", nil
+	}
+	return string(text), err
+}
+
+// Paths returns those of the files that match.
+func (s *Split) Paths(matches func(File) bool) []string {
+	var paths []string
+	for _, file := range s.Files {
+		if matches(file) {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
+}
+
+// Has reports whether any file has one of the roles.
+func (s *Split) Has(roles ...Role) bool {
+	return slices.ContainsFunc(s.Files, func(file File) bool { return slices.Contains(roles, file.Role) })
+}
+
+// OnlyCases reports whether all that changed about the tests is in files of test cases.
+func (s *Split) OnlyCases() bool {
+	return !slices.ContainsFunc(s.Files, func(file File) bool { return file.ChangesTests() && file.Role != Case })
+}
+
+// WithOldTests returns the result with its tests as they were at the start. Files of the role Doubtful go back only
+// if doubtful is set.
+func (s *Split) WithOldTests(ctx context.Context, doubtful bool) (string, error) {
+	editor := snapshot.NewEditor(s.store, s.result)
+	for _, file := range s.Files {
+		switch {
+		case file.withOldTests != nil:
+			editor.SetFile(file.Path, fs.FileMode(file.New.GetMode()), file.withOldTests)
+		case file.ChangesTests() && (file.Role != Doubtful || doubtful):
+			editor.Set(file.Path, file.Old)
+		}
+	}
+	return editor.Commit(ctx)
+}
+
+// WithNewTests returns the starting tree with the result's tests.
+func (s *Split) WithNewTests(ctx context.Context) (string, error) {
+	editor := snapshot.NewEditor(s.store, s.base)
+	for _, file := range s.Files {
+		switch {
+		case file.withNewTests != nil && file.Old != nil:
+			editor.SetFile(file.Path, fs.FileMode(file.Old.GetMode()), file.withNewTests)
+		case file.Role >= Case:
+			editor.Set(file.Path, file.New)
+		}
+	}
+	return editor.Commit(ctx)
+}
