@@ -30,6 +30,7 @@ type Client struct {
 	Blobs   harnessv1.BlobServiceClient
 	Access  harnessv1.AccessServiceClient
 	Workers harnessv1.WorkerServiceClient
+	Storage harnessv1.StorageServiceClient
 	// Desktops is for the desktop daemon.
 	Desktops harnessv1.DesktopServiceClient
 
@@ -93,6 +94,7 @@ func Dial(server, token string, options ...Option) (*Client, error) {
 	client.Blobs = harnessv1.NewBlobServiceClient(client.conn)
 	client.Access = harnessv1.NewAccessServiceClient(client.conn)
 	client.Workers = harnessv1.NewWorkerServiceClient(client.conn)
+	client.Storage = harnessv1.NewStorageServiceClient(client.conn)
 	client.Desktops = harnessv1.NewDesktopServiceClient(client.conn)
 	return client, nil
 }

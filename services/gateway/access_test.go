@@ -108,6 +108,8 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"FindMissingBlobs": {"submitter", `"hashes": ["` + hash + `"]`, codes.OK},
 		"PutBlobs":         {"submitter", `"blobs": [{"hash": "` + hash + `", "data": "AAAA"}]`, codes.InvalidArgument},
 		"GetBlobs":         {"viewer", `"hashes": ["` + hash + `"]`, codes.NotFound},
+		"GetStorage":       {"admin", ``, codes.OK},
+		"PruneTask":        {"admin", id, codes.NotFound},
 		"GetServer":        {"viewer", ``, codes.OK},
 		"CreateToken":      {"admin", `"name": "x", "role": "admin", "tenant": "default"`, codes.PermissionDenied},
 		"ListTokens":       {"admin", ``, codes.OK},

@@ -100,3 +100,23 @@ func TestASessionEndsOnTheServerWithASignOutOrWithItsToken(t *testing.T) {
 	r.address, _ = r.gateway("127.0.0.1:0", func(cfg *gateway.Config) { cfg.AdminToken = "a-new-admin-token" })
 	assert.False(t, r.works(operators))
 }
+
+func TestTokensAreListedInPages(t *testing.T) {
+	r := newRig(t)
+	var made, listed []string
+	for range 3 {
+		made = append(made, r.token("default", "viewer").GetToken().GetId())
+	}
+	request := &harnessv1.ListTokensRequest{PageSize: 2}
+	for _, size := range []int{2, 1} {
+		page, err := r.admin.Access.ListTokens(r.ctx, request)
+		require.NoError(t, err)
+		require.Len(t, page.GetTokens(), size)
+		for _, token := range page.GetTokens() {
+			listed = append(listed, token.GetId())
+		}
+		request.PageToken = page.GetNextPageToken()
+	}
+	assert.ElementsMatch(t, made, listed)
+	assert.Empty(t, request.GetPageToken())
+}

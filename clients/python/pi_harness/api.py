@@ -71,6 +71,20 @@ class Assignment(_Message, kw_only=True):
     """Sessions whose work was given up. An external call that might repeat one of theirs needs approval."""
 
 
+class Baseline(_Message, kw_only=True):
+    """How the suite does on the starting tree."""
+    snapshot: str = ""
+    """A snapshot that holds each test's outcome, for verifications to compare with."""
+    suite: str = ""
+    """Empty until the suite has run."""
+    passing: int = 0
+    failing: list[str] = []
+    obstacle: str = ""
+    """What the failures need and the sandbox lacks, with the setting that supplies it, if that is known."""
+    left_out: list[str] = []
+    """When something fails: the checkout's ignored files that the sandbox does not have."""
+
+
 class Blob(_Message, kw_only=True):
     hash: bytes = b""
     data: bytes = b""
@@ -109,6 +123,8 @@ class CheckResult(_Message, kw_only=True):
     duration: str = ""
     unrunnable: bool = False
     """The command could not start, as when its program is missing."""
+    obstacle: str = ""
+    """Set when it fails on the starting tree too for want of something that the sandbox lacks: what, and the setting for it."""
 
 
 class Checkout(_Message, kw_only=True):
@@ -266,6 +282,7 @@ class Event(_Message, kw_only=True):
     invariant_check: InvariantCheck | None = None
     worker_action: WorkerAction | None = None
     model_incomplete: ModelIncomplete | None = None
+    notice_queued: NoticeQueued | None = None
     task_submit: TaskSubmit | None = None
     task_start: TaskStart | None = None
     task_halt: TaskHalt | None = None
@@ -283,6 +300,7 @@ class Event(_Message, kw_only=True):
     task_steer: Steering | None = None
     task_decide: Decision | None = None
     task_push: TaskPush | None = None
+    task_baseline: Baseline | None = None
 
 
 class ExecutorInfo(_Message, kw_only=True):
@@ -497,6 +515,8 @@ class HandoffTimeout(_Message, kw_only=True):
 class HandoffVerify(_Message, kw_only=True):
     handoff_id: str = ""
     verification: Verification | None = None
+    patch: str = ""
+    """The start of the change, for a reviewer."""
 
 
 class HeartbeatRequest(_Message, kw_only=True):
@@ -558,6 +578,8 @@ class ListTasksResponse(_Message, kw_only=True):
 
 class ListTokensResponse(_Message, kw_only=True):
     tokens: list[Token] = []
+    """Oldest first."""
+    next_page_token: str = ""
 
 
 class LocalHost(_Message, kw_only=True):
@@ -597,7 +619,7 @@ class Message(_Message, kw_only=True):
 class MessageUser(_Message, kw_only=True):
     message: Message | None = None
     origin: str = ""
-    """"steering", "follow_up", "handoff", "harness" or "hook"."""
+    """"steering", "follow_up", "handoff", "harness", "notice" or "hook"."""
 
 
 class ModelChange(_Message, kw_only=True):
@@ -639,6 +661,11 @@ class ModelSettings(_Message, kw_only=True):
     max_output_tokens: int = 0
     reasoning: str = ""
     temperature: float = 0.0
+
+
+class NoticeQueued(_Message, kw_only=True):
+    """News from the harness, which the agent gets before its next model request, if it makes one."""
+    text: str = ""
 
 
 Outcome = Literal[
@@ -693,11 +720,31 @@ class Policy(_Message, kw_only=True):
     rules: list[Rule] = []
 
 
+class Proof(_Message, kw_only=True):
+    """What the checks prove about a result that breaks no rule."""
+    verdict: Verdict = "VERDICT_UNSPECIFIED"
+    summary: str = ""
+    """One line for people: the verdict, and its evidence or what is missing."""
+    untouched: list[str] = []
+    """Changed files that no check opened, documentation aside."""
+    changed_tests: list[TestChange] = []
+    """The starting tree's tests that no longer hold, each with the reason that a coder declared."""
+
+
 class ProviderData(_Message, kw_only=True):
     """Opaque reply data. It is replayed only to the API and model that made it."""
     api: str = ""
     model: str = ""
     data: bytes = b""
+
+
+class PruneTaskBody(_Message, kw_only=True):
+    pass
+
+
+class PruneTaskResponse(_Message, kw_only=True):
+    snapshots: int = 0
+    """How many snapshots it let go of. Those that a fork shares are kept."""
 
 
 class PutBlobsRequest(_Message, kw_only=True):
@@ -718,11 +765,17 @@ class Result(_Message, kw_only=True):
     verification: Verification | None = None
     """The delivered tree and the checks that ran on it."""
     verified: bool = False
-    """False when the task had no check to run."""
+    """The checks prove the change. `verification.proof` has the details."""
     summary: str = ""
-    """The agents' closing words."""
+    """The coders' account of their work, over all its rounds."""
     pushed_branch: str = ""
     """The remote branch that it was pushed to, if any."""
+    verdict: str = ""
+    """One line for people: whether it is verified, and why or why not."""
+    review: str = ""
+    """What the reviewers said when they approved it."""
+    commit_message: str = ""
+    """The message of the result's commit. When it is empty, the goal serves."""
 
 
 class ResumeTaskBody(_Message, kw_only=True):
@@ -780,6 +833,8 @@ class SessionEnd(_Message, kw_only=True):
     """How many steering messages the session has received."""
     external_calls: list[str] = []
     """The session's newest calls that reached outside, which no rollback undoes."""
+    test_changes: list[TestChange] = []
+    """The old tests that the agent has declared to be changed on purpose."""
 
 
 class SessionHalt(_Message, kw_only=True):
@@ -879,6 +934,22 @@ StopReason = Literal[
 ]
 
 
+class Storage(_Message, kw_only=True):
+    """Sizes are as stored, after compression. A file that several tasks keep counts for one of them."""
+    tasks: int = 0
+    journal_bytes: int = 0
+    file_bytes: int = 0
+    """Files that tasks keep."""
+    step_file_bytes: int = 0
+    """The part of file_bytes that is in neither the first nor the last snapshot of any task. Pruning frees most of it."""
+    unused_file_bytes: int = 0
+    """Files that no task keeps. They are deleted within four hours of their last use."""
+    largest: list[TaskStorage] = []
+    """The 20 tasks that take the most room, largest first."""
+    database_bytes: int = 0
+    """The whole database on disk, with its indexes and free space. Only the server's own admin token is told."""
+
+
 class SuiteReport(_Message, kw_only=True):
     """The repository's whole suite on the result, compared with the starting tree."""
     command: str = ""
@@ -973,7 +1044,7 @@ class TaskSpec(_Message, kw_only=True):
     pipeline: str = ""
     """The default is "plan-code-review"."""
     acceptance: list[str] = []
-    """Commands that must pass on the result. With none, the repository's usual test command is the check."""
+    """Commands that must pass on the result."""
     source: Source | None = None
     limits: Limits | None = None
     request_id: str = ""
@@ -981,7 +1052,7 @@ class TaskSpec(_Message, kw_only=True):
     model: str = ""
     """A configured model for every agent to use."""
     suite: str = ""
-    """The repository's whole test suite, compared before and after."""
+    """The repository's whole test suite, compared before and after. The default is its usual test command; "none" runs none."""
     protect: list[str] = []
     """Globs of files that the result must not change."""
     pool: str = ""
@@ -1020,6 +1091,13 @@ TaskState = Literal[
 ]
 
 
+class TaskStorage(_Message, kw_only=True):
+    id: str = ""
+    journal_bytes: int = 0
+    file_bytes: int = 0
+    step_file_bytes: int = 0
+
+
 class TaskSubmit(_Message, kw_only=True):
     spec: TaskSpec | None = None
 
@@ -1028,6 +1106,12 @@ class TaskWaits(_Message, kw_only=True):
     """What one session is now waiting for."""
     session: str = ""
     waits: list[Wait] = []
+
+
+class TestChange(_Message, kw_only=True):
+    test: str = ""
+    """A test's name, or the path of a changed test file."""
+    reason: str = ""
 
 
 class Token(_Message, kw_only=True):
@@ -1110,6 +1194,14 @@ class Usage(_Message, kw_only=True):
     """How many of the model requests have estimated tokens or an assumed price. While it is zero, the totals are exact."""
 
 
+Verdict = Literal[
+    "VERDICT_UNSPECIFIED",
+    "VERDICT_VERIFIED",
+    "VERDICT_NOT_VERIFIED",
+    "VERDICT_TESTS_CHANGED",
+]
+
+
 class Verification(_Message, kw_only=True):
     """The harness's judgement of one tree."""
     snapshot: str = ""
@@ -1128,6 +1220,8 @@ class Verification(_Message, kw_only=True):
     suite: SuiteReport | None = None
     omitted_changes: ChangeTotals | None = None
     """The changes that `changes` has no room for. Absent when it lists all."""
+    proof: Proof | None = None
+    """Set on a whole result that passed."""
 
 
 class Wait(_Message, kw_only=True):
@@ -1190,3 +1284,5 @@ class Workplace(_Message, kw_only=True):
     invariants: list[Invariant] = []
     approved_packages: list[str] = []
     """The packages of every wait that a person has approved so far."""
+    checked: bool = False
+    """The result has to pass the user's checks or a suite."""

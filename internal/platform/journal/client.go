@@ -32,6 +32,7 @@ type Client struct {
 	Relay checkpointv1.RelayServiceClient
 
 	appends *appender
+	conn    grpc.ClientConnInterface
 }
 
 // New returns a client that needs no closing.
@@ -43,8 +44,14 @@ func New(conn grpc.ClientConnInterface) *Client {
 		BlobStore: checkpointv1.NewBlobStoreServiceClient(patient),
 		Tokens:    checkpointv1.NewTokenStoreServiceClient(patient),
 		Relay:     checkpointv1.NewRelayServiceClient(conn),
+		conn:      conn,
 		appends:   newAppender(checkpointv1.NewJournalServiceClient(conn)),
 	}
+}
+
+// Measure adds up a tenant's storage. It is tried once and has no time limit, since its time grows with the tenant.
+func (c *Client) Measure(ctx context.Context, tenant string) (*harnessv1.Storage, error) {
+	return checkpointv1.NewBlobStoreServiceClient(c.conn).Measure(ctx, &checkpointv1.MeasureRequest{Tenant: tenant})
 }
 
 // Events yields the committed events after afterSeq: one stream's, or the whole task's when stream is empty.

@@ -95,7 +95,9 @@ func (e *examination) git(ctx context.Context) {
 
 func (e *examination) localServer(ctx context.Context, home local.Home, configFlag string, offline bool) {
 	e.note("data folder", string(home), checkDataFolder(home))
-	if dir, version := postgres.Installed(ctx); dir != "" {
+	if local.OwnDatabase() != "" {
+		e.note("postgres", "your own, at "+local.DatabaseVariable, nil)
+	} else if dir, version := postgres.Installed(ctx); dir != "" {
 		e.note("postgres", fmt.Sprintf("version %d in %s", version, dir), nil)
 	} else {
 		e.note("postgres", "not installed; the first start fetches a build, which needs the network", nil)

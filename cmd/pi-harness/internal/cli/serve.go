@@ -29,8 +29,8 @@ func serveCommand(a *app) *cobra.Command {
 	command := onHome(&cobra.Command{
 		Use:   "serve",
 		Short: "Run the whole server in one process, in the foreground",
-		Long: `Run the four services in one process, with NATS embedded and a Postgres managed in the data folder.
-gRPC, REST and the web console share the one port. The admin token is PI_HARNESS_TOKEN, or else the one kept in the data folder.`,
+		Long: `Run the four services in one process, with NATS embedded and a Postgres managed in the data folder,
+or the database of PI_HARNESS_DATABASE_URL. gRPC, REST and the web console share the one port. The admin token is PI_HARNESS_TOKEN, or else the one kept in the data folder.`,
 	}, func(ctx context.Context, home local.Home) error { return a.serve(ctx, home, o) })
 	flags := command.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:7420", "the `ADDRESS` to listen on")

@@ -49,9 +49,13 @@ func tokenCreateCommand(a *app) *cobra.Command {
 
 func tokenListCommand(a *app) *cobra.Command {
 	return a.onServer(&cobra.Command{Use: "list", Short: "List tokens", Args: cobra.NoArgs}, func(ctx context.Context, server *server, _ []string) error {
-		list, err := server.Access.ListTokens(ctx, &harnessv1.ListTokensRequest{})
-		if err != nil {
-			return err
+		list, request := &harnessv1.ListTokensResponse{}, &harnessv1.ListTokensRequest{}
+		for more := true; more; more = request.GetPageToken() != "" {
+			page, err := server.Access.ListTokens(ctx, request)
+			if err != nil {
+				return err
+			}
+			list.Tokens, request.PageToken = append(list.Tokens, page.GetTokens()...), page.GetNextPageToken()
 		}
 		return a.answer(list, func() {
 			rows := [][]terminal.Span{terminal.Row(terminal.Bold, "ID", "TENANT", "ROLE", "CREATED", "EXPIRES", "LAST USED", "NAME")}

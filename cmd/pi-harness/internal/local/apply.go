@@ -97,6 +97,10 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 			return err
 		}
 	}
+	// A server that could not be started again must not be stopped.
+	if err := h.checkSameDatabase(); err != nil {
+		return err
+	}
 	wish.Restarting(change)
 	release, err := h.lockStarting(ctx)
 	if err != nil {

@@ -134,6 +134,9 @@ func (h Home) start(ctx context.Context, configPath string, extensions []string)
 
 // launch runs this program as a server in a session of its own. The channel says why, should it end.
 func (h Home) launch(configPath string, extensions []string) (<-chan error, error) {
+	if err := h.checkSameDatabase(); err != nil {
+		return nil, err
+	}
 	if _, _, err := h.LoadConfig(configPath, extensions...); err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (h Home) LoadConfig(path string, extensions ...string) (*config.Config, Set
 		return nil, Settings{}, ConfigError{err}
 	}
 	settings.SLA = harness.SLA
-	for _, name := range harness.Variables() {
+	for _, name := range append(harness.Variables(), DatabaseVariable) {
 		settings.Variables[name] = digestVariable(name)
 	}
 	for name, model := range harness.Models {
@@ -104,7 +104,7 @@ func (s Settings) continues(old Settings) bool {
 			return false
 		}
 	}
-	return s.ConfigPath == old.ConfigPath && slices.Equal(s.Extensions, old.Extensions)
+	return s.Variables[DatabaseVariable] == old.Variables[DatabaseVariable] && s.ConfigPath == old.ConfigPath && slices.Equal(s.Extensions, old.Extensions)
 }
 
 func digestVariable(name string) string {

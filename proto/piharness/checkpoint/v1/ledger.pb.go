@@ -30,6 +30,8 @@ const (
 	// Another task in the line of forks made it, and it is not in this task's history.
 	Doubt_DOUBT_OTHER_FORK Doubt = 2
 	Doubt_DOUBT_ABANDONED  Doubt = 3
+	// The task came out of a backup, which has no record of calls made since. No call is named.
+	Doubt_DOUBT_RESTORED Doubt = 4
 )
 
 // Enum value maps for Doubt.
@@ -39,12 +41,14 @@ var (
 		1: "DOUBT_OUTCOME_UNKNOWN",
 		2: "DOUBT_OTHER_FORK",
 		3: "DOUBT_ABANDONED",
+		4: "DOUBT_RESTORED",
 	}
 	Doubt_value = map[string]int32{
 		"DOUBT_UNSPECIFIED":     0,
 		"DOUBT_OUTCOME_UNKNOWN": 1,
 		"DOUBT_OTHER_FORK":      2,
 		"DOUBT_ABANDONED":       3,
+		"DOUBT_RESTORED":        4,
 	}
 )
 
@@ -879,12 +883,13 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\"<\n" +
 	"\x12FinishCallResponse\x12\x1b\n" +
 	"\x06result\x18\x01 \x01(\fH\x00R\x06result\x88\x01\x01B\t\n" +
-	"\a_result*d\n" +
+	"\a_result*x\n" +
 	"\x05Doubt\x12\x15\n" +
 	"\x11DOUBT_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DOUBT_OUTCOME_UNKNOWN\x10\x01\x12\x14\n" +
 	"\x10DOUBT_OTHER_FORK\x10\x02\x12\x13\n" +
-	"\x0fDOUBT_ABANDONED\x10\x03*\xc2\x01\n" +
+	"\x0fDOUBT_ABANDONED\x10\x03\x12\x12\n" +
+	"\x0eDOUBT_RESTORED\x10\x04*\xc2\x01\n" +
 	"\tCallState\x12\x1a\n" +
 	"\x16CALL_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CALL_STATE_CLAIMED\x10\x01\x12\x17\n" +

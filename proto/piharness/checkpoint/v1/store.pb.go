@@ -664,7 +664,10 @@ func (x *FindTokenResponse) GetSessionOf() string {
 type ListTokensRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty means every tenant.
-	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Tenant   string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	PageSize int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The page begins with the token that has this id, or else the next.
+	FromId        string `protobuf:"bytes,3,opt,name=from_id,json=fromId,proto3" json:"from_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -706,9 +709,25 @@ func (x *ListTokensRequest) GetTenant() string {
 	return ""
 }
 
+func (x *ListTokensRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListTokensRequest) GetFromId() string {
+	if x != nil {
+		return x.FromId
+	}
+	return ""
+}
+
 type ListTokensResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tokens        []*v1.Token            `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tokens []*v1.Token            `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	// The from_id of the next page, if there is one.
+	NextId        string `protobuf:"bytes,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -748,6 +767,13 @@ func (x *ListTokensResponse) GetTokens() []*v1.Token {
 		return x.Tokens
 	}
 	return nil
+}
+
+func (x *ListTokensResponse) GetNextId() string {
+	if x != nil {
+		return x.NextId
+	}
+	return ""
 }
 
 type DeleteTokenRequest struct {
@@ -882,11 +908,14 @@ const file_piharness_checkpoint_v1_store_proto_rawDesc = "" +
 	"\x11FindTokenResponse\x12)\n" +
 	"\x05token\x18\x01 \x01(\v2\x13.piharness.v1.TokenR\x05token\x12\x1d\n" +
 	"\n" +
-	"session_of\x18\x02 \x01(\tR\tsessionOf\"+\n" +
+	"session_of\x18\x02 \x01(\tR\tsessionOf\"a\n" +
 	"\x11ListTokensRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"A\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x17\n" +
+	"\afrom_id\x18\x03 \x01(\tR\x06fromId\"Z\n" +
 	"\x12ListTokensResponse\x12+\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x13.piharness.v1.TokenR\x06tokens\"<\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x13.piharness.v1.TokenR\x06tokens\x12\x17\n" +
+	"\anext_id\x18\x02 \x01(\tR\x06nextId\"<\n" +
 	"\x12DeleteTokenRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"\x15\n" +

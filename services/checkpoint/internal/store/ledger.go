@@ -61,7 +61,7 @@ func claimCall(request *checkpointv1.ClaimCallRequest) (ledgerWrite, error) {
 	}
 	return ledgerWrite{w, func() (_ *checkpointv1.LedgerAnswer, err error) {
 		claim.State = checkpointv1.CallState(checkpointv1.CallState_value["CALL_STATE_"+state])
-		if earlier.CallId != "" {
+		if doubt != "" {
 			claim.Earlier, earlier.Doubt = earlier, checkpointv1.Doubt(checkpointv1.Doubt_value["DOUBT_"+doubt])
 		}
 		if result != nil {

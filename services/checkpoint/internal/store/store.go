@@ -52,16 +52,11 @@ type Store struct {
 
 // Open returns a store without connecting. Call Migrate before anything else.
 func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
-	config, err := pgxpool.ParseConfig(databaseURL)
+	config, err := parseURL(databaseURL)
 	if err != nil {
-		// The error would quote the URL, and its password cannot be told apart when it does not parse.
-		return nil, errors.New("the database URL does not parse: write postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+		return nil, err
 	}
 	config.ConnConfig.RuntimeParams["application_name"] = applicationName
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
-	}
-	config.PingTimeout = connectTimeout
 
 	s := &Store{
 		nats: nc, jobs: make(chan *job, maxQueuedJobs),
@@ -97,6 +92,19 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 		s.committers.Go(s.commitJobs)
 	}
 	return s, nil
+}
+
+func parseURL(databaseURL string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(databaseURL)
+	if err != nil {
+		// The error would quote the URL, and its password cannot be told apart when it does not parse.
+		return nil, errors.New("the database URL does not parse: write postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	config.PingTimeout = connectTimeout
+	return config, nil
 }
 
 // Close fails the writes that are still queued and closes the connections.

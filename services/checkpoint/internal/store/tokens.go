@@ -16,8 +16,11 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// maxSessions is how many of a token's newest sessions are kept.
-const maxSessions = 100
+const (
+	// maxSessions is how many of a token's newest sessions are kept.
+	maxSessions   = 100
+	maxPageTokens = 1000
+)
 
 const tokenColumns = `token, last_used_at, coalesce(session_of, '')`
 
@@ -77,14 +80,28 @@ func (s *Store) FindToken(ctx context.Context, request *checkpointv1.FindTokenRe
 	return found, asStatus(ctx, err)
 }
 
-// ListTokens returns tokens, oldest first, and no sessions.
+// ListTokens returns a page of tokens in the order of their ids, and no sessions.
 func (s *Store) ListTokens(ctx context.Context, request *checkpointv1.ListTokensRequest) (*checkpointv1.ListTokensResponse, error) {
-	rows, _ := s.pool.Query(ctx, `SELECT `+tokenColumns+` FROM tokens WHERE $1 IN ('', tenant) AND session_of IS NULL ORDER BY created_at, id`, request.Tenant)
+	size := min(int(request.PageSize), maxPageTokens)
+	if size <= 0 {
+		size = maxPageTokens
+	}
+	rows, _ := s.pool.Query(ctx, `
+		SELECT `+tokenColumns+` FROM tokens WHERE $1 IN ('', tenant) AND session_of IS NULL AND id COLLATE "C" >= $2
+		ORDER BY id COLLATE "C" LIMIT $3`, request.Tenant, request.FromId, size+1)
 	found, err := pgx.CollectRows(rows, scanToken)
 	if err != nil {
 		return nil, asStatus(ctx, err)
 	}
-	return &checkpointv1.ListTokensResponse{Tokens: column(found, (*checkpointv1.FindTokenResponse).GetToken)}, nil
+	page, bytes := new(checkpointv1.ListTokensResponse), 0
+	for _, one := range found {
+		if len(page.Tokens) == size || bytes > maxPageBytes {
+			page.NextId = one.Token.Id
+			break
+		}
+		page.Tokens, bytes = append(page.Tokens, one.Token), bytes+proto.Size(one.Token)
+	}
+	return page, nil
 }
 
 // DeleteToken removes a token and its sessions, or returns NOT_FOUND.

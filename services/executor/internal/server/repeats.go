@@ -52,6 +52,9 @@ func (x *external) alreadyDone(ctx context.Context, earlier *checkpointv1.Earlie
 }
 
 func (x *external) describeRepeat(earlier *checkpointv1.EarlierCall) string {
+	if earlier.GetDoubt() == checkpointv1.Doubt_DOUBT_RESTORED {
+		return "the task was restored from a backup, and may have made this call after the backup was taken"
+	}
 	what := "another call to the same host"
 	if earlier.GetIdentical() {
 		what = "the same call"

@@ -86,6 +86,8 @@ var rules = map[string]struct{ role, deed string }{
 	harnessv1.TaskService_RejectTask_FullMethodName:  {Approver, "rejecting"},
 
 	harnessv1.TaskService_DeleteTask_FullMethodName:    {Admin, "deleting a task"},
+	harnessv1.StorageService_GetStorage_FullMethodName: {Admin, "looking at storage"},
+	harnessv1.StorageService_PruneTask_FullMethodName:  {Admin, "pruning a task"},
 	harnessv1.AccessService_CreateToken_FullMethodName: {Admin, "managing tokens"},
 	harnessv1.AccessService_ListTokens_FullMethodName:  {Admin, "managing tokens"},
 	harnessv1.AccessService_RevokeToken_FullMethodName: {Admin, "managing tokens"},

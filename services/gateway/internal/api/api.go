@@ -53,6 +53,7 @@ func (b *Backend) Register(server grpc.ServiceRegistrar) {
 	harnessv1.RegisterBlobServiceServer(server, &blobs{Backend: b})
 	harnessv1.RegisterAccessServiceServer(server, &tokens{Backend: b})
 	harnessv1.RegisterWorkerServiceServer(server, &workers{Backend: b})
+	harnessv1.RegisterStorageServiceServer(server, &storage{tasks: &tasks{Backend: b}})
 	harnessv1.RegisterDesktopServiceServer(server, &desktops{Backend: b})
 }
 

@@ -93,6 +93,9 @@ func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnes
 	switch {
 	case request.GetStep() > 0:
 		at, err = t.findStep(ctx, task.GetId(), request.GetStep(), request.GetSession())
+		if pruned := task.GetPrunedBeforeSeq(); err == nil && (at.endSeq < pruned || request.GetStepOnly() && at.beginSeq < pruned) {
+			err = refuse.WrongState.Errorf("the files of step %d have been pruned: the task's whole diff is still there", request.GetStep())
+		}
 	case request.GetStepOnly():
 		err = refuse.Invalid.Errorf("step_only needs a step")
 	case task.GetResult() != nil && request.GetSession() == "":

@@ -25,6 +25,8 @@ const callLimit = 20 * time.Second
 var waitsByDesign = map[string]bool{
 	harnessv1.TaskService_WaitTask_FullMethodName:       true,
 	harnessv1.TaskService_GetDiff_FullMethodName:        true,
+	harnessv1.StorageService_GetStorage_FullMethodName:  true,
+	harnessv1.StorageService_PruneTask_FullMethodName:   true,
 	harnessv1.WorkerService_ClaimHandoff_FullMethodName: true,
 	harnessv1.WorkerService_AskModel_FullMethodName:     true,
 	harnessv1.WorkerService_CallTool_FullMethodName:     true,

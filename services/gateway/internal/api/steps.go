@@ -17,9 +17,9 @@ import (
 
 // step is what the journal says about one finished step.
 type step struct {
-	session       string
-	before, after string
-	endSeq        int64
+	session          string
+	before, after    string
+	beginSeq, endSeq int64
 }
 
 // findStep needs session only when several have finished a step of that number.
@@ -41,7 +41,7 @@ func (t *tasks) findStep(ctx context.Context, id string, number int32, session s
 		s := open[event.GetSession()]
 		switch payload := event.GetPayload().(type) {
 		case *harnessv1.Event_StepBegin:
-			s = step{before: payload.StepBegin.GetSnapshot(), after: payload.StepBegin.GetSnapshot()}
+			s = step{beginSeq: event.GetSeq(), before: payload.StepBegin.GetSnapshot(), after: payload.StepBegin.GetSnapshot()}
 		case *harnessv1.Event_CheckpointSave:
 			s.after = payload.CheckpointSave.GetSnapshot()
 		case *harnessv1.Event_StepEnd:

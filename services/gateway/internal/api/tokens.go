@@ -85,13 +85,21 @@ func checkExpiry(token, maker *harnessv1.Token, now time.Time) error {
 	return nil
 }
 
-func (t *tokens) ListTokens(ctx context.Context, _ *harnessv1.ListTokensRequest) (*harnessv1.ListTokensResponse, error) {
-	found, err := t.Store.Tokens.ListTokens(ctx, &checkpointv1.ListTokensRequest{Tenant: managedTenant(ctx)})
-	return &harnessv1.ListTokensResponse{Tokens: found.GetTokens()}, err
+func (t *tokens) ListTokens(ctx context.Context, request *harnessv1.ListTokensRequest) (*harnessv1.ListTokensResponse, error) {
+	if err := cmp.Or(checkNotNegative("page_size", request.GetPageSize()), checkName("page_token", request.GetPageToken())); err != nil {
+		return nil, err
+	}
+	found, err := t.Store.Tokens.ListTokens(ctx, &checkpointv1.ListTokensRequest{
+		Tenant: managedTenant(ctx), PageSize: request.GetPageSize(), FromId: request.GetPageToken(),
+	})
+	return &harnessv1.ListTokensResponse{Tokens: found.GetTokens(), NextPageToken: found.GetNextId()}, err
 }
 
 func (t *tokens) RevokeToken(ctx context.Context, request *harnessv1.RevokeTokenRequest) (*harnessv1.RevokeTokenResponse, error) {
-	managed, err := t.ListTokens(ctx, nil)
+	if err := checkName("id", request.GetId()); err != nil {
+		return nil, err
+	}
+	managed, err := t.ListTokens(ctx, &harnessv1.ListTokensRequest{PageSize: 1, PageToken: request.GetId()})
 	if err != nil {
 		return nil, err
 	}

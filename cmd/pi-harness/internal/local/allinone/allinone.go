@@ -1,5 +1,5 @@
 // Package allinone runs the four services in one process, on a data folder, with NATS embedded and a
-// managed Postgres. The gateway's port is the only one that it opens.
+// managed Postgres, unless the environment names a database. The gateway's port is the only one that it opens.
 package allinone
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	"github.com/piharness/pi-harness/internal/platform/version"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/checkpoint"
 )
 
 // Server is what Run needs.
@@ -135,6 +136,8 @@ func (l withdrawingListener) Close() error {
 }
 
 type stores struct {
+	databaseURL string
+	// database is nil when the user runs it.
 	database *postgres.Server
 	queue    *bus.Embedded
 	nats     *nats.Conn
@@ -144,9 +147,8 @@ type stores struct {
 func startStores(ctx context.Context, home local.Home) (*stores, error) {
 	s := &stores{}
 	var group errgroup.Group
-	group.Go(func() (err error) {
-		s.database, err = postgres.Start(ctx, home.Path("postgres"))
-		return err
+	group.Go(func() error {
+		return s.startDatabase(ctx, home)
 	})
 	group.Go(func() (err error) {
 		if s.queue, err = bus.Embed(home.Path("nats")); err == nil {
@@ -155,6 +157,29 @@ func startStores(ctx context.Context, home local.Home) (*stores, error) {
 		return err
 	})
 	return s, group.Wait()
+}
+
+func (s *stores) startDatabase(ctx context.Context, home local.Home) (err error) {
+	s.databaseURL = local.OwnDatabase()
+	if s.databaseURL != "" {
+		// Another server would have its own queue and executors that this one cannot reach, and the two would spoil each other's work.
+		if err := checkpoint.CheckUnused(ctx, s.databaseURL); err != nil {
+			return fmt.Errorf("%s: %w", local.DatabaseVariable, err)
+		}
+		return nil
+	}
+	s.database, err = postgres.Start(ctx, home.Path("postgres"))
+	if err == nil {
+		s.databaseURL = s.database.URL
+	}
+	return err
+}
+
+func (s *stores) databaseFault() error {
+	if s.database == nil {
+		return nil
+	}
+	return s.database.Fault()
 }
 
 func (s *stores) stop() error {

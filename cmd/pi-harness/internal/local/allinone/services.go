@@ -53,7 +53,7 @@ func (s Server) startServices(stores *stores, tracing *telemetry.Tracing, fail c
 	start(checkpointName, func(ctx context.Context) error {
 		return checkpoint.Run(ctx, checkpoint.Config{
 			Name: checkpointName, Harness: s.Harness, Log: s.Log.With("service", "checkpoint"), Tracing: tracing,
-			Listener: checkpointListener, Links: links, NATS: stores.nats, DatabaseURL: stores.database.URL, DatabaseFault: stores.database.Fault,
+			Listener: checkpointListener, Links: links, NATS: stores.nats, DatabaseURL: stores.databaseURL, DatabaseFault: stores.databaseFault,
 		})
 	})
 	start(executorName, func(ctx context.Context) error {

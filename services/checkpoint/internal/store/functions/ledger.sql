@@ -43,7 +43,7 @@ BEGIN
     known_dead := false;
     dropped_address := '';
     SELECT task, last_seq INTO v_task, v_seq FROM heads WHERE id = p_id FOR NO KEY UPDATE;
-    SELECT lineage, tenant INTO t FROM tasks WHERE key = v_task AND (p_look_only OR (
+    SELECT lineage, tenant, restored INTO t FROM tasks WHERE key = v_task AND (p_look_only OR (
         EXISTS (SELECT FROM streams WHERE task = v_task AND name = p_stream AND epoch = p_epoch AND (owner IS NULL) IS FALSE)
         AND EXISTS (SELECT FROM processes WHERE incarnation = p_incarnation AND ending IS NULL)));
     IF NOT FOUND THEN
@@ -62,6 +62,9 @@ BEGIN
             IF FOUND AND NOT p_approved THEN
                 SELECT 'NEEDS_APPROVAL', e.id, e.doubt, e.identical, e.context
                 INTO call_state, earlier_id, earlier_doubt, earlier_identical, earlier_context;
+                RETURN;
+            ELSIF t.restored AND NOT p_approved THEN
+                SELECT 'NEEDS_APPROVAL', 'RESTORED' INTO call_state, earlier_doubt;
                 RETURN;
             ELSIF FOUND AND e.identical THEN
                 UPDATE calls SET repeated_in = repeated_in || v_task WHERE lineage = t.lineage AND id = e.id;

@@ -44,6 +44,7 @@ DECLARE
     v_parent bigint;
     v_parent_seq bigint;
     v_pruned bigint := 0;
+    v_restored boolean := false;
 BEGIN
     IF p_request_hash IS NOT NULL THEN
         SELECT 'earlier', (SELECT id FROM heads WHERE task = key) INTO outcome, found_id FROM tasks
@@ -59,7 +60,8 @@ BEGIN
     END IF;
     IF p_parent IS NOT NULL THEN
         SELECT task, last_seq INTO v_parent, v_parent_seq FROM heads WHERE id = p_parent FOR NO KEY UPDATE;
-        SELECT lineage, lineage_id, pruned_before_seq INTO v_lineage, v_lineage_id, v_pruned FROM tasks WHERE key = v_parent AND tenant = p_tenant;
+        SELECT lineage, lineage_id, pruned_before_seq, restored INTO v_lineage, v_lineage_id, v_pruned, v_restored
+        FROM tasks WHERE key = v_parent AND tenant = p_tenant;
         outcome := CASE WHEN NOT FOUND THEN 'no parent' WHEN p_cut > v_parent_seq THEN 'past the end' WHEN p_cut < v_pruned THEN 'pruned' END;
         IF outcome IS NOT NULL THEN
             RETURN;
@@ -69,10 +71,10 @@ BEGIN
     -- A twin on another replica makes one of these inserts fail. The retry then finds its task.
     v_task := nextval('tasks_key_seq');
     INSERT INTO tasks (key, lineage, lineage_id, tenant, state, request_hash, labels, traceparent, caller_traceparent, origin, summary,
-        submitted_by, pruned_before_seq)
+        submitted_by, pruned_before_seq, restored)
     OVERRIDING SYSTEM VALUE
     VALUES (v_task, coalesce(v_lineage, v_task), v_lineage_id, p_tenant, 1, p_request_hash, p_labels, p_traceparent, p_caller_traceparent, p_origin, p_summary,
-        p_submitter, v_pruned);
+        p_submitter, v_pruned, v_restored);
     INSERT INTO heads (id, task, last_seq, input, output, cache_read, cache_write, steps, cost_usd, unpriced)
     VALUES (p_id, v_task, p_cut, p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_cost, p_unpriced);
     INSERT INTO streams (task, name, queue, mail_count, queued_at)

@@ -14,6 +14,9 @@ ALTER TABLE offers ADD holder text NOT NULL DEFAULT '';
 ALTER TABLE tasks ADD submitted_by text;
 DROP FUNCTION IF EXISTS send, create_task;
 
+-- It, or the task that it was forked from, came out of a backup before it had succeeded. The ledger may lack calls that it made.
+ALTER TABLE tasks ADD restored boolean NOT NULL DEFAULT false;
+
 -- The task no longer keeps the snapshots that a fork cut before this seq would need.
 ALTER TABLE tasks ADD pruned_before_seq bigint NOT NULL DEFAULT 0;
 
