@@ -230,8 +230,8 @@ func (in *installation) testSandbox(t *testing.T) {
 	upload := kubectlCommand("exec", "--stdin", pod, "--", "sh", "-c", "cat > /tmp/sandbox.test && chmod +x /tmp/sandbox.test")
 	upload.Stdin = binary
 	run(t, upload)
-	// These three borrow toolchains from the submitter's machine, which a cluster never does.
-	const borrowing = "TestPythonEditableInstall|TestNodeWorkspaceLinks|TestGoBuildsWithTheMachinesModules"
+	// These borrow toolchains or PostgreSQL from the submitter's machine, which a cluster never does.
+	const borrowing = "TestPythonEditableInstall|TestNodeWorkspaceLinks|TestGoBuildsWithTheMachinesModules|TestPostgresRunsAsAService"
 	report := "\n" + kubectl(t, "exec", pod, "--", "env", "PI_HARNESS_TEST_TIER=landlock", "/tmp/sandbox.test", "-test.v", "-test.skip", borrowing)
 	assert.Contains(t, report, "--- PASS: TestFilesOutsideTheGrantsAreOutOfReach/landlock")
 	t.Logf("%d tests passed, and %d skipped themselves", strings.Count(report, "\n--- PASS"), strings.Count(report, "\n--- SKIP"))

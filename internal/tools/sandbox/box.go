@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -39,13 +40,15 @@ type link struct {
 	answers chan reply
 	ends    chan reply
 	gone    chan struct{}
+	cgroup  *cgroup
 	// busy is guarded by the Box's mutex.
 	busy bool
 }
 
-func newLink(w *wire) *link {
-	l := &link{wire: w, answers: make(chan reply, 1), ends: make(chan reply, 1), gone: make(chan struct{})}
+func newLink(w *wire, group *cgroup) *link {
+	l := &link{wire: w, cgroup: group, answers: make(chan reply, 1), ends: make(chan reply, 1), gone: make(chan struct{})}
 	go func() {
+		defer group.remove()
 		defer close(l.gone)
 		for {
 			var r reply
@@ -96,22 +99,43 @@ func (l *link) alive() bool {
 }
 
 // Start sets a sandbox up. The context bounds only that.
-func Start(ctx context.Context, spec Spec) (*Box, error) {
+func Start(ctx context.Context, spec Spec) (_ *Box, err error) {
+	if spec.Tier == Seatbelt && runtime.GOOS == "darwin" {
+		if spec, err = prepareSeatbelt(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	process := &exec.Cmd{Args: []string{keeperName}, Env: keeperEnvironment(spec.Tier), Dir: "/"}
+	l, err := startKeeper(spec, func(control *os.File, group *cgroup) (err error) {
+		process.ExtraFiles, process.SysProcAttr = []*os.File{control}, startIn(keeperAttributes(spec.Tier, false), group.files())
+		if process.Path, err = executable(); err != nil {
+			return err
+		}
+		return process.Start()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start the sandbox: %w", err)
+	}
+	return (&keeperProcess{process, l}).open(ctx, spec, request{Op: opStart, Spec: &spec})
+}
+
+// startKeeper makes a keeper's control socket and cgroup, and has start make its process.
+func startKeeper(spec Spec, start func(control *os.File, group *cgroup) error) (*link, error) {
 	w, theirs, err := newWirePair()
 	if err != nil {
 		return nil, err
 	}
-	process := &exec.Cmd{Args: []string{keeperName}, Env: keeperEnvironment(spec.Tier), Dir: "/", ExtraFiles: []*os.File{theirs}}
-	if process.Path, err = executable(); err == nil {
-		process.SysProcAttr = keeperAttributes(spec.Tier, false)
-		err = process.Start()
+	defer closeAll(theirs)
+	group, err := newCgroup(spec.Limits)
+	if err == nil {
+		err = start(theirs, group)
 	}
-	closeAll(theirs)
 	if err != nil {
 		_ = w.conn.Close()
-		return nil, fmt.Errorf("start the sandbox: %w", err)
+		group.remove()
+		return nil, err
 	}
-	return (&keeperProcess{process, newLink(w)}).open(ctx, spec, request{Op: opStart, Spec: &spec})
+	return newLink(w, group), nil
 }
 
 // open has the keeper set a Box up. If that fails, the keeper is ended.
@@ -234,20 +258,17 @@ func (b *Box) take(service bool) (*link, error) {
 			return l, nil
 		}
 	}
-	w, theirs, err := newWirePair()
+	l, err := startKeeper(b.spec, func(control *os.File, group *cgroup) error {
+		_, err := b.first.ask(request{Op: opNest}, append([]*os.File{control}, group.files()...)...)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	_, err = b.first.ask(request{Op: opNest}, theirs)
-	closeAll(theirs)
-	l := newLink(w)
-	if err == nil {
-		var r reply
-		r, err = l.ask(request{Op: opStart, Spec: &b.spec, Nested: true})
-		closeAll(r.files...)
-	}
+	r, err := l.ask(request{Op: opStart, Spec: &b.spec, Nested: true})
+	closeAll(r.files...)
 	if err != nil {
-		_ = w.conn.Close()
+		_ = l.conn.Close()
 		return nil, err
 	}
 	l.busy, b.all = true, append(b.all, l)

@@ -92,11 +92,10 @@ func (k *keeper) confine(mode mode) error {
 	}
 	filter := namespaceRules()
 	if k.spec.Tier == Landlock {
-		abi, err := restrictPaths(k.spec, readOnly)
-		if err != nil {
+		if err := restrictPaths(k.spec, readOnly); err != nil {
 			return fmt.Errorf("apply Landlock: %w", err)
 		}
-		filter = landlockRules(abi, k.spec.SharedNetwork)
+		filter = landlockRules(landlockVersion(), k.spec.SharedNetwork)
 	}
 	if mode.asNobody {
 		filter.addNobodyRules()

@@ -71,7 +71,9 @@ func (s *supervisor) unlinkShared(_ *trap, path string, _ []uint64) (int, error)
 
 func (s *supervisor) linkShared(t *trap, path string, rest []uint64) (int, error) {
 	from, fromShared := s.sharedFile(path)
-	if !fromShared {
+	if !fromShared && landlockVersion() < 2 {
+		return 0, s.linkBetweenFolders(t)
+	} else if !fromShared {
 		return 0, errProceed
 	}
 	target, err := t.text(rest[0])

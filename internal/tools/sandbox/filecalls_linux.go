@@ -54,3 +54,48 @@ func (s *supervisor) changeFile(t *trap, call fileCall) error {
 		return call.change(file, t, t.args[max(call.dir, call.path)+1:])
 	})
 }
+
+// The first version of Landlock, before Linux 5.19, refuses to rename or link a file into another folder. The supervisor
+// does that for a command that may write both folders.
+
+func (s *supervisor) renameBetweenFolders(t *trap, call moveCall) error {
+	flags := 0
+	if call.flags != unused {
+		flags = t.integer(call.flags)
+	}
+	return s.betweenFolders(t, call, func(from, to string) error {
+		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, uint(flags))
+	})
+}
+
+func (s *supervisor) linkBetweenFolders(t *trap) error {
+	call := moveCall{unused, 0, unused, 1, unused}
+	if t.call == unix.SYS_LINKAT {
+		if call = (moveCall{0, 1, 2, 3, 4}); t.integer(call.flags) != 0 {
+			return errProceed
+		}
+	}
+	return s.betweenFolders(t, call, unix.Link)
+}
+
+// betweenFolders leaves any other call to Landlock. The folder that stands in for /dev/shm must get no symlink.
+func (s *supervisor) betweenFolders(t *trap, call moveCall, do func(from, to string) error) error {
+	from, _, err := t.file(call.fromDir, call.from, unused, false)
+	if err != nil {
+		return errProceed
+	}
+	to, _, err := t.file(call.toDir, call.to, unused, false)
+	if err != nil {
+		return errProceed
+	}
+	source, oldName := from.split()
+	target, newName := to.split()
+	writable, result := s.keeper.spec.writable(s.readOnly), errProceed
+	_ = withFileIn(writable, source, unix.O_DIRECTORY, func(source string) error {
+		return withFileIn(writable, target, unix.O_DIRECTORY, func(target string) error {
+			result = do(source+"/"+oldName, target+"/"+newName)
+			return nil
+		})
+	})
+	return result
+}

@@ -196,7 +196,7 @@ func (k *keeper) serve(in incoming) {
 		answer.ExitCode = cannotExecuteStatus
 		answer.NotStarted, err = k.start(in)
 	case opNest:
-		err = k.inside.do(func() error { return k.nest(in.files[0]) })
+		err = k.inside.do(func() error { return k.nest(in.files[0], in.files[1:]) })
 	case opListen:
 		err = k.inside.do(func() (err error) {
 			var listener *os.File
@@ -273,7 +273,7 @@ func (k *keeper) thread(m mode) (*thread, error) {
 	return k.threads[m], nil
 }
 
-func (k *keeper) nest(control *os.File) error {
+func (k *keeper) nest(control *os.File, cgroup []*os.File) error {
 	program, err := executable()
 	if err != nil {
 		return err
@@ -281,7 +281,7 @@ func (k *keeper) nest(control *os.File) error {
 	pid, err := syscall.ForkExec(program, []string{keeperName}, &syscall.ProcAttr{
 		Env:   keeperEnvironment(k.spec.Tier),
 		Files: append([]uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()}, k.inheritance()...),
-		Sys:   keeperAttributes(k.spec.Tier, true),
+		Sys:   startIn(keeperAttributes(k.spec.Tier, true), cgroup),
 	})
 	if err == nil {
 		k.nested[pid] = true

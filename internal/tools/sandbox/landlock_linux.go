@@ -1,8 +1,12 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,13 +23,24 @@ const (
 		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 )
 
-// restrictPaths puts the calling thread, and only it, under Landlock. It returns the kernel's version of Landlock.
-func restrictPaths(spec Spec, readOnly bool) (int, error) {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0, fmt.Errorf("this kernel does not offer it: %w", errno)
+// landlockVariable lets tests have a keeper use an older version of Landlock. A keeper's environment is keeperEnv alone.
+const landlockVariable = "PI_HARNESS_TEST_LANDLOCK_VERSION"
+
+// landlockVersion is zero or less if the kernel has no Landlock.
+var landlockVersion = sync.OnceValue(func() int {
+	version, _, _ := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if older, err := strconv.Atoi(os.Getenv(landlockVariable)); err == nil {
+		return min(int(version), older)
 	}
-	abi := int(version)
+	return int(version)
+})
+
+// restrictPaths puts the calling thread, and only it, under Landlock.
+func restrictPaths(spec Spec, readOnly bool) error {
+	abi := landlockVersion()
+	if abi < 1 {
+		return errors.New("this kernel does not offer it")
+	}
 	attributes := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER - 1}
 	for since, access := range map[int]uint64{
 		2: unix.LANDLOCK_ACCESS_FS_REFER, 3: unix.LANDLOCK_ACCESS_FS_TRUNCATE, 5: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV,
@@ -40,7 +55,7 @@ func restrictPaths(spec Spec, readOnly bool) (int, error) {
 	}
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attributes)), unsafe.Sizeof(attributes), 0)
 	if errno != 0 {
-		return 0, errno
+		return errno
 	}
 	defer func() { _ = unix.Close(int(ruleset)) }()
 
@@ -57,13 +72,13 @@ func restrictPaths(spec Spec, readOnly bool) (int, error) {
 	}
 	for path, access := range rules {
 		if err := allow(ruleset, path, access); err != nil {
-			return 0, fmt.Errorf("allow %s: %w", path, err)
+			return fmt.Errorf("allow %s: %w", path, err)
 		}
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
-		return 0, errno
+		return errno
 	}
-	return abi, nil
+	return nil
 }
 
 func allow(ruleset uintptr, path string, access uint64) error {

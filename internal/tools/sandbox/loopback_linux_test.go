@@ -23,7 +23,7 @@ var programs string
 func inLinuxTiers(t *testing.T, test func(*testing.T, Tier)) {
 	t.Parallel()
 	for _, tier := range platformTiers {
-		if only := os.Getenv("PI_HARNESS_TEST_TIER"); only == "" || only == string(tier) {
+		if testsTier(tier) {
 			t.Run(string(tier), func(t *testing.T) { test(t, tier) })
 		}
 	}
@@ -59,6 +59,12 @@ func TestOrdinaryProgramsFindALoopbackSharedMemoryAndTerminals(t *testing.T) {
 	inLinuxTiers(t, func(t *testing.T, tier Tier) {
 		assert.Regexp(t, `Ran \d\d tests.*\s+OK$`, runPython(t, startBox(t, tier), programs))
 	})
+}
+
+func TestOrdinaryProgramsWorkOnTheFirstVersionOfLandlock(t *testing.T) {
+	defer func(env []string) { keeperEnv = env }(keeperEnv)
+	keeperEnv = append([]string{landlockVariable + "=1"}, keeperEnv...)
+	assert.Regexp(t, `Ran \d\d tests.*\s+OK$`, runPython(t, startBox(t, Landlock), programs))
 }
 
 func TestDatagramsAndConnectionsStayInTheBox(t *testing.T) {

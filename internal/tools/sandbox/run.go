@@ -63,6 +63,9 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 	}
 
 	end, interrupted := b.await(watch, keeper)
+	if keeper.cgroup.ranOutOfMemory() {
+		end.Limit = LimitMemory
+	}
 	pipes.drain()
 	if interrupted && ctx.Err() != nil {
 		return killed, ctx.Err()

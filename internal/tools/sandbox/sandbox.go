@@ -35,6 +35,9 @@ const keeperName = "pi-harness-sandbox"
 //
 // The package must have no other init function: in a keeper it might never run.
 func init() {
+	if len(os.Args) == 3 && os.Args[1] == selfTestFlag {
+		os.Exit(runSelfTest(os.Args[2]))
+	}
 	if len(os.Args) == 1 && os.Args[0] == keeperName {
 		failed := make(chan error)
 		go func() { failed <- keep() }()
@@ -56,6 +59,8 @@ type Support struct {
 	// Err is nil if a command ran in the tier.
 	Err      error
 	Enforces []string
+	// Remedy says how to make the tier work, if it does not.
+	Remedy string
 }
 
 var enforces = map[Tier][]string{
@@ -73,7 +78,7 @@ var enforces = map[Tier][]string{
 	},
 	Seatbelt: {
 		"files: the workspace and scratch space, with system folders and toolchains read-only",
-		"network: none, unless sandbox.shared_network is set",
+		"network: this machine's loopback, less the ports already in use, and granted hosts through a proxy",
 		"processes: cannot signal others; killed with the call unless they detach",
 		"limits: time, processes, output and disk",
 	},
@@ -106,7 +111,11 @@ func try(tier Tier) error {
 func Probe() []Support {
 	var all []Support
 	for _, tier := range platformTiers {
-		all = append(all, Support{Tier: tier, Err: try(tier), Enforces: enforces[tier]})
+		support := Support{Tier: tier, Err: try(tier), Enforces: enforces[tier]}
+		if support.Err != nil {
+			support.Remedy = thisHost.tierRemedy(tier)
+		}
+		all = append(all, support)
 	}
 	return all
 }

@@ -94,7 +94,7 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 	self := slices.Concat(argument(1), is(0, allowed), forbidden)
 	r[unix.SYS_SETPRIORITY] = slices.Concat(argument(0), is(unix.PRIO_PROCESS, self), forbidden)
 	r[unix.SYS_IOPRIO_SET] = slices.Concat(argument(0), is(1, self), forbidden)
-	r[unix.SYS_FCNTL] = slices.Concat(argument(1), is(unix.F_SETOWN, forbidden), is(unix.F_SETOWN_EX, forbidden), allowed)
+	r[unix.SYS_FCNTL] = slices.Concat(argument(1), is(unix.F_SETOWN, supervised), is(unix.F_SETOWN_EX, forbidden), allowed)
 	r[unix.SYS_IOCTL] = slices.Concat(argument(1), is(fioSetOwn, forbidden), is(unix.SIOCSPGRP, forbidden),
 		is(unix.FS_IOC_SETFLAGS, forbidden), allowed)
 
@@ -108,6 +108,14 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 		}
 		if device.path > 0 {
 			r[call] = slices.Concat(argument(0), is(unix.AT_FDCWD&math.MaxUint32, r[call]), allowed)
+		}
+	}
+	if abi < 2 {
+		r[unix.SYS_LINKAT] = supervised
+		for call, move := range moveCalls {
+			if move.to != unused {
+				r[call] = supervised
+			}
 		}
 	}
 	// Before its third version, Landlock lets a file that may only be read be truncated as it is opened.

@@ -18,6 +18,8 @@ type Spec struct {
 	Mounts []Mount
 	// SharedNetwork gives commands the host's network in the tiers without namespaces.
 	SharedNetwork bool
+	// HostPorts are closed to commands in the Seatbelt tier. Start fills them in.
+	HostPorts []hostPort
 	// SharedMemory is a folder that stands in for /dev/shm in the Landlock tier. It must be under no Mount.
 	SharedMemory string
 	Limits       Limits

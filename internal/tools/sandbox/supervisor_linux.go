@@ -70,6 +70,10 @@ func (s *supervisor) receive() (*trap, error) {
 func (s *supervisor) answer(t *trap) {
 	if call, ok := moveCalls[t.call]; ok && s.keeper.spec.Tier == Namespaces {
 		t.answer(0, move(t, call, s.keeper.spec.Dir))
+	} else if ok && call.to != unused {
+		t.answer(0, s.renameBetweenFolders(t, call))
+	} else if t.call == unix.SYS_FCNTL && t.integer(1) == unix.F_SETOWN {
+		t.answer(0, judgeTarget(t.integer(2)))
 	} else if brokeredCalls[t.call] != nil {
 		s.keeper.sendToBroker(t)
 	} else if call, ok := deviceCalls[t.call]; ok {
@@ -94,7 +98,14 @@ func (s *supervisor) judgeProcessCall(t *trap) error {
 		}
 		return errProceed
 	}
-	target := t.integer(0)
+	return judgeTarget(t.integer(0))
+}
+
+// judgeTarget takes a process id, or the negative of a group's.
+func judgeTarget(target int) error {
+	if target == 0 {
+		return errProceed
+	}
 	if target < 0 {
 		// A group is the command's if any member is. This also refuses -1, which means everyone.
 		table := processTable()

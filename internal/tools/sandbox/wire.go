@@ -29,7 +29,7 @@ const (
 	opStart  op = iota // the reply carries Spec.Dir
 	opRun              // carries stdout, stderr and perhaps stdin
 	opKill             // ends the running command
-	opNest             // carries the control socket of another keeper to start in the same namespaces
+	opNest             // carries the control socket of another keeper to start in the same namespaces, and perhaps its cgroup
 	opClose            // ends all of the Box but the keeper, or fails
 	opOpen             // starts the next Box, whose Spec differs only in Mounts; the reply carries Spec.Dir
 	opListen           // the reply carries a socket listening on the sandbox's loopback

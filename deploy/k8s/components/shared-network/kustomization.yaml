@@ -1,3 +1,4 @@
+# For tests that need a server in the cluster. A loopback and granted hosts work without this.
 # Lets commands use their executor's network. Whatever an executor can reach, an agent now can, so executors lose the
 # open internet and get only the pods that are labelled pi-harness/open-to-commands=true.
 apiVersion: kustomize.config.k8s.io/v1alpha1

@@ -2,6 +2,7 @@
 import asyncio
 import ctypes
 import errno
+import fcntl
 import multiprocessing
 import os
 import pty
@@ -158,6 +159,19 @@ class Processes(unittest.TestCase):
             self.assertEqual(get(0), made)
             self.assertEqual(control(made, remove, None), 0)
             self.assertEqual(get(0), -1)
+
+    def test_a_process_can_own_a_descriptor(self) -> None:
+        fcntl.fcntl(socketpair()[0], fcntl.F_SETOWN, os.getpid())
+
+    def test_files_move_between_folders(self) -> None:
+        os.makedirs("one/inner")
+        os.mkdir("two")
+        open("one/file", "w").close()
+        os.link("one/file", "two/link")
+        os.rename("one/file", "two/file")
+        os.rename("one/inner", "two/inner")
+        self.assertEqual(sorted(os.listdir("two")), ["file", "inner", "link"])
+        self.assertRaises(OSError, os.link, "/usr/bin/env", "two/env")
 
     def test_terminals(self) -> None:
         master, slave = pty.openpty()
