@@ -21,7 +21,7 @@ import (
 const (
 	defaultPageTasks = 50
 	maxPageTasks     = 1000
-	taskColumns      = `key, state, origin, summary, last_seq, pruned_before_seq, updated_at, ` + usageColumns
+	taskColumns      = `key, state, origin, summary, last_seq, pruned_before_seq, updated_at, estimated_requests, ` + usageColumns
 )
 
 // CreateTask stores a task, or returns the one that its request id or its id already names.
@@ -183,7 +183,7 @@ type taskRow struct {
 
 func scanTask(row pgx.Row) (taskRow, error) {
 	r := taskRow{usage: new(harnessv1.Usage)}
-	err := row.Scan(append([]any{&r.key, (*int32)(&r.state), &r.origin, &r.summary, &r.lastSeq, &r.prunedBefore, &r.updated}, usageFields(r.usage)...)...)
+	err := row.Scan(append([]any{&r.key, (*int32)(&r.state), &r.origin, &r.summary, &r.lastSeq, &r.prunedBefore, &r.updated, &r.usage.EstimatedRequests}, usageFields(r.usage)...)...)
 	return r, err
 }
 
