@@ -143,6 +143,7 @@ func TestChatShowsChangesAppliesThemAndFinishesWithAVerifiedBranch(t *testing.T)
 	c.say("/finish", "grep -q eins f", "pi-harness/")
 	assert.Equal(t, "eins\n2\n3\n4\n5\n", execute(t, repo, nil, 0, "sh", "-c", "git show $(git for-each-ref --format='%(refname)' refs/heads/pi-harness):f"))
 	c.say("more", "Heard (f,more)")
+	c.say("\x1b[200~run printf 'a\tb' | tr '\\11' T\x1b[201~", "aTb")
 	c.leave()
 }
 

@@ -16,6 +16,8 @@ const (
 
 	sending    = "sending"
 	editorRows = 8
+	// shownTab stands for a tab in the editor, which would turn a real one into spaces.
+	shownTab = "␉"
 )
 
 func newEditor() textarea.Model {
@@ -76,7 +78,7 @@ func (s *screen) press(key tea.KeyPressMsg) (next tea.Cmd) {
 }
 
 func (s *screen) enter(typed string, mode harnessv1.SteeringMode) {
-	text := strings.TrimSpace(typed)
+	text := strings.TrimSpace(strings.ReplaceAll(typed, shownTab, "\t"))
 	if text == "" {
 		return
 	}
@@ -114,7 +116,7 @@ func (s *screen) say(text string, mode harnessv1.SteeringMode) {
 		if err != nil {
 			j.then = func() {
 				if s.editor.Value() == "" {
-					s.editor.SetValue(safe(abridged(text)))
+					s.editor.SetValue(safe(abridged(strings.ReplaceAll(text, "\t", shownTab))))
 				}
 			}
 		}

@@ -103,6 +103,9 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 		s.editor.SetWidth(s.page.width)
 	case tea.KeyPressMsg:
 		next = s.press(message)
+	case tea.PasteMsg:
+		message.Content = strings.ReplaceAll(message.Content, "\t", shownTab)
+		s.editor, next = s.editor.Update(message)
 	case news:
 		s.take(message)
 	case jobDone:
