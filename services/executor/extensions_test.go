@@ -90,7 +90,11 @@ func TestMCPToolsRunUnderTheLedger(t *testing.T) {
 
 	require.True(t, s.call("mcp__local__double", args{"n": -1}).OutcomeUnknown, "the server died during the call")
 	require.NotEmpty(t, s.send(s.request("mcp__local__double", args{"n": -1})).GetApproval())
-	require.Contains(t, s.ok("mcp__local__double", args{"n": 1}), "2 ", "the server is started again")
+	other := s.request("mcp__local__double", args{"n": 1})
+	approval := s.send(other).GetApproval()
+	require.Contains(t, approval, "the same tool")
+	other.Approvals = []string{approval}
+	require.Contains(t, s.send(other).GetResult().GetOutput(), "2 ", "the server is started again")
 
 	for range breaker.Threshold - 1 {
 		require.Contains(t, s.fails("mcp__down__any", args{}), "cannot be reached")

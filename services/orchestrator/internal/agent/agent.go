@@ -58,6 +58,12 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 		d.session.Apply(event)
 	}
 	if held.GetTakeover() {
+		if d.session.Assignment == nil || d.session.Ended != nil {
+			// The last owner died before the turn's first commit. Only an open turn can record that.
+			for _, mail := range held.Mail() {
+				d.now().Receive(mail)
+			}
+		}
 		d.countLostRequest()
 		d.now().TakenOver(rand.Float64())
 		d.write()
