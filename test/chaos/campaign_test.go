@@ -31,21 +31,49 @@ const (
 	fullSize = 2000
 )
 
+// TestNoFaultBreaksAnInvariant runs two campaigns side by side, until together they have had enough tasks and faults.
 func TestNoFaultBreaksAnInvariant(t *testing.T) {
-	w := newWorld(t, replicas("executor", 3), replicas("orchestrator", 3))
-	c := &campaign{saboteur: newSaboteur(w), kinds: map[*job]string{}}
+	all := &totals{}
+	t.Cleanup(func() {
+		t.Logf("seed %d: %d tasks through %d faults in all", *seed, all.tasks.Load(), all.faults.Load())
+	})
+	var both sync.WaitGroup
+	both.Go(func() { t.Run("one process", func(t *testing.T) { runCampaign(newWorld(t, oneProcess), all) }) })
+	t.Run("services", func(t *testing.T) {
+		runCampaign(newWorld(t, replicas("executor", 3), replicas("orchestrator", 3)), all)
+	})
+	both.Wait()
+}
+
+// totals counts what both campaigns have done.
+type totals struct{ tasks, faults atomic.Int64 }
+
+func (all *totals) enough() bool {
+	return all.tasks.Load() >= int64(*taskCount) && all.faults.Load() >= int64(*faultCount)
+}
+
+func runCampaign(w *world, all *totals) {
+	c := &campaign{saboteur: newSaboteur(w, all), tasksAtOnce: tasksAtOnce, faultsAtOnce: faultsAtOnce, kinds: map[*job]string{}}
+	if w.OneProcess {
+		// Nearly every fault has the same victim, and stops all its tasks.
+		c.tasksAtOnce, c.faultsAtOnce = tasksAtOnce/4, 1
+	}
 	names, want := slices.Sorted(maps.Keys(workloads)), map[string]string{}
+	references := map[string]*job{}
 	for _, name := range names {
-		want[name] = w.undisturbed(workloads[name])
+		references[name] = w.submit(workloads[name])
+	}
+	for name, j := range references {
+		want[name] = w.referencePatch(j)
 	}
 
-	ctx, calm := context.WithCancel(t.Context())
-	var faults sync.WaitGroup
-	faults.Go(func() { c.sabotage(ctx) })
-	faults.Go(func() { c.tend(ctx) })
+	ctx, calm := context.WithCancel(w.Context())
+	var harming sync.WaitGroup
+	harming.Go(func() { c.sabotage(ctx) })
+	harming.Go(func() { c.tend(ctx) })
 	c.work(names)
 	calm()
-	faults.Wait()
+	harming.Wait()
 	for _, p := range w.Processes {
 		c.revive(p)
 	}
@@ -56,10 +84,13 @@ func TestNoFaultBreaksAnInvariant(t *testing.T) {
 		violations = append(violations, w.judge(j, want[kind], copies)...)
 	}
 	violations = append(violations, check.Processes(w.commandLines(), w.stray)...)
+	c.killWorkers()
 	w.Stop()
-	w.nats.Kill()
+	if !w.OneProcess {
+		w.nats.Kill()
+	}
 	for _, violation := range append(violations, w.leftovers()...) {
-		t.Error(violation)
+		w.Error(violation)
 	}
 	c.report()
 }
@@ -67,21 +98,33 @@ func TestNoFaultBreaksAnInvariant(t *testing.T) {
 // campaign keeps tasks and faults in step, so that every fault meets running tasks and every task meets faults.
 type campaign struct {
 	*saboteur
-	kinds               map[*job]string
-	submitted, finished atomic.Int64
+	tasksAtOnce, faultsAtOnce int
+	submitted, finished       atomic.Int64
+
+	// listing guards kinds, which names each job's workload.
+	listing sync.Mutex
+	kinds   map[*job]string
 }
 
-// work submits at least the tasks asked for, and goes on until the faults have all struck.
+func (c *campaign) list(j *job, kind string) *job {
+	c.listing.Lock()
+	defer c.listing.Unlock()
+	c.kinds[j] = kind
+	c.all.tasks.Add(1)
+	return j
+}
+
+// work submits tasks until both campaigns together have had enough tasks and faults.
 func (c *campaign) work(names []string) {
 	dice := rand.New(rand.NewPCG(*seed, 1))
-	slots := make(chan struct{}, tasksAtOnce)
+	slots := make(chan struct{}, c.tasksAtOnce)
 	var running sync.WaitGroup
 	for i := 0; ; i++ {
 		struck, _ := c.tally()
-		for ; struck < (i-tasksAtOnce/2)**faultCount / *taskCount && c.finished.Load() < int64(i-tasksAtOnce/4); struck, _ = c.tally() {
+		for ; struck < (i-c.tasksAtOnce/2)**faultCount / *taskCount && c.finished.Load() < int64(i-c.tasksAtOnce/4); struck, _ = c.tally() {
 			time.Sleep(20 * time.Millisecond)
 		}
-		if i >= *taskCount && struck >= *faultCount || c.Failed() {
+		if i >= c.tasksAtOnce && c.all.enough() || c.Failed() {
 			break
 		}
 		if i%len(names) == 0 {
@@ -89,11 +132,13 @@ func (c *campaign) work(names []string) {
 		}
 		slots <- struct{}{}
 		kind := names[i%len(names)]
-		j := c.submit(workloads[kind])
-		c.kinds[j] = kind
+		j := c.list(c.submit(workloads[kind]), kind)
 		c.submitted.Add(1)
 		running.Go(func() {
 			<-j.ended
+			if j.forkAt > 0 {
+				<-c.list(c.fork(j), kind).ended
+			}
 			<-slots
 			if finished := c.finished.Add(1); finished%50 == 0 {
 				struck, _ := c.tally()
@@ -107,12 +152,12 @@ func (c *campaign) work(names []string) {
 // sabotage injects faults at random moments until ctx ends. It holds back when it is ahead of the tasks.
 func (c *campaign) sabotage(ctx context.Context) {
 	dice := rand.New(rand.NewPCG(*seed, 2))
-	slots := make(chan struct{}, faultsAtOnce)
+	slots := make(chan struct{}, c.faultsAtOnce)
 	var running sync.WaitGroup
 	defer running.Wait()
 	ahead := func() bool {
 		struck, _ := c.tally()
-		return struck >= int(c.submitted.Load()+tasksAtOnce/4)**faultCount / *taskCount
+		return struck >= (int(c.submitted.Load())+c.tasksAtOnce/4)**faultCount / *taskCount
 	}
 	for pause(ctx, time.Duration(dice.Int64N(int64(300*time.Millisecond)))) {
 		f := c.draw(dice)
@@ -154,7 +199,7 @@ func (c *campaign) report() {
 			assert.True(c, link.used.Load() || mayBeIdle, "%s went round its proxy %d", p.Name, i)
 		}
 	}
-	if *faultCount >= fullSize {
+	if *faultCount >= fullSize && !c.OneProcess {
 		for _, point := range slices.Concat(slices.Collect(maps.Values(c.points))...) {
 			assert.Positive(c, counts["crash at "+point], "the crash point %s never struck", point)
 		}
@@ -166,6 +211,7 @@ func (c *campaign) report() {
 			for recovery, happened := range map[string]bool{
 				"sessions taken over":          event.GetCheckpointRestore().GetReason() == "takeover",
 				"outcomes unknown":             result.GetOutcomeUnknown(),
+				"requests counted by estimate": event.GetModelIncomplete() != nil,
 				"repeats refused by a person":  result.GetDenied(),
 				"calls proved done by a probe": strings.Contains(result.GetOutput(), "shows that it took effect"),
 				"calls rolled back and redone": strings.Contains(result.GetOutput(), "was rolled back"),
@@ -180,5 +226,5 @@ func (c *campaign) report() {
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		fmt.Fprintf(&text, "\n%6d  %s", counts[what], strings.TrimPrefix(what, "~ "))
 	}
-	c.Logf("seed %d: %d tasks through %d faults%s", *seed, len(c.kinds), total, text.String())
+	c.Logf("%d tasks through %d faults%s", len(c.kinds), total, text.String())
 }

@@ -3,14 +3,18 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -29,6 +33,9 @@ type saboteur struct {
 	// points lists each service's crash points.
 	points map[string][]string
 	diary  *os.File
+	all    *totals
+	// killWorkers ends the outside workers that are running.
+	killWorkers func()
 	// births maps a process to how long its log was when its newest life began.
 	births sync.Map
 
@@ -42,21 +49,26 @@ type saboteur struct {
 // fault is drawn from the seed in full before it starts, so that the sequence of faults does not depend on timing.
 type fault struct {
 	kind string
-	// victim is a process's name, "postgres", "nats" or "model".
+	// victim is a process's name, "postgres", "nats", "model", "git" or "workers".
 	victim string
 	lasts  time.Duration
 	dice   *rand.Rand
 }
 
-// kinds has each kind of fault as often as it should come.
-var kinds = strings.Fields(`kill kill kill kill term term stop stop wipe postgres nats model model
-	cut cut lose-replies lose-replies slow partition crash crash crash crash crash crash`)
+// These have each kind of fault as often as it should come.
+var (
+	faultsOfServices = strings.Fields(`kill kill kill kill term term stop stop wipe postgres nats model model
+		cut cut lose-replies lose-replies slow partition crash crash crash crash crash crash fill fill git workers`)
+	faultsOfOneProcess = strings.Fields(`kill kill kill term stop own-postgres crash fill fill model model git workers`)
+)
 
-func newSaboteur(w *world) *saboteur {
+func newSaboteur(w *world, all *totals) *saboteur {
 	diary, err := os.Create(filepath.Join(w.Dir, "faults.log"))
 	require.NoError(w, err)
 	w.Cleanup(func() { _ = diary.Close() })
-	return &saboteur{world: w, points: crashPoints(w), diary: diary, struck: map[string]int{}, busy: map[string]bool{}}
+	s := &saboteur{world: w, all: all, points: crashPoints(w), diary: diary, killWorkers: w.startWorkers(), struck: map[string]int{}, busy: map[string]bool{}}
+	w.Cleanup(func() { s.killWorkers() })
+	return s
 }
 
 // crashPoints reads the names from the source, so that a new one joins the campaign by itself.
@@ -76,20 +88,27 @@ func crashPoints(w *world) map[string][]string {
 			return err
 		}))
 	}
+	if w.OneProcess {
+		return map[string][]string{"serve": slices.Concat(points["checkpoint"], points["executor"], points["orchestrator"], points["gateway"])}
+	}
 	return points
 }
 
 func (s *saboteur) draw(dice *rand.Rand) fault {
+	kinds := faultsOfServices
+	if s.OneProcess {
+		kinds = faultsOfOneProcess
+	}
 	f := fault{kind: pick(dice, kinds), dice: rand.New(rand.NewPCG(dice.Uint64(), 0)), lasts: time.Duration(dice.Int64N(int64(600 * time.Millisecond)))}
 	victims := s.Processes
 	switch f.kind {
-	case "postgres", "nats", "model":
+	case "postgres", "nats", "model", "git", "workers":
 		f.victim = f.kind
 		return f
 	case "stop", "partition":
 		// Half of them last long enough for the victim to be given up for dead.
 		f.lasts += pick(dice, []time.Duration{0, 5500 * time.Millisecond})
-	case "wipe":
+	case "wipe", "fill":
 		victims = s.Of("executor")
 	case "crash":
 		victims = slices.Concat(s.Of("checkpoint"), s.Of("executor"), s.Of("executor"), s.Of("orchestrator"), s.Of("orchestrator"))
@@ -132,6 +151,7 @@ func (s *saboteur) count(what, victim string) {
 	defer s.mu.Unlock()
 	s.struck[what]++
 	s.total++
+	s.all.faults.Add(1)
 	_, _ = fmt.Fprintln(s.diary, time.Now().Format(time.RFC3339Nano), victim, what)
 }
 
@@ -155,8 +175,22 @@ func (s *saboteur) inject(ctx context.Context, f fault) {
 		assert.NoError(s, s.nats.Start())
 	case "model":
 		s.spoilReply(ctx, f)
+	case "git":
+		s.outside.gitDown.Store(true)
+		s.count("git host down", f.victim)
+		time.Sleep(2 * f.lasts)
+		s.outside.gitDown.Store(false)
+	case "workers":
+		s.killWorkers()
+		s.count("outside workers killed", f.victim)
+		s.killWorkers = s.startWorkers()
 	default:
 		s.harm(ctx, f, s.process(f.victim))
+		if s.OneProcess {
+			s.awaitServer(ctx, s.process(f.victim))
+			// With no replica to carry on, faults back to back would be a crash loop, which rightly fails tasks.
+			pause(ctx, time.Second)
+		}
 	}
 }
 
@@ -165,6 +199,39 @@ func (s *saboteur) killPostgres() {
 	assert.NoError(s, syscall.Kill(pid, syscall.SIGKILL))
 	s.count("Postgres killed", "postgres")
 	assert.Eventually(s, func() bool { return s.Postgres.Pid() != pid }, patience, 20*time.Millisecond, "Postgres did not come back")
+}
+
+// awaitServer returns once the one-process server has started, which is later than it listens, or has ended.
+func (s *saboteur) awaitServer(ctx context.Context, server *fleet.Process) {
+	ready := func() bool {
+		response, err := (&http.Client{Timeout: attemptTime}).Get("http://" + server.Address + "/readyz")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	}
+	for began := time.Now(); server.Running() && !ready() && pause(ctx, 50*time.Millisecond); {
+		if time.Since(began) > patience {
+			s.Errorf("%s does not become ready", server.Name)
+			return
+		}
+	}
+}
+
+// killOwnPostgres kills the Postgres of the one-process server, if it is up.
+func (s *saboteur) killOwnPostgres(server *fleet.Process) {
+	child, _ := exec.Command("pgrep", "-x", "-P", strconv.Itoa(server.Pid()), "postgres").Output() // It fails if there is none.
+	pid, err := strconv.Atoi(strings.TrimSpace(string(child)))
+	if err == nil && syscall.Kill(pid, syscall.SIGKILL) == nil {
+		s.count("Postgres killed", server.Name)
+	}
+}
+
+func (s *saboteur) fillDisk(p *fleet.Process, lasts time.Duration) {
+	free, err := s.disks[p].fill()
+	if errors.Is(err, errors.ErrUnsupported) || !assert.NoError(s, err) {
+		return
+	}
+	s.count("full disk", p.Name)
+	time.Sleep(lasts)
+	assert.NoError(s, free())
 }
 
 func (s *saboteur) spoilReply(ctx context.Context, f fault) {
@@ -184,6 +251,9 @@ func (s *saboteur) spoilReply(ctx context.Context, f fault) {
 
 func (s *saboteur) harm(ctx context.Context, f fault, p *fleet.Process) {
 	s.revive(p)
+	if s.OneProcess {
+		s.awaitServer(ctx, p)
+	}
 	storm := func(what string, proxies []*proxy, w weather) {
 		setWeather(proxies, w)
 		s.count(what, p.Name)
@@ -191,6 +261,10 @@ func (s *saboteur) harm(ctx context.Context, f fault, p *fleet.Process) {
 		setWeather(proxies, weather{})
 	}
 	switch f.kind {
+	case "fill":
+		s.fillDisk(p, 2*f.lasts)
+	case "own-postgres":
+		s.killOwnPostgres(p)
 	case "cut":
 		storm("connections cut", s.links[p], weather{refusing: true})
 	case "slow":
@@ -275,7 +349,7 @@ func (s *saboteur) start(p *fleet.Process, points ...string) {
 	}
 }
 
-// wipe deletes a folder, with the read-only folders in it.
+// wipe deletes all that is in a folder, read-only folders too. The folder stays, since it may be a mount point.
 func wipe(dir string) error {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
@@ -283,7 +357,11 @@ func wipe(dir string) error {
 		}
 		return nil
 	})
-	return os.RemoveAll(dir)
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+	}
+	return err
 }
 
 // crash runs a process until it dies at a crash point. It arms the two that have struck least, and one more by chance.

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/cgi"
@@ -13,13 +14,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/test/chaos/check"
 )
 
-// outside is the world that external calls reach: a recorder of effects and a git server. It takes no notice of
+// outside is the world that external calls reach: a recorder of effects, over HTTP and MCP, and a git server. It takes no notice of
 // idempotency keys, so any repeat shows.
 type outside struct {
 	*httptest.Server
@@ -59,6 +62,7 @@ func newOutside(t *testing.T) *outside {
 		backend.ServeHTTP(w, r)
 	})
 	routes.HandleFunc("/effects/{job}/{effect}", o.record)
+	routes.Handle("/mcp", o.mcpHandler())
 	o.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		o.mu.Lock()
 		intercept := o.intercept
@@ -73,21 +77,40 @@ func newOutside(t *testing.T) *outside {
 
 // record does an effect on POST, undoes it on DELETE, and says on GET whether it stands.
 func (o *outside) record(w http.ResponseWriter, r *http.Request) {
+	job, effect := r.PathValue("job"), r.PathValue("effect")
+	switch r.Method {
+	case http.MethodPost:
+		o.act(job, effect, check.Do)
+	case http.MethodDelete:
+		o.act(job, effect, check.Undo)
+	default:
+		acts := o.effectsOf(job, "none")[effect]
+		_, _ = fmt.Fprint(w, len(acts) > 0 && acts[len(acts)-1] == check.Do)
+	}
+}
+
+func (o *outside) act(job, effect string, act check.Act) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	job, effect := r.PathValue("job"), r.PathValue("effect")
 	if o.effects[job] == nil {
 		o.effects[job] = map[string][]check.Act{}
 	}
-	acts := o.effects[job][effect]
-	switch r.Method {
-	case http.MethodPost:
-		o.effects[job][effect] = append(acts, check.Do)
-	case http.MethodDelete:
-		o.effects[job][effect] = append(acts, check.Undo)
-	default:
-		_, _ = fmt.Fprint(w, len(acts) > 0 && acts[len(acts)-1] == check.Do)
+	o.effects[job][effect] = append(o.effects[job][effect], act)
+}
+
+// mcpHandler serves a tool that does an effect, and leaves time for a fault before it says so.
+func (o *outside) mcpHandler() http.Handler {
+	type arguments struct {
+		Job    string `json:"job"`
+		Effect string `json:"effect"`
 	}
+	server := mcp.NewServer(&mcp.Implementation{Name: "outside"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "send"}, func(ctx context.Context, _ *mcp.CallToolRequest, in arguments) (*mcp.CallToolResult, any, error) {
+		o.act(in.Job, in.Effect, check.Do)
+		pause(ctx, 500*time.Millisecond)
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "sent"}}}, nil, nil
+	})
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 }
 
 func (o *outside) onRequest(intercept func(*http.Request) (passOn bool)) {
@@ -127,7 +150,11 @@ func (o *outside) config() string {
 	return fmt.Sprintf(`sandbox: {network: [%[1]q]}
 git: [{url: %[2]q, push: true}]
 observability: {export_on_alert: {file: %[6]q}}
+mcp: {outside: {url: "http://%[1]s/mcp"}}
+agents:
+  remote: {runtime: chaos, description: Works elsewhere., prompt: Do the task., tools: [bash], writes: true}
 pipelines:
+  outsourced: {stages: [{agent: remote}]}
   hasty: {max_rounds: 2, stages: [{agent: planner}]}
 tools:
   deploy:

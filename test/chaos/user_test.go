@@ -1,10 +1,14 @@
 package chaos
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
@@ -15,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -36,6 +41,8 @@ type work struct {
 	script scripted.Script
 	// quiet is how long it is expected to go without an event.
 	quiet time.Duration
+	// forkAt, if set, is the step from which the campaign forks the task once it has ended.
+	forkAt int32
 }
 
 // workload makes work for the job of that name.
@@ -45,23 +52,41 @@ type workload func(w *world, job string) work
 type job struct {
 	work
 	name, id string
+	// actsAs is the name under which the outside records its effects: its own, or for a fork its parent's.
+	actsAs string
 	// ended is closed when the task's stream has ended, or has been silent for too long.
 	ended chan struct{}
 
 	mu       sync.Mutex
 	streamed []*harnessv1.Event
+	served   []check.Served
 }
 
 func (w *world) answer(r *scripted.Request) scripted.Reply {
-	found, ok := w.jobs.Load(jobName.FindString(r.Brief()))
+	// A fork has its parent's brief, and its own name in a later message.
+	var name string
+	for _, message := range r.Messages {
+		if message.Role == scripted.User {
+			name = cmp.Or(jobName.FindString(message.Text), name)
+		}
+	}
+	found, ok := w.jobs.Load(name)
 	if !ok {
 		return scripted.HTTPError(400, "no script for this task")
 	}
-	reply := found.(*job).script(r)
+	j := found.(*job)
+	reply := j.script(r)
 	if meddle := w.meddle.Swap(nil); meddle != nil {
-		return (*meddle)(reply)
+		reply = (*meddle)(reply)
 	}
-	return reply
+	if reply.Status != 0 {
+		return reply
+	}
+	// Each reply bills another number of tokens, by which the checker knows it again.
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.served = append(j.served, check.Served{Input: int64(r.Tokens()), Output: int64(len(j.served) + 1)})
+	return reply.Using(r.Tokens(), len(j.served))
 }
 
 func (w *world) anyGateway() harnessv1.TaskServiceClient {
@@ -86,13 +111,29 @@ func insist[Reply any](w *world, request func(context.Context, harnessv1.TaskSer
 
 // submit returns once the task is acknowledged, and follows it from then on.
 func (w *world) submit(load workload) *job {
-	j := &job{name: fmt.Sprint("job", jobCount.Add(1)), ended: make(chan struct{})}
-	j.work = load(w, j.name)
+	j := newJob()
+	j.work, j.actsAs = load(w, j.name), j.name
 	j.spec.Goal, j.spec.RequestId = "Do "+j.name+".", j.name
-	w.jobs.Store(j.name, j)
-	task, err := insist(w, func(ctx context.Context, tasks harnessv1.TaskServiceClient) (*harnessv1.Task, error) {
+	return w.create(j, func(ctx context.Context, tasks harnessv1.TaskServiceClient) (*harnessv1.Task, error) {
 		return tasks.CreateTask(ctx, j.spec)
 	})
+}
+
+// fork is submit for a fork, which has its parent's script.
+func (w *world) fork(parent *job) *job {
+	j := newJob()
+	j.work, j.actsAs = parent.work, parent.actsAs
+	request := &harnessv1.ForkTaskRequest{Id: parent.id, Step: parent.forkAt, Instruction: "Go on as " + j.name + ".", RequestId: j.name}
+	return w.create(j, func(ctx context.Context, tasks harnessv1.TaskServiceClient) (*harnessv1.Task, error) {
+		return tasks.ForkTask(ctx, request)
+	})
+}
+
+func newJob() *job { return &job{name: fmt.Sprint("job", jobCount.Add(1)), ended: make(chan struct{})} }
+
+func (w *world) create(j *job, request func(context.Context, harnessv1.TaskServiceClient) (*harnessv1.Task, error)) *job {
+	w.jobs.Store(j.name, j)
+	task, err := insist(w, request)
 	assert.NoError(w, err, "submit %s", j.name)
 	j.id = task.GetId()
 	go w.follow(j)
@@ -136,7 +177,7 @@ func (w *world) watch(j *job) error {
 	return err
 }
 
-// rejectRepeats is the person who is asked whether a call with an unknown outcome may be made again.
+// rejectRepeats is the person who is asked whether a call that might repeat an effect may be made.
 func (w *world) rejectRepeats(j *job, waits []*harnessv1.Wait) {
 	for _, wait := range waits {
 		if wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_APPROVAL {
@@ -205,7 +246,7 @@ func (w *world) copies() map[string]int {
 		})
 		require.NoError(w, err)
 		for _, task := range page.GetTasks() {
-			counts[jobName.FindString(task.GetGoal())]++
+			counts[task.GetSpec().GetRequestId()]++
 		}
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
 			return counts
@@ -214,8 +255,9 @@ func (w *world) copies() map[string]int {
 }
 
 // undisturbed runs a workload to its end, and returns its patch.
-func (w *world) undisturbed(load workload) string {
-	j := w.submit(load)
+func (w *world) undisturbed(load workload) string { return w.referencePatch(w.submit(load)) }
+
+func (w *world) referencePatch(j *job) string {
 	<-j.ended
 	patch := w.patch(j)
 	require.Empty(w, w.judge(j, patch, w.copies()))
@@ -226,8 +268,20 @@ func (w *world) undisturbed(load workload) string {
 // judge waits for a job's end, and returns the invariants that it breaks.
 func (w *world) judge(j *job, undisturbed string, copies map[string]int) []check.Violation {
 	<-j.ended
-	return check.Task(check.Run{
-		Name: j.name + " (" + j.id + ")", Task: w.task(j), Copies: copies[j.name], Streamed: j.events(), Listed: w.listEvents(j),
-		Patch: w.patch(j), Undisturbed: undisturbed, Effects: w.outside.effectsOf(j.name, "pi-harness/"+j.id),
+	j.mu.Lock()
+	served := slices.Clone(j.served)
+	j.mu.Unlock()
+	listed := w.listEvents(j)
+	violations := check.Task(check.Run{
+		Name: j.name + " (" + j.id + ")", Task: w.task(j), Copies: copies[j.name], Streamed: j.events(), Listed: listed,
+		Patch: w.patch(j), Undisturbed: undisturbed, Effects: w.outside.effectsOf(j.actsAs, "pi-harness/"+j.id), Served: served,
 	})
+	if len(violations) > 0 {
+		var journal bytes.Buffer
+		for _, event := range listed {
+			fmt.Fprintln(&journal, protojson.MarshalOptions{}.Format(event))
+		}
+		assert.NoError(w, os.WriteFile(filepath.Join(w.Dir, j.name+".jsonl"), journal.Bytes(), 0o600))
+	}
+	return violations
 }

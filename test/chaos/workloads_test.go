@@ -13,6 +13,7 @@ import (
 var workloads = map[string]workload{
 	"appends": appends, "external": external, "contract": underContract, "push": pushed,
 	"merge": merged, "decline": declined, "rollback": rolledBack,
+	"fork": forked, "second attempt": attemptedTwice, "mcp": overMCP, "worker": outsourced,
 }
 
 var done = scripted.Text("Done.")
@@ -60,17 +61,51 @@ func (w *world) online(command string) scripted.Reply {
 func external(w *world, job string) work {
 	call := w.online("echo sent >> log; sleep 0.3; " + w.outside.curl("POST", job, "effect-mail") + " && sleep 0.5; code=$?; echo ran-through; exit $code")
 	return solo(persistently(call, func(result string) scripted.Reply {
-		if strings.Contains(result, "ran-through") {
+		// A call that meets a full disk cannot be run again, so its result says that its line is not there.
+		if strings.Contains(result, "ran-through") && !strings.Contains(result, "executor lost whatever") && !strings.Contains(result, "No space left") {
 			return scripted.Bash("echo wrapped up")
 		}
 		return scripted.Bash("echo sent >> log; echo wrapped up")
 	}))
 }
 
+// forked goes back to before its external call, which the fork's model then asks for again.
+func forked(w *world, job string) work {
+	parent := external(w, job)
+	parent.forkAt = 1
+	return parent
+}
+
+// outsourced is served by an outside worker.
+func outsourced(w *world, job string) work {
+	remote := external(w, job)
+	remote.spec.Pipeline = "outsourced"
+	return remote
+}
+
+func overMCP(_ *world, job string) work {
+	return solo(persistently(scripted.Call("mcp__outside__send", scripted.Args{"effect": "effect-message", "job": job}), wrapUp))
+}
+
+func wrapUp(string) scripted.Reply { return scripted.Bash("echo after >> log; echo wrapped up") }
+
+// attemptedTwice has a coder that declines after an external call, and a second that makes the call in other words.
+func attemptedTwice(w *world, job string) work {
+	send := w.outside.curl("POST", job, "effect-invoice")
+	coder := func(r *scripted.Request) scripted.Reply {
+		if strings.Contains(r.Brief(), "# Your part\n\nFIRST") {
+			return scripted.Steps(w.online(send), scripted.Call("decline", scripted.Args{"reason": "It cannot be done."}))(r)
+		}
+		return scripted.Steps(w.online("true; "+send), scripted.Bash("echo second >> log"), done)(r)
+	}
+	return work{
+		spec:   &harnessv1.TaskSpec{Pipeline: "hasty", Acceptance: []string{"grep -q . log"}},
+		script: scripted.ByAgent(map[string]scripted.Script{"planner": scripted.Steps(handOut("FIRST"), handOut("SECOND")), "coder": coder}),
+	}
+}
+
 func underContract(_ *world, job string) work {
-	return solo(persistently(scripted.Call("deploy", scripted.Args{"effect": "effect-release", "job": job}), func(string) scripted.Reply {
-		return scripted.Bash("echo after >> log; echo wrapped up")
-	}))
+	return solo(persistently(scripted.Call("deploy", scripted.Args{"effect": "effect-release", "job": job}), wrapUp))
 }
 
 func pushed(w *world, _ string) work {

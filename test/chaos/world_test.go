@@ -50,6 +50,7 @@ func TestMain(m *testing.M) {
 		}
 		select {}
 	}
+	isolateMounts()
 	// The scenarios mostly wait, so more of them run at once than there are cores.
 	_ = flag.Set("test.parallel", "6")
 	os.Exit(m.Run())
@@ -67,6 +68,8 @@ type world struct {
 	links map[*fleet.Process][]*proxy
 	// stores holds those of its links that lead to where its commits go.
 	stores map[*fleet.Process][]*proxy
+	// disks holds the disk of each process that has files of its own.
+	disks map[*fleet.Process]*disk
 
 	// jobs maps a job's name to the job.
 	jobs sync.Map
@@ -82,13 +85,15 @@ func replicas(service string, count int) option {
 	return func(o *fleet.Options) { o.Replicas[service] = count }
 }
 
+func oneProcess(o *fleet.Options) { o.OneProcess = true }
+
 // newWorld starts two replicas of each service, unless an option says otherwise.
 func newWorld(t *testing.T, options ...option) *world {
 	bin, err := binaries()
 	require.NoError(t, err)
 	w := &world{
 		T: t, outside: newOutside(t), stray: fmt.Sprintf("sleep 3000.%09d", mathrand.IntN(1e9)),
-		links: map[*fleet.Process][]*proxy{}, stores: map[*fleet.Process][]*proxy{},
+		links: map[*fleet.Process][]*proxy{}, stores: map[*fleet.Process][]*proxy{}, disks: map[*fleet.Process]*disk{},
 	}
 	model, err := scripted.Start(w.answer)
 	require.NoError(t, err)
@@ -105,11 +110,15 @@ func newWorld(t *testing.T, options ...option) *world {
 		apply(&settings)
 	}
 	w.outside.writeContract(t, settings.Dir)
-	w.startNATS(settings.Dir)
+	if !settings.OneProcess {
+		w.startNATS(settings.Dir)
+	}
 	w.Fleet, err = fleet.Start(t.Context(), settings)
 	require.NoError(t, err)
 	t.Cleanup(w.Stop)
-	w.NATS.Close() // Only the server that can be killed is to carry the work.
+	if !w.OneProcess {
+		w.NATS.Close() // Only the server that can be killed is to carry the work.
+	}
 	for _, gateway := range w.Of("gateway") {
 		client, err := piharness.Dial(gateway.Address, w.Token)
 		require.NoError(t, err)
@@ -119,13 +128,13 @@ func newWorld(t *testing.T, options ...option) *world {
 	return w
 }
 
-// workFolder is kept if the test fails, since the logs and the database are the evidence.
+// workFolder is kept if the test fails, since the logs and the journals are the evidence.
 func workFolder(t *testing.T) string {
 	dir, err := os.MkdirTemp("", "chaos")
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the logs and the database are in %s", dir)
+			t.Logf("the logs and the journals are in %s", dir)
 		} else {
 			_ = os.RemoveAll(dir)
 		}
@@ -146,8 +155,14 @@ func (w *world) startNATS(dir string) {
 	w.Cleanup(w.nats.Kill)
 }
 
-// wire puts proxies of its own between a process and all that it reaches.
+// wire puts proxies of its own between a process and all that it reaches, and gives it a disk that can be filled.
 func (w *world) wire(f *fleet.Fleet, p *fleet.Process) {
+	if p.DataDir != "" {
+		w.disks[p] = newDisk(w.T, p.DataDir)
+	}
+	if f.OneProcess {
+		return
+	}
 	link := func(network, address string) *proxy {
 		through := newProxy(w.T, network, address)
 		w.links[p] = append(w.links[p], through)

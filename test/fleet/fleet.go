@@ -69,7 +69,8 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 	if f.OneProcess {
 		p := f.add("serve", 0)
 		p.Args = []string{filepath.Join(f.Bin, "pi-harness"), "serve", "--listen", p.Address, "--config", f.ConfigPath()}
-		p.Env, p.Metrics = append(p.Env, "PI_HARNESS_HOME="+filepath.Join(f.Dir, "home"), "PI_HARNESS_TOKEN="+f.Token), p.Address
+		p.DataDir = filepath.Join(f.Dir, "home")
+		p.Env, p.Metrics = append(p.Env, "PI_HARNESS_HOME="+p.DataDir, "PI_HARNESS_TOKEN="+f.Token), p.Address
 	} else if err := f.layOut(ctx); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type Process struct {
 	Address       string
 	// Metrics is where /metrics is served. A gateway serves it at Address too.
 	Metrics string
-	// DataDir is an executor's disk.
+	// DataDir is an executor's disk, or the data folder of the one-process server.
 	DataDir string
 	LogPath string
 	// Args and Env may be changed between starts.

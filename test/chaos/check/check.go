@@ -27,6 +27,7 @@ const (
 	OneResult     = "each call has one result"
 	Unbroken      = "an event stream has no gap or repeat"
 	OneWriter     = "a session has one writer at a time"
+	Billed        = "a task's usage is what the model served"
 	NoLeftovers   = "no process is left behind"
 )
 
@@ -42,6 +43,8 @@ type Run struct {
 	Patch, Undisturbed string
 	// Effects holds what the outside world received, in order, by the effect's name.
 	Effects map[string][]Act
+	// Served holds the replies that the model sent for the task.
+	Served []Served
 }
 
 // Act is something done to an external effect.
@@ -78,6 +81,7 @@ func Task(run Run) []Violation {
 	j.writers()
 	j.calls()
 	j.effects()
+	j.usage()
 	return j.found
 }
 

@@ -16,7 +16,7 @@ func sound() Run {
 	const call = "t:coder:1:2:0"
 	events := []*harnessv1.Event{
 		{Type: "checkpoint.restore", Payload: &harnessv1.Event_CheckpointRestore{CheckpointRestore: &harnessv1.CheckpointRestore{Epoch: 2}}},
-		{Type: "model.reply"},
+		{Type: "model.reply", Payload: &harnessv1.Event_ModelReply{ModelReply: &harnessv1.ModelReply{Usage: &harnessv1.Usage{InputTokens: 90, OutputTokens: 1}}}},
 		{Type: "tool.call", Payload: &harnessv1.Event_ToolCall{ToolCall: &harnessv1.ToolCall{CallId: call, Arguments: "POST effect-mail"}}},
 		{Type: "tool.result", Payload: &harnessv1.Event_ToolResult{ToolResult: &harnessv1.ToolResult{CallId: call}}},
 	}
@@ -24,7 +24,8 @@ func sound() Run {
 		event.Seq, event.Id = int64(i+1), fmt.Sprint("coder/", i)
 	}
 	return Run{
-		Task:   &harnessv1.Task{State: harnessv1.TaskState_TASK_STATE_SUCCEEDED, Result: &harnessv1.Result{Verified: true}, LastSeq: 4},
+		Task:   &harnessv1.Task{State: harnessv1.TaskState_TASK_STATE_SUCCEEDED, Result: &harnessv1.Result{Verified: true}, LastSeq: 4, Usage: &harnessv1.Usage{InputTokens: 90, OutputTokens: 1}},
+		Served: []Served{{90, 1}},
 		Copies: 1, Streamed: slices.Clone(events), Listed: events, Patch: "+++ b/log\n+one\n+two\n", Undisturbed: "+++ b/log\n+one\n+two\n",
 		Effects: map[string][]Act{"effect-mail": {Do, Undo, Do}},
 	}
@@ -52,6 +53,9 @@ func TestEachKindOfDamageBreaksItsInvariant(t *testing.T) {
 		"uncommitted event": {Unbroken, func(r *Run) { r.Streamed[1] = proto.CloneOf(r.Listed[1]); r.Streamed[1].Step = 9 }},
 		"id out of turn":    {OneWriter, func(r *Run) { r.Listed[3].Id = "coder/1" }},
 		"second reply":      {OneWriter, func(r *Run) { r.Listed[0].Type = "model.reply" }},
+		"wrong total":       {Billed, func(r *Run) { r.Task.Usage.InputTokens++ }},
+		"wrong count":       {Billed, func(r *Run) { r.Served[0].Input++ }},
+		"uncounted reply":   {Billed, func(r *Run) { r.Served = append(r.Served, Served{90, 2}) }},
 		"stale epoch":       {OneWriter, func(r *Run) { r.Listed[0].GetCheckpointRestore().Epoch = 3 }},
 	} {
 		run := sound()
