@@ -76,4 +76,13 @@ func TestCommandToolsGetTheirSecretsAndOutputHidesThem(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, verified.Verification.Passed)
 	require.Equal(t, "key=[secret]", verified.Verification.Checks[0].Output)
+	require.Empty(t, verified.Verification.Violations)
+
+	require.Contains(t, s.fails("write", args{"path": "leak", "content": "key=[secret]\n"}), "is a mask")
+	require.Contains(t, s.fails("bash", args{"command": "echo 'key=[secret]' > leak"}), "is a mask")
+	other := r.session(s.on, nil)
+	other.ok("bash", args{"command": "echo made-up-deploy-key > settings"})
+	verified, err = s.on.Verify(t.Context(), &executorv1.VerifyRequest{Caller: other.caller(), Environment: other.environment, Snapshot: other.snapshot})
+	require.NoError(t, err)
+	require.Contains(t, verified.Verification.Violations[0], "settings:1 adds what looks like a credential (one of the operator's secrets)")
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -9,6 +10,9 @@ import (
 	"github.com/piharness/pi-harness/internal/files/secret"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
+
+// Keys for local servers are often a word such as "none", which is no secret and is common in source text.
+const shortestKey = 16
 
 // newMasker hides the operator's secrets, and anything else that has the form of a credential.
 func newMasker(cfg *config.Config) tool.Masker {
@@ -33,8 +37,6 @@ func secrets(cfg *config.Config) []string {
 	for _, name := range names {
 		values = append(values, os.Getenv(name))
 	}
-	// Keys for local servers are often a word such as "none", which is no secret and is common in source text.
-	const shortestKey = 16
 	var keys []string
 	for _, model := range cfg.Models {
 		keys = append(keys, os.Getenv(model.APIKeyEnv))
@@ -52,6 +54,13 @@ func secrets(cfg *config.Config) []string {
 		}
 	}
 	return append(values, slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortestKey })...)
+}
+
+// undeliverable returns the secrets that a result may not add. A tool's variables also hold words such as "production".
+func undeliverable(cfg *config.Config) []string {
+	return slices.DeleteFunc(secrets(cfg), func(value string) bool {
+		return len(value) < shortestKey || strings.HasPrefix(value, "http") || path.IsAbs(value)
+	})
 }
 
 func looksSecret(name string) bool {

@@ -47,6 +47,9 @@ func (s *Server) withCopies(ctx context.Context, req *executorv1.VerifyRequest, 
 		return checkCopy{files}, nil
 	}
 	response, err := run(ctx, s.store(tenant), open, req)
+	if err == nil && !response.Verification.Passed {
+		err = s.workspaces.CheckRoom() // a check that fails on a full disk says nothing of the work
+	}
 	if err != nil {
 		return nil, s.toStatus(ctx, err)
 	}
@@ -61,7 +64,7 @@ func (s *Server) withCopies(ctx context.Context, req *executorv1.VerifyRequest, 
 }
 
 func (s *Server) verifyResult(ctx context.Context, store snapshot.Store, open verify.Opener, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
-	verification, err := verify.Run(ctx, store, open, req)
+	verification, err := verify.Run(ctx, store, open, req, undeliverable(s.Harness)...)
 	if err != nil {
 		return nil, err
 	}

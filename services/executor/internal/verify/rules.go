@@ -24,6 +24,7 @@ type rules struct {
 	req          *executorv1.VerifyRequest
 	verification *harnessv1.Verification
 	changes      []snapshot.Change
+	secrets      []string
 }
 
 func (r rules) violations(ctx context.Context) ([]string, error) {

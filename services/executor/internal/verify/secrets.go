@@ -36,7 +36,7 @@ func (r rules) addedSecrets(ctx context.Context) ([]string, error) {
 		}
 	}
 	err := snapshot.ReadAll(ctx, r.store, news, func(i int, content []byte) error {
-		found := findLeaks(r.changes[i].Path, string(content), r.verification.Changes[i].Test)
+		found := r.findLeaks(r.changes[i].Path, string(content), r.verification.Changes[i].Test)
 		if leaks = append(leaks, found...); len(found) > 0 {
 			olds = append(olds, r.changes[i].Old)
 		}
@@ -82,10 +82,15 @@ func isScanned(entry *snapshot.Entry) bool {
 	return entry != nil && entry.Kind == snapshot.File && entry.Size <= maxScannedForSecrets
 }
 
-func findLeaks(path, text string, inTest bool) (leaks []leak) {
+func (r rules) findLeaks(path, text string, inTest bool) (leaks []leak) {
+	for _, value := range r.secrets {
+		if at := strings.Index(text, value); at >= 0 {
+			leaks = append(leaks, leak{path: path, rule: "one of the operator's secrets", value: value, line: 1 + strings.Count(text[:at], "\n")})
+		}
+	}
 	findings := secret.Find(text)
 	if len(findings) == 0 {
-		return nil
+		return leaks
 	}
 	lines := strings.Split(text, "\n")
 	line, counted, marked := 0, 0, false
@@ -111,9 +116,8 @@ func (r rules) withoutKnown(ctx context.Context, leaks []leak, files []*snapshot
 	known := map[string]bool{}
 	files = slices.DeleteFunc(files, func(entry *snapshot.Entry) bool { return !isScanned(entry) })
 	err := snapshot.ReadAll(ctx, r.store, files, func(_ int, content []byte) error {
-		text := string(content)
-		for _, f := range secret.Find(text) {
-			known[strings.Clone(text[f.Start:f.End])] = true
+		for _, l := range r.findLeaks("", string(content), false) {
+			known[strings.Clone(l.value)] = true
 		}
 		return nil
 	})

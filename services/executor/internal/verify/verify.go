@@ -28,7 +28,8 @@ type Copy interface {
 }
 
 // Run judges the request's snapshot. With no commands and no suite it opens no copy.
-func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest) (*harnessv1.Verification, error) {
+// secrets are values that it may not add, whatever their form.
+func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest, secrets ...string) (*harnessv1.Verification, error) {
 	store = snapshot.Cached(store)
 	base := req.GetEnvironment().GetBaseSnapshot()
 	delivery, err := snapshot.Deliverable(ctx, store, base, req.Snapshot)
@@ -49,7 +50,7 @@ func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1
 	if v.Changes, err = snapshot.Describe(ctx, store, changes); err != nil {
 		return nil, err
 	}
-	if v.Violations, err = (rules{store, req, v, changes}).violations(ctx); err != nil {
+	if v.Violations, err = (rules{store, req, v, changes, secrets}).violations(ctx); err != nil {
 		return nil, err
 	}
 	j, err := newJudge(ctx, store, open, req)
