@@ -71,6 +71,11 @@ class Assignment(_Message, kw_only=True):
     """Sessions whose work was given up. An external call that might repeat one of theirs needs approval."""
 
 
+class Background(_Message, kw_only=True):
+    """The commands that a session has running in the background."""
+    commands: list[str] = []
+
+
 class Baseline(_Message, kw_only=True):
     """How the suite does on the starting tree."""
     snapshot: str = ""
@@ -1159,6 +1164,8 @@ class ToolResult(_Message, kw_only=True):
     """The executor that ran it, when that is not the one before."""
     interrupted: bool = False
     """The user stopped it, and it left no effect."""
+    background: Background | None = None
+    """Set when it changed which commands run in the background."""
 
 
 class ToolSpec(_Message, kw_only=True):

@@ -1981,7 +1981,9 @@ type ToolResult struct {
 	// The executor that ran it, when that is not the one before.
 	Executor string `protobuf:"bytes,13,opt,name=executor,proto3" json:"executor,omitempty"`
 	// The user stopped it, and it left no effect.
-	Interrupted   bool `protobuf:"varint,14,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	Interrupted bool `protobuf:"varint,14,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// Set when it changed which commands run in the background.
+	Background    *Background `protobuf:"bytes,15,opt,name=background,proto3" json:"background,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2114,6 +2116,58 @@ func (x *ToolResult) GetInterrupted() bool {
 	return false
 }
 
+func (x *ToolResult) GetBackground() *Background {
+	if x != nil {
+		return x.Background
+	}
+	return nil
+}
+
+// The commands that a session has running in the background.
+type Background struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Commands      []string               `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Background) Reset() {
+	*x = Background{}
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Background) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Background) ProtoMessage() {}
+
+func (x *Background) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Background.ProtoReflect.Descriptor instead.
+func (*Background) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Background) GetCommands() []string {
+	if x != nil {
+		return x.Commands
+	}
+	return nil
+}
+
 type CheckpointSave struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Snapshot      string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
@@ -2123,7 +2177,7 @@ type CheckpointSave struct {
 
 func (x *CheckpointSave) Reset() {
 	*x = CheckpointSave{}
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2135,7 +2189,7 @@ func (x *CheckpointSave) String() string {
 func (*CheckpointSave) ProtoMessage() {}
 
 func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2148,7 +2202,7 @@ func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointSave.ProtoReflect.Descriptor instead.
 func (*CheckpointSave) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CheckpointSave) GetSnapshot() string {
@@ -2170,7 +2224,7 @@ type CheckpointRestore struct {
 
 func (x *CheckpointRestore) Reset() {
 	*x = CheckpointRestore{}
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2236,7 @@ func (x *CheckpointRestore) String() string {
 func (*CheckpointRestore) ProtoMessage() {}
 
 func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2249,7 @@ func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRestore.ProtoReflect.Descriptor instead.
 func (*CheckpointRestore) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CheckpointRestore) GetSnapshot() string {
@@ -2227,7 +2281,7 @@ type StepEnd struct {
 
 func (x *StepEnd) Reset() {
 	*x = StepEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2239,7 +2293,7 @@ func (x *StepEnd) String() string {
 func (*StepEnd) ProtoMessage() {}
 
 func (x *StepEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,7 +2306,7 @@ func (x *StepEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnd.ProtoReflect.Descriptor instead.
 func (*StepEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 type ErrorRaised struct {
@@ -2265,7 +2319,7 @@ type ErrorRaised struct {
 
 func (x *ErrorRaised) Reset() {
 	*x = ErrorRaised{}
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2277,7 +2331,7 @@ func (x *ErrorRaised) String() string {
 func (*ErrorRaised) ProtoMessage() {}
 
 func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2290,7 +2344,7 @@ func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorRaised.ProtoReflect.Descriptor instead.
 func (*ErrorRaised) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ErrorRaised) GetFailure() *Failure {
@@ -2318,7 +2372,7 @@ type ErrorHandled struct {
 
 func (x *ErrorHandled) Reset() {
 	*x = ErrorHandled{}
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2384,7 @@ func (x *ErrorHandled) String() string {
 func (*ErrorHandled) ProtoMessage() {}
 
 func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2343,7 +2397,7 @@ func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorHandled.ProtoReflect.Descriptor instead.
 func (*ErrorHandled) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ErrorHandled) GetAction() string {
@@ -2376,7 +2430,7 @@ type ContextCompact struct {
 
 func (x *ContextCompact) Reset() {
 	*x = ContextCompact{}
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2388,7 +2442,7 @@ func (x *ContextCompact) String() string {
 func (*ContextCompact) ProtoMessage() {}
 
 func (x *ContextCompact) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2401,7 +2455,7 @@ func (x *ContextCompact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextCompact.ProtoReflect.Descriptor instead.
 func (*ContextCompact) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ContextCompact) GetSummary() string {
@@ -2448,7 +2502,7 @@ type ModelChange struct {
 
 func (x *ModelChange) Reset() {
 	*x = ModelChange{}
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2460,7 +2514,7 @@ func (x *ModelChange) String() string {
 func (*ModelChange) ProtoMessage() {}
 
 func (x *ModelChange) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2473,7 +2527,7 @@ func (x *ModelChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChange.ProtoReflect.Descriptor instead.
 func (*ModelChange) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ModelChange) GetModel() *ModelSettings {
@@ -2493,7 +2547,7 @@ type WaitEnd struct {
 
 func (x *WaitEnd) Reset() {
 	*x = WaitEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2505,7 +2559,7 @@ func (x *WaitEnd) String() string {
 func (*WaitEnd) ProtoMessage() {}
 
 func (x *WaitEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2518,7 +2572,7 @@ func (x *WaitEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitEnd.ProtoReflect.Descriptor instead.
 func (*WaitEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WaitEnd) GetWaitId() string {
@@ -2545,7 +2599,7 @@ type InvariantCheck struct {
 
 func (x *InvariantCheck) Reset() {
 	*x = InvariantCheck{}
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2611,7 @@ func (x *InvariantCheck) String() string {
 func (*InvariantCheck) ProtoMessage() {}
 
 func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2624,7 @@ func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvariantCheck.ProtoReflect.Descriptor instead.
 func (*InvariantCheck) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *InvariantCheck) GetChecks() []*CheckResult {
@@ -2603,7 +2657,7 @@ type WorkerAction struct {
 
 func (x *WorkerAction) Reset() {
 	*x = WorkerAction{}
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2669,7 @@ func (x *WorkerAction) String() string {
 func (*WorkerAction) ProtoMessage() {}
 
 func (x *WorkerAction) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2682,7 @@ func (x *WorkerAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerAction.ProtoReflect.Descriptor instead.
 func (*WorkerAction) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WorkerAction) GetKey() string {
@@ -2708,7 +2762,7 @@ type ModelQuestion struct {
 
 func (x *ModelQuestion) Reset() {
 	*x = ModelQuestion{}
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2720,7 +2774,7 @@ func (x *ModelQuestion) String() string {
 func (*ModelQuestion) ProtoMessage() {}
 
 func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2733,7 +2787,7 @@ func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelQuestion.ProtoReflect.Descriptor instead.
 func (*ModelQuestion) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ModelQuestion) GetKeep() int32 {
@@ -2776,7 +2830,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2788,7 +2842,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2801,7 +2855,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WorkerEnd) GetOutcome() Outcome {
@@ -2834,7 +2888,7 @@ type TaskSubmit struct {
 
 func (x *TaskSubmit) Reset() {
 	*x = TaskSubmit{}
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2846,7 +2900,7 @@ func (x *TaskSubmit) String() string {
 func (*TaskSubmit) ProtoMessage() {}
 
 func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2859,7 +2913,7 @@ func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskSubmit.ProtoReflect.Descriptor instead.
 func (*TaskSubmit) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TaskSubmit) GetSpec() *TaskSpec {
@@ -2881,7 +2935,7 @@ type TaskStart struct {
 
 func (x *TaskStart) Reset() {
 	*x = TaskStart{}
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2893,7 +2947,7 @@ func (x *TaskStart) String() string {
 func (*TaskStart) ProtoMessage() {}
 
 func (x *TaskStart) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2906,7 +2960,7 @@ func (x *TaskStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskStart.ProtoReflect.Descriptor instead.
 func (*TaskStart) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TaskStart) GetPlan() *Plan {
@@ -2942,7 +2996,7 @@ type TaskHalt struct {
 
 func (x *TaskHalt) Reset() {
 	*x = TaskHalt{}
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3008,7 @@ func (x *TaskHalt) String() string {
 func (*TaskHalt) ProtoMessage() {}
 
 func (x *TaskHalt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3021,7 @@ func (x *TaskHalt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskHalt.ProtoReflect.Descriptor instead.
 func (*TaskHalt) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TaskHalt) GetState() TaskState {
@@ -3006,7 +3060,7 @@ type TaskResume struct {
 
 func (x *TaskResume) Reset() {
 	*x = TaskResume{}
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3018,7 +3072,7 @@ func (x *TaskResume) String() string {
 func (*TaskResume) ProtoMessage() {}
 
 func (x *TaskResume) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3031,7 +3085,7 @@ func (x *TaskResume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResume.ProtoReflect.Descriptor instead.
 func (*TaskResume) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *TaskResume) GetLimits() *Limits {
@@ -3075,7 +3129,7 @@ type TaskEnd struct {
 
 func (x *TaskEnd) Reset() {
 	*x = TaskEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3087,7 +3141,7 @@ func (x *TaskEnd) String() string {
 func (*TaskEnd) ProtoMessage() {}
 
 func (x *TaskEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3100,7 +3154,7 @@ func (x *TaskEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEnd.ProtoReflect.Descriptor instead.
 func (*TaskEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TaskEnd) GetState() TaskState {
@@ -3150,7 +3204,7 @@ type HandoffPlan struct {
 
 func (x *HandoffPlan) Reset() {
 	*x = HandoffPlan{}
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3162,7 +3216,7 @@ func (x *HandoffPlan) String() string {
 func (*HandoffPlan) ProtoMessage() {}
 
 func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3175,7 +3229,7 @@ func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffPlan.ProtoReflect.Descriptor instead.
 func (*HandoffPlan) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HandoffPlan) GetParent() string {
@@ -3231,7 +3285,7 @@ type HandoffReport struct {
 
 func (x *HandoffReport) Reset() {
 	*x = HandoffReport{}
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3243,7 +3297,7 @@ func (x *HandoffReport) String() string {
 func (*HandoffReport) ProtoMessage() {}
 
 func (x *HandoffReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3256,7 +3310,7 @@ func (x *HandoffReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffReport.ProtoReflect.Descriptor instead.
 func (*HandoffReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HandoffReport) GetHandoffId() string {
@@ -3294,7 +3348,7 @@ type HandoffMerge struct {
 
 func (x *HandoffMerge) Reset() {
 	*x = HandoffMerge{}
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3306,7 +3360,7 @@ func (x *HandoffMerge) String() string {
 func (*HandoffMerge) ProtoMessage() {}
 
 func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3319,7 +3373,7 @@ func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffMerge.ProtoReflect.Descriptor instead.
 func (*HandoffMerge) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HandoffMerge) GetHandoffId() string {
@@ -3362,7 +3416,7 @@ type HandoffVerify struct {
 
 func (x *HandoffVerify) Reset() {
 	*x = HandoffVerify{}
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3374,7 +3428,7 @@ func (x *HandoffVerify) String() string {
 func (*HandoffVerify) ProtoMessage() {}
 
 func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3387,7 +3441,7 @@ func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffVerify.ProtoReflect.Descriptor instead.
 func (*HandoffVerify) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *HandoffVerify) GetHandoffId() string {
@@ -3424,7 +3478,7 @@ type HandoffRework struct {
 
 func (x *HandoffRework) Reset() {
 	*x = HandoffRework{}
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3436,7 +3490,7 @@ func (x *HandoffRework) String() string {
 func (*HandoffRework) ProtoMessage() {}
 
 func (x *HandoffRework) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3449,7 +3503,7 @@ func (x *HandoffRework) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffRework.ProtoReflect.Descriptor instead.
 func (*HandoffRework) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *HandoffRework) GetHandoffId() string {
@@ -3485,7 +3539,7 @@ type HandoffDone struct {
 
 func (x *HandoffDone) Reset() {
 	*x = HandoffDone{}
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3497,7 +3551,7 @@ func (x *HandoffDone) String() string {
 func (*HandoffDone) ProtoMessage() {}
 
 func (x *HandoffDone) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3510,7 +3564,7 @@ func (x *HandoffDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffDone.ProtoReflect.Descriptor instead.
 func (*HandoffDone) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *HandoffDone) GetHandoffId() string {
@@ -3545,7 +3599,7 @@ type HandoffTimeout struct {
 
 func (x *HandoffTimeout) Reset() {
 	*x = HandoffTimeout{}
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3557,7 +3611,7 @@ func (x *HandoffTimeout) String() string {
 func (*HandoffTimeout) ProtoMessage() {}
 
 func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3570,7 +3624,7 @@ func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffTimeout.ProtoReflect.Descriptor instead.
 func (*HandoffTimeout) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *HandoffTimeout) GetHandoffId() string {
@@ -3598,7 +3652,7 @@ type TaskWaits struct {
 
 func (x *TaskWaits) Reset() {
 	*x = TaskWaits{}
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3610,7 +3664,7 @@ func (x *TaskWaits) String() string {
 func (*TaskWaits) ProtoMessage() {}
 
 func (x *TaskWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3623,7 +3677,7 @@ func (x *TaskWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWaits.ProtoReflect.Descriptor instead.
 func (*TaskWaits) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *TaskWaits) GetSession() string {
@@ -3650,7 +3704,7 @@ type TaskPush struct {
 
 func (x *TaskPush) Reset() {
 	*x = TaskPush{}
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3662,7 +3716,7 @@ func (x *TaskPush) String() string {
 func (*TaskPush) ProtoMessage() {}
 
 func (x *TaskPush) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3675,7 +3729,7 @@ func (x *TaskPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPush.ProtoReflect.Descriptor instead.
 func (*TaskPush) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *TaskPush) GetBranch() string {
@@ -3692,20 +3746,22 @@ func (x *TaskPush) GetCommit() string {
 	return ""
 }
 
-// Text from a reply that is still streaming. It is not in the journal and may be lost or repeated.
+// Text from a reply that is still streaming, or from a command that is still running. It is not in the journal and may be lost or repeated.
 type Preview struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	Step          int32                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
-	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
-	Reasoning     string                 `protobuf:"bytes,4,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Session   string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Step      int32                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Text      string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Reasoning string                 `protobuf:"bytes,4,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	// The last lines that the command has printed. They replace those of the preview before.
+	Output        string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_piharness_v1_event_proto_msgTypes[41]
+	mi := &file_piharness_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3717,7 +3773,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[41]
+	mi := &file_piharness_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3730,7 +3786,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Preview) GetSession() string {
@@ -3757,6 +3813,13 @@ func (x *Preview) GetText() string {
 func (x *Preview) GetReasoning() string {
 	if x != nil {
 		return x.Reasoning
+	}
+	return ""
+}
+
+func (x *Preview) GetOutput() string {
+	if x != nil {
+		return x.Output
 	}
 	return ""
 }
@@ -3944,7 +4007,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x05R\bposition\x12\x1c\n" +
-	"\targuments\x18\x04 \x01(\tR\targuments\"\xd6\x04\n" +
+	"\targuments\x18\x04 \x01(\tR\targuments\"\x90\x05\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -3962,11 +4025,17 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x06denied\x18\v \x01(\bR\x06denied\x12'\n" +
 	"\x0foutcome_unknown\x18\f \x01(\bR\x0eoutcomeUnknown\x12\x1a\n" +
 	"\bexecutor\x18\r \x01(\tR\bexecutor\x12 \n" +
-	"\vinterrupted\x18\x0e \x01(\bR\vinterrupted\x1a<\n" +
+	"\vinterrupted\x18\x0e \x01(\bR\vinterrupted\x128\n" +
+	"\n" +
+	"background\x18\x0f \x01(\v2\x18.piharness.v1.BackgroundR\n" +
+	"background\x1a<\n" +
 	"\x0eFilesReadEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_snapshot\",\n" +
+	"\t_snapshot\"(\n" +
+	"\n" +
+	"Background\x12\x1a\n" +
+	"\bcommands\x18\x01 \x03(\tR\bcommands\",\n" +
 	"\x0eCheckpointSave\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\"]\n" +
 	"\x11CheckpointRestore\x12\x1a\n" +
@@ -4078,12 +4147,13 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x05waits\x18\x02 \x03(\v2\x12.piharness.v1.WaitR\x05waits\":\n" +
 	"\bTaskPush\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12\x16\n" +
-	"\x06commit\x18\x02 \x01(\tR\x06commit\"i\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\"\x81\x01\n" +
 	"\aPreview\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x1c\n" +
-	"\treasoning\x18\x04 \x01(\tR\treasoning*\xcc\x01\n" +
+	"\treasoning\x18\x04 \x01(\tR\treasoning\x12\x16\n" +
+	"\x06output\x18\x05 \x01(\tR\x06output*\xcc\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fOUTCOME_DONE\x10\x01\x12\x15\n" +
@@ -4108,7 +4178,7 @@ func file_piharness_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_piharness_v1_event_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: piharness.v1.Outcome
 	(*Event)(nil),                 // 1: piharness.v1.Event
@@ -4126,171 +4196,173 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	(*ModelIncomplete)(nil),       // 13: piharness.v1.ModelIncomplete
 	(*ToolCall)(nil),              // 14: piharness.v1.ToolCall
 	(*ToolResult)(nil),            // 15: piharness.v1.ToolResult
-	(*CheckpointSave)(nil),        // 16: piharness.v1.CheckpointSave
-	(*CheckpointRestore)(nil),     // 17: piharness.v1.CheckpointRestore
-	(*StepEnd)(nil),               // 18: piharness.v1.StepEnd
-	(*ErrorRaised)(nil),           // 19: piharness.v1.ErrorRaised
-	(*ErrorHandled)(nil),          // 20: piharness.v1.ErrorHandled
-	(*ContextCompact)(nil),        // 21: piharness.v1.ContextCompact
-	(*ModelChange)(nil),           // 22: piharness.v1.ModelChange
-	(*WaitEnd)(nil),               // 23: piharness.v1.WaitEnd
-	(*InvariantCheck)(nil),        // 24: piharness.v1.InvariantCheck
-	(*WorkerAction)(nil),          // 25: piharness.v1.WorkerAction
-	(*ModelQuestion)(nil),         // 26: piharness.v1.ModelQuestion
-	(*WorkerEnd)(nil),             // 27: piharness.v1.WorkerEnd
-	(*TaskSubmit)(nil),            // 28: piharness.v1.TaskSubmit
-	(*TaskStart)(nil),             // 29: piharness.v1.TaskStart
-	(*TaskHalt)(nil),              // 30: piharness.v1.TaskHalt
-	(*TaskResume)(nil),            // 31: piharness.v1.TaskResume
-	(*TaskEnd)(nil),               // 32: piharness.v1.TaskEnd
-	(*HandoffPlan)(nil),           // 33: piharness.v1.HandoffPlan
-	(*HandoffReport)(nil),         // 34: piharness.v1.HandoffReport
-	(*HandoffMerge)(nil),          // 35: piharness.v1.HandoffMerge
-	(*HandoffVerify)(nil),         // 36: piharness.v1.HandoffVerify
-	(*HandoffRework)(nil),         // 37: piharness.v1.HandoffRework
-	(*HandoffDone)(nil),           // 38: piharness.v1.HandoffDone
-	(*HandoffTimeout)(nil),        // 39: piharness.v1.HandoffTimeout
-	(*TaskWaits)(nil),             // 40: piharness.v1.TaskWaits
-	(*TaskPush)(nil),              // 41: piharness.v1.TaskPush
-	(*Preview)(nil),               // 42: piharness.v1.Preview
-	nil,                           // 43: piharness.v1.SessionStart.EffectsEntry
-	nil,                           // 44: piharness.v1.SessionStart.LockFilesEntry
-	nil,                           // 45: piharness.v1.Assignment.AllowanceEntry
-	nil,                           // 46: piharness.v1.Assignment.DelegatesEntry
-	nil,                           // 47: piharness.v1.ToolResult.FilesReadEntry
-	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
-	(*Steering)(nil),              // 49: piharness.v1.Steering
-	(*Wait)(nil),                  // 50: piharness.v1.Wait
-	(*Decision)(nil),              // 51: piharness.v1.Decision
-	(*Baseline)(nil),              // 52: piharness.v1.Baseline
-	(*ToolSpec)(nil),              // 53: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 54: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 55: piharness.v1.TaskSpec
-	(*Service)(nil),               // 56: piharness.v1.Service
-	(*Invariant)(nil),             // 57: piharness.v1.Invariant
-	(*Handoff)(nil),               // 58: piharness.v1.Handoff
-	(*Usage)(nil),                 // 59: piharness.v1.Usage
-	(*Failure)(nil),               // 60: piharness.v1.Failure
-	(*TestChange)(nil),            // 61: piharness.v1.TestChange
-	(*Message)(nil),               // 62: piharness.v1.Message
-	(StopReason)(0),               // 63: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 64: google.protobuf.Duration
-	(*Image)(nil),                 // 65: piharness.v1.Image
-	(Effect)(0),                   // 66: piharness.v1.Effect
-	(*CheckResult)(nil),           // 67: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 68: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 69: piharness.v1.Plan
-	(TaskState)(0),                // 70: piharness.v1.TaskState
-	(*Limits)(nil),                // 71: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 72: piharness.v1.ForkPoint
-	(*Result)(nil),                // 73: piharness.v1.Result
-	(*Verification)(nil),          // 74: piharness.v1.Verification
+	(*Background)(nil),            // 16: piharness.v1.Background
+	(*CheckpointSave)(nil),        // 17: piharness.v1.CheckpointSave
+	(*CheckpointRestore)(nil),     // 18: piharness.v1.CheckpointRestore
+	(*StepEnd)(nil),               // 19: piharness.v1.StepEnd
+	(*ErrorRaised)(nil),           // 20: piharness.v1.ErrorRaised
+	(*ErrorHandled)(nil),          // 21: piharness.v1.ErrorHandled
+	(*ContextCompact)(nil),        // 22: piharness.v1.ContextCompact
+	(*ModelChange)(nil),           // 23: piharness.v1.ModelChange
+	(*WaitEnd)(nil),               // 24: piharness.v1.WaitEnd
+	(*InvariantCheck)(nil),        // 25: piharness.v1.InvariantCheck
+	(*WorkerAction)(nil),          // 26: piharness.v1.WorkerAction
+	(*ModelQuestion)(nil),         // 27: piharness.v1.ModelQuestion
+	(*WorkerEnd)(nil),             // 28: piharness.v1.WorkerEnd
+	(*TaskSubmit)(nil),            // 29: piharness.v1.TaskSubmit
+	(*TaskStart)(nil),             // 30: piharness.v1.TaskStart
+	(*TaskHalt)(nil),              // 31: piharness.v1.TaskHalt
+	(*TaskResume)(nil),            // 32: piharness.v1.TaskResume
+	(*TaskEnd)(nil),               // 33: piharness.v1.TaskEnd
+	(*HandoffPlan)(nil),           // 34: piharness.v1.HandoffPlan
+	(*HandoffReport)(nil),         // 35: piharness.v1.HandoffReport
+	(*HandoffMerge)(nil),          // 36: piharness.v1.HandoffMerge
+	(*HandoffVerify)(nil),         // 37: piharness.v1.HandoffVerify
+	(*HandoffRework)(nil),         // 38: piharness.v1.HandoffRework
+	(*HandoffDone)(nil),           // 39: piharness.v1.HandoffDone
+	(*HandoffTimeout)(nil),        // 40: piharness.v1.HandoffTimeout
+	(*TaskWaits)(nil),             // 41: piharness.v1.TaskWaits
+	(*TaskPush)(nil),              // 42: piharness.v1.TaskPush
+	(*Preview)(nil),               // 43: piharness.v1.Preview
+	nil,                           // 44: piharness.v1.SessionStart.EffectsEntry
+	nil,                           // 45: piharness.v1.SessionStart.LockFilesEntry
+	nil,                           // 46: piharness.v1.Assignment.AllowanceEntry
+	nil,                           // 47: piharness.v1.Assignment.DelegatesEntry
+	nil,                           // 48: piharness.v1.ToolResult.FilesReadEntry
+	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
+	(*Steering)(nil),              // 50: piharness.v1.Steering
+	(*Wait)(nil),                  // 51: piharness.v1.Wait
+	(*Decision)(nil),              // 52: piharness.v1.Decision
+	(*Baseline)(nil),              // 53: piharness.v1.Baseline
+	(*ToolSpec)(nil),              // 54: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 55: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 56: piharness.v1.TaskSpec
+	(*Service)(nil),               // 57: piharness.v1.Service
+	(*Invariant)(nil),             // 58: piharness.v1.Invariant
+	(*Handoff)(nil),               // 59: piharness.v1.Handoff
+	(*Usage)(nil),                 // 60: piharness.v1.Usage
+	(*Failure)(nil),               // 61: piharness.v1.Failure
+	(*TestChange)(nil),            // 62: piharness.v1.TestChange
+	(*Message)(nil),               // 63: piharness.v1.Message
+	(StopReason)(0),               // 64: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 65: google.protobuf.Duration
+	(*Image)(nil),                 // 66: piharness.v1.Image
+	(Effect)(0),                   // 67: piharness.v1.Effect
+	(*CheckResult)(nil),           // 68: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 69: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 70: piharness.v1.Plan
+	(TaskState)(0),                // 71: piharness.v1.TaskState
+	(*Limits)(nil),                // 72: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 73: piharness.v1.ForkPoint
+	(*Result)(nil),                // 74: piharness.v1.Result
+	(*Verification)(nil),          // 75: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
-	48, // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
-	7,  // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
-	11, // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
-	18, // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
-	12, // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
-	14, // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
-	15, // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
-	16, // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
-	17, // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
-	19, // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
-	20, // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
-	6,  // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
-	9,  // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
-	49, // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
-	21, // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
-	22, // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
-	50, // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
-	23, // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
-	8,  // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
-	24, // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
-	25, // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
-	13, // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
-	10, // 23: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
-	28, // 24: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
-	29, // 25: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
-	30, // 26: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
-	31, // 27: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
-	32, // 28: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
-	33, // 29: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
-	5,  // 30: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
-	34, // 31: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
-	35, // 32: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
-	36, // 33: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
-	37, // 34: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
-	38, // 35: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
-	39, // 36: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
-	40, // 37: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
-	49, // 38: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
-	51, // 39: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
-	41, // 40: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
-	52, // 41: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
-	53, // 42: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,  // 43: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	54, // 44: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	43, // 45: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	44, // 46: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	55, // 47: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	56, // 48: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	57, // 49: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	58, // 50: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	45, // 51: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	46, // 52: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,  // 53: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	54, // 54: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,  // 55: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,  // 56: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	59, // 57: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	58, // 58: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	60, // 59: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	61, // 60: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
-	62, // 61: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	62, // 62: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	63, // 63: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	59, // 64: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	64, // 65: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	59, // 66: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
-	65, // 67: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	66, // 68: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	64, // 69: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	47, // 70: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	60, // 71: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	48, // 72: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	59, // 73: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,  // 74: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	51, // 75: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	67, // 76: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	26, // 77: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	68, // 78: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	27, // 79: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	62, // 80: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	53, // 81: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,  // 82: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	58, // 83: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	55, // 84: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	69, // 85: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	70, // 86: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	60, // 87: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	71, // 88: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	72, // 89: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	70, // 90: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	73, // 91: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	60, // 92: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	58, // 93: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,  // 94: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	74, // 95: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	60, // 96: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	50, // 97: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	66, // 98: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	99, // [99:99] is the sub-list for method output_type
-	99, // [99:99] is the sub-list for method input_type
-	99, // [99:99] is the sub-list for extension type_name
-	99, // [99:99] is the sub-list for extension extendee
-	0,  // [0:99] is the sub-list for field type_name
+	49,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
+	2,   // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
+	7,   // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
+	11,  // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
+	19,  // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
+	12,  // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
+	14,  // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
+	15,  // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
+	17,  // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
+	18,  // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
+	20,  // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
+	21,  // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
+	6,   // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
+	9,   // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
+	50,  // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
+	22,  // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
+	23,  // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
+	51,  // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
+	24,  // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
+	8,   // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
+	25,  // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
+	26,  // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
+	13,  // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
+	10,  // 23: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
+	29,  // 24: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
+	30,  // 25: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
+	31,  // 26: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
+	32,  // 27: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
+	33,  // 28: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
+	34,  // 29: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
+	5,   // 30: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
+	35,  // 31: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
+	36,  // 32: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
+	37,  // 33: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
+	38,  // 34: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
+	39,  // 35: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
+	40,  // 36: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
+	41,  // 37: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
+	50,  // 38: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
+	52,  // 39: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
+	42,  // 40: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
+	53,  // 41: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
+	54,  // 42: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,   // 43: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	55,  // 44: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	44,  // 45: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	45,  // 46: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	56,  // 47: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	57,  // 48: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	58,  // 49: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	59,  // 50: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	46,  // 51: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	47,  // 52: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,   // 53: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	55,  // 54: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,   // 55: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,   // 56: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	60,  // 57: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	59,  // 58: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	61,  // 59: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	62,  // 60: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
+	63,  // 61: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	63,  // 62: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	64,  // 63: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	60,  // 64: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	65,  // 65: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	60,  // 66: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	66,  // 67: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	67,  // 68: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	65,  // 69: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	48,  // 70: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	16,  // 71: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
+	61,  // 72: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	49,  // 73: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	60,  // 74: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,   // 75: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	52,  // 76: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	68,  // 77: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	27,  // 78: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	69,  // 79: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	28,  // 80: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	63,  // 81: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	54,  // 82: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,   // 83: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	59,  // 84: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	56,  // 85: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	70,  // 86: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	71,  // 87: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	61,  // 88: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	72,  // 89: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	73,  // 90: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	71,  // 91: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	74,  // 92: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	61,  // 93: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	59,  // 94: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,   // 95: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	75,  // 96: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	61,  // 97: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	51,  // 98: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	67,  // 99: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	100, // [100:100] is the sub-list for method output_type
+	100, // [100:100] is the sub-list for method input_type
+	100, // [100:100] is the sub-list for extension type_name
+	100, // [100:100] is the sub-list for extension extendee
+	0,   // [0:100] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4348,20 +4420,20 @@ func file_piharness_v1_event_proto_init() {
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[14].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[24].OneofWrappers = []any{
+	file_piharness_v1_event_proto_msgTypes[25].OneofWrappers = []any{
 		(*WorkerAction_AskModel)(nil),
 		(*WorkerAction_CallTool)(nil),
 		(*WorkerAction_End)(nil),
 	}
-	file_piharness_v1_event_proto_msgTypes[25].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[36].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[26].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[37].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_event_proto_rawDesc), len(file_piharness_v1_event_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   47,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -23,6 +23,8 @@ const (
 type transcript struct {
 	// activity says what the agent is doing. It is empty when it is the user's turn.
 	activity string
+	// printed is the newest output of the call that is running.
+	printed string
 	// reply and reasoning are the previews of the reply that is arriving at step.
 	reply, reasoning string
 	step             int32
@@ -51,6 +53,9 @@ type turn struct {
 }
 
 func (t *transcript) preview(preview *harnessv1.Preview) {
+	if preview.GetOutput() != "" && len(t.running) > 0 && preview.GetStep() == t.step {
+		t.printed = preview.GetOutput()
+	}
 	if t.streaming && preview.GetStep() == t.step {
 		t.reply, t.reasoning = t.reply+preview.GetText(), t.reasoning+preview.GetReasoning()
 	}
@@ -220,6 +225,7 @@ func callLine(p page, mark terminal.Span, call *harnessv1.ToolCall) string {
 
 func (t *transcript) answered(p page, result *harnessv1.ToolResult, patch string) []string {
 	call := &harnessv1.ToolCall{Tool: result.GetTool()}
+	t.printed = ""
 	if i := slices.IndexFunc(t.running, func(c *harnessv1.ToolCall) bool { return c.GetCallId() == result.GetCallId() }); i >= 0 {
 		call = t.running[i]
 		t.running = slices.Delete(t.running, i, i+1)

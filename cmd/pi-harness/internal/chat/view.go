@@ -51,8 +51,12 @@ func (s *screen) inProgress() (lines []string) {
 		lines = spaced(last(p.prose("", terminal.Dim, t.reasoning), reasoningLines))
 	}
 	var waiting []string
-	for _, call := range t.running {
-		waiting = append(waiting, callLine(p, terminal.Yellow.Of("•"), call))
+	for i, call := range t.running {
+		if waiting = append(waiting, callLine(p, terminal.Yellow.Of("•"), call)); i == 0 && t.printed != "" {
+			for _, line := range last(strings.Split(strings.TrimSpace(t.printed), "\n"), outputLines) {
+				waiting = append(waiting, "  "+p.narrowed(2).brief(terminal.Dim, line))
+			}
+		}
 	}
 	for _, text := range t.queued {
 		waiting = append(waiting, p.brief(terminal.Dim, "queued: "+abridged(text)))

@@ -508,8 +508,10 @@ type CallRequest struct {
 	SettleOnly bool `protobuf:"varint,10,opt,name=settle_only,json=settleOnly,proto3" json:"settle_only,omitempty"`
 	// As in the assignment.
 	AbandonedSessions []string `protobuf:"bytes,11,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The commands that this turn's results say are running in the background.
+	Background    []string `protobuf:"bytes,12,rep,name=background,proto3" json:"background,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CallRequest) Reset() {
@@ -619,6 +621,109 @@ func (x *CallRequest) GetAbandonedSessions() []string {
 	return nil
 }
 
+func (x *CallRequest) GetBackground() []string {
+	if x != nil {
+		return x.Background
+	}
+	return nil
+}
+
+type PeekRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	CallId        string                 `protobuf:"bytes,2,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeekRequest) Reset() {
+	*x = PeekRequest{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeekRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeekRequest) ProtoMessage() {}
+
+func (x *PeekRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeekRequest.ProtoReflect.Descriptor instead.
+func (*PeekRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PeekRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *PeekRequest) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+type PeekResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Output        string                 `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeekResponse) Reset() {
+	*x = PeekResponse{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeekResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeekResponse) ProtoMessage() {}
+
+func (x *PeekResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeekResponse.ProtoReflect.Descriptor instead.
+func (*PeekResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PeekResponse) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 type CallResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Reply:
@@ -635,7 +740,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[7]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +752,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[7]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +765,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{7}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CallResponse) GetReply() isCallResponse_Reply {
@@ -741,7 +846,7 @@ type PipeRequest struct {
 
 func (x *PipeRequest) Reset() {
 	*x = PipeRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +858,7 @@ func (x *PipeRequest) String() string {
 func (*PipeRequest) ProtoMessage() {}
 
 func (x *PipeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[8]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +871,7 @@ func (x *PipeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipeRequest.ProtoReflect.Descriptor instead.
 func (*PipeRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{8}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PipeRequest) GetNumber() uint64 {
@@ -802,7 +907,7 @@ type PipeResponse struct {
 
 func (x *PipeResponse) Reset() {
 	*x = PipeResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +919,7 @@ func (x *PipeResponse) String() string {
 func (*PipeResponse) ProtoMessage() {}
 
 func (x *PipeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[9]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +932,7 @@ func (x *PipeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipeResponse.ProtoReflect.Descriptor instead.
 func (*PipeResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{9}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PipeResponse) GetNumber() uint64 {
@@ -860,7 +965,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +977,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +990,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{10}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReleaseRequest) GetCaller() *Caller {
@@ -903,7 +1008,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1020,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1033,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{11}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
 }
 
 type VerifyRequest struct {
@@ -955,7 +1060,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1072,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1085,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{12}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *VerifyRequest) GetCaller() *Caller {
@@ -1070,7 +1175,7 @@ type WholeResult struct {
 
 func (x *WholeResult) Reset() {
 	*x = WholeResult{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1187,7 @@ func (x *WholeResult) String() string {
 func (*WholeResult) ProtoMessage() {}
 
 func (x *WholeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1200,7 @@ func (x *WholeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WholeResult.ProtoReflect.Descriptor instead.
 func (*WholeResult) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WholeResult) GetChecks() []string {
@@ -1146,7 +1251,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1263,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1276,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *VerifyResponse) GetVerification() *v1.Verification {
@@ -1207,7 +1312,7 @@ type MergeRequest struct {
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1324,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1337,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *MergeRequest) GetCaller() *Caller {
@@ -1274,7 +1379,7 @@ type MergeResponse struct {
 
 func (x *MergeResponse) Reset() {
 	*x = MergeResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1391,7 @@ func (x *MergeResponse) String() string {
 func (*MergeResponse) ProtoMessage() {}
 
 func (x *MergeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1404,7 @@ func (x *MergeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeResponse.ProtoReflect.Descriptor instead.
 func (*MergeResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MergeResponse) GetSnapshot() string {
@@ -1330,7 +1435,7 @@ type PushRequest struct {
 
 func (x *PushRequest) Reset() {
 	*x = PushRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1447,7 @@ func (x *PushRequest) String() string {
 func (*PushRequest) ProtoMessage() {}
 
 func (x *PushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1460,7 @@ func (x *PushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRequest.ProtoReflect.Descriptor instead.
 func (*PushRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PushRequest) GetCaller() *Caller {
@@ -1410,7 +1515,7 @@ type PushResponse struct {
 
 func (x *PushResponse) Reset() {
 	*x = PushResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1527,7 @@ func (x *PushResponse) String() string {
 func (*PushResponse) ProtoMessage() {}
 
 func (x *PushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1540,7 @@ func (x *PushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushResponse.ProtoReflect.Descriptor instead.
 func (*PushResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PushResponse) GetBranch() string {
@@ -1465,7 +1570,7 @@ type RunModelHooksRequest struct {
 
 func (x *RunModelHooksRequest) Reset() {
 	*x = RunModelHooksRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1582,7 @@ func (x *RunModelHooksRequest) String() string {
 func (*RunModelHooksRequest) ProtoMessage() {}
 
 func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1595,7 @@ func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksRequest.ProtoReflect.Descriptor instead.
 func (*RunModelHooksRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunModelHooksRequest) GetCaller() *Caller {
@@ -1526,7 +1631,7 @@ type RunModelHooksResponse struct {
 
 func (x *RunModelHooksResponse) Reset() {
 	*x = RunModelHooksResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1643,7 @@ func (x *RunModelHooksResponse) String() string {
 func (*RunModelHooksResponse) ProtoMessage() {}
 
 func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1656,7 @@ func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksResponse.ProtoReflect.Descriptor instead.
 func (*RunModelHooksResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{20}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RunModelHooksResponse) GetBlocked() string {
@@ -1617,7 +1722,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x0e2\x14.piharness.v1.EffectR\x05value:\x028\x01\x1a<\n" +
 	"\x0eLockFilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcb\x03\n" +
 	"\vCallRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12,\n" +
@@ -1631,7 +1736,15 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\vsettle_only\x18\n" +
 	" \x01(\bR\n" +
 	"settleOnly\x12-\n" +
-	"\x12abandoned_sessions\x18\v \x03(\tR\x11abandonedSessions\"\xaa\x01\n" +
+	"\x12abandoned_sessions\x18\v \x03(\tR\x11abandonedSessions\x12\x1e\n" +
+	"\n" +
+	"background\x18\f \x03(\tR\n" +
+	"background\"]\n" +
+	"\vPeekRequest\x125\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x17\n" +
+	"\acall_id\x18\x02 \x01(\tR\x06callId\"&\n" +
+	"\fPeekResponse\x12\x16\n" +
+	"\x06output\x18\x01 \x01(\tR\x06output\"\xaa\x01\n" +
 	"\fCallResponse\x122\n" +
 	"\x06result\x18\x01 \x01(\v2\x18.piharness.v1.ToolResultH\x00R\x06result\x12#\n" +
 	"\fneeds_commit\x18\x02 \x01(\bH\x00R\vneedsCommit\x12\x1c\n" +
@@ -1699,12 +1812,13 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\amessage\x18\x03 \x01(\v2\x15.piharness.v1.MessageR\amessage\"b\n" +
 	"\x15RunModelHooksResponse\x12\x18\n" +
 	"\ablocked\x18\x01 \x01(\tR\ablocked\x12/\n" +
-	"\amessage\x18\x02 \x01(\v2\x15.piharness.v1.MessageR\amessage2\xb0\x06\n" +
+	"\amessage\x18\x02 \x01(\v2\x15.piharness.v1.MessageR\amessage2\x81\a\n" +
 	"\x0fExecutorService\x12X\n" +
 	"\aInspect\x12%.piharness.executor.v1.InspectRequest\x1a&.piharness.executor.v1.InspectResponse\x12[\n" +
 	"\bDescribe\x12&.piharness.executor.v1.DescribeRequest\x1a'.piharness.executor.v1.DescribeResponse\x12O\n" +
 	"\x04Call\x12\".piharness.executor.v1.CallRequest\x1a#.piharness.executor.v1.CallResponse\x12S\n" +
-	"\x04Pipe\x12\".piharness.executor.v1.PipeRequest\x1a#.piharness.executor.v1.PipeResponse(\x010\x01\x12X\n" +
+	"\x04Pipe\x12\".piharness.executor.v1.PipeRequest\x1a#.piharness.executor.v1.PipeResponse(\x010\x01\x12O\n" +
+	"\x04Peek\x12\".piharness.executor.v1.PeekRequest\x1a#.piharness.executor.v1.PeekResponse\x12X\n" +
 	"\aRelease\x12%.piharness.executor.v1.ReleaseRequest\x1a&.piharness.executor.v1.ReleaseResponse\x12U\n" +
 	"\x06Verify\x12$.piharness.executor.v1.VerifyRequest\x1a%.piharness.executor.v1.VerifyResponse\x12R\n" +
 	"\x05Merge\x12#.piharness.executor.v1.MergeRequest\x1a$.piharness.executor.v1.MergeResponse\x12O\n" +
@@ -1723,7 +1837,7 @@ func file_piharness_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_piharness_executor_v1_executor_proto_rawDescData
 }
 
-var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*Caller)(nil),                // 0: piharness.executor.v1.Caller
 	(*Environment)(nil),           // 1: piharness.executor.v1.Environment
@@ -1732,89 +1846,94 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*DescribeRequest)(nil),       // 4: piharness.executor.v1.DescribeRequest
 	(*DescribeResponse)(nil),      // 5: piharness.executor.v1.DescribeResponse
 	(*CallRequest)(nil),           // 6: piharness.executor.v1.CallRequest
-	(*CallResponse)(nil),          // 7: piharness.executor.v1.CallResponse
-	(*PipeRequest)(nil),           // 8: piharness.executor.v1.PipeRequest
-	(*PipeResponse)(nil),          // 9: piharness.executor.v1.PipeResponse
-	(*ReleaseRequest)(nil),        // 10: piharness.executor.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 11: piharness.executor.v1.ReleaseResponse
-	(*VerifyRequest)(nil),         // 12: piharness.executor.v1.VerifyRequest
-	(*WholeResult)(nil),           // 13: piharness.executor.v1.WholeResult
-	(*VerifyResponse)(nil),        // 14: piharness.executor.v1.VerifyResponse
-	(*MergeRequest)(nil),          // 15: piharness.executor.v1.MergeRequest
-	(*MergeResponse)(nil),         // 16: piharness.executor.v1.MergeResponse
-	(*PushRequest)(nil),           // 17: piharness.executor.v1.PushRequest
-	(*PushResponse)(nil),          // 18: piharness.executor.v1.PushResponse
-	(*RunModelHooksRequest)(nil),  // 19: piharness.executor.v1.RunModelHooksRequest
-	(*RunModelHooksResponse)(nil), // 20: piharness.executor.v1.RunModelHooksResponse
-	nil,                           // 21: piharness.executor.v1.DescribeResponse.EffectsEntry
-	nil,                           // 22: piharness.executor.v1.DescribeResponse.LockFilesEntry
-	(*v1.LocalHost)(nil),          // 23: piharness.v1.LocalHost
-	(*v1.Service)(nil),            // 24: piharness.v1.Service
-	(*v1.Source)(nil),             // 25: piharness.v1.Source
-	(*v1.Policy)(nil),             // 26: piharness.v1.Policy
-	(*v1.ToolSpec)(nil),           // 27: piharness.v1.ToolSpec
-	(*v1.ToolResult)(nil),         // 28: piharness.v1.ToolResult
-	(*v1.TestChange)(nil),         // 29: piharness.v1.TestChange
-	(*v1.Verification)(nil),       // 30: piharness.v1.Verification
-	(*v1.Baseline)(nil),           // 31: piharness.v1.Baseline
-	(*v1.GitRemote)(nil),          // 32: piharness.v1.GitRemote
-	(*v1.Message)(nil),            // 33: piharness.v1.Message
-	(v1.Effect)(0),                // 34: piharness.v1.Effect
+	(*PeekRequest)(nil),           // 7: piharness.executor.v1.PeekRequest
+	(*PeekResponse)(nil),          // 8: piharness.executor.v1.PeekResponse
+	(*CallResponse)(nil),          // 9: piharness.executor.v1.CallResponse
+	(*PipeRequest)(nil),           // 10: piharness.executor.v1.PipeRequest
+	(*PipeResponse)(nil),          // 11: piharness.executor.v1.PipeResponse
+	(*ReleaseRequest)(nil),        // 12: piharness.executor.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 13: piharness.executor.v1.ReleaseResponse
+	(*VerifyRequest)(nil),         // 14: piharness.executor.v1.VerifyRequest
+	(*WholeResult)(nil),           // 15: piharness.executor.v1.WholeResult
+	(*VerifyResponse)(nil),        // 16: piharness.executor.v1.VerifyResponse
+	(*MergeRequest)(nil),          // 17: piharness.executor.v1.MergeRequest
+	(*MergeResponse)(nil),         // 18: piharness.executor.v1.MergeResponse
+	(*PushRequest)(nil),           // 19: piharness.executor.v1.PushRequest
+	(*PushResponse)(nil),          // 20: piharness.executor.v1.PushResponse
+	(*RunModelHooksRequest)(nil),  // 21: piharness.executor.v1.RunModelHooksRequest
+	(*RunModelHooksResponse)(nil), // 22: piharness.executor.v1.RunModelHooksResponse
+	nil,                           // 23: piharness.executor.v1.DescribeResponse.EffectsEntry
+	nil,                           // 24: piharness.executor.v1.DescribeResponse.LockFilesEntry
+	(*v1.LocalHost)(nil),          // 25: piharness.v1.LocalHost
+	(*v1.Service)(nil),            // 26: piharness.v1.Service
+	(*v1.Source)(nil),             // 27: piharness.v1.Source
+	(*v1.Policy)(nil),             // 28: piharness.v1.Policy
+	(*v1.ToolSpec)(nil),           // 29: piharness.v1.ToolSpec
+	(*v1.ToolResult)(nil),         // 30: piharness.v1.ToolResult
+	(*v1.TestChange)(nil),         // 31: piharness.v1.TestChange
+	(*v1.Verification)(nil),       // 32: piharness.v1.Verification
+	(*v1.Baseline)(nil),           // 33: piharness.v1.Baseline
+	(*v1.GitRemote)(nil),          // 34: piharness.v1.GitRemote
+	(*v1.Message)(nil),            // 35: piharness.v1.Message
+	(v1.Effect)(0),                // 36: piharness.v1.Effect
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
-	23, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
-	24, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
+	25, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
+	26, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
 	0,  // 2: piharness.executor.v1.InspectRequest.caller:type_name -> piharness.executor.v1.Caller
-	25, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
+	27, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
 	0,  // 4: piharness.executor.v1.DescribeRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 5: piharness.executor.v1.DescribeRequest.environment:type_name -> piharness.executor.v1.Environment
-	26, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
-	27, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
-	21, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
-	22, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
+	28, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
+	29, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
+	23, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
+	24, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
 	0,  // 10: piharness.executor.v1.CallRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 11: piharness.executor.v1.CallRequest.environment:type_name -> piharness.executor.v1.Environment
-	26, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
-	28, // 13: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
-	6,  // 14: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
-	7,  // 15: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
-	0,  // 16: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 17: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
-	1,  // 18: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
-	13, // 19: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
-	29, // 20: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
-	30, // 21: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	31, // 22: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
-	0,  // 23: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 24: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	32, // 25: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
-	0,  // 26: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	33, // 27: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	33, // 28: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	34, // 29: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 30: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 31: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 32: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	8,  // 33: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
-	10, // 34: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	12, // 35: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	15, // 36: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	17, // 37: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	19, // 38: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 39: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 40: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	7,  // 41: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	9,  // 42: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
-	11, // 43: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	14, // 44: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	16, // 45: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	18, // 46: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	20, // 47: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	39, // [39:48] is the sub-list for method output_type
-	30, // [30:39] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	28, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
+	0,  // 13: piharness.executor.v1.PeekRequest.caller:type_name -> piharness.executor.v1.Caller
+	30, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
+	6,  // 15: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
+	9,  // 16: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
+	0,  // 17: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 18: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
+	1,  // 19: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
+	15, // 20: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
+	31, // 21: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
+	32, // 22: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	33, // 23: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
+	0,  // 24: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 25: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
+	34, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	0,  // 27: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
+	35, // 28: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	35, // 29: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	36, // 30: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 31: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 32: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 33: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	10, // 34: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
+	7,  // 35: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
+	12, // 36: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	14, // 37: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	17, // 38: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	19, // 39: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	21, // 40: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 41: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 42: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	9,  // 43: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	11, // 44: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
+	8,  // 45: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
+	13, // 46: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	16, // 47: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	18, // 48: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	20, // 49: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	22, // 50: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	41, // [41:51] is the sub-list for method output_type
+	31, // [31:41] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
@@ -1822,7 +1941,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 	if File_piharness_executor_v1_executor_proto != nil {
 		return
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[7].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[9].OneofWrappers = []any{
 		(*CallResponse_Result)(nil),
 		(*CallResponse_NeedsCommit)(nil),
 		(*CallResponse_Approval)(nil),
@@ -1833,7 +1952,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_executor_v1_executor_proto_rawDesc), len(file_piharness_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

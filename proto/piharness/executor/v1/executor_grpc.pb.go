@@ -23,6 +23,7 @@ const (
 	ExecutorService_Describe_FullMethodName      = "/piharness.executor.v1.ExecutorService/Describe"
 	ExecutorService_Call_FullMethodName          = "/piharness.executor.v1.ExecutorService/Call"
 	ExecutorService_Pipe_FullMethodName          = "/piharness.executor.v1.ExecutorService/Pipe"
+	ExecutorService_Peek_FullMethodName          = "/piharness.executor.v1.ExecutorService/Peek"
 	ExecutorService_Release_FullMethodName       = "/piharness.executor.v1.ExecutorService/Release"
 	ExecutorService_Verify_FullMethodName        = "/piharness.executor.v1.ExecutorService/Verify"
 	ExecutorService_Merge_FullMethodName         = "/piharness.executor.v1.ExecutorService/Merge"
@@ -49,6 +50,8 @@ type ExecutorServiceClient interface {
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
 	// Makes many Calls at once, answered in any order. Those that are unanswered when it ends are to be made again.
 	Pipe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PipeRequest, PipeResponse], error)
+	// Returns the last lines that a running call has printed, if any.
+	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error)
 	// Stops the session's calls and services, returns once their processes are gone, and drops its files.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// Runs checks on a fresh copy of a snapshot's deliverable.
@@ -110,6 +113,16 @@ func (c *executorServiceClient) Pipe(ctx context.Context, opts ...grpc.CallOptio
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ExecutorService_PipeClient = grpc.BidiStreamingClient[PipeRequest, PipeResponse]
+
+func (c *executorServiceClient) Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PeekResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_Peek_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *executorServiceClient) Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -180,6 +193,8 @@ type ExecutorServiceServer interface {
 	Call(context.Context, *CallRequest) (*CallResponse, error)
 	// Makes many Calls at once, answered in any order. Those that are unanswered when it ends are to be made again.
 	Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error
+	// Returns the last lines that a running call has printed, if any.
+	Peek(context.Context, *PeekRequest) (*PeekResponse, error)
 	// Stops the session's calls and services, returns once their processes are gone, and drops its files.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// Runs checks on a fresh copy of a snapshot's deliverable.
@@ -210,6 +225,9 @@ func (UnimplementedExecutorServiceServer) Call(context.Context, *CallRequest) (*
 }
 func (UnimplementedExecutorServiceServer) Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error {
 	return status.Error(codes.Unimplemented, "method Pipe not implemented")
+}
+func (UnimplementedExecutorServiceServer) Peek(context.Context, *PeekRequest) (*PeekResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
 }
 func (UnimplementedExecutorServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
@@ -307,6 +325,24 @@ func _ExecutorService_Pipe_Handler(srv interface{}, stream grpc.ServerStream) er
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ExecutorService_PipeServer = grpc.BidiStreamingServer[PipeRequest, PipeResponse]
+
+func _ExecutorService_Peek_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeekRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).Peek(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_Peek_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).Peek(ctx, req.(*PeekRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _ExecutorService_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReleaseRequest)
@@ -416,6 +452,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Call",
 			Handler:    _ExecutorService_Call_Handler,
+		},
+		{
+			MethodName: "Peek",
+			Handler:    _ExecutorService_Peek_Handler,
 		},
 		{
 			MethodName: "Release",

@@ -75,7 +75,8 @@ func (w *Workspace) InTemp(path string) (*TempFiles, string, error) {
 
 // SaveOutput keeps text in $TMPDIR for a while, and returns its path as commands see it.
 func (w *Workspace) SaveOutput(name, text string) (string, error) {
-	file, path, err := w.createOutput(name)
+	w.dropOldOutputs()
+	file, path, err := w.createTemp(outputFolder, name)
 	if err != nil {
 		return "", err
 	}
@@ -83,21 +84,31 @@ func (w *Workspace) SaveOutput(name, text string) (string, error) {
 	return path, errors.Join(err, file.Close())
 }
 
-func (w *Workspace) createOutput(name string) (*os.File, string, error) {
+// dropOldOutputs makes room for one more. If it fails, old outputs stay.
+func (w *Workspace) dropOldOutputs() {
+	temp, err := w.openTemp()
+	if err != nil {
+		return
+	}
+	defer temp.Close()
+	entries, _ := fs.ReadDir(temp, outputFolder)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(modified(b), modified(a)) })
+	for _, old := range entries[min(len(entries), outputsKept-1):] {
+		_ = temp.root.Remove(filepath.Join(outputFolder, old.Name()))
+	}
+}
+
+// createTemp makes a new file in a folder of $TMPDIR, and also returns its path as commands see it.
+func (w *Workspace) createTemp(folder, name string) (*os.File, string, error) {
 	temp, err := w.openTemp()
 	if err != nil {
 		return nil, "", err
 	}
 	defer temp.Close()
-	if err := temp.root.MkdirAll(outputFolder, 0o755); err != nil {
+	if err := temp.root.MkdirAll(folder, 0o755); err != nil {
 		return nil, "", err
 	}
-	entries, _ := fs.ReadDir(temp, outputFolder) // at worst old outputs stay
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(modified(b), modified(a)) })
-	for _, old := range entries[min(len(entries), outputsKept-1):] {
-		_ = temp.root.Remove(filepath.Join(outputFolder, old.Name()))
-	}
-	name = filepath.Join(outputFolder, name)
+	name = filepath.Join(folder, name)
 	_ = temp.root.Remove(name) // a command may have put a link there
 	file, err := temp.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	return file, filepath.Join(temp.Path, name), err

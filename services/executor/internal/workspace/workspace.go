@@ -50,6 +50,7 @@ type Workspace struct {
 	// setupDir is set while this workspace is the one in which a setup runs.
 	setupDir string
 	services services
+	jobs     jobs
 
 	mu       sync.Mutex
 	snapshot string
@@ -311,12 +312,12 @@ func (w *Workspace) restoreInPlace(ctx context.Context, id string) error {
 	return snapshot.Restore(ctx, w.store, w.files(), current, id, w.snapshotOptions())
 }
 
-// Rest ends the sandbox's own process until it is next needed, unless that would stop declared services.
+// Rest ends the sandbox's own process until it is next needed, unless that would stop services or jobs.
 // Files and scratch space stay. Nothing may be using the workspace.
 func (w *Workspace) Rest() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.spec.Environment.GetServices()) == 0 {
+	if len(w.spec.Environment.GetServices()) == 0 && !w.jobs.anyRunning() {
 		w.stop()
 	}
 }

@@ -105,6 +105,9 @@ func (d *driver) answer(result *harnessv1.ToolResult) {
 // runCall sends a call, after the commit of its reply if the call reaches outside.
 func (d *driver) runCall(ctx context.Context, call *session.Call) (*executorv1.CallResponse, error) {
 	request := d.request(call)
+	if d.session.Start.GetEffects()[request.GetTool()] != harnessv1.Effect_EFFECT_READ {
+		defer d.showOutput(ctx, request)()
+	}
 	if d.session.Start.GetEffects()[request.GetTool()] != harnessv1.Effect_EFFECT_EXTERNAL {
 		reply, err := d.send(ctx, d.place(), request)
 		if !reply.GetNeedsCommit() {
@@ -125,7 +128,7 @@ func (d *driver) request(call *session.Call) *executorv1.CallRequest {
 	return &executorv1.CallRequest{
 		Caller: d.caller(), Environment: worker.Environment(s.Workplace), Policy: s.Agent.GetPolicy(), Snapshot: s.Snapshot,
 		CallId: call.ID, Tool: call.Use.GetName(), Arguments: call.Use.GetArguments(), Approvals: call.Approvals,
-		AbandonedSessions: s.Assignment.GetAbandonedSessions(),
+		AbandonedSessions: s.Assignment.GetAbandonedSessions(), Background: s.Background,
 	}
 }
 

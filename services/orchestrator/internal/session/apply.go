@@ -171,6 +171,9 @@ func (s *Session) applyResult(result *harnessv1.ToolResult) {
 		declared, _ := readTestChanges(call.Use.GetArguments()) // They were read before the call was answered.
 		s.testChanges = append(s.testChanges, declared...)
 	}
+	if result.Background != nil {
+		s.Background = result.Background.GetCommands()
+	}
 	if result.GetExecutor() != "" {
 		s.Executor = result.GetExecutor()
 	}

@@ -67,7 +67,9 @@ type Session struct {
 
 // turn is what starts afresh with each new assignment.
 type turn struct {
-	briefed bool
+	// Background lists the commands that the agent has left running.
+	Background []string
+	briefed    bool
 	// last is the newest finished step, until a message follows it.
 	last *step
 	// decision is a person's answer when the agent is a person.

@@ -35,8 +35,12 @@ func NewProgress(out *terminal.Printer) *Progress {
 	return &Progress{out: out, streaming: map[string]string{}, troubles: map[string]string{}, unclaimed: map[string]unclaimed{}}
 }
 
-// Preview shows the end of a reply that is still streaming.
+// Preview shows the end of a reply that is still streaming, or the last line of a command that is running.
 func (p *Progress) Preview(preview *harnessv1.Preview) {
+	if output := strings.TrimSpace(preview.GetOutput()); output != "" {
+		p.out.Status(preview.GetSession() + " │ " + output[strings.LastIndexAny(output, "\r\n")+1:])
+		return
+	}
 	text := []rune(p.streaming[preview.GetSession()] + preview.GetReasoning() + preview.GetText())
 	tail := string(text[max(0, len(text)-p.room()):])
 	p.streaming[preview.GetSession()] = tail

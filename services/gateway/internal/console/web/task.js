@@ -97,6 +97,10 @@ export function taskPage(page, signal, id) {
   let preview = {};
   function onItem(more) {
     if (!more) return refresh();
+    if (more.output) {
+      preview = { at: Date.now() };
+      return fill(live, h("strong", `${more.session} is running a command `), more.output.trimEnd().split("\n").pop().slice(-180));
+    }
     const same = more.session === preview.session && more.step === preview.step;
     preview = { ...more, words: ((same ? preview.words : "") + more.reasoning + more.text).slice(-180), at: Date.now() };
     fill(live, h("strong", `${more.session} is writing `), preview.words);
