@@ -41,7 +41,7 @@ func TestExtensionsRunFromTheDataFolderTheFlagAndATrustedRepository(t *testing.T
 	})
 	run := func(flags ...string) string {
 		t.Helper()
-		return cli(0, append([]string{"run", goal, "--pipeline", "solo"}, flags...)...)
+		return cli(4, append([]string{"run", goal, "--pipeline", "solo"}, flags...)...)
 	}
 
 	output := run("--extension", named)

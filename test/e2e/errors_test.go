@@ -64,7 +64,7 @@ func TestEachMistakeGetsOneClearMessage(t *testing.T) {
 		require.NotContains(t, result.all, "rpc error", c.name)
 	}
 	corrected := harness(dir, withKey, []string{"MY_KEY=the-right-key"}, run...)
-	require.Zero(t, corrected.status, corrected.all)
+	require.Equal(t, notVerified, corrected.status, corrected.all)
 }
 
 func TestTwoCommandsAtOnceShareOneServer(t *testing.T) {
@@ -80,7 +80,7 @@ func TestTwoCommandsAtOnceShareOneServer(t *testing.T) {
 	}
 	both.Wait()
 	for _, result := range results {
-		require.Zero(t, result.status, result.all)
+		require.Equal(t, notVerified, result.status, result.all)
 	}
 	require.Equal(t, 2, strings.Count(harness("", "", nil, "list").stdout, "Make the change"))
 }

@@ -70,7 +70,7 @@ func TestExampleWorker(t *testing.T) {
 		s.Cleanup(func() { _ = worker.Wait() })
 
 		dir := repository(s.T, map[string]string{"a.go": "package   a\n"})
-		s.cli(dir, 0, "run", "--pipeline", "format", s.goal(nil))
+		s.cli(dir, notVerified, "run", "--pipeline", "format", s.goal(nil))
 		require.Equal(s, "package a\n", sh(s.T, dir, "git show "+resultBranch(s.T, dir)+":a.go"))
 	})
 }

@@ -237,6 +237,9 @@ func execute(t *testing.T, dir string, env []string, program string, args ...str
 }
 
 // cli runs pi-harness in a folder and requires its exit status.
+// notVerified is the exit status of a run that delivers work with no proof.
+const notVerified = 4
+
 func (s *site) cli(dir string, status int, args ...string) outcome {
 	s.Helper()
 	result := execute(s.T, dir, s.CLIEnv(), filepath.Join(bin, "pi-harness"), args...)

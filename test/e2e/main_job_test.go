@@ -127,7 +127,7 @@ func TestFilesComeBackByteForByte(t *testing.T) {
 		for path := range files {
 			edits = edits.And("edit", scripted.Args{"path": path, "edits": []scripted.Args{{"oldText": "OLD", "newText": "NEW"}}})
 		}
-		s.cli(dir, 0, "run", s.goal(team{"coder": scripted.Steps(edits, scripted.Text("Done."))}), "--pipeline", "solo")
+		s.cli(dir, notVerified, "run", s.goal(team{"coder": scripted.Steps(edits, scripted.Text("Done."))}), "--pipeline", "solo")
 
 		branch := resultBranch(s.T, dir)
 		for path, content := range files {

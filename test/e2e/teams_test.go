@@ -74,7 +74,7 @@ func TestRenamesDeletionsBinariesAndConflictsMerge(t *testing.T) {
 		require.Contains(s, report, "contested")
 		require.Empty(s, resultBranch(s.T, dir))
 
-		s.cli(dir, 0, "run", s.goal(team{"planner": planner, "coder": runsItsCommand("grep -q '^<<<<<<<' contested && echo both > contested")}))
+		s.cli(dir, notVerified, "run", s.goal(team{"planner": planner, "coder": runsItsCommand("grep -q '^<<<<<<<' contested && echo both > contested")}))
 		branch := resultBranch(s.T, dir)
 		require.Equal(s, "contested\nnew\npicture\n", sh(s.T, dir, "git ls-tree --name-only "+branch))
 		require.Equal(s, "both\n"+strings.Replace(lines, "two", "TWO", 1)+"\x00\x02",

@@ -84,9 +84,9 @@ func TestCommandsOnALocalServer(t *testing.T) {
 	scenario("a wrong key is a usage error, and the right one is then applied", func(s shell) {
 		got := s.with("MY_KEY=wrong").exits(exitUsage, solo("$ true")...)
 		require.Equal(s, 1, strings.Count(got.stdout+got.stderr, "MY_KEY"), got.stdout+got.stderr)
-		got = s.exits(0, solo("$ true")...)
+		got = s.exits(exitNotVerified, solo("$ true")...)
 		require.Contains(s, got.stderr, "because MY_KEY changed")
-		require.Contains(s, got.stdout, "unverified")
+		require.Contains(s, got.stdout, "Not verified: nothing was changed.")
 	})
 
 	scenario("a run leaves a branch that the other commands describe", func(s shell) {
@@ -168,7 +168,7 @@ func TestCommandsOnALocalServer(t *testing.T) {
 	})
 
 	scenario("a spent limit fails, and resume goes on with a higher one", func(s shell) {
-		s.exits(exitFailed, solo("$ touch more", "--max-steps", "1")...)
+		s.exits(exitFailed, solo("$ touch more", "--max-steps", "1", "--accept", "test -e more")...)
 		id := s.newest()
 		s.ok("resume", id, "--max-steps", "9", "--attach")
 		s.git("show", "pi-harness/"+id+":more")
@@ -226,7 +226,7 @@ func TestCommandsOnALocalServer(t *testing.T) {
 
 	scenario("a task on a git URL is pushed, and fetch gives the same commit", func(s shell) {
 		s.git("clone", "--quiet", "--bare", ".", remote)
-		s.ok(solo("$ touch pushed", "--git", "file://"+remote, "--push")...)
+		s.ok(solo("$ touch pushed", "--accept", "test -e pushed", "--git", "file://"+remote, "--push")...)
 		id := s.newest()
 		s.ok("fetch", id)
 		require.Equal(s, s.git("-C", remote, "rev-parse", "pi-harness/"+id), s.git("rev-parse", "pi-harness/"+id))

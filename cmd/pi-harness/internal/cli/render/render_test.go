@@ -29,15 +29,21 @@ func parseTask(t *testing.T, text string) *harnessv1.Task {
 func TestAReportNamesWhatAReviewerMustKnow(t *testing.T) {
 	task := parseTask(t, `id: "t1" state: TASK_STATE_SUCCEEDED create_time {} end_time {seconds: 75}
 		usage {steps: 3 input_tokens: 12300 output_tokens: 45 cost_usd: 0.5 unpriced: true}
-		result {verified: true summary: "Fixed." verification {
+		result {verified: true summary: "Fixed." review: "Mind the cache." verdict: "Verified: TestA passes." verification {
+			proof {untouched: "世界.go"}
 			checks {command: "make test" passed: true duration {seconds: 2}}
 			changes {path: "世界.go" kind: CHANGE_KIND_MODIFIED lines_added: 3 lines_removed: 1}
 			changes {path: "a_test.go" kind: CHANGE_KIND_DELETED lines_removed: 20 test: true}
 			left_behind: ".env"}}`)
 	require.Equal(t, `Task t1 SUCCEEDED after 1m15s
+Verified: TestA passes.
+  No check read: 世界.go
 
 Summary
   Fixed.
+
+Review
+  Mind the cache.
 
 Checks
   ✓ make test (2s)
@@ -46,14 +52,14 @@ Changes
   modified  世界.go    +3  -1
   deleted   a_test.go  +0  -20
   2 files changed, +3 -21
-  Changed tests: a_test.go
+  Test files: a_test.go
   Ignored files left behind: .env
 
 Spent      3 steps, 12.3k tokens in (0 more from cache), 45 out, $0.50 + unpriced
 `, printed(func(out *terminal.Printer) { Report(out, task) }))
 
-	task.Result.Verified = false
-	require.Contains(t, printed(func(out *terminal.Printer) { Report(out, task) }), "unverified")
+	task.Result.Verified, task.Result.Verdict = false, ""
+	require.Contains(t, printed(func(out *terminal.Printer) { Report(out, task) }), "Not verified")
 }
 
 func TestOnlyALastingWaitForAWorkerIsTold(t *testing.T) {

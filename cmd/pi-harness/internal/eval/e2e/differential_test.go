@@ -116,7 +116,7 @@ func TestAKilledCheckOfATaskAgainstItsBaseGoesOnWithoutAskingAgain(t *testing.T)
 	}))
 	s.branches(map[string]string{"twice.py": "def twice(x):\n    return x * 2\n\ndef fourfold(x):\n    return twice(twice(x))\n"}, "", nil)
 	id := strings.TrimSpace(s.cli(0, "run", "Refactor "+s.tag, "--pipeline", "solo", "--accept", "true", "--detach").stdout.String())
-	s.cli(0, "attach", id)
+	s.cli(4, "attach", id)
 
 	args := []string{"differential", id, "--request-id", "again"}
 	first := s.startCLI(args...)
