@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -55,13 +57,19 @@ func (h *home) run(ctx context.Context, repository string, script workload.Scrip
 	task := h.Model.Expect(script)
 	defer h.Model.Forget(task)
 	began := time.Now()
-	if _, err := shell(ctx, repository, h.env, "exec pi-harness run --pipeline solo "+strings.Join(flags, " ")+" '"+task.Goal()+"'"); err != nil {
+	if _, err := shell(ctx, repository, h.env, "exec pi-harness run --pipeline solo "+strings.Join(flags, " ")+" '"+task.Goal()+"'"); !delivered(err) {
 		return nil, err
 	}
 	for _, request := range task.Requests() {
 		times = append(times, request.Time.Sub(began))
 	}
 	return times, task.Check()
+}
+
+// delivered reports whether a command succeeded, or only said that a task's result is not verified.
+func delivered(err error) bool {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	return err == nil || exited && exit.ExitCode() == 4
 }
 
 // cli times the first run in a new data folder, which makes the database too, and then other commands.

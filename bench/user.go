@@ -107,7 +107,7 @@ func (u *user) cli(dir string, args ...string) probe {
 		command := u.command(ctx, args...)
 		command.Dir = dir
 		output, err := command.CombinedOutput()
-		if err != nil {
+		if !delivered(err) {
 			return "", fmt.Errorf("%w\n%s", err, output)
 		}
 		return string(output), nil

@@ -70,10 +70,6 @@ jobs:
           BRANCH: pi-harness/run-${{ github.run_id }}-${{ github.run_attempt }}
         run: |
           cat "$RESULT/summary.md" >> "$GITHUB_STEP_SUMMARY"
-          if [ ! -s "$RESULT/result.patch" ]; then
-            echo "The checks pass with no change."
-            exit 0
-          fi
           git switch --create "$BRANCH"
           git apply --index "$RESULT/result.patch"
           git -c user.name=Pi-Harness -c user.email=pi-harness@localhost commit --message "$GOAL"
