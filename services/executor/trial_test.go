@@ -13,20 +13,20 @@ import (
 func TestOnlyATrialThatPassedIsNotMadeAgain(t *testing.T) {
 	r := newRig(t)
 	s := r.session(r.executor(), map[string]string{"f": ""})
-	run := func(command string, startOnly bool) *harnessv1.CheckResult {
+	run := func(command string, startOnly bool) []*harnessv1.CheckResult {
 		verified, err := s.on.Verify(t.Context(), &executorv1.VerifyRequest{
 			Caller: s.caller(), Environment: s.environment, Snapshot: s.snapshot, Commands: []string{command}, StartOnly: startOnly,
 		})
 		require.NoError(t, err)
-		return verified.Verification.Checks[0]
+		return verified.Verification.Checks
 	}
 	const sound, broken = "echo $RANDOM$RANDOM$RANDOM", "echo $RANDOM$RANDOM$RANDOM; no-such-program"
-	first := run(sound, true)
+	first := run(sound, true)[0]
 	require.NotEmpty(t, first.Output)
-	assert.Equal(t, first.Output, run(sound, true).Output)
-	assert.NotEqual(t, first.Output, run(sound, false).Output, "a real check always runs")
+	assert.Empty(t, run(sound, true))
+	assert.NotEqual(t, first.Output, run(sound, false)[0].Output, "a real check always runs")
 
-	refused := run(broken, true)
+	refused := run(broken, true)[0]
 	assert.True(t, refused.Unrunnable)
-	assert.NotEqual(t, refused.Output, run(broken, true).Output)
+	assert.NotEqual(t, refused.Output, run(broken, true)[0].Output)
 }

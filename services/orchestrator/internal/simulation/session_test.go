@@ -145,14 +145,17 @@ func TestCompactionKeepsTheContractAndTheWindow(t *testing.T) {
 		"Chinese":       strings.Repeat("汉字", 300),
 		"a huge result": strings.Repeat("word ", 10000),
 	} {
-		steps := 0
+		steps, contract := 0, ""
 		w := newWorld(t, 1, "", solo("lacks x y"), team(agents{"coder": func(s *session.Session) *harnessv1.Message {
+			if contract == "" {
+				contract = s.Assignment.GetBrief()
+			}
 			var tokens int64
 			for _, message := range s.History.Messages {
 				tokens += model.EstimateTokens(message)
 			}
 			require.LessOrEqual(t, tokens, s.Model.GetContextWindow(), name)
-			require.Contains(t, s.History.Messages[0].GetText(), s.Assignment.GetBrief(), name)
+			require.Contains(t, s.History.Messages[0].GetText(), contract, name)
 			if steps++; steps > 100 {
 				return say("done")
 			}
