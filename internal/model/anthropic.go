@@ -1,9 +1,10 @@
 package model
 
 import (
-	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/config"
 )
 
 // anthropic is Anthropic's Messages API.
@@ -11,29 +12,40 @@ type anthropic struct{}
 
 // Models before Claude 4.6 think within a budget. Later ones take an effort.
 var (
-	budgetedThinker = regexp.MustCompile(`claude-(3|\w+-4(-[015]\b|-20|$))`)
+	budgetedThinker = regexp.MustCompile(`claude-(3|\w+-4(-[015]\b|[-@]20|$))`)
 	thinkingBudgets = map[string]int64{"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 30000}
 )
 
-func (anthropic) path(base string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(base, "/messages"), "/v1") + "/v1/messages"
+const cacheMark = `,"cache_control":{"type":"ephemeral"}`
+
+// marksLastBlock reports whether the cache mark has to go in the newest block, as on Bedrock and Vertex.
+func (e *endpoint) marksLastBlock() bool {
+	return e.API == config.AnthropicMessages && (e.Provider == config.Bedrock || e.Provider == config.Vertex || e.cacheInBlocks)
 }
 
-func (anthropic) authorize(header http.Header, key string) {
-	header.Set("Anthropic-Version", "2023-06-01")
-	if key != "" {
-		header.Set("X-Api-Key", key)
-	}
+func (anthropic) path(base string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(base, "/messages"), "/v1") + "/v1/messages"
 }
 
 func (anthropic) ids(*endpoint) idRule {
 	return idRule{unique: true, valid: func(id string) bool { return plain(id, 64) }}
 }
 
-func (anthropic) head(w *buffer, _ *endpoint, p preamble) {
+func (anthropic) head(w *buffer, e *endpoint, p preamble) {
 	s := p.settings
+	switch {
+	case e.invokesBedrock():
+		w.raw(`{"anthropic_version":"bedrock-2023-05-31"`)
+	case e.Provider == config.Vertex:
+		w.raw(`{"anthropic_version":"vertex-2023-10-16","stream":true`)
+	default:
+		w.raw(`{"model":`).str(s.Model).raw(`,"stream":true`)
+	}
 	// At the top level, cache_control marks the newest block without changing any message.
-	w.raw(`{"model":`).str(s.Model).raw(`,"stream":true,"cache_control":{"type":"ephemeral"},"max_tokens":`).int(s.MaxOutputTokens)
+	if !e.marksLastBlock() {
+		w.raw(cacheMark)
+	}
+	w.raw(`,"max_tokens":`).int(s.MaxOutputTokens)
 	w.temperature(s)
 	switch {
 	case s.Reasoning == "":

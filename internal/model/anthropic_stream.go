@@ -18,6 +18,8 @@ type anthropicEvent struct {
 	Block   json.RawMessage `json:"content_block"`
 	Usage   json.RawMessage `json:"usage"`
 	Message struct {
+		ID    string          `json:"id"`
+		Model string          `json:"model"`
 		Usage json.RawMessage `json:"usage"`
 	} `json:"message"`
 	Delta struct {
@@ -62,6 +64,7 @@ type anthropicDecoder struct {
 	usage       anthropicUsage
 	stop        string
 	stopDetails string
+	response    Response
 	ended       bool
 }
 
@@ -75,6 +78,7 @@ func (d *anthropicDecoder) event(data []byte, onDelta func(text, reasoning strin
 	}
 	switch e.Type {
 	case "message_start":
+		d.response = Response{e.Message.ID, e.Message.Model}
 		return false, d.count(e.Message.Usage)
 	case "content_block_start":
 		b := &anthropicBlock{start: e.Block}
@@ -148,7 +152,7 @@ func (d *anthropicDecoder) reply() *decoded {
 	if !d.ended || d.stop == "" {
 		return nil
 	}
-	r := &decoded{stop: stopEnd, stopDetails: d.stopDetails, usage: d.billed()}
+	r := &decoded{stop: stopEnd, stopDetails: d.stopDetails, usage: d.billed(), response: d.response}
 	switch d.stop {
 	// A paused turn is unfinished, as one that was cut off is.
 	case "max_tokens", "pause_turn":

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/base64"
+	"slices"
 	"strconv"
 
 	"github.com/segmentio/encoding/json"
@@ -32,6 +33,17 @@ func (w *buffer) startPiece(size int) {
 	last := len(w.open) - 1
 	w.full = append(w.full, w.open[:last])
 	w.open = append(make([]byte, 0, size+8), w.open[last])
+}
+
+// without returns a buffer that lacks the last n bytes. Writing to it leaves w as it is.
+func (w *buffer) without(n int) buffer {
+	pieces := slices.Clone(w.pieces())
+	for last := len(pieces) - 1; n > 0; last-- {
+		cut := min(n, len(pieces[last]))
+		pieces[last] = pieces[last][:len(pieces[last])-cut]
+		n -= cut
+	}
+	return buffer{full: pieces}
 }
 
 func (w *buffer) raw(s string) *buffer {

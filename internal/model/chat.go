@@ -1,11 +1,12 @@
 package model
 
 import (
-	"net/http"
 	"regexp"
 	"strings"
 
 	"github.com/segmentio/encoding/json"
+
+	"github.com/piharness/pi-harness/internal/core/config"
 )
 
 // chat is OpenAI's chat completions, and the many servers that follow it.
@@ -25,8 +26,6 @@ var openAIReasoner = regexp.MustCompile(`^(o\d|gpt-[5-9])`)
 
 func (chat) path(base string) string { return withSuffix(base, "/chat/completions") }
 
-func (chat) authorize(header http.Header, key string) { bearer(header, key) }
-
 func (chat) ids(e *endpoint) idRule {
 	switch {
 	case e.serves("mistral", "devstral", "codestral", "magistral", "ministral"):
@@ -41,12 +40,16 @@ func (chat) ids(e *endpoint) idRule {
 
 func (chat) head(w *buffer, e *endpoint, p preamble) {
 	s := p.settings
-	w.raw(`{"model":`).str(s.Model).raw(`,"stream":true`)
+	id := s.Model
+	if e.Provider == config.Vertex && !strings.Contains(id, "/") {
+		id = "google/" + id
+	}
+	w.raw(`{"model":`).str(id).raw(`,"stream":true`)
 	// Mistral refuses the option and reports usage anyway.
 	if !e.serves("api.mistral.ai") {
 		w.raw(`,"stream_options":{"include_usage":true}`)
 	}
-	if e.serves("api.openai.com", "openai.azure.com") || openAIReasoner.MatchString(s.Model) {
+	if e.serves("api.openai.com", "openai.azure.com") || e.Provider == config.Azure || openAIReasoner.MatchString(s.Model) {
 		w.raw(`,"max_completion_tokens":`).int(s.MaxOutputTokens)
 	} else {
 		w.raw(`,"max_tokens":`).int(s.MaxOutputTokens)
@@ -102,8 +105,8 @@ func (chat) assistant(w *buffer, e *endpoint, t turn) {
 		w.raw(`,"reasoning_details":`).raw(string(replay.Details))
 	case replay.Field == "reasoning" || replay.Field == "reasoning_content":
 		w.raw(`,`).str(replay.Field).raw(`:`).str(t.reasoning)
-	case len(t.calls) > 0 && e.serves("api.deepseek.com", "api.moonshot."):
-		// They want the field on every turn with calls, even when the reasoning is gone.
+	case e.serves("api.deepseek.com", "deepseek-v4"), len(t.calls) > 0 && e.serves("api.moonshot."):
+		// They want the field even when the reasoning is gone: DeepSeek on every turn, and Kimi on those with calls.
 		w.raw(`,"reasoning_content":""`)
 	}
 	if len(t.calls) > 0 {
@@ -112,7 +115,7 @@ func (chat) assistant(w *buffer, e *endpoint, t turn) {
 			w.item(`{"id":`).str(c.id).raw(`,"type":"function","function":{"name":`).str(c.name).raw(`,"arguments":`).str(c.arguments).raw(`}`)
 			if extra := replay.Extras[i]; len(extra) > 0 {
 				w.raw(`,"extra_content":`).raw(string(extra))
-			} else if i == 0 && e.serves("generativelanguage.googleapis.com") {
+			} else if i == 0 && (e.serves("generativelanguage.googleapis.com") || e.Provider == config.Vertex && e.serves("gemini")) {
 				// Gemini's stand-in for the signature of a call that it did not make, or whose signature was dropped.
 				w.raw(`,"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
 			}

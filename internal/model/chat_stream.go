@@ -12,6 +12,8 @@ import (
 )
 
 type chatChunk struct {
+	ID      string          `json:"id"`
+	Model   string          `json:"model"`
 	Object  string          `json:"object"`
 	Error   json.RawMessage `json:"error"`
 	Usage   *chatUsage      `json:"usage"`
@@ -78,6 +80,7 @@ type chatDecoder struct {
 	details         []*reasoningDetail
 	calls           []*chatCall
 	finish          string
+	response        Response
 	refused, done   bool
 	usage           *harnessv1.Usage
 }
@@ -96,6 +99,7 @@ func (d *chatDecoder) event(data []byte, onDelta func(text, reasoning string)) (
 	if present(chunk.Error) || chunk.Object == "error" {
 		return false, parseError(0, data)
 	}
+	d.response = cmp.Or(d.response, Response{chunk.ID, chunk.Model})
 	if u := chunk.Usage; u != nil && u.Prompt+u.Completion > 0 {
 		u.Details.Read = max(u.Details.Read, u.CacheHit)
 		// xAI and Gemini count reasoning in the total alone.
@@ -268,7 +272,7 @@ func (d *chatDecoder) reply() *decoded {
 	if d.finish == "" && (!d.done || d.usage == nil) {
 		return nil
 	}
-	r := &decoded{text: d.text.String(), reasoning: d.reasoning.String(), usage: d.usage}
+	r := &decoded{text: d.text.String(), reasoning: d.reasoning.String(), usage: d.usage, response: d.response}
 	r.stop, r.stopDetails = d.stopReason()
 	replay := chatReplay{Field: d.reasoningField, Extras: map[int]json.RawMessage{}}
 	for i, c := range d.calls {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"slices"
 	"weak"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -20,8 +20,11 @@ type Conversation struct {
 	// Cached is how many tokens the provider's prompt cache is thought to hold. Only estimates use it.
 	Cached int64
 
-	endpoint  *endpoint
-	transport *http.Transport
+	// Response is what the provider called its newest response.
+	Response Response
+
+	endpoint *endpoint
+	registry *Registry
 	preamble
 	// toolNames gives the real names of the tools that go by others on the wire.
 	toolNames map[string]string
@@ -30,6 +33,9 @@ type Conversation struct {
 	// encoded lets a quick step encode only what is new. It is weak, so that a session which waits holds its history once.
 	encoded weak.Pointer[encoding]
 }
+
+// Response identifies a provider's response, for traces.
+type Response struct{ ID, Model string }
 
 // NewConversation starts an empty conversation. Requests with one cacheKey are routed to the same prompt cache.
 // If the configuration now gives the settings' name to another model, that model is used.
@@ -41,8 +47,11 @@ func (r *Registry) NewConversation(settings *harnessv1.ModelSettings, system str
 	if settings.GetApi() != e.API || settings.GetModel() != e.Model.Model {
 		settings = e.settings()
 	}
+	if e.Script != "" {
+		e.header.Set(scripted.SessionHeader, cacheKey)
+	}
 	c := newConversation(e, settings, system, tools, cacheKey)
-	c.transport = r.transport
+	c.registry = r
 	return c, nil
 }
 
@@ -79,13 +88,18 @@ func newConversation(e *endpoint, settings *harnessv1.ModelSettings, system stri
 		if name != t.Name {
 			c.toolNames[name] = t.Name
 		}
-		c.tools = append(c.tools, tool{name, t.Description, objectOr(t.Parameters, `{"type":"object","properties":{}}`)})
+		c.tools = append(c.tools, tool{name, t.Description, adaptSchema(objectOr(t.Parameters, `{"type":"object","properties":{}}`), settings.GetModel())})
 	}
 	return c
 }
 
 // Append adds messages to the history. They must not be changed afterwards.
 func (c *Conversation) Append(msgs ...*harnessv1.Message) { c.messages = append(c.messages, msgs...) }
+
+// Prompt returns the system prompt and the history, which must not be changed.
+func (c *Conversation) Prompt() (system string, messages []*harnessv1.Message) {
+	return c.system, c.messages
+}
 
 // callCount numbers the ids of calls that come without one.
 func (c *Conversation) callCount() (n int) {

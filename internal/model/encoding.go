@@ -13,6 +13,8 @@ type encoding struct {
 	settings *harnessv1.ModelSettings
 	// count is how many messages it has been given.
 	count int
+	// endsInReply is set when the newest of them is the model's.
+	endsInReply bool
 
 	// body is the request up to the end of its last settled message.
 	body buffer
@@ -38,7 +40,8 @@ func newEncoding(e *endpoint, p preamble) *encoding {
 
 func (c *encoding) add(msg *harnessv1.Message) {
 	c.count++
-	if msg.GetRole() == harnessv1.Role_ROLE_ASSISTANT {
+	c.endsInReply = msg.GetRole() == harnessv1.Role_ROLE_ASSISTANT
+	if c.endsInReply {
 		c.settle()
 		c.addTurn(msg)
 		return
@@ -105,5 +108,11 @@ func (c *encoding) pieces() net.Buffers {
 	whole := buffer{full: slices.Clip(c.body.full), open: c.body.open}
 	whole.startPiece(0)
 	c.writeUnsettled(&whole)
+	if c.endpoint.marksLastBlock() && c.count > 0 && !c.endsInReply {
+		// Every other message ends by closing its last block, its list of blocks and itself.
+		const closing = `}]}`
+		whole = whole.without(len(closing))
+		whole.raw(cacheMark + closing)
+	}
 	return whole.raw("]}").pieces()
 }

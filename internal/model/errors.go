@@ -127,6 +127,9 @@ func (e *endpoint) refused(p *providerError, header http.Header) *failure.Error 
 	case p.status == http.StatusPaymentRequired, saysCredit(words), saysQuota(words) && wait == 0 && !saysRetry(words):
 		f = e.fail(failure.Resource, failure.ModelCredit, "is out of credit (%s); add credit or raise the spending limit with the provider", said)
 	case p.status == http.StatusUnauthorized, p.status == http.StatusForbidden, p.status < 429 && saysBadKey(words):
+		if e.credentials != nil {
+			return e.fail(failure.Fatal, failure.ModelAuth, "refused the credentials (%s); %s", said, e.credentials.advice)
+		}
 		if e.APIKeyEnv == "" {
 			return e.fail(failure.Fatal, failure.ModelAuth, "wants an API key (%s); set api_key_env in harness.yaml to the variable that holds it", said)
 		}
@@ -188,7 +191,8 @@ func (e *endpoint) unreachable(err error) *failure.Error {
 }
 
 func (e *endpoint) fail(class harnessv1.FailureClass, reason, format string, args ...any) *failure.Error {
-	return failure.New(class, reason, "model %q (%s at %s://%s) %s", e.name, e.Model.Model, e.url.Scheme, e.url.Host, fmt.Sprintf(format, args...))
+	where := cmp.Or(e.Script, e.url.Scheme+"://"+e.url.Host)
+	return failure.New(class, reason, "model %q (%s at %s) %s", e.name, e.Model.Model, where, fmt.Sprintf(format, args...))
 }
 
 // quote makes a provider's words fit to show: one short line, with no secret and no control character.

@@ -13,7 +13,6 @@ import (
 // A protocol is one wire format. Its encoders write list items, each after a comma.
 type protocol interface {
 	path(base string) string
-	authorize(header http.Header, key string)
 	ids(e *endpoint) idRule
 	// head writes the request up to the opening of its message list, and any first item.
 	head(w *buffer, e *endpoint, p preamble)
@@ -57,6 +56,7 @@ type decoded struct {
 	// stop is unspecified if the provider gave no reason.
 	stop        harnessv1.StopReason
 	stopDetails string
+	response    Response
 	usage       *harnessv1.Usage
 }
 

@@ -2,22 +2,25 @@
 //
 // A Conversation encodes each message once and only ever appends, so the same messages always give the same
 // bytes and a long history costs almost nothing to send again. A reply is returned only when its stream has
-// ended properly. Nothing here retries: every error is a *failure.Error that says whether to.
+// ended properly. Nothing here waits to retry: every error is a *failure.Error that says whether to.
 package model
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/base64"
 	"net/http"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -27,6 +30,13 @@ type Registry struct {
 	transport *http.Transport
 	// gates is by base URL.
 	gates map[string]*gate
+	// The others are by the model's name.
+	credentials map[string]*credentials
+	quirks      map[string]*quirks
+
+	mu sync.Mutex
+	// scripts holds the server of each scripted model that has been used, by its file.
+	scripts map[string]*scripted.Server
 }
 
 // NewRegistry connects to nothing and needs no key until a model is used.
@@ -39,14 +49,43 @@ func NewRegistry(cfg *config.Config) *Registry {
 		}
 	}
 	r := &Registry{config: cfg, transport: newTransport(), gates: map[string]*gate{}}
-	for _, m := range cfg.Models {
+	r.credentials, r.quirks, r.scripts = map[string]*credentials{}, map[string]*quirks{}, map[string]*scripted.Server{}
+	for name, m := range cfg.Models {
+		r.credentials[name], r.quirks[name] = newCredentials(m, cfg.Dir), &quirks{}
 		r.gates[m.BaseURL] = newGate(cmp.Or(limits[m.BaseURL], config.DefaultConcurrency))
 	}
 	return r
 }
 
-// Close drops the idle connections.
-func (r *Registry) Close() { r.transport.CloseIdleConnections() }
+// Close drops the idle connections and stops the scripted models.
+func (r *Registry) Close() {
+	r.transport.CloseIdleConnections()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, server := range r.scripts {
+		server.Close()
+	}
+}
+
+// serveScript returns the address at which a file of scripted replies is served.
+func (r *Registry) serveScript(path string) (string, error) {
+	if _, err := scripted.ReadFile(path); err != nil {
+		return "", err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.scripts[path] == nil {
+		server, err := scripted.Start(scripted.File(path), scripted.RequireKey(scriptKey))
+		if err != nil {
+			return "", err
+		}
+		r.scripts[path] = server
+	}
+	return r.scripts[path].URL, nil
+}
+
+// scriptKey keeps other users of the machine from reading a script through its port.
+var scriptKey = rand.Text()
 
 // Settings is what a session freezes about the named model. It fails if the model could not be asked,
 // as when its key is not set.
@@ -58,12 +97,6 @@ func (r *Registry) Settings(name string) (*harnessv1.ModelSettings, error) {
 	return e.settings(), nil
 }
 
-// Priced reports whether the named model's replies have a known cost.
-func (r *Registry) Priced(name string) bool {
-	_, m, err := r.config.ModelNamed(name)
-	return err == nil && m.Price != nil
-}
-
 // An endpoint is a configured model with its key.
 type endpoint struct {
 	config.Model
@@ -73,6 +106,11 @@ type endpoint struct {
 	secrets  []string
 	protocol protocol
 	gate     *gate
+	// credentials is nil if the key is fixed.
+	credentials *credentials
+	quirks      *quirks
+	// These are the quirks as they were when the endpoint was made, so that its requests keep one form.
+	noSummaries, cacheInBlocks bool
 }
 
 func (r *Registry) endpoint(name string) (*endpoint, error) {
@@ -93,11 +131,25 @@ func (r *Registry) endpoint(name string) (*endpoint, error) {
 	if !httpguts.ValidHeaderFieldValue(key) {
 		return nil, misconfigured("has a key with a line break or a control character in it; set %s again", m.APIKeyEnv)
 	}
-	base, err := url.Parse(m.BaseURL)
+	address := m.BaseURL
+	if m.Script != "" {
+		key = scriptKey
+		if address, err = r.serveScript(m.Script); err != nil {
+			return nil, misconfigured("cannot use its script: %v", err)
+		}
+	}
+	base, err := url.Parse(address)
 	if err != nil || base.Host == "" {
 		return nil, misconfigured("has no valid base_url; set one in harness.yaml")
 	}
-	e := &endpoint{Model: m, name: name, protocol: protocols[cmp.Or(m.API, config.OpenAIChat)], gate: r.gates[m.BaseURL], secrets: []string{key}}
+	q := r.quirks[name]
+	if q.chatOnly.Load() {
+		m.API = config.OpenAIChat
+	}
+	e := &endpoint{
+		Model: m, name: name, url: base, protocol: protocols[cmp.Or(m.API, config.OpenAIChat)], gate: r.gates[m.BaseURL], secrets: []string{key},
+		credentials: r.credentials[name], quirks: q, noSummaries: q.noSummaries.Load(), cacheInBlocks: q.cacheInBlocks.Load(),
+	}
 	if e.protocol == nil {
 		return nil, misconfigured("has the unknown api %q; use openai-chat, openai-responses or anthropic-messages", m.API)
 	}
@@ -106,7 +158,12 @@ func (r *Registry) endpoint(name string) (*endpoint, error) {
 		e.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(base.User.Username()+":"+password)))
 		e.secrets = append(e.secrets, password)
 	}
-	e.protocol.authorize(e.header, key)
+	if e.invokesBedrock() {
+		e.header.Set("Accept", "application/json")
+	} else if e.API == config.AnthropicMessages {
+		e.header.Set("Anthropic-Version", "2023-06-01")
+	}
+	e.setKey(e.header, key)
 	for header, value := range m.Headers {
 		e.header.Set(header, strings.TrimSpace(value))
 		e.secrets = append(e.secrets, strings.Fields(value)...)
@@ -114,8 +171,8 @@ func (r *Registry) endpoint(name string) (*endpoint, error) {
 	for _, values := range base.Query() {
 		e.secrets = append(e.secrets, values...)
 	}
-	base.User, base.Path = nil, e.protocol.path(strings.TrimRight(base.Path, "/"))
-	e.url = base
+	base.User = nil
+	e.route(base)
 	return e, nil
 }
 

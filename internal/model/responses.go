@@ -1,22 +1,17 @@
 package model
 
-import (
-	"net/http"
-	"strings"
-)
+import "strings"
 
 // responses is OpenAI's Responses API, used with nothing stored at the provider.
 type responses struct{}
 
 func (responses) path(base string) string { return withSuffix(base, "/responses") }
 
-func (responses) authorize(header http.Header, key string) { bearer(header, key) }
-
 func (responses) ids(*endpoint) idRule {
 	return idRule{unique: true, valid: func(id string) bool { return plain(id, 64) }}
 }
 
-func (responses) head(w *buffer, _ *endpoint, p preamble) {
+func (responses) head(w *buffer, e *endpoint, p preamble) {
 	s := p.settings
 	w.raw(`{"model":`).str(s.Model).raw(`,"stream":true,"store":false,"max_output_tokens":`).int(s.MaxOutputTokens)
 	w.temperature(s)
@@ -25,7 +20,11 @@ func (responses) head(w *buffer, _ *endpoint, p preamble) {
 		w.raw(`,"include":["reasoning.encrypted_content"]`)
 	}
 	if s.Reasoning != "" {
-		w.raw(`,"reasoning":{"summary":"auto","effort":`).str(s.Reasoning).raw(`}`)
+		w.raw(`,"reasoning":{`)
+		if !e.noSummaries {
+			w.raw(`"summary":"auto",`)
+		}
+		w.raw(`"effort":`).str(s.Reasoning).raw(`}`)
 	}
 	if p.cacheKey != "" {
 		w.raw(`,"prompt_cache_key":`).str(p.cacheKey)
@@ -66,7 +65,10 @@ func (responses) assistant(w *buffer, _ *endpoint, t turn) {
 			continue
 		case p.Call:
 			w.item(`{"type":"function_call","call_id":`).str(p.call.id).raw(`,"name":`).str(p.call.name).raw(`,"arguments":`).str(p.call.arguments)
-		case p.text != "" || p.ID != "":
+		case p.text != "" && p.ID == "":
+			// Output blocks are valid only in an item that has its id.
+			w.item(`{"type":"message","role":"assistant","content":`).str(p.text)
+		case p.ID != "":
 			w.item(`{"type":"message","role":"assistant","content":[{"type":"output_text","annotations":[],"text":`).str(p.text).raw(`}]`)
 		default:
 			continue

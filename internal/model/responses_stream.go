@@ -21,6 +21,8 @@ type responsesEvent struct {
 }
 
 type responsesResult struct {
+	ID         string            `json:"id"`
+	Model      string            `json:"model"`
 	Status     string            `json:"status"`
 	Output     []json.RawMessage `json:"output"`
 	Incomplete struct {
@@ -142,7 +144,7 @@ func (d *responsesDecoder) end(r *responsesResult, incomplete bool) error {
 	case incomplete:
 		d.stop = stopLength
 	}
-	d.stop, d.ended = cmp.Or(d.stop, stopEnd), true
+	d.stop, d.response, d.ended = cmp.Or(d.stop, stopEnd), Response{r.ID, r.Model}, true
 	return nil
 }
 

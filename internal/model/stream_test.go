@@ -107,7 +107,7 @@ func TestOpaqueDataGoesBackInPlace(t *testing.T) {
 		"phase, and reasoning that nothing follows": {config.OpenAIResponses,
 			events(item(`{"type":"message","id":"m","phase":"commentary","content":[{"text":"ok"}]}`), item(`{"type":"reasoning","id":"r","encrypted_content":"TRAILING"}`),
 				`{"type":"response.incomplete","response":{}}`),
-			`"text":"ok"}],"phase":"commentary"}`, "TRAILING"},
+			`"content":"ok","phase":"commentary"}`, "TRAILING"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			conversation := against(t, c.api, "", answering(c.body))

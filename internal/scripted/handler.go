@@ -1,4 +1,4 @@
-// Package scripted is a model server whose replies come from a Go function instead of a model.
+// Package scripted is a model server whose replies come from a Go function or a YAML file instead of a model.
 //
 // It streams over OpenAI chat, OpenAI Responses and Anthropic Messages, and refuses what real providers
 // refuse: a call without its result, a bad id, a changed history under a thinking block, an oversized context.

@@ -152,7 +152,9 @@ func checkConnected(t *assert.CollectT, spans []span) {
 	assert.Subset(t, under["task plan-code-review"], []string{"invoke_agent planner", "invoke_agent coder", "invoke_agent reviewer"})
 	assert.ElementsMatch(t, []string{"chat scripted", "execute_tool bash", "takeover", "chat scripted", "execute_tool bash", "chat scripted"}, under["invoke_agent coder"])
 	for _, s := range named(spans, "chat scripted") {
-		assert.Contains(t, s.attributes, "gen_ai.usage.input_tokens")
+		for _, name := range []string{"gen_ai.usage.input_tokens", "gen_ai.provider.name", "gen_ai.response.id", "gen_ai.response.model", "gen_ai.request.stream", "server.address"} {
+			assert.Contains(t, s.attributes, name)
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ type Config struct {
 	// Retention is how long an ended task is kept. Zero keeps it for ever.
 	Retention time.Duration `yaml:"retention"`
 
-	// Dir holds the file, its contracts/, skills/ and extensions/.
+	// Dir holds the file, its catalogue.json, contracts/, skills/ and extensions/.
 	Dir string `yaml:"-"`
 	// Extensions lists the folders whose tools, MCP servers and hooks are included.
 	Extensions []string `yaml:"-"`
@@ -41,50 +41,7 @@ type Config struct {
 	variables []string
 	// modelsFromEnvironment is set when the file has no models, so that services may see different ones.
 	modelsFromEnvironment bool
-}
-
-// Model is one model at one provider.
-type Model struct {
-	API             string            `yaml:"api"`
-	BaseURL         string            `yaml:"base_url"`
-	Model           string            `yaml:"model"`
-	APIKeyEnv       string            `yaml:"api_key_env"`
-	Headers         map[string]string `yaml:"headers"`
-	ContextWindow   int64             `yaml:"context_window"`
-	MaxOutputTokens int64             `yaml:"max_output_tokens"`
-	// Reasoning is "low", "medium" or "high". Empty leaves it to the provider.
-	Reasoning   string   `yaml:"reasoning"`
-	Temperature *float64 `yaml:"temperature"`
-	Price       *Price   `yaml:"price"`
-	// Images says whether the model can see images. If not, it gets a note in their place.
-	Images *bool `yaml:"images"`
-	// Concurrency bounds one orchestrator's requests in flight to this base URL.
-	Concurrency int `yaml:"concurrency"`
-	// IdleTimeout is the longest silence in a reply.
-	IdleTimeout time.Duration `yaml:"idle_timeout"`
-
-	// UnsetVariable names a ${VAR} in this model's keys that has no value here. Such a model loads, since only
-	// orchestrators hold its secrets, but cannot be asked.
-	UnsetVariable string `yaml:"-"`
-}
-
-// Price is in US dollars for a million tokens.
-type Price struct {
-	Input       float64    `yaml:"input"`
-	Output      float64    `yaml:"output"`
-	CacheRead   float64    `yaml:"cache_read"`
-	CacheWrite  float64    `yaml:"cache_write"`
-	LongContext *Surcharge `yaml:"long_context"`
-
-	// Assumed is set when the catalogue lacks the model, and this is its provider's highest price.
-	Assumed bool `yaml:"-"`
-}
-
-// A Surcharge multiplies the price of a whole request whose prompt has more tokens than Above.
-type Surcharge struct {
-	Above        int64   `yaml:"above"`
-	InputFactor  float64 `yaml:"input_factor"`
-	OutputFactor float64 `yaml:"output_factor"`
+	catalogue             catalogue
 }
 
 // Agent changes a built-in agent or adds one.

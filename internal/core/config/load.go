@@ -37,11 +37,7 @@ func LoadIn(dir, path string, named []string) (c *Config, err error) {
 			return nil, fmt.Errorf("cannot read the configuration: %w; check the path, or write one with `pi-harness init`", err)
 		}
 	}
-	if c, err = parse(cmp.Or(path, "the environment"), text, FindExtensions(dir, named)); err != nil {
-		return nil, err
-	}
-	c.Dir = dir
-	return c, nil
+	return parse(cmp.Or(path, "the environment"), text, dir, FindExtensions(dir, named))
 }
 
 func readBounded(path string) ([]byte, error) {
@@ -54,9 +50,9 @@ func readBounded(path string) ([]byte, error) {
 }
 
 // Parse reads the text of an operator's file. Errors begin with name and, where there is one, the line.
-func Parse(name string, text []byte) (*Config, error) { return parse(name, text, nil) }
+func Parse(name string, text []byte) (*Config, error) { return parse(name, text, "", nil) }
 
-func parse(name string, text []byte, extensions []string) (*Config, error) {
+func parse(name string, text []byte, dir string, extensions []string) (*Config, error) {
 	c := baseline()
 	d := &decoder{operator: true}
 	if err := d.read(text, c); err != nil {
@@ -65,6 +61,10 @@ func parse(name string, text []byte, extensions []string) (*Config, error) {
 	c.written, c.variables = d.lines, d.variables
 	hooks, err := c.extend(extensions)
 	if err != nil {
+		return nil, err
+	}
+	c.Dir = dir
+	if c.catalogue, err = readCatalogue(dir); err != nil {
 		return nil, err
 	}
 	c.fillDefaults(d.unsetInModel)
@@ -88,11 +88,11 @@ func (c *Config) Variables() []string {
 	names := slices.Concat(c.variables, c.Secrets, []string{c.Observability.ExportOnAlert.SecretEnv})
 	if c.modelsFromEnvironment {
 		for _, p := range providers {
-			names = append(names, p.keyEnv, p.urlEnv, p.modelEnv)
+			names = append(names, p.keyEnv, p.otherKeyEnv, p.urlEnv, p.modelEnv)
 		}
 	}
 	for _, m := range c.Models {
-		names = append(names, m.APIKeyEnv)
+		names = append(append(names, m.APIKeyEnv), cloudVariables[m.Provider]...)
 	}
 	for _, t := range c.Tools {
 		names = append(names, t.Env...)

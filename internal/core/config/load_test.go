@@ -115,7 +115,7 @@ func TestMergeKeysShareSettings(t *testing.T) {
 }
 
 func TestUsualKeyIsEnough(t *testing.T) {
-	for _, key := range []string{"ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "XAI_API_KEY"} {
+	for _, key := range []string{"ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY", "DEEPSEEK_API_KEY", "XAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"} {
 		withoutKeys(t)
 		t.Setenv(key, "k")
 		c, err := config.Load("")
@@ -123,6 +123,7 @@ func TestUsualKeyIsEnough(t *testing.T) {
 		m := c.Models["default"]
 		assert.Equal(t, key, m.APIKeyEnv)
 		require.NotNil(t, m.Price, key)
+		assert.False(t, m.Price.Assumed, key)
 		assert.True(t, 0 < m.Price.CacheRead && m.Price.CacheRead < m.Price.Input && m.Price.Input <= m.Price.CacheWrite, "%s: %+v", key, m.Price)
 	}
 
@@ -130,7 +131,11 @@ func TestUsualKeyIsEnough(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "k")
 	t.Setenv("OPENAI_BASE_URL", "http://localhost:1/v1/")
 	m := config.Default().Models["default"]
-	assert.Equal(t, []string{config.OpenAIChat, "http://localhost:1/v1"}, []string{m.API, m.BaseURL})
+	assert.Equal(t, []string{config.OpenAIResponses, "http://localhost:1/v1"}, []string{m.API, m.BaseURL})
+	t.Setenv("OPENAI_MODEL", "qwen3-coder")
+	t.Setenv("ANTHROPIC_AUTH_TOKEN", "k")
+	m = config.Default().Models["default"]
+	assert.Equal(t, []string{config.OpenAIChat, "OPENAI_API_KEY"}, []string{m.API, m.APIKeyEnv})
 	assert.Empty(t, parse(t, local).Models["default"].APIKeyEnv)
 }
 

@@ -2,10 +2,14 @@ package config
 
 import (
 	"cmp"
-	"net/url"
-	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"charm.land/catwalk/pkg/catwalk"
+	"golang.org/x/net/http/httpguts"
 )
 
 // The wire protocols of models.
@@ -27,23 +31,39 @@ const (
 	DefaultIdleTimeout = 5 * time.Minute
 )
 
-// A provider is a hosted service that needs nothing but its usual key.
-type provider struct {
-	// id is its name in the catalogue, and the name of the model that its key gives.
-	id, api, baseURL string
-	keyEnv           string
-	// The provider's own tools send the key to urlEnv when that is set, so the key belongs to that address.
-	urlEnv, modelEnv string
-}
+// Model is one model at one provider.
+type Model struct {
+	// Provider is a cloud that has its own addresses and sign-in.
+	Provider string `yaml:"provider"`
+	Region   string `yaml:"region"`
+	Project  string `yaml:"project"`
+	// Script is a file of scripted replies, which stands in for a model.
+	Script string `yaml:"script"`
 
-// providers is in order of preference for the default model.
-var providers = []provider{
-	{"anthropic", AnthropicMessages, "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL"},
-	{"openai", OpenAIResponses, "https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"},
-	{"gemini", OpenAIChat, "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "", ""},
-	{"openrouter", OpenAIChat, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "", ""},
-	{"deepseek", OpenAIChat, "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "", ""},
-	{"xai", OpenAIChat, "https://api.x.ai/v1", "XAI_API_KEY", "", ""},
+	API             string            `yaml:"api"`
+	BaseURL         string            `yaml:"base_url"`
+	Model           string            `yaml:"model"`
+	APIKeyEnv       string            `yaml:"api_key_env"`
+	APIKeyCommand   string            `yaml:"api_key_command"`
+	Headers         map[string]string `yaml:"headers"`
+	ContextWindow   int64             `yaml:"context_window"`
+	MaxOutputTokens int64             `yaml:"max_output_tokens"`
+	// Reasoning is one of reasoningLevels. Empty leaves it to the provider.
+	Reasoning   string   `yaml:"reasoning"`
+	Temperature *float64 `yaml:"temperature"`
+	Price       *Price   `yaml:"price"`
+	// Images says whether the model can see images. If not, it gets a note in their place.
+	Images *bool `yaml:"images"`
+	// Concurrency bounds one orchestrator's requests in flight to this base URL.
+	Concurrency int `yaml:"concurrency"`
+	// IdleTimeout is the longest silence in a reply.
+	IdleTimeout time.Duration `yaml:"idle_timeout"`
+
+	// UnsetVariable names a ${VAR} in this model's keys that has no value here. Such a model loads, since only
+	// orchestrators hold its secrets, but cannot be asked.
+	UnsetVariable string `yaml:"-"`
+	// APIGuessed is set when Responses was chosen from the model's id, and the server may have only chat.
+	APIGuessed bool `yaml:"-"`
 }
 
 func (c *Config) fillModels(unset map[string]string) {
@@ -56,49 +76,31 @@ func (c *Config) fillModels(unset map[string]string) {
 				m.UnsetVariable = unset[path]
 			}
 		}
-		c.Models[name] = m.filled()
+		m.BaseURL, m.Model = strings.TrimRight(strings.TrimSpace(m.BaseURL), "/"), strings.TrimSpace(m.Model)
+		providerID := ""
+		switch {
+		case m.Script != "":
+			m.fillScript(c.Dir)
+		case m.Provider != "":
+			providerID = m.fillCloud()
+		default:
+			providerID = m.fillAddress()
+		}
+		m.fillFromCatalogue(c.catalogue.offeredAt(providerID, m.BaseURL, m.Model), providerID)
+		m.Concurrency = cmp.Or(m.Concurrency, DefaultConcurrency)
+		m.IdleTimeout = cmp.Or(m.IdleTimeout, DefaultIdleTimeout)
+		c.Models[name] = m
 	}
 }
 
-func modelsFromEnvironment() map[string]Model {
-	models := map[string]Model{}
-	for _, p := range providers {
-		if strings.TrimSpace(os.Getenv(p.keyEnv)) == "" {
-			continue
-		}
-		m := Model{API: p.api, BaseURL: cmp.Or(os.Getenv(p.urlEnv), p.baseURL), Model: os.Getenv(p.modelEnv), APIKeyEnv: p.keyEnv}
-		if m.API == OpenAIResponses && origin(m.BaseURL) != origin(p.baseURL) {
-			m.API = OpenAIChat
-		}
-		for _, listed := range catalogue() {
-			if string(listed.ID) == p.id {
-				m.Model = cmp.Or(m.Model, listed.DefaultLargeModelID)
-			}
-		}
-		if len(models) == 0 {
-			models[DefaultModel] = m
-		}
-		models[p.id] = m
+func (m *Model) fillScript(dir string) {
+	if !filepath.IsAbs(m.Script) {
+		m.Script = filepath.Join(dir, m.Script)
 	}
-	return models
+	m.API, m.Model, m.Price = cmp.Or(m.API, OpenAIChat), cmp.Or(m.Model, "scripted"), cmp.Or(m.Price, &Price{})
 }
 
-func (m Model) filled() Model {
-	m.BaseURL, m.Model = strings.TrimRight(strings.TrimSpace(m.BaseURL), "/"), strings.TrimSpace(m.Model)
-	if m.BaseURL == "" && m.UnsetVariable == "" {
-		// Guess a provider only from a stated protocol: code must not leave for a service that nobody named.
-		switch m.API {
-		case AnthropicMessages:
-			m.BaseURL = providers[0].baseURL
-		case OpenAIChat, OpenAIResponses:
-			m.BaseURL = providers[1].baseURL
-		}
-	}
-	p := providerAt(m.BaseURL)
-	m.API = cmp.Or(m.API, p.api, OpenAIChat)
-	m.APIKeyEnv = cmp.Or(m.APIKeyEnv, p.keyEnv)
-
-	offered := offeredAt(p.id, m.BaseURL, m.Model)
+func (m *Model) fillFromCatalogue(offered []catwalk.Model, providerID string) {
 	listed, ok := lookUp(offered, m.Model)
 	switch {
 	case m.Price != nil:
@@ -106,6 +108,10 @@ func (m Model) filled() Model {
 		m.Price = withSurcharge(priceOf(listed), m.Model)
 	default:
 		m.Price = withSurcharge(dearest(offered, m.Model), m.Model)
+	}
+	// OpenRouter maps the levels itself, and its entries list only three.
+	if providerID != "openrouter" {
+		m.Reasoning = nearestLevel(m.Reasoning, listed)
 	}
 	m.Images = cmp.Or(m.Images, new(!ok || listed.SupportsImages))
 	window := cmp.Or(listed.ContextWindow, DefaultContextWindow)
@@ -116,26 +122,66 @@ func (m Model) filled() Model {
 	m.ContextWindow = cmp.Or(m.ContextWindow, window)
 	// Providers count the output limit against the window, so a huge one would only take room from the history.
 	m.MaxOutputTokens = cmp.Or(m.MaxOutputTokens, min(cmp.Or(listed.DefaultMaxTokens, DefaultMaxOutputTokens), 32_000, m.ContextWindow/4))
-	m.Concurrency = cmp.Or(m.Concurrency, DefaultConcurrency)
-	m.IdleTimeout = cmp.Or(m.IdleTimeout, DefaultIdleTimeout)
-	return m
 }
 
-func origin(address string) string {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" {
-		return ""
+var (
+	reasoningLevels = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+	// alwaysReasons is needed because the catalogue leaves "none" out for many models that take it.
+	alwaysReasons = regexp.MustCompile(`claude-(fable|mythos|(opus|sonnet)-5-[5-9])|gpt-6.*-astra|gpt-6\.\d+-sol|gemini-[3-9]`)
+)
+
+// nearestLevel is the model's first reasoning level from the wanted one up, or else its highest.
+func nearestLevel(wanted string, m catwalk.Model) string {
+	from := slices.Index(reasoningLevels, wanted)
+	if from < 0 || wanted == "none" && !alwaysReasons.MatchString(m.ID) {
+		return wanted
 	}
-	return u.Scheme + "://" + u.Host
-}
-
-func providerAt(baseURL string) provider {
-	for _, p := range providers {
-		if origin(p.baseURL) == origin(baseURL) {
-			return p
+	nearest := wanted
+	for i, level := range reasoningLevels {
+		if !slices.Contains(m.ReasoningLevels, level) {
+			continue
+		}
+		nearest = level
+		if i >= from {
+			break
 		}
 	}
-	return provider{}
+	return nearest
+}
+
+func (c *Config) validateModels() error {
+	var errs []error
+	for _, name := range names(c.Models) {
+		errs = append(errs, c.Models[name].validate("models."+name))
+	}
+	return cmp.Or(errs...)
+}
+
+func (m Model) validate(path string) error {
+	errs := []error{
+		oneOf(path+".api", m.API, OpenAIChat, OpenAIResponses, AnthropicMessages), checkVariable(path+".api_key_env", m.APIKeyEnv), m.validateCloud(path),
+	}
+	if m.Reasoning != "" {
+		errs = append(errs, oneOf(path+".reasoning", m.Reasoning, reasoningLevels...))
+	}
+	if m.APIKeyEnv != "" && m.APIKeyCommand != "" {
+		errs = append(errs, wrong(path+".api_key_command", "cannot be used with api_key_env; keep one"))
+	}
+	switch {
+	case m.Script != "" && m.BaseURL+m.Provider+m.APIKeyEnv+m.APIKeyCommand != "":
+		errs = append(errs, wrong(path+".script", "stands in for a server, so the model takes no base_url, provider or key"))
+	case m.Script == "" && m.UnsetVariable == "":
+		errs = append(errs, checkURL(path+".base_url", m.BaseURL), required(path+".model", m.Model))
+	}
+	if m.MaxOutputTokens >= m.ContextWindow || m.MaxOutputTokens == 0 {
+		errs = append(errs, wrong(path+".context_window", "must be larger than max_output_tokens"))
+	}
+	for _, header := range names(m.Headers) {
+		if !httpguts.ValidHeaderFieldName(header) || !httpguts.ValidHeaderFieldValue(strings.TrimSpace(m.Headers[header])) {
+			errs = append(errs, wrong(path+".headers."+header, "is not a valid HTTP header; check it for spaces and line breaks"))
+		}
+	}
+	return cmp.Or(errs...)
 }
 
 // ModelNamed finds a configured model. An empty name means the default one, or else the only one.

@@ -9,6 +9,25 @@ import (
 	"charm.land/catwalk/pkg/catwalk"
 )
 
+// Price is in US dollars for a million tokens.
+type Price struct {
+	Input       float64    `yaml:"input"`
+	Output      float64    `yaml:"output"`
+	CacheRead   float64    `yaml:"cache_read"`
+	CacheWrite  float64    `yaml:"cache_write"`
+	LongContext *Surcharge `yaml:"long_context"`
+
+	// Assumed is set when the catalogue lacks the model, and this is its provider's highest price.
+	Assumed bool `yaml:"-"`
+}
+
+// A Surcharge multiplies the price of a whole request whose prompt has more tokens than Above.
+type Surcharge struct {
+	Above        int64   `yaml:"above"`
+	InputFactor  float64 `yaml:"input_factor"`
+	OutputFactor float64 `yaml:"output_factor"`
+}
+
 // priceOf reads a catalogue entry. Providers' entries disagree on which cache column is which,
 // but a read always costs less than fresh input, and a write never does.
 func priceOf(m catwalk.Model) *Price {

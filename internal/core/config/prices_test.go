@@ -1,6 +1,8 @@
 package config_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,4 +40,47 @@ func TestTheWindowEndsWhereASurchargeStartsUnlessItIsSet(t *testing.T) {
 	assert.EqualValues(t, 272_000, m.ContextWindow)
 	assert.EqualValues(t, 900_000, modelOf(t, "api: openai-responses, model: gpt-5.5, context_window: 900000").ContextWindow)
 	assert.Nil(t, modelOf(t, "api: openai-responses, model: gpt-5.4-mini").Price.LongContext)
+}
+
+func TestACloudsIdGetsItsMakersEntry(t *testing.T) {
+	for _, keys := range []string{
+		"provider: bedrock, region: us-east-1, model: global.anthropic.claude-sonnet-5-5",
+		"provider: bedrock, region: us-east-1, model: 'apac.anthropic.claude-haiku-4-5-20251001-v1:0'",
+		"provider: vertex, project: p, model: claude-haiku-4-5@20251001",
+		"provider: vertex, project: p, model: google/gemini-4-carbon",
+		"provider: azure, base_url: 'https://r.openai.azure.com', model: gpt-6.2-sol",
+	} {
+		price := modelOf(t, keys).Price
+		assert.True(t, price != nil && !price.Assumed, keys)
+	}
+	assert.True(t, modelOf(t, "provider: azure, base_url: 'https://r.openai.azure.com', model: our-deployment").Price.Assumed)
+}
+
+func TestAReasoningLevelBecomesOneThatTheModelHas(t *testing.T) {
+	for keys, want := range map[string]string{
+		"model: gpt-5.6-sol, reasoning: minimal":     "low",
+		"model: gpt-5.6-sol, reasoning: none":        "none",
+		"model: gpt-6.2-sol, reasoning: none":        "low",
+		"model: claude-sonnet-4-6, reasoning: none":  "none",
+		"model: claude-sonnet-4-6, reasoning: xhigh": "max",
+		"model: gemini-4-carbon, reasoning: max":     "high",
+		"model: unknown, reasoning: minimal":         "minimal",
+		"model: gpt-6.2-sol":                         "",
+	} {
+		assert.Equal(t, want, modelOf(t, "base_url: 'http://proxy', "+keys).Reasoning, keys)
+	}
+}
+
+func TestTheOperatorsCatalogueComesFirst(t *testing.T) {
+	dir := t.TempDir()
+	load := func(catalogue string) (*config.Config, error) {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, config.CatalogueFile), []byte(catalogue), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "harness.yaml"), []byte("models: {default: {api: anthropic-messages, model: claude-sonnet-5-5}}"), 0o600))
+		return config.Load(filepath.Join(dir, "harness.yaml"))
+	}
+	c, err := load(`[{"id":"anthropic","models":[{"id":"claude-sonnet-5-5","cost_per_1m_in":7,"cost_per_1m_out":9,"context_window":50000}]}]`)
+	require.NoError(t, err)
+	assert.Equal(t, []any{7.0, int64(50000)}, []any{c.Models["default"].Price.Input, c.Models["default"].ContextWindow})
+	_, err = load("<html>Sign in</html>")
+	assert.ErrorContains(t, err, "catalogue.json is not a list of providers")
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/piharness/pi-harness/internal/tools/policy"
 )
@@ -26,31 +25,6 @@ var (
 // validate returns the first mistake in a filled configuration.
 func (c *Config) validate() error {
 	return cmp.Or(c.validateModels(), c.validateWork(), c.validateGrants(), c.validateExtensions(), c.validateReporting())
-}
-
-func (c *Config) validateModels() error {
-	var errs []error
-	for _, name := range names(c.Models) {
-		m, path := c.Models[name], "models."+name
-		errs = append(errs,
-			oneOf(path+".api", m.API, OpenAIChat, OpenAIResponses, AnthropicMessages),
-			checkVariable(path+".api_key_env", m.APIKeyEnv))
-		if m.Reasoning != "" {
-			errs = append(errs, oneOf(path+".reasoning", m.Reasoning, "none", "minimal", "low", "medium", "high", "xhigh", "max"))
-		}
-		if m.UnsetVariable == "" {
-			errs = append(errs, checkURL(path+".base_url", m.BaseURL), required(path+".model", m.Model))
-		}
-		if m.MaxOutputTokens >= m.ContextWindow || m.MaxOutputTokens == 0 {
-			errs = append(errs, wrong(path+".context_window", "must be larger than max_output_tokens"))
-		}
-		for _, header := range names(m.Headers) {
-			if !httpguts.ValidHeaderFieldName(header) || !httpguts.ValidHeaderFieldValue(strings.TrimSpace(m.Headers[header])) {
-				errs = append(errs, wrong(path+".headers."+header, "is not a valid HTTP header; check it for spaces and line breaks"))
-			}
-		}
-	}
-	return cmp.Or(errs...)
 }
 
 // validateWork checks the keys that a repository may set too.

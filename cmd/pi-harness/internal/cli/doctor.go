@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -15,14 +14,12 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
-	"github.com/piharness/pi-harness/internal/core/config"
-	"github.com/piharness/pi-harness/internal/model"
 	"github.com/piharness/pi-harness/internal/platform/postgres"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// probeLimit lets a local model load before it answers.
+// probeLimit bounds a check of the sandbox or the server.
 const probeLimit = time.Minute
 
 // finding is the result of one of doctor's checks.
@@ -47,7 +44,7 @@ func doctorCommand(a *app) *cobra.Command {
 	command := onHome(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine, the sandbox, the configuration and the models",
-		Long:  "Check this machine, the sandbox, the configuration and the models. Each model is asked one short question, which costs a few tokens.",
+		Long:  "Check this machine, the sandbox, the configuration and the models. Each model is asked to make one tool call, which costs a few tokens.",
 	}, func(ctx context.Context, home local.Home) error {
 		if compare.enabled {
 			return a.compare(ctx, home, configFlag, compare)
@@ -152,44 +149,4 @@ func (e *examination) runningServer(ctx context.Context) {
 	}
 	e.note("server", detail, err)
 	e.stalls(about)
-}
-
-func (e *examination) models(ctx context.Context, harness *config.Config, offline bool) {
-	if _, _, err := harness.ModelNamed(""); len(harness.Models) == 0 {
-		e.note("model", "", err)
-	}
-	registry := model.NewRegistry(harness)
-	defer registry.Close()
-	// A provider's key gives the same model two names, and one answer does for both.
-	answers := map[string]error{}
-	for _, name := range slices.Sorted(maps.Keys(harness.Models)) {
-		configured := harness.Models[name]
-		detail := configured.Model + " over " + configured.API
-		settings, err := registry.Settings(name)
-		if err == nil && !offline {
-			same := fmt.Sprint(detail, configured.BaseURL, configured.APIKeyEnv, configured.Headers)
-			if _, asked := answers[same]; !asked {
-				answers[same] = askOnce(ctx, registry, settings)
-			}
-			detail, err = detail+" answers", answers[same]
-		}
-		if !registry.Priced(name) {
-			detail += "; its price is not known"
-		}
-		e.note("model "+name, detail, err)
-	}
-}
-
-func askOnce(ctx context.Context, registry *model.Registry, settings *harnessv1.ModelSettings) error {
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
-	defer cancel()
-	conversation, err := registry.NewConversation(settings, "This is a test of the connection.", nil, "")
-	if err != nil {
-		return err
-	}
-	conversation.Append(&harnessv1.Message{Role: harnessv1.Role_ROLE_USER, Text: "Reply with the one word OK."})
-	if _, err = conversation.Ask(ctx, nil); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer in %s: check its base_url", probeLimit)
-	}
-	return err
 }

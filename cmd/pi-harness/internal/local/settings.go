@@ -140,6 +140,9 @@ func (h Home) digestFiles(configPath string, extensions []string) string {
 	// An unreadable file digests as empty, and loading it says what is wrong.
 	text, _ := os.ReadFile(configPath)
 	_, _ = digest.Write(text)
+	if info, err := os.Stat(filepath.Join(h.configDir(configPath), config.CatalogueFile)); err == nil {
+		_, _ = fmt.Fprintln(digest, config.CatalogueFile, info.Size(), info.ModTime().UnixNano())
+	}
 	// An extension's programs may write in its folder, so only its own file counts.
 	for _, dir := range config.FindExtensions(h.configDir(configPath), extensions) {
 		if info, err := os.Stat(filepath.Join(dir, config.ExtensionFile)); err == nil {

@@ -122,7 +122,7 @@ func (d *driver) cacheKey() string {
 }
 
 func (d *driver) ask(ctx context.Context, conversation *model.Conversation, onDelta func(text, reasoning string)) (*harnessv1.ModelReply, error) {
-	end := d.traceChat(ctx)
+	end := d.traceChat(ctx, conversation)
 	reply, err := conversation.Ask(ctx, onDelta)
 	end(reply, err)
 	return reply, err
