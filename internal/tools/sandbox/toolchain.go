@@ -37,13 +37,13 @@ func ToolchainEnv(environ []string) map[string]string {
 
 var (
 	// installMarks show that a folder holds one toolchain and nothing else.
-	installMarks = []string{"pkg/tool", "pyvenv.cfg", "conda-meta", "lib/modules", "libexec/pyenv", "libexec/rbenv"}
+	installMarks = []string{"pkg/tool", "pyvenv.cfg", "conda-meta", "lib/modules", "libexec/pyenv", "libexec/rbenv", "bin/m2.conf"}
 	// installParts are what programs need from beside their bin folder, when the rest of the parent is unknown.
 	installParts = []string{"lib", "lib64", "libexec", "include", "share", "Cellar", "opt", "Frameworks", "installs", "plugins"}
 	// credentialFiles are hidden at the top of every toolchain folder.
 	credentialFiles = []string{
 		".condarc", "condarc", ".mambarc", ".npmrc", "etc/npmrc", ".pypirc", "pip.conf", ".netrc", ".env", ".git",
-		".git-credentials", "credentials", "credentials.toml", ".ssh", ".aws", "conda-meta/state", "etc/conda",
+		".git-credentials", "credentials", "credentials.toml", ".ssh", ".aws", "conda-meta/state", "etc/conda", "conf/settings.xml",
 	}
 )
 
@@ -192,14 +192,39 @@ func (t *Toolchain) addLinkedPrograms(folder string) {
 	for _, entry := range entries {
 		// A checkout's links are the repository's to write, and must grant nothing.
 		if entry.Type() == os.ModeSymlink && (t.checkout == "" || !Within(t.checkout, realPath(folder))) {
-			t.addProgram(realPath(filepath.Join(folder, entry.Name())))
+			t.addLink(filepath.Join(folder, entry.Name()))
 		}
 	}
 }
 
+// addLink grants the program that a link leads to, and each further link on the way.
+func (t *Toolchain) addLink(link string) {
+	const maxLinks = 8
+	if !isProgram(link) {
+		return
+	}
+	t.addProgram(realPath(link))
+	for range maxLinks {
+		target, err := os.Readlink(link)
+		if err != nil {
+			return
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(realPath(filepath.Dir(link)), target)
+		}
+		if link = target; link != realPath(link) && !Within("/usr", link) && !Within("/etc", link) {
+			t.add(link)
+		}
+	}
+}
+
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
 func (t *Toolchain) addProgram(program string) {
-	info, err := os.Stat(program)
-	if err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 || Within("/usr", program) {
+	if !isProgram(program) || Within("/usr", program) {
 		return
 	}
 	if folder := filepath.Dir(program); filepath.Base(folder) != "bin" {
