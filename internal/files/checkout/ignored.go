@@ -21,12 +21,6 @@ const (
 	maxLeftOut  = 50
 )
 
-// unmissed are ignored files whose absence changes no test, and so is not worth a mention.
-var unmissed = []string{
-	"__pycache__", "*.pyc", ".*_cache", ".cache", ".hypothesis", ".tox", ".nox", ".coverage*", "coverage", "htmlcov", ".nyc_output", "*.log",
-	".DS_Store", ".idea", ".vscode", "*.iml", "*.swp", "*~", "*.tsbuildinfo", ".eslintcache", ".husky", ".benchmarks", "*.d",
-}
-
 // lend sorts the ignored paths into installed dependencies, build products and what is left out.
 func (l *listing) lend(ctx context.Context, store snapshot.Store, root, id string) (*harnessv1.LocalHost, error) {
 	local := &harnessv1.LocalHost{Path: snapshot.QuotePath(root)}
@@ -60,7 +54,7 @@ func (l *listing) lend(ctx context.Context, store snapshot.Store, root, id strin
 		switch named := candidates[path]; {
 		case isLayer(root, path):
 			local.Layers = append(local.Layers, path)
-		case ecosystem.Matches(unmissed, path):
+		case ecosystem.IsToolCache(path):
 		case !isProduct(files, path, named):
 			if settled[path] = named; named {
 				local.LeftOut = append(local.LeftOut, path+folderMark(root, path))
@@ -93,6 +87,12 @@ func isProduct(files fs.FS, path string, named bool) bool {
 	}
 	_, ok := ecosystem.Recognize(files, path)
 	return ok && !secret.IsFile(files, path)
+}
+
+// mayShowLaterCode reports whether a product is made from sources, which in the checkout may be of a later commit.
+func mayShowLaterCode(root, path string) bool {
+	built, _ := ecosystem.Recognize(os.DirFS(root), path)
+	return len(built.Sources) > 0
 }
 
 func holdsAny(root, folder string, names ...string) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -94,6 +95,9 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	local, err := listed.lend(ctx, store, repo.Dir, id)
 	if err != nil {
 		return nil, err
+	}
+	if opts.HideLater {
+		local.Products = slices.DeleteFunc(local.Products, func(path string) bool { return mayShowLaterCode(repo.Dir, path) })
 	}
 	local.History = start.history.lent
 	return &harnessv1.Source{Snapshot: id, Checkout: described, Local: local}, nil

@@ -13,8 +13,16 @@ import (
 	"strings"
 )
 
-func always(command string) func(Project) string {
-	return func(Project) string { return command }
+func goTest(p Project) string {
+	if p.Dir != "." {
+		// The command fails in a module with no packages, such as one that pins tools, and in one that go.work leaves out.
+		workspace, err := fs.ReadFile(p.files, "go.work")
+		hasTests := slices.ContainsFunc([]string{"", "*/", "*/*/", "*/*/*/"}, func(below string) bool { return len(p.glob(below+"*_test.go")) > 0 })
+		if !hasTests || err == nil && !bytes.Contains(workspace, []byte(p.Dir)) {
+			return ""
+		}
+	}
+	return "go test ./..."
 }
 
 func cargoTest(p Project) string {
@@ -26,9 +34,10 @@ func cargoTest(p Project) string {
 }
 
 type packageJSON struct {
-	Scripts            struct{ Test, Pretest, Build string }
-	Main, Exports, Bin json.RawMessage
-	Workspaces         json.RawMessage
+	Scripts                       struct{ Test, Pretest, Build string }
+	Main, Exports, Bin            json.RawMessage
+	Dependencies, DevDependencies map[string]any
+	Workspaces                    json.RawMessage
 }
 
 func (p Project) packageJSON() (manifest packageJSON) {
@@ -192,7 +201,7 @@ func gradleTest(p Project) string {
 }
 
 func (p Project) bundled(command string) string {
-	if p.has("Gemfile") {
+	if p.has("Gemfile") && p.host.hasProgram("bundle") {
 		return "bundle exec " + command
 	}
 	return command

@@ -83,7 +83,7 @@ func Recognize(checkout fs.FS, name string) (Built, bool) {
 	}
 	head := readHead(checkout, name)
 	if info.Mode()&0o100 != 0 && isProgram(head) {
-		built.Sources = buildInputs
+		built.Sources = anyFile // It may have any file embedded in it.
 		return built, true
 	}
 	built.Generated, built.inputs = true, namedInputs(string(head))
@@ -183,6 +183,15 @@ func (b Built) IsMadeBy(e *Ecosystem) bool {
 		return p.Folder == b.Folder && Matches(p.Names, b.Path)
 	})
 }
+
+// toolCaches are the ignored files whose absence changes no test.
+var toolCaches = []string{
+	"__pycache__", "*.pyc", ".*_cache", ".cache", ".hypothesis", ".tox", ".nox", ".coverage*", "coverage", "htmlcov", ".nyc_output", ".tap", "*.log",
+	".DS_Store", ".idea", ".vscode", "*.iml", "*.swp", "*~", "*.tsbuildinfo", ".eslintcache", ".husky", ".benchmarks", "*.d",
+}
+
+// IsToolCache reports whether a path is named like a tool's or an editor's own notes.
+func IsToolCache(name string) bool { return Matches(toolCaches, name) }
 
 // IsSourceCode reports whether a file is named like code in one of the table's languages.
 func IsSourceCode(file string) bool { return Matches(sourceCode, file) }

@@ -53,13 +53,32 @@ func (p Project) standsFor(inner Project) bool {
 	case inner.Language == "go":
 		return false
 	}
-	return !inner.Locked() || !inner.installed()
+	// Under a native project, one that installs nothing is likely to be its bindings, which need a build of their own.
+	return !inner.installed() && (inner.needsInstall() || p.Language == "c" || p.Language == "rust")
 }
 
-// installed reports whether the owner of a checkout has installed the project's dependencies, or built it.
+var pythonRequires = regexp.MustCompile(`dependenc|install_requires`)
+
+// needsInstall is false for a project that is known to have no dependencies.
+func (p Project) needsInstall() bool {
+	switch p.Language {
+	case "node":
+		manifest := p.packageJSON()
+		return len(manifest.Dependencies)+len(manifest.DevDependencies) > 0
+	case "python":
+		return len(p.glob("requirements*.txt")) > 0 || pythonRequires.Match(p.read("pyproject.toml", "setup.py", "setup.cfg"))
+	}
+	return true
+}
+
+// installed reports whether the owner of a checkout has installed the project's dependencies, or built it. With
+// no checkout, a setup installs what is locked.
 func (p Project) installed() bool {
-	return p.host.Checkout == "" || slices.ContainsFunc(p.host.Lent, func(name string) bool {
-		return path.Dir(name) == p.Dir && (Matches(p.Dependencies, name) || path.Base(name) == "target")
+	if p.host.Checkout == "" {
+		return p.Locked()
+	}
+	return slices.ContainsFunc(p.host.Lent, func(name string) bool {
+		return path.Dir(name) == p.Dir && (Matches(p.Dependencies, name) || path.Base(name) == "target" && p.Registry != "")
 	})
 }
 

@@ -26,7 +26,10 @@ func (f files) write(t *testing.T) string {
 	return dir
 }
 
-const jest = `{"scripts": {"test": "jest"}}`
+const (
+	jest             = `{"scripts": {"test": "jest"}}`
+	withDependencies = `{"scripts": {"test": "jest"}, "devDependencies": {"jest": "30"}}`
+)
 
 func TestTestCommand(t *testing.T) {
 	const unittest = "import unittest\nclass A(unittest.TestCase): pass\n"
@@ -62,8 +65,9 @@ func TestTestCommand(t *testing.T) {
 		{files{"Makefile": "all:\r\ncheck test: all\r\n"}, "make test"},
 		{files{"Makefile": "test := 1\nlatest:\ncheck:\n"}, ""},
 		{files{"package.json": "{}", "pnpm-lock.yaml": "", "packages/a/package.json": jest}, "cd ./packages/a && pnpm test"},
-		{files{"go.mod": "", "examples/a/go.mod": "", "web/package.json": jest}, "go test ./..."},
-		{files{"go.mod": "", "sdk/go.mod": ""}, "failed=0; (go test ./...) || failed=1; (cd ./sdk && go test ./...) || failed=1; exit $failed"},
+		{files{"go.mod": "", "examples/a/go.mod": "", "examples/a/a_test.go": "", "tools/go.mod": "", "web/package.json": withDependencies}, "go test ./..."},
+		{files{"go.mod": "", "web/package.json": jest}, "failed=0; (go test ./...) || failed=1; (cd ./web && npm test) || failed=1; exit $failed"},
+		{files{"go.mod": "", "sdk/go.mod": "", "sdk/a/a_test.go": ""}, "failed=0; (go test ./...) || failed=1; (cd ./sdk && go test ./...) || failed=1; exit $failed"},
 	} {
 		require.Equal(t, test.want, TestCommand(test.files.fs(), Host{}), test.files)
 	}
@@ -74,7 +78,7 @@ func TestTestCommandFitsTheCheckout(t *testing.T) {
 	require.Contains(t, TestCommand(files{"CMakeLists.txt": "enable_testing()"}.fs(), host), "ctest --test-dir out/debug ")
 	require.Equal(t, "npm test", TestCommand(files{"package.json": jest, "pnpm-lock.yaml": ""}.fs(), host), "pnpm is not installed")
 
-	mixed := files{"go.mod": "", "web/package.json": jest, "web/package-lock.json": ""}.fs()
+	mixed := files{"go.mod": "", "web/package.json": withDependencies}.fs()
 	require.Equal(t, "go test ./...", TestCommand(mixed, host), "the owner does not work on web")
 	host.Lent = []string{"web/node_modules"}
 	require.Contains(t, TestCommand(mixed, host), "cd ./web && npm test")

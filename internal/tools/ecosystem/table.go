@@ -6,12 +6,13 @@ import (
 )
 
 var (
-	cSources      = []string{"*.c", "*.cc", "*.cpp", "*.cxx", "*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.m", "*.mm", "*.s", "*.S", "*.cu", "*.f90"}
-	rustSources   = []string{"*.rs", "Cargo.toml", "Cargo.lock"}
-	nativeSources = slices.Concat(cSources, rustSources, []string{"*.pyx", "*.pxd", "*.pxi", "*.go", "*.zig", "*.gyp", "setup.py", "CMakeLists.txt", "meson.build"})
-	buildInputs   = slices.Concat(nativeSources, generatorInputs, []string{"*.cmake", "*.in", "Makefile", "*.mk"})
-	nodeSources   = []string{"*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts", "*.cts", "*.vue", "*.svelte", "*.css", "*.scss", "*.html", "*.json"}
-	anyFile       = []string{"*"}
+	cSources        = []string{"*.c", "*.cc", "*.cpp", "*.cxx", "*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.m", "*.mm", "*.s", "*.S", "*.cu", "*.f90"}
+	rustSources     = []string{"*.rs", "Cargo.toml", "Cargo.lock"}
+	nativeSources   = slices.Concat(cSources, rustSources, []string{"*.pyx", "*.pxd", "*.pxi", "*.go", "*.zig", "*.gyp", "setup.py", "CMakeLists.txt", "meson.build"})
+	extensionInputs = slices.Concat(nativeSources, []string{"*.[ch].in", "*.pyx.*", "*.pxi.*", "*.i", "*.y", "*.l"})
+	buildInputs     = slices.Concat(nativeSources, generatorInputs, []string{"*.cmake", "*.in", "Makefile", "*.mk"})
+	nodeSources     = []string{"*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts", "*.cts", "*.vue", "*.svelte", "*.css", "*.scss", "*.less", "*.html", "*.json", "*.yaml", "*.yml", "*.graphql", "*.sql", "*.svg", "*.txt", "*.md", "*.mdx"}
+	anyFile         = []string{"*"}
 
 	// The JVM ignores HOME and TMPDIR.
 	jvmOptions = `-Duser.home="$HOME" -Djava.io.tmpdir="$TMPDIR"`
@@ -29,8 +30,8 @@ var (
 	pythonManifests    = []string{"pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "constraints*.txt", "*-requirements.txt", "Pipfile", "environment.yml", "environment.yaml", ".python-version"}
 	pythonDependencies = []string{".venv", "venv", "__pypackages__", ".eggs", "*.egg-info"}
 	pythonProducts     = []Product{
-		{Names: []string{"*.so", "*.pyd"}, Sources: nativeSources},
-		{Names: []string{"build"}, Folder: true, Sources: nativeSources},
+		{Names: []string{"*.so", "*.pyd"}, Sources: extensionInputs},
+		{Names: []string{"build"}, Folder: true, Sources: extensionInputs},
 	}
 )
 
@@ -41,13 +42,13 @@ var Table = []*Ecosystem{
 		Name: "go", Language: "go", Registry: "go",
 		Markers: []string{"go.mod"}, Manifests: []string{"go.mod", "go.work"}, Locks: []string{"go.sum", "go.work.sum"},
 		Dependencies: []string{"vendor"},
-		Products:     []Product{{Names: []string{"bin"}, Folder: true, Large: true, Sources: []string{"*.go", "go.mod"}}},
+		Products:     []Product{{Names: []string{"bin"}, Folder: true, Large: true, Sources: anyFile}},
 		Caches: []Cache{{
 			Variable: "GOMODCACHE", Default: "$GOPATH/pkg/mod", InPlace: true, Hidden: []string{"cache/vcs"},
 			Downloads: []string{"cache/download"}, Immutable: []string{"*.zip", "*.ziphash", "*.mod"},
 			Fetch: regexp.MustCompile(`\bgo\s+(get|mod|install|work)\b|\bgo\s+run\s+\S+@`),
 		}},
-		Install: "go mod download", Test: always("go test ./..."),
+		Install: "go mod download", Test: goTest,
 	},
 	{
 		Name: "cargo", Language: "rust", Registry: "crates", CoversSubfolders: true,
@@ -70,7 +71,7 @@ var Table = []*Ecosystem{
 		Manifests: []string{"package.json", "pnpm-workspace.yaml"}, Locks: []string{"pnpm-lock.yaml"},
 		Dependencies: nodeDependencies, Products: nodeProducts,
 		Caches: []Cache{corepackCache, {
-			Variable: "PNPM_HOME", Default: "$DATA/pnpm", InPlace: true, Parts: []string{"store", ".tools", "global"},
+			Variable: "PNPM_HOME", Default: "$DATA/pnpm", InPlace: true,
 			Downloads: []string{".tools"}, Immutable: []string{"*.js", "*.cjs"},
 		}},
 		Install: "pnpm install", InstallLocked: "pnpm install --frozen-lockfile", Build: nodeBuild, Rebuild: nodeRebuild, Test: nodeTest,

@@ -192,6 +192,9 @@ func TestClassesOfChangedOrRemovedSourcesAreNotLentToChecks(t *testing.T) {
 			`mkdir -p target/classes; cd target; touch app.jar classes/A.class 'classes/A$1.class' classes/B.class`)
 		assert.Equal(f, "target/classes/B.class", f.succeeds(b.check(tree{"src/A.java": "2"}), "find target -type f"))
 		f.fails(b.check(tree{"src/A.java": ""}), "test -e target")
+
+		b.owner("mkdir src/later; touch src/later/C.java target/classes/C.class")
+		f.fails(b.check(nil), "test -e target/classes/C.class")
 	})
 }
 
@@ -226,5 +229,18 @@ func TestGoReadsTheOwnersBuildCacheAndWritesItsOwn(t *testing.T) {
 		assert.Empty(f, f.succeeds(w, "go build -v"))
 		assert.Equal(f, before, stampsOf(f.T, cache))
 		assert.Equal(f, "lib true", f.succeeds(b.openSpec(Spec{Snapshot: f.capture(w).Snapshot, Environment: b.environment, Verification: true}), "echo $(go build -v 2>&1) $CI"))
+	})
+}
+
+func TestAProgramBehindSeveralLinksIsLent(t *testing.T) {
+	inEachTier(t, config.Sandbox{}, func(f *fixture) {
+		tools := writeTree(f, f.TempDir(), tree{
+			"path/mvn": "-> ../current/mvn", "current/mvn": "-> ../maven/bin/mvn",
+			"maven/bin/mvn":     "#!/bin/sh\ncd \"$(dirname \"$(realpath \"$0\")\")\" && cat ../boot/a.jar ../conf/settings.xml 2>/dev/null; true",
+			"maven/bin/m2.conf": "", "maven/boot/a.jar": "jar", "maven/conf/settings.xml": "password",
+		})
+		b := f.built(tree{"a": "1"}, "true")
+		b.environment.Local.Env["PATH"] = tools + "/path:/usr/bin:/bin"
+		assert.Equal(f, "jar", f.succeeds(b.session(), "mvn"))
 	})
 }

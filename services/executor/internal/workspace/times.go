@@ -164,9 +164,7 @@ func (w *Workspace) setTimes(ctx context.Context, root *os.Root) (sourceChanges,
 	drifted := w.base.driftOf(w.checkout())
 	changes := sourceChanges{changed: drifted.changed}
 	for _, name := range drifted.extra {
-		if ecosystem.IsSourceCode(name) && !w.isIgnored(name) {
-			changes.removed = append(changes.removed, name)
-		}
+		changes.removed = append(changes.removed, w.sourcesAt(name)...)
 	}
 	edits, err := snapshot.Diff(ctx, w.store, w.base.snapshot, w.snapshot)
 	if err != nil {
@@ -195,8 +193,27 @@ func (w *Workspace) setTimes(ctx context.Context, root *os.Root) (sourceChanges,
 	return changes, nil
 }
 
+// sourcesAt returns the source files at or under a path of the checkout that are not ignored. It looks at a few only.
+func (w *Workspace) sourcesAt(top string) (sources []string) {
+	const maxEntries = 100
+	seen := 0
+	_ = fs.WalkDir(os.DirFS(w.checkout()), top, func(name string, entry fs.DirEntry, err error) error {
+		switch seen++; {
+		case err != nil || seen > maxEntries:
+			return fs.SkipAll
+		case w.isIgnored(name) && entry.IsDir():
+			return fs.SkipDir
+		case !w.isIgnored(name) && ecosystem.IsSourceCode(name):
+			sources = append(sources, name)
+		}
+		return nil
+	})
+	return sources
+}
+
 // isIgnored reports whether the import found name among the checkout's ignored files.
 func (w *Workspace) isIgnored(name string) bool {
 	local := w.spec.Environment.GetLocal()
-	return slices.Contains(local.GetProducts(), name) || slices.Contains(local.GetLeftOut(), name) || slices.Contains(local.GetLayers(), name)
+	return ecosystem.IsToolCache(name) || slices.Contains(local.GetProducts(), name) || slices.Contains(local.GetLayers(), name) ||
+		slices.Contains(local.GetLeftOut(), name) || slices.Contains(local.GetLeftOut(), name+"/")
 }
