@@ -22,6 +22,7 @@ var (
 	seed       = flag.Uint64("seed", 1, "decides the campaign's workloads and faults")
 	taskCount  = flag.Int("tasks", 14, "how many tasks the campaign runs")
 	faultCount = flag.Int("faults", 28, "how many faults it injects at least")
+	onlyKinds  = flag.String("kinds", "", "the only kinds of fault to draw, such as \"fill git\"; both installations must have them")
 )
 
 const (

@@ -99,6 +99,9 @@ func (s *saboteur) draw(dice *rand.Rand) fault {
 	if s.OneProcess {
 		kinds = faultsOfOneProcess
 	}
+	if *onlyKinds != "" {
+		kinds = strings.Fields(*onlyKinds)
+	}
 	f := fault{kind: pick(dice, kinds), dice: rand.New(rand.NewPCG(dice.Uint64(), 0)), lasts: time.Duration(dice.Int64N(int64(600 * time.Millisecond)))}
 	victims := s.Processes
 	switch f.kind {

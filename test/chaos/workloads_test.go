@@ -159,6 +159,6 @@ func declined(*world, string) work {
 
 // rolledBack first plans two changes that fail together and that no repair puts right.
 func rolledBack(*world, string) work {
-	return team(&harnessv1.TaskSpec{Pipeline: "hasty", Acceptance: []string{"test $(ls | wc -l) -le 1"}}, "echo futile >> a",
+	return team(&harnessv1.TaskSpec{Pipeline: "hasty", Acceptance: []string{"test $(ls | wc -l) -eq 1"}}, "echo futile >> a",
 		handOut("RUN echo a >> a", "RUN echo b >> b"), handOut("RUN echo alone >> alone"))
 }

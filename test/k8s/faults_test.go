@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -74,8 +76,23 @@ func (l *load) runJob(j job) bool {
 	l.mu.Lock()
 	l.jobs = append(l.jobs, j)
 	l.mu.Unlock()
+	l.approveAll(ctx, j.id)
 	task, err = l.Wait(ctx, j.id)
 	return assert.NoError(l.t, err, j.id) && assert.Equal(l.t, harnessv1.TaskState_TASK_STATE_SUCCEEDED, task.GetState(), "%v", task)
+}
+
+// approveAll follows a task to its end, and lets it go on with its next effects after one whose outcome is unknown.
+func (l *load) approveAll(ctx context.Context, id string) {
+	for item := range l.Watch(ctx, id, 0, false) {
+		for _, wait := range item.GetEvent().GetTaskWaits().GetWaits() {
+			request := &harnessv1.DecideRequest{Id: id, WaitId: wait.GetId()}
+			for waiting := wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_APPROVAL; waiting; time.Sleep(100 * time.Millisecond) {
+				// Any other error leaves the task waiting, which its user reports.
+				_, err := l.Tasks.ApproveTask(ctx, request)
+				waiting = status.Code(err) == codes.Unavailable
+			}
+		}
+	}
 }
 
 // inflict makes sure that the cluster is busy, does something to it, and waits for it to be whole again.
