@@ -74,7 +74,7 @@ var Table = []*Ecosystem{
 			Variable: "PNPM_HOME", Default: "$DATA/pnpm", InPlace: true,
 			Downloads: []string{".tools"}, Immutable: []string{"*.js", "*.cjs"},
 		}},
-		Install: "pnpm install", InstallLocked: "pnpm install --frozen-lockfile", Build: nodeBuild, Rebuild: nodeRebuild, Test: nodeTest,
+		Install: "pnpm install --no-frozen-lockfile", InstallLocked: "pnpm install --frozen-lockfile", Build: nodeBuild, Rebuild: nodeRebuild, Test: nodeTest,
 	},
 	{
 		Name: "yarn", Language: "node", Registry: "npm", CoversSubfolders: true,
@@ -84,7 +84,7 @@ var Table = []*Ecosystem{
 			Variable: "YARN_GLOBAL_FOLDER", Default: "$HOME/.yarn/berry", InPlace: true, Parts: []string{"cache"},
 			Downloads: []string{"cache"}, Immutable: []string{"*.zip"},
 		}},
-		Install: "yarn install", InstallLocked: "yarn install --immutable", Build: nodeBuild, Rebuild: nodeRebuild, Test: nodeTest,
+		Install: "YARN_ENABLE_GLOBAL_CACHE=false yarn install --no-immutable", InstallLocked: "YARN_ENABLE_GLOBAL_CACHE=false yarn install --immutable", Build: nodeBuild, Rebuild: nodeRebuild, Test: nodeTest,
 	},
 	{
 		Name: "yarn-classic", Language: "node", Registry: "npm", CoversSubfolders: true,
@@ -110,13 +110,13 @@ var Table = []*Ecosystem{
 		Markers: pythonMarkers, Signs: []string{"uv.lock"}, Manifests: pythonManifests, Locks: []string{"uv.lock"},
 		Dependencies: pythonDependencies, Products: pythonProducts,
 		Caches:  []Cache{{Variable: "UV_CACHE_DIR", Default: "$XDG_CACHE_HOME/uv", InPlace: true, Hidden: []string{"git-v0"}}},
-		Install: "uv sync", InstallLocked: "uv sync --frozen", Build: pythonBuild, Rebuild: pythonRebuild, Test: pythonTest,
+		Install: "uv sync --inexact", InstallLocked: "uv sync --inexact --locked", Build: pythonBuild, Rebuild: pythonRebuild, Test: pythonTest,
 	},
 	{
 		Name: "poetry", Language: "python", Registry: "pypi", CoversSubfolders: true,
 		Markers: pythonMarkers, Signs: []string{"poetry.lock"}, Manifests: pythonManifests, Locks: []string{"poetry.lock"},
 		Dependencies: pythonDependencies, Products: pythonProducts,
-		Install: "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction", Build: pythonBuild, Rebuild: pythonRebuild, Test: pythonTest,
+		Install: "poetry install --no-interaction", Build: pythonBuild, Rebuild: pythonRebuild, Test: pythonTest,
 	},
 	{
 		Name: "pip", Language: "python", Registry: "pypi", CoversSubfolders: true,
@@ -198,5 +198,7 @@ var GoBuildCache = Cache{Variable: "GOCACHE", Default: "$CACHE/go-build"}
 // PoetryEnvironments holds the virtualenvs that Poetry makes outside projects.
 var PoetryEnvironments = Cache{Variable: "POETRY_VIRTUALENVS_PATH", Default: "$CACHE/pypoetry/virtualenvs"}
 
-const pipInstall = `python3 -m venv .venv && for f in requirements*.txt; do [ ! -f "$f" ] || .venv/bin/pip install -r "$f" || exit; done && ` +
-	`if [ -f setup.py ] || grep -qs '^\[project\]\|^\[build-system\]' pyproject.toml; then .venv/bin/pip install -e '.[test,tests,testing]'; fi && .venv/bin/pip install pytest`
+// pipInstall needs an active virtualenv, as the other Python rows' commands do.
+const pipInstall = `for f in requirements.txt *requirements*dev*.txt *requirements*test*.txt dev*requirements.txt test*requirements.txt ` +
+	`requirements/test*.txt test*/requirements.txt; do [ ! -f "$f" ] || pip install -r "$f" || exit; done && ` +
+	`if [ -f setup.py ] || grep -qs '^\[project\]\|^\[build-system\]' pyproject.toml; then pip install -e '.[test,tests,testing]'; fi`

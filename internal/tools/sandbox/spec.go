@@ -93,6 +93,8 @@ type Result struct {
 	// Note explains a limit, a signal or a refusal, in words for the model.
 	Note     string
 	Duration time.Duration
+	// NewPackages lists those that it was refused because no one has approved them, as "npm:left-pad".
+	NewPackages []string
 }
 
 // OK reports whether the command succeeded.

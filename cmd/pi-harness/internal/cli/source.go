@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/tools/packages/registry"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -94,6 +96,7 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 	}
 	if lends {
 		source.Local.Env, source.Local.Include = sandbox.ToolchainEnv(os.Environ()), include
+		maps.Copy(source.Local.Env, registry.Variables())
 	} else {
 		source.Local = nil
 	}

@@ -28,15 +28,26 @@ const (
 
 var quiet = log.New(io.Discard, "", 0)
 
-// Call serves one command. Its password keeps services and other commands on the same loopback from using it.
+// Registries answers in place of package registries, which then need no grant.
+type Registries interface {
+	// Serves takes a HOST:PORT.
+	Serves(host string) bool
+	// ServeHTTP gets an absolute URL, or the path of a request that was made under Call.DirectURL.
+	http.Handler
+}
+
+// Call serves one command, or with no grants all those of a workspace. Its password keeps other processes on the same
+// loopback from using it.
 type Call struct {
-	proxy    *Proxy
-	grants   []string
-	address  string
-	password string
-	ctx      context.Context
-	stop     context.CancelFunc
-	server   *http.Server
+	proxy *Proxy
+	// registries may be nil.
+	registries Registries
+	grants     []string
+	address    string
+	password   string
+	ctx        context.Context
+	stop       context.CancelFunc
+	server     *http.Server
 	// direct checks the addresses that it dials. viaUpstream dials only the operator's proxy.
 	direct, viaUpstream *http.Transport
 
@@ -44,9 +55,9 @@ type Call struct {
 	refused []string
 }
 
-// Serve lets the clients of listener reach the granted hosts until Close.
-func (p *Proxy) Serve(listener net.Listener, grants []string) *Call {
-	c := &Call{proxy: p, grants: grants, address: listener.Addr().String(), password: rand.Text()}
+// Serve lets the clients of listener reach the granted hosts and the registries until Close.
+func (p *Proxy) Serve(listener net.Listener, grants []string, registries Registries) *Call {
+	c := &Call{proxy: p, registries: registries, grants: grants, address: listener.Addr().String(), password: rand.Text()}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.direct = &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true,
@@ -68,12 +79,19 @@ func (c *Call) newServer(handler http.HandlerFunc) *http.Server {
 	return &http.Server{Handler: handler, ErrorLog: quiet, BaseContext: func(net.Listener) context.Context { return c.ctx }}
 }
 
+// URL returns the address to use as a proxy.
+func (c *Call) URL() string {
+	return (&url.URL{Scheme: "http", User: url.UserPassword(username, c.password), Host: c.address}).String()
+}
+
+// DirectURL returns the address under which a client that uses no proxy reaches the registries.
+func (c *Call) DirectURL() string { return "http://" + c.address + "/" + c.password }
+
 // Env returns the variables that send a command's requests here, and make it trust the Bundle saved as bundleFile.
 func (c *Call) Env(bundleFile string) map[string]string {
 	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
-	address := (&url.URL{Scheme: "http", User: url.UserPassword(username, c.password), Host: c.address}).String()
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
-		env[name] = address
+		env[name] = c.URL()
 	}
 	// The command's loopback is its own, unless the operator's grant is for the executor's.
 	local := slices.DeleteFunc([]string{"localhost", "127.0.0.1", "::1"}, func(host string) bool {
@@ -94,28 +112,57 @@ func (c *Call) Close() []string {
 	_ = c.server.Close()
 	c.direct.CloseIdleConnections()
 	c.viaUpstream.CloseIdleConnections()
+	return c.TakeRefused()
+}
+
+// TakeRefused returns the first few hosts that were refused since it was last called.
+func (c *Call) TakeRefused() (hosts []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.refused)
+	hosts, c.refused = c.refused, nil
+	return hosts
 }
 
 func (c *Call) handle(w http.ResponseWriter, r *http.Request) {
+	password, path, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	if c.registries != nil && subtle.ConstantTimeCompare([]byte(password), []byte(c.password)) == 1 {
+		r.URL = &url.URL{Path: "/" + path}
+		c.registries.ServeHTTP(w, r)
+		return
+	}
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Proxy-Authorization")), []byte(basic(username, c.password))) != 1 {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="sandbox"`)
 		w.WriteHeader(http.StatusProxyAuthRequired)
 		return
 	}
 	target := targetOf(r.URL)
-	switch {
-	case !granted(c.grants, target.address()):
+	switch isGranted := granted(c.grants, target.address()); {
+	case !isGranted && c.registries != nil && c.registries.Serves(target.address()):
+		c.standIn(w, r, target)
+	case !isGranted:
 		c.fail(w, target, errNotGranted)
 	case r.Method != http.MethodConnect:
 		c.forward(w, r, r.URL.Scheme, target)
 	case c.proxy.authorization(target, true) != "":
-		c.intercept(w, target)
+		c.intercept(w, target, func(w http.ResponseWriter, r *http.Request) { c.forward(w, r, "https", target) })
 	default:
 		c.connect(w, target)
 	}
+}
+
+// standIn gives a request for target to the registries, whatever host its headers name.
+func (c *Call) standIn(w http.ResponseWriter, r *http.Request, target grant) {
+	if r.Method != http.MethodConnect {
+		c.registries.ServeHTTP(w, r)
+		return
+	}
+	// Some clients tunnel plain HTTP too.
+	c.intercept(w, target, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Scheme, r.URL.Host = "https", target.address(); r.TLS == nil {
+			r.URL.Scheme = "http"
+		}
+		c.registries.ServeHTTP(w, r)
+	})
 }
 
 var errNotGranted = errors.New("this call has no grant for it")
@@ -162,7 +209,7 @@ func (c *Call) forward(w http.ResponseWriter, r *http.Request, scheme string, ta
 }
 
 // accept takes over the connection of a CONNECT request, and lets use have it until the call ends.
-func (c *Call) accept(w http.ResponseWriter, use func(net.Conn)) {
+func (c *Call) accept(w http.ResponseWriter, use func(bufferedConn)) {
 	conn, buffer, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
@@ -181,7 +228,7 @@ func (c *Call) connect(w http.ResponseWriter, target grant) {
 		return
 	}
 	defer func() { _ = remote.Close() }()
-	c.accept(w, func(client net.Conn) {
+	c.accept(w, func(client bufferedConn) {
 		go func() {
 			_, _ = io.Copy(remote, client)
 			_ = remote.Close()
@@ -190,13 +237,17 @@ func (c *Call) connect(w http.ResponseWriter, target grant) {
 	})
 }
 
-// intercept ends the command's TLS here, which is the only way to add a header to its requests.
-func (c *Call) intercept(w http.ResponseWriter, target grant) {
-	c.accept(w, func(client net.Conn) {
-		listener := &oneConnection{done: make(chan struct{}), conn: tls.Server(client, &tls.Config{
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.proxy.authority.issue(target.host) },
-		})}
-		server := c.newServer(func(w http.ResponseWriter, r *http.Request) { c.forward(w, r, "https", target) })
+// intercept ends the command's TLS here, which is the only way to read its requests or add a header to them.
+func (c *Call) intercept(w http.ResponseWriter, target grant, handler http.HandlerFunc) {
+	const tlsHandshake = 0x16
+	c.accept(w, func(client bufferedConn) {
+		listener := &oneConnection{done: make(chan struct{}), conn: client}
+		if first, err := client.reader.Peek(1); err != nil || first[0] == tlsHandshake {
+			listener.conn = tls.Server(client, &tls.Config{
+				GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.proxy.authority.issue(target.host) },
+			})
+		}
+		server := c.newServer(handler)
 		server.ConnState = func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed || state == http.StateHijacked {
 				close(listener.done)

@@ -1,5 +1,5 @@
-// Package proxy is a command's only way to the network: an HTTP proxy that lives for one call, reaches only the hosts
-// granted to it, and adds credentials that the command never sees.
+// Package proxy is a command's only way to the network: an HTTP proxy that reaches only the hosts granted to one call,
+// adds credentials that the command never sees, and hands requests for package registries to a stand-in.
 package proxy
 
 import (
@@ -38,6 +38,8 @@ type Proxy struct {
 	roots       *x509.CertPool
 	upstream    func(*url.URL) (*url.URL, error)
 	resolve     func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	// toConfigured and toListed keep the connections to registries.
+	toConfigured, toListed *http.Transport
 }
 
 // New reads the operator's certificate authorities, and this process's HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
@@ -64,11 +66,12 @@ func New(settings config.Sandbox) (*Proxy, error) {
 		}
 	}
 	p.roots.AppendCertsFromPEM(p.bundle)
+	p.makeRegistryTransports()
 	var err error
 	if p.authority, err = newAuthority(); err != nil {
 		return nil, err
 	}
-	p.bundle = append(p.bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.authority.certificate.Raw})...)
+	p.bundle = append(p.bundle, p.Authority()...)
 	return p, nil
 }
 
@@ -84,6 +87,11 @@ func (p *Proxy) trust(text []byte) (found bool) {
 
 // Bundle returns, as PEM, the certificate authorities that commands should trust.
 func (p *Proxy) Bundle() []byte { return p.bundle }
+
+// Authority returns, as PEM, the one that signs for the hosts that the proxy stands in for.
+func (p *Proxy) Authority() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.authority.certificate.Raw})
+}
 
 // authorization returns the header for a host, or "". A secret goes out in the clear only to a port named for it.
 func (p *Proxy) authorization(target grant, encrypted bool) string {

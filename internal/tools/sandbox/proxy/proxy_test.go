@@ -66,7 +66,7 @@ func newProxy(t *testing.T, settings config.Sandbox) *Proxy {
 func serve(t *testing.T, p *Proxy, grants ...string) (*Call, *url.URL) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	call := p.Serve(listener, grants)
+	call := p.Serve(listener, grants, nil)
 	t.Cleanup(func() { call.Close() })
 	address, err := url.Parse(call.Env("")["http_proxy"])
 	require.NoError(t, err)

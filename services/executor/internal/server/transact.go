@@ -34,6 +34,9 @@ func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, 
 	if errors.Is(err, errWiped) || errors.Is(err, errTryAgain) {
 		result, err = a.attempt(ctx, req, j, true)
 	}
+	if refused, ok := errors.AsType[newPackages](err); ok {
+		return refused.ask(), nil
+	}
 	if err == nil {
 		a.guide(ctx, req, result)
 		err = a.afterTool(ctx, req, j, result)
@@ -64,7 +67,9 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j
 		a.dirty = true
 	}
 	began := time.Now()
-	produced, err := j.tool.Run(ctx, &tools.Env{Workspace: a.files, Masker: a.masker, MaskShown: a.maskShown.Load(), CallID: req.CallId}, j.args)
+	a.files.ApprovePackages(req.Environment.GetApprovedPackages())
+	env := &tools.Env{Workspace: a.files, Masker: a.masker, MaskShown: a.maskShown.Load(), CallID: req.CallId}
+	produced, err := j.tool.Run(ctx, env, j.args)
 	freeSlot()
 	switch {
 	case ctx.Err() != nil:
@@ -75,6 +80,8 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j
 		return nil, a.toStatus(ctx, err)
 	case isOurFault(err) && !last:
 		return nil, errTryAgain
+	case len(env.NewPackages) > 0 && a.workspaces.AsksForPackages():
+		return nil, newPackages(env.NewPackages)
 	}
 	a.recordHealth(req, err)
 	if err != nil {
@@ -161,7 +168,7 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, j
 	}
 	notes := tools.BrokenFiles(a.files.FS(), changed)
 	if len(captured.Unsaved) > 0 {
-		notes = append(notes, fmt.Sprintf("What was written under %s is outside the checkpoint: it can be lost at any time, and checks will not see it.",
+		notes = append(notes, fmt.Sprintf("What was written under %s is outside the checkpoint: it can be lost at any time, and checks will not see it. They install what the manifests name.",
 			strings.Join(captured.Unsaved, ", ")))
 	}
 	a.note(result, notes...)

@@ -146,7 +146,7 @@ func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Resu
 		e.Outcome.Stdout, _ = stdout.Text(tool.Masker{})
 		e.Outcome.Stderr, _ = stderr.Text(tool.Masker{})
 	}
-	e.Killed = ended.Limit != ""
+	e.Killed, e.NewPackages = ended.Limit != "", ended.NewPackages
 	merged.Flush()
 	text := e.fit(printed.String(), command.Script)
 	var notes []string

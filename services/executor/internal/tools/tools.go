@@ -34,6 +34,8 @@ type Env struct {
 	Outcome *contract.Outcome
 	// Killed is set when the call was cut short and so may have done any part of its work.
 	Killed bool
+	// NewPackages lists the packages that its command was refused because no one has approved them.
+	NewPackages []string
 }
 
 // Tool is a tool that runs in an Env.

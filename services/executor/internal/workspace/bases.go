@@ -23,7 +23,9 @@ type base struct {
 	root      *folder
 	// setupKeys remembers setupKey's answer for each command.
 	setupKeys sync.Map
-	twins     twins
+	// setupPlans remembers the setup that was derived from each starting tree.
+	setupPlans sync.Map
+	twins      twins
 }
 
 // bases is the cache of restored snapshots.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/services/executor/internal/install"
 )
 
 // scratchPath is where commands see their home and caches, in the tier that has mounts.
@@ -25,7 +26,7 @@ var baseEnv = map[string]string{
 }
 
 // installVariables name the folders, outside the tree, in which package managers install.
-var installVariables = []string{"GOMODCACHE", "CARGO_HOME", "PYTHONUSERBASE", "COREPACK_HOME", "UV_PYTHON_INSTALL_DIR"}
+var installVariables = []string{"GOMODCACHE", "CARGO_HOME", "PYTHONUSERBASE", "COREPACK_HOME", "UV_PYTHON_INSTALL_DIR", install.ToolsVariable}
 
 func upperOf(scratch string) string { return filepath.Join(scratch, "upper") }
 
@@ -85,15 +86,7 @@ func (w *Workspace) startBox(ctx context.Context) error {
 		"XDG_CACHE_HOME": cache.Target, "GOCACHE": cache.Target + "/go-build", "npm_config_cache": cache.Target + "/npm",
 	})
 	if w.installed != "" {
-		installed := w.scratch("installed", w.installed)
-		installed.ReadOnly = w.setupDir == ""
-		mounts = append(mounts, installed)
-		for _, name := range installVariables {
-			if !installed.ReadOnly || exists(filepath.Join(w.installed, name)) {
-				env[name] = filepath.Join(installed.Target, name)
-			}
-		}
-		env["PATH"] = filepath.Join(installed.Target, "PYTHONUSERBASE/bin") + ":" + env["PATH"]
+		mounts = append(mounts, w.installedMount(env))
 	}
 	w.pointAtCopy(env)
 	maps.Copy(env, settings.Env)
@@ -147,6 +140,9 @@ func (w *Workspace) treeMounts() []sandbox.Mount {
 	}
 	mounts := []sandbox.Mount{overlay(w.base.dir, w.path(), w.tree())}
 	for _, l := range w.layers {
+		if l.file {
+			continue
+		}
 		mount := overlay(l.source, filepath.Join(w.path(), l.name), w.layerScratch(l))
 		mount.Optional = true
 		mounts = append(mounts, mount)
@@ -176,7 +172,7 @@ func (w *Workspace) pointAtCopy(env map[string]string) {
 		env["PYTHONPATH"] = strings.Join(paths, ":")
 	}
 	for _, l := range w.layers {
-		if env["VIRTUAL_ENV"] == "" && filepath.Dir(l.name) == "." && exists(filepath.Join(l.source, "pyvenv.cfg")) {
+		if (env["VIRTUAL_ENV"] == "" || l.installed) && filepath.Dir(l.name) == "." && exists(filepath.Join(l.source, "pyvenv.cfg")) {
 			env["VIRTUAL_ENV"] = filepath.Join(w.path(), l.name)
 			env["PATH"] = env["VIRTUAL_ENV"] + "/bin:" + env["PATH"]
 		}

@@ -14,7 +14,10 @@ import (
 // write. Every other workspace starts from that and keeps its writes to itself: a check of an agent's work runs the
 // agent's code, and so is trusted no more than the agent.
 func (w *Workspace) buildCache(ctx context.Context) (_ sandbox.Mount, err error) {
-	if w.setupDir != "" {
+	if w.installsResult {
+		return w.scratch("cache", ""), nil
+	}
+	if w.isSetup() {
 		downloads, err := w.m.disk.shared("downloads", w.spec.Tenant)
 		return w.scratch("cache", downloads), err
 	}
@@ -22,6 +25,9 @@ func (w *Workspace) buildCache(ctx context.Context) (_ sandbox.Mount, err error)
 	folder := w.m.disk.sharedPath(taskCache, w.spec.Tenant, w.spec.Task)
 	if checkout := environment.GetLocal().GetPath(); checkout != "" {
 		folder = w.m.disk.sharedPath("build", w.spec.Tenant, checkout)
+	} else if w.installed != "" {
+		// Tasks with the same dependencies share the first one's build of them.
+		folder = w.m.disk.sharedPath("build", w.spec.Tenant, w.installed)
 	}
 	// The files are a level down, so that no command can change the time that marks the folder's last use.
 	seed := filepath.Join(folder, "files")

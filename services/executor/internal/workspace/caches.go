@@ -112,6 +112,9 @@ func (w *Workspace) lendCaches(ctx context.Context, home, tmp sandbox.Mount) (*l
 // cacheSource returns the folder of the user's cache, if there is one that may be lent. An executor's own user lends
 // only what its tenants could always read.
 func (w *Workspace) cacheSource(cache ecosystem.Cache) string {
+	if source, filled := w.installedCache(cache); filled {
+		return source
+	}
 	env := w.hostEnv()
 	if w.spec.Environment.GetLocal().GetPath() == "" && cache.Fetch == nil || w.setupDir != "" || env["HOME"] == "" && env[cache.Variable] == "" {
 		return ""
@@ -174,7 +177,7 @@ func (c *lentCache) mirror(ctx context.Context) error {
 // writableCaches returns the variables that move a command from the user's read-only caches to the workspace's own,
 // once it has run a command that fetches or its dependencies differ from the starting tree's.
 func (w *Workspace) writableCaches(ctx context.Context, script string) (map[string]string, error) {
-	if len(w.readOnlyCaches) == 0 || w.installed != "" {
+	if len(w.readOnlyCaches) == 0 {
 		return w.env, nil
 	}
 	changes, err := snapshot.Diff(ctx, w.store, w.base.snapshot, w.snapshot)

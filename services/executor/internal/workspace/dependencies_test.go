@@ -105,7 +105,8 @@ func TestSetupRunsOnceOnTheStartingTree(t *testing.T) {
 		w := open("t", first, tree{"x.lock": "forged"})
 		assert.Equal(f, []string{"deps"}, w.Layers())
 		assert.Equal(f, "v1xv1x", f.succeeds(w, "cat deps/lib $GOMODCACHE/m; echo forged > deps/lib"))
-		f.fails(w, "echo forged > $GOMODCACHE/m")
+		f.run(w, Command{Script: "echo forged > $GOMODCACHE/m"})
+		assert.Equal(f, "v1x", f.succeeds(open("t", first, first), "cat $GOMODCACHE/m"))
 
 		sameLock, newLock := tree{"x.lock": "v1", "a": "2"}, tree{"x.lock": "v2"}
 		assert.Equal(f, "v1x", f.read(open("t", sameLock, sameLock), "deps/lib"))

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/piharness/pi-harness/internal/tools/packages/registry"
 )
 
 const (
@@ -193,6 +195,9 @@ func (d *disk) sweepShared(path string) {
 	}
 	_ = folder.Close()
 	d.remove(trash)
+	if strings.HasPrefix(filepath.Base(path), packageCache+"-") {
+		registry.Cache(path).Prune(sharedLifetime, packageCacheBytes)
+	}
 }
 
 // discard removes a folder from newFolder in the background.

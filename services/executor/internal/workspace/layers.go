@@ -21,6 +21,8 @@ type layer struct {
 	// origin is the path that the workspace had when the layer was installed.
 	origin string
 	seen   fingerprint
+	// installed marks one that was not lent by the checkout, and file one that is a single file, which is always copied.
+	installed, file bool
 }
 
 func checkLocal(local *harnessv1.LocalHost) error {
@@ -41,14 +43,11 @@ func HostOf(local *harnessv1.LocalHost) ecosystem.Host {
 	return ecosystem.Host{Path: local.GetEnv()["PATH"], Checkout: local.GetPath(), Lent: slices.Concat(local.GetLayers(), local.GetProducts())}
 }
 
-// findLayers takes the layers that setup made, and then the checkout's.
+// findLayers takes the layers that setup made, and then the checkout's. Any that the snapshot outdates are installed anew.
 func (w *Workspace) findLayers(ctx context.Context) error {
-	var candidates []*layer
-	if w.spec.Environment.GetSetup() != "" {
-		var err error
-		if candidates, err = w.setUp(ctx); err != nil {
-			return err
-		}
+	candidates, err := w.setUp(ctx)
+	if err != nil {
+		return err
 	}
 	for _, name := range w.spec.Environment.GetLocal().GetLayers() {
 		source, err := filepath.EvalSymlinks(filepath.Join(w.checkout(), name))
@@ -72,7 +71,10 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 			w.layers = append(w.layers, l)
 		}
 	}
-	return w.findProducts(ctx)
+	if err := w.findProducts(ctx); err != nil {
+		return err
+	}
+	return w.reinstall(ctx)
 }
 
 // hasRoom reports whether a snapshot has the folder that a layer goes in, and nothing that the layer would cover.
@@ -107,12 +109,12 @@ func (w *Workspace) layerScratch(l *layer) string {
 // copyLayers puts the layers in a plain copy. Links to the originals would not do: Node resolves a package's imports
 // from its real path, which would lead back to the user's checkout.
 func (w *Workspace) copyLayers(ctx context.Context) error {
-	if w.overlay {
-		return nil
-	}
 	for _, l := range w.layers {
-		target := filepath.Join(w.tree(), l.name)
-		if parent, _ := filepath.EvalSymlinks(filepath.Dir(target)); parent != filepath.Dir(target) || exists(target) {
+		if w.overlay && !l.file {
+			continue
+		}
+		target := filepath.Join(w.files(), l.name)
+		if !onlyFoldersAbove(w.files(), l.name) || !isFolder(filepath.Dir(target)) || exists(target) {
 			continue // A later snapshot has put something else there.
 		}
 		if err := copyTree(ctx, l.source, target, copyOptions{moved: newRelocation(l.origin, w.path())}); err != nil {
@@ -127,7 +129,9 @@ func (w *Workspace) copyLayers(ctx context.Context) error {
 func (w *Workspace) writtenLayers() (names []string) {
 	for _, l := range w.layers {
 		folder := filepath.Join(w.tree(), l.name)
-		if w.overlay {
+		if l.file {
+			continue
+		} else if w.overlay {
 			folder = upperOf(w.layerScratch(l))
 		}
 		if now := fingerprintOf(folder); now != l.seen {

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -44,10 +45,12 @@ type Manager struct {
 	refusal  error
 	overlays bool
 	proxy    func() (*proxy.Proxy, error)
-	disk     *disk
-	bases    *bases
-	boxes    sandbox.Pool
-	helpers  struct {
+	// packageHost is the one that was read last.
+	packageHost atomic.Pointer[packageHost]
+	disk        *disk
+	bases       *bases
+	boxes       sandbox.Pool
+	helpers     struct {
 		sync.Mutex
 		folder string
 	}
@@ -186,7 +189,7 @@ func (m *Manager) Rules() string {
 	if hosts := m.options.Sandbox.Network; len(hosts) > 0 {
 		rules = append(rules, "A command reaches a host only if its call asks for it. It may ask for: "+strings.Join(hosts, ", ")+".")
 	} else {
-		rules = append(rules, "There is no outside network, so use the dependencies that are installed.")
+		rules = append(rules, "There is no outside network.")
 	}
-	return strings.Join(rules, "\n")
+	return strings.Join(append(rules, m.packageRule()), "\n")
 }

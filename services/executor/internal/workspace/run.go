@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/tools/packages/registry"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	"github.com/piharness/pi-harness/internal/tools/sandbox/proxy"
 )
@@ -30,6 +31,8 @@ type Command struct {
 	Network []string
 	// Timeout can lower sandbox.timeout.
 	Timeout time.Duration
+	// ownProxy sets the general proxy variables even with no Network, so that any program reaches the registries.
+	ownProxy bool
 }
 
 var shell = sync.OnceValue(func() string {
@@ -42,6 +45,9 @@ type runner struct {
 	box      *sandbox.Box
 	env      map[string]string
 	diskUsed func() int64
+	// registries and registryCall are nil if commands get no packages through the executor.
+	registries   *registry.Server
+	registryCall *proxy.Call
 }
 
 func (r runner) command(cmd Command) sandbox.Command {
@@ -60,6 +66,9 @@ func (r runner) command(cmd Command) sandbox.Command {
 // Run returns once the script and all its processes are gone. It first starts any declared service that is not
 // running. The error is the context's, a *sandbox.UnavailableError, a *ServiceError, or a failure of the sandbox.
 func (w *Workspace) Run(ctx context.Context, cmd Command) (sandbox.Result, error) {
+	if w.installFailure != nil {
+		return w.failedInstall(cmd), nil
+	}
 	if err := w.rebuild(ctx, cmd); err != nil {
 		return sandbox.Result{ExitCode: -1}, err
 	}
@@ -91,10 +100,13 @@ func (w *Workspace) run(ctx context.Context, cmd Command) (sandbox.Result, error
 		if err := w.linkHistory(); err != nil {
 			return err
 		}
+		if err := w.servePackages(ctx); err != nil {
+			return err
+		}
 		w.dirty = w.dirty || !cmd.ReadOnly || w.m.tier == sandbox.None
 		env, err := w.writableCaches(ctx, cmd.Script)
 		dir, given := w.dir, w.given
-		r = runner{w.box, env, func() int64 { return diskUsed(dir) + diskUsed(w.setupDir) - given }}
+		r = runner{w.box, env, func() int64 { return diskUsed(dir) + diskUsed(w.setupDir) - given }, w.packages.server, w.packages.call}
 		return err
 	})
 	if err == nil {
@@ -106,24 +118,32 @@ func (w *Workspace) run(ctx context.Context, cmd Command) (sandbox.Result, error
 	if ceiling := w.m.options.Sandbox.Timeout; ceiling > 0 {
 		cmd.Timeout = min(cmp.Or(max(cmd.Timeout, 0), ceiling), ceiling)
 	}
-	if len(cmd.Network) == 0 {
-		return r.box.Run(ctx, r.command(cmd))
+	var result sandbox.Result
+	if len(cmd.Network) > 0 || cmd.ownProxy && r.registries != nil {
+		result, err = w.runWithProxy(ctx, r, cmd)
+	} else {
+		result, err = r.box.Run(ctx, r.command(cmd))
 	}
-	call, env, err := w.serveProxy(r.box, cmd.Network)
+	w.explainPackages(ctx, r, &result)
+	return result, err
+}
+
+func (w *Workspace) runWithProxy(ctx context.Context, r runner, cmd Command) (sandbox.Result, error) {
+	call, env, err := w.serveProxy(r, cmd.Network)
 	if err != nil {
-		return failed, err
+		return sandbox.Result{ExitCode: -1}, err
 	}
 	maps.Copy(env, cmd.Env)
 	cmd.Env = env
 	result, err := r.box.Run(ctx, r.command(cmd))
 	if refused := call.Close(); len(refused) > 0 {
 		result.Note = strings.TrimSpace(fmt.Sprintf("%s The sandbox refused connections to %s; this call may reach %s.",
-			result.Note, strings.Join(refused, ", "), strings.Join(cmd.Network, ", ")))
+			result.Note, strings.Join(refused, ", "), cmp.Or(strings.Join(cmd.Network, ", "), "only package registries")))
 	}
 	return result, err
 }
 
-func (w *Workspace) serveProxy(box *sandbox.Box, hosts []string) (*proxy.Call, map[string]string, error) {
+func (w *Workspace) serveProxy(r runner, hosts []string) (*proxy.Call, map[string]string, error) {
 	p, err := w.m.proxy()
 	if err != nil {
 		return nil, nil, err
@@ -138,12 +158,19 @@ func (w *Workspace) serveProxy(box *sandbox.Box, hosts []string) (*proxy.Call, m
 	if err != nil {
 		return nil, nil, err
 	}
-	listener, err := box.Listen()
+	listener, err := r.box.Listen()
 	if err != nil {
 		return nil, nil, err
 	}
-	call := p.Serve(listener, hosts)
-	return call, call.Env(filepath.Join(trust.Target, "ca.pem")), nil
+	bundle := filepath.Join(trust.Target, "ca.pem")
+	if r.registries == nil {
+		call := p.Serve(listener, hosts, nil)
+		return call, call.Env(bundle), nil
+	}
+	call := p.Serve(listener, hosts, r.registries)
+	env := call.Env(bundle)
+	maps.Copy(env, w.packages.host.NetworkEnv(registry.Endpoint{Proxy: call.URL(), Direct: call.DirectURL(), CAFile: bundle}))
+	return call, env, nil
 }
 
 // tailSize is how much of a setup's or a service's output is kept to explain its failure.

@@ -51,6 +51,7 @@ type Workspace struct {
 	setupDir string
 	services services
 	jobs     jobs
+	dependencies
 
 	mu       sync.Mutex
 	snapshot string
@@ -327,6 +328,7 @@ func (w *Workspace) stop() {
 	if w.root != nil {
 		_ = w.root.Close()
 	}
+	w.packages.stop()
 	if w.box != nil {
 		w.box.Close()
 	}
@@ -349,6 +351,7 @@ func (w *Workspace) Close() error {
 	_ = w.locked(func() error { // Closing twice is harmless.
 		w.closed = true
 		w.stop()
+		_ = w.reinstalled.Close()
 		w.m.disk.discard(w.dir)
 		w.m.bases.release(w.base)
 		w.m.mu.Lock()
