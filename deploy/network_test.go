@@ -64,6 +64,7 @@ func (m manifests) reach(from string) (reached []string) {
 	ends := map[string]end{
 		"stranger": podIn("other", map[string]string{nameLabel: "orchestrator", "app.kubernetes.io/part-of": "pi-harness"}),
 		"mirror":   podIn("other", map[string]string{"pi-harness/open-to-commands": "true"}),
+		"registry": podIn("other", map[string]string{"pi-harness/package-registry": "true"}),
 		"monitor":  {namespace: map[string]string{"pi-harness/monitoring": "true"}},
 		"public":   {address: netip.MustParseAddr("203.0.113.7")},
 		"private":  {address: netip.MustParseAddr("10.1.2.3")},
@@ -75,7 +76,7 @@ func (m manifests) reach(from string) (reached []string) {
 	for name, ports := range map[string][]int{
 		"gateway": {7420, 9090}, "orchestrator": {9090}, "executor": {7422, 9090}, "checkpoint": {7421, 9090},
 		"postgres": {5432}, "nats": {4222, 6222, 8222}, "jaeger": {4318, 16686},
-		"mirror": {80}, "public": {22, 80, 443}, "private": {443, 5432}, "link": {80, 443},
+		"mirror": {80}, "registry": {8081}, "public": {22, 80, 443}, "private": {443, 5432}, "link": {80, 443},
 	} {
 		for _, port := range ports {
 			source := ends[from]
@@ -94,8 +95,8 @@ func TestPoliciesAllowTheFlowsThatAreNeededAndNoOthers(t *testing.T) {
 		"gateway":      {"checkpoint:7421", "nats:4222", "jaeger:4318"},
 		"orchestrator": {"checkpoint:7421", "nats:4222", "jaeger:4318", "executor:7422", "public:443"},
 		"checkpoint":   {"checkpoint:7421", "nats:4222", "jaeger:4318", "postgres:5432", "private:5432"},
-		"executor":     {"checkpoint:7421", "jaeger:4318", "public:22", "public:443"},
-		"executor-go":  {"checkpoint:7421", "jaeger:4318", "public:22", "public:443"},
+		"executor":     {"checkpoint:7421", "jaeger:4318", "registry:8081", "public:22", "public:443"},
+		"executor-go":  {"checkpoint:7421", "jaeger:4318", "registry:8081", "public:22", "public:443"},
 		"postgres":     nil,
 		"nats":         nil,
 		"jaeger":       nil,

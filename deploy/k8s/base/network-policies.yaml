@@ -114,7 +114,12 @@ spec:
             matchLabels: {app.kubernetes.io/name: orchestrator}
       ports: [{port: 7422}]
   egress:
-    # Git hosts and MCP servers, on public addresses. This is for the executor itself: commands have no sockets.
+    # These are for the executor itself. Commands have only a private loopback, and get packages through its proxy.
+    - to:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {pi-harness/package-registry: "true"}
+    # Package registries, git hosts and MCP servers, on public addresses.
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0
