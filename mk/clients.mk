@@ -13,7 +13,7 @@ clients-lint: clients-tools
 	$(PYTHON_TOOLS)/ruff format --check clients/python test/clients
 	cd clients/python && $(PYTHON_TOOLS)/mypy generate.py pi_harness
 	.tools/node22/bin/node clients/pi/node_modules/typescript/bin/tsc --project clients/pi
-	actionlint examples/github/*.yml
+	actionlint examples/github/*.yml .github/workflows/*.yml
 
 schema-test:
 	scripts/need git postgres

@@ -12,8 +12,30 @@ import (
 
 const module = "github.com/piharness/pi-harness"
 
+// list returns what `go list` prints for a pattern, one word at a time.
+func list(t *testing.T, args ...string) []string {
+	output, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
+	require.NoError(t, err)
+	words := strings.Fields(string(output))
+	require.NotEmpty(t, words)
+	return words
+}
+
+func requireNone(t *testing.T, subject string, packages, banned []string) {
+	t.Helper()
+	// A ban on a folder that has moved would never fail.
+	for _, prefix := range banned {
+		if folder, ours := strings.CutPrefix(prefix, module); ours {
+			require.DirExists(t, ".."+folder)
+		}
+		for _, name := range packages {
+			require.False(t, name == prefix || strings.HasPrefix(name, prefix+"/"), "%s depends on %s", subject, name)
+		}
+	}
+}
+
 func TestPackagesKeepToTheirOwnConcerns(t *testing.T) {
-	const sql, keys, files = "github.com/jackc/pgx", module + "/internal/model", module + "/internal/sandbox"
+	const sql, keys, files = "github.com/jackc/pgx", module + "/internal/model", module + "/internal/tools/sandbox"
 	service := func(name string) string { return module + "/services/" + name }
 	for pattern, banned := range map[string][]string{
 		service("gateway") + "/cmd/...":      {service("orchestrator"), service("executor"), service("checkpoint"), sql, files},
@@ -21,14 +43,23 @@ func TestPackagesKeepToTheirOwnConcerns(t *testing.T) {
 		service("executor") + "/cmd/...":     {service("gateway"), service("orchestrator"), service("checkpoint"), sql, keys},
 		service("checkpoint") + "/cmd/...":   {service("gateway"), service("orchestrator"), service("executor"), keys, files},
 		module + "/clients/go":               {sql, "github.com/nats-io", module + "/services"},
+		module + "/internal/...":             {module + "/services", module + "/cmd"},
 	} {
-		output, err := exec.Command("go", "list", "-deps", pattern).Output()
-		require.NoError(t, err)
-		require.Contains(t, string(output), "google.golang.org/grpc\n")
-		for _, prefix := range banned {
-			require.False(t, strings.Contains("\n"+string(output), "\n"+prefix), "%s depends on %s", pattern, prefix)
-		}
+		requireNone(t, pattern, list(t, "-deps", pattern), banned)
 	}
+}
+
+func TestTheStateMachinesDoNoIO(t *testing.T) {
+	banned := []string{"os", "net", "syscall", "math/rand", "google.golang.org/grpc", "go.opentelemetry.io", module + "/internal/platform"}
+	for _, name := range []string{"pipeline", "session", "machine", "meter"} {
+		requireNone(t, name, list(t, "-f", `{{join .Imports " "}}`, module+"/services/orchestrator/internal/"+name), banned)
+	}
+}
+
+func TestSharedPackagesStayGrouped(t *testing.T) {
+	folders, err := os.ReadDir("../internal")
+	require.NoError(t, err)
+	require.LessOrEqual(t, len(folders), 10)
 }
 
 // `go install` refuses a module that has one.
