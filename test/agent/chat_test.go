@@ -109,7 +109,7 @@ func obliging(r *scripted.Request) scripted.Reply {
 	}
 	var heard []string
 	for _, message := range r.Messages[1:] {
-		if message.Role == scripted.User {
+		if message.Role == scripted.User && !strings.HasPrefix(message.Text, "The user edited") && !strings.HasPrefix(message.Text, "[Your reply") {
 			words := strings.Fields(message.Text)
 			heard = append(heard, words[len(words)-1])
 		}
@@ -133,15 +133,14 @@ func TestChatShowsChangesAppliesThemAndFinishesWithAVerifiedBranch(t *testing.T)
 	c.expect("✓ bash sed", "It ran.")
 	c.say("run sed -i s/uno/eins/ f", "+eins", "It ran.")
 	write(t, repo, map[string]string{"f": "un\n2\n3\n4\nmine\n"})
-	c.say("/apply", "nothing was applied")
-	assert.Equal(t, "un\n2\n3\n4\nmine\n", read(t, repo, "f"))
-	write(t, repo, map[string]string{"f": "uno\n2\n3\n4\nmine\n"})
-	c.say("/apply", "Applied f")
-	assert.Equal(t, "eins\n2\n3\n4\nmine\n", read(t, repo, "f"))
+	c.say("/apply", "Applied f", "Your edits to f conflict")
+	assert.Regexp(t, `^<<<<<<< .*\nun\n=======\neins\n>>>>>>> .*\n2\n3\n4\nmine\n$`, read(t, repo, "f"))
+	write(t, repo, map[string]string{"f": "eins\n2\n3\n4\nmine\n"})
+	c.say("/apply", "nothing new to apply")
 
 	c.say("/diff", "-one", "+eins", "1 file changed")
 	c.say("/finish", "grep -q eins f", "pi-harness/")
-	assert.Equal(t, "eins\n2\n3\n4\n5\n", execute(t, repo, nil, 0, "sh", "-c", "git show $(git for-each-ref --format='%(refname)' refs/heads/pi-harness):f"))
+	assert.Equal(t, "eins\n2\n3\n4\nmine\n", execute(t, repo, nil, 0, "sh", "-c", "git show $(git for-each-ref --format='%(refname)' refs/heads/pi-harness):f"))
 	c.say("more", "Heard (f,more)")
 	c.say("\x1b[200~run printf 'a\tb' | tr '\\11' T\x1b[201~", "aTb")
 	c.leave()

@@ -80,6 +80,7 @@ func configuration() string {
 policy:
   rules:
     - {when: 'tool == "bash" && args.command.contains("ask-first")', action: ask, reason: this needs a person}
+    - {when: 'tool == "read" && args.path.contains("ask-first")', action: ask, reason: this needs a person}
 `
 }
 

@@ -219,6 +219,24 @@ class DeleteTaskResponse(_Message, kw_only=True):
     pass
 
 
+class Edits(_Message, kw_only=True):
+    """Changes that a person made to their own copy of the files: the difference between two snapshots."""
+    id: str = ""
+    """A session merges each id once."""
+    before: str = ""
+    after: str = ""
+    paths: list[str] = []
+    """Some of the changed paths, to tell the agent."""
+
+
+class EditsMerge(_Message, kw_only=True):
+    """A person's edits were merged into the session's files, or could not be."""
+    edits_id: str = ""
+    snapshot: str = ""
+    """The session's files afterwards."""
+    conflicts: list[str] = []
+
+
 Effect = Literal[
     "EFFECT_UNSPECIFIED",
     "EFFECT_READ",
@@ -287,6 +305,7 @@ class Event(_Message, kw_only=True):
     invariant_check: InvariantCheck | None = None
     worker_action: WorkerAction | None = None
     model_incomplete: ModelIncomplete | None = None
+    edits_merge: EditsMerge | None = None
     notice_queued: NoticeQueued | None = None
     task_submit: TaskSubmit | None = None
     task_start: TaskStart | None = None
@@ -624,7 +643,7 @@ class Message(_Message, kw_only=True):
 class MessageUser(_Message, kw_only=True):
     message: Message | None = None
     origin: str = ""
-    """"steering", "follow_up", "handoff", "harness", "notice" or "hook"."""
+    """"steering", "follow_up", "edits", "handoff", "harness", "notice" or "hook"."""
 
 
 class ModelChange(_Message, kw_only=True):
@@ -864,6 +883,8 @@ class SessionStart(_Message, kw_only=True):
     """Executors have hooks to run around model calls."""
     warnings: list[str] = []
     """What the session has to do without, such as an MCP server's tools, in words for a person."""
+    briefing: str = ""
+    """Goes to the model after its first brief, until a compaction: its target files, and what its references hold."""
 
 
 class Source(_Message, kw_only=True):
@@ -896,6 +917,8 @@ class SteerTaskBody(_Message, kw_only=True):
     images: list[Image] = []
     request_id: str = ""
     """Sending the same id again delivers nothing more."""
+    edits: list[Edits] = []
+    """For an interactive task only, and with a message."""
 
 
 class Steering(_Message, kw_only=True):
@@ -907,6 +930,8 @@ class Steering(_Message, kw_only=True):
     model: str = ""
     """Switches to this configured model."""
     images: list[Image] = []
+    edits: list[Edits] = []
+    """Merged into the agent's files, in order, before it reads the message."""
 
 
 SteeringMode = Literal[

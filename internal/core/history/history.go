@@ -32,11 +32,12 @@ type History struct {
 	Cached int64
 
 	lastOrigin string
+	briefing   string
 	pending
 }
 
 func (h *History) start(start *harnessv1.SessionStart) {
-	h.System, h.Tools = start.GetSystemPrompt(), start.GetTools()
+	h.System, h.Tools, h.briefing = start.GetSystemPrompt(), start.GetTools(), start.GetBriefing()
 	h.rewritten()
 }
 
@@ -49,7 +50,13 @@ func (h *History) add(message *harnessv1.Message, origin string) {
 }
 
 func (h *History) addUser(m *harnessv1.MessageUser) {
-	h.add(m.GetMessage(), m.GetOrigin())
+	message := m.GetMessage()
+	if m.GetOrigin() == FromHandoff && h.briefing != "" {
+		// It stays out of the contract, since the files in it will change.
+		message = proto.CloneOf(message)
+		message.Text, h.briefing = message.Text+h.briefing, ""
+	}
+	h.add(message, m.GetOrigin())
 	if m.GetOrigin() == FromHandoff && len(h.Contract) < 2 {
 		h.Contract = append(h.Contract, m.GetMessage().GetText())
 	} else if m.GetOrigin() == FromHandoff {

@@ -132,6 +132,7 @@ type Event struct {
 	//	*Event_InvariantCheck
 	//	*Event_WorkerAction
 	//	*Event_ModelIncomplete
+	//	*Event_EditsMerge
 	//	*Event_NoticeQueued
 	//	*Event_TaskSubmit
 	//	*Event_TaskStart
@@ -454,6 +455,15 @@ func (x *Event) GetModelIncomplete() *ModelIncomplete {
 	return nil
 }
 
+func (x *Event) GetEditsMerge() *EditsMerge {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_EditsMerge); ok {
+			return x.EditsMerge
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNoticeQueued() *NoticeQueued {
 	if x != nil {
 		if x, ok := x.Payload.(*Event_NoticeQueued); ok {
@@ -717,6 +727,10 @@ type Event_ModelIncomplete struct {
 	ModelIncomplete *ModelIncomplete `protobuf:"bytes,35,opt,name=model_incomplete,json=modelIncomplete,proto3,oneof"`
 }
 
+type Event_EditsMerge struct {
+	EditsMerge *EditsMerge `protobuf:"bytes,36,opt,name=edits_merge,json=editsMerge,proto3,oneof"`
+}
+
 type Event_NoticeQueued struct {
 	NoticeQueued *NoticeQueued `protobuf:"bytes,38,opt,name=notice_queued,json=noticeQueued,proto3,oneof"`
 }
@@ -837,6 +851,8 @@ func (*Event_WorkerAction) isEvent_Payload() {}
 
 func (*Event_ModelIncomplete) isEvent_Payload() {}
 
+func (*Event_EditsMerge) isEvent_Payload() {}
+
 func (*Event_NoticeQueued) isEvent_Payload() {}
 
 func (*Event_TaskSubmit) isEvent_Payload() {}
@@ -890,7 +906,9 @@ type SessionStart struct {
 	// Executors have hooks to run around model calls.
 	ModelHooks bool `protobuf:"varint,8,opt,name=model_hooks,json=modelHooks,proto3" json:"model_hooks,omitempty"`
 	// What the session has to do without, such as an MCP server's tools, in words for a person.
-	Warnings      []string `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Goes to the model after its first brief, until a compaction: its target files, and what its references hold.
+	Briefing      string `protobuf:"bytes,20,opt,name=briefing,proto3" json:"briefing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -979,6 +997,13 @@ func (x *SessionStart) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *SessionStart) GetBriefing() string {
+	if x != nil {
+		return x.Briefing
+	}
+	return ""
 }
 
 type ModelSettings struct {
@@ -1609,7 +1634,7 @@ func (x *SessionHalt) GetOutOfTime() bool {
 type MessageUser struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message *Message               `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	// "steering", "follow_up", "handoff", "harness", "notice" or "hook".
+	// "steering", "follow_up", "edits", "handoff", "harness", "notice" or "hook".
 	Origin        string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2493,6 +2518,68 @@ func (x *ContextCompact) GetResultLimit() int32 {
 	return 0
 }
 
+// A person's edits were merged into the session's files, or could not be.
+type EditsMerge struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	EditsId string                 `protobuf:"bytes,1,opt,name=edits_id,json=editsId,proto3" json:"edits_id,omitempty"`
+	// The session's files afterwards.
+	Snapshot      string   `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Conflicts     []string `protobuf:"bytes,3,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditsMerge) Reset() {
+	*x = EditsMerge{}
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditsMerge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditsMerge) ProtoMessage() {}
+
+func (x *EditsMerge) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditsMerge.ProtoReflect.Descriptor instead.
+func (*EditsMerge) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *EditsMerge) GetEditsId() string {
+	if x != nil {
+		return x.EditsId
+	}
+	return ""
+}
+
+func (x *EditsMerge) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *EditsMerge) GetConflicts() []string {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
+}
+
 type ModelChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Model         *ModelSettings         `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
@@ -2502,7 +2589,7 @@ type ModelChange struct {
 
 func (x *ModelChange) Reset() {
 	*x = ModelChange{}
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2514,7 +2601,7 @@ func (x *ModelChange) String() string {
 func (*ModelChange) ProtoMessage() {}
 
 func (x *ModelChange) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2527,7 +2614,7 @@ func (x *ModelChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChange.ProtoReflect.Descriptor instead.
 func (*ModelChange) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ModelChange) GetModel() *ModelSettings {
@@ -2547,7 +2634,7 @@ type WaitEnd struct {
 
 func (x *WaitEnd) Reset() {
 	*x = WaitEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2559,7 +2646,7 @@ func (x *WaitEnd) String() string {
 func (*WaitEnd) ProtoMessage() {}
 
 func (x *WaitEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2572,7 +2659,7 @@ func (x *WaitEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitEnd.ProtoReflect.Descriptor instead.
 func (*WaitEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WaitEnd) GetWaitId() string {
@@ -2599,7 +2686,7 @@ type InvariantCheck struct {
 
 func (x *InvariantCheck) Reset() {
 	*x = InvariantCheck{}
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2611,7 +2698,7 @@ func (x *InvariantCheck) String() string {
 func (*InvariantCheck) ProtoMessage() {}
 
 func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2624,7 +2711,7 @@ func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvariantCheck.ProtoReflect.Descriptor instead.
 func (*InvariantCheck) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *InvariantCheck) GetChecks() []*CheckResult {
@@ -2657,7 +2744,7 @@ type WorkerAction struct {
 
 func (x *WorkerAction) Reset() {
 	*x = WorkerAction{}
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2669,7 +2756,7 @@ func (x *WorkerAction) String() string {
 func (*WorkerAction) ProtoMessage() {}
 
 func (x *WorkerAction) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2682,7 +2769,7 @@ func (x *WorkerAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerAction.ProtoReflect.Descriptor instead.
 func (*WorkerAction) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WorkerAction) GetKey() string {
@@ -2762,7 +2849,7 @@ type ModelQuestion struct {
 
 func (x *ModelQuestion) Reset() {
 	*x = ModelQuestion{}
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2774,7 +2861,7 @@ func (x *ModelQuestion) String() string {
 func (*ModelQuestion) ProtoMessage() {}
 
 func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2787,7 +2874,7 @@ func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelQuestion.ProtoReflect.Descriptor instead.
 func (*ModelQuestion) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ModelQuestion) GetKeep() int32 {
@@ -2830,7 +2917,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2842,7 +2929,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2855,7 +2942,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WorkerEnd) GetOutcome() Outcome {
@@ -2888,7 +2975,7 @@ type TaskSubmit struct {
 
 func (x *TaskSubmit) Reset() {
 	*x = TaskSubmit{}
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2900,7 +2987,7 @@ func (x *TaskSubmit) String() string {
 func (*TaskSubmit) ProtoMessage() {}
 
 func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2913,7 +3000,7 @@ func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskSubmit.ProtoReflect.Descriptor instead.
 func (*TaskSubmit) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TaskSubmit) GetSpec() *TaskSpec {
@@ -2935,7 +3022,7 @@ type TaskStart struct {
 
 func (x *TaskStart) Reset() {
 	*x = TaskStart{}
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2947,7 +3034,7 @@ func (x *TaskStart) String() string {
 func (*TaskStart) ProtoMessage() {}
 
 func (x *TaskStart) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2960,7 +3047,7 @@ func (x *TaskStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskStart.ProtoReflect.Descriptor instead.
 func (*TaskStart) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TaskStart) GetPlan() *Plan {
@@ -2996,7 +3083,7 @@ type TaskHalt struct {
 
 func (x *TaskHalt) Reset() {
 	*x = TaskHalt{}
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3008,7 +3095,7 @@ func (x *TaskHalt) String() string {
 func (*TaskHalt) ProtoMessage() {}
 
 func (x *TaskHalt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3021,7 +3108,7 @@ func (x *TaskHalt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskHalt.ProtoReflect.Descriptor instead.
 func (*TaskHalt) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *TaskHalt) GetState() TaskState {
@@ -3060,7 +3147,7 @@ type TaskResume struct {
 
 func (x *TaskResume) Reset() {
 	*x = TaskResume{}
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3072,7 +3159,7 @@ func (x *TaskResume) String() string {
 func (*TaskResume) ProtoMessage() {}
 
 func (x *TaskResume) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3085,7 +3172,7 @@ func (x *TaskResume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResume.ProtoReflect.Descriptor instead.
 func (*TaskResume) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TaskResume) GetLimits() *Limits {
@@ -3129,7 +3216,7 @@ type TaskEnd struct {
 
 func (x *TaskEnd) Reset() {
 	*x = TaskEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3141,7 +3228,7 @@ func (x *TaskEnd) String() string {
 func (*TaskEnd) ProtoMessage() {}
 
 func (x *TaskEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3154,7 +3241,7 @@ func (x *TaskEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEnd.ProtoReflect.Descriptor instead.
 func (*TaskEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TaskEnd) GetState() TaskState {
@@ -3204,7 +3291,7 @@ type HandoffPlan struct {
 
 func (x *HandoffPlan) Reset() {
 	*x = HandoffPlan{}
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3216,7 +3303,7 @@ func (x *HandoffPlan) String() string {
 func (*HandoffPlan) ProtoMessage() {}
 
 func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3229,7 +3316,7 @@ func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffPlan.ProtoReflect.Descriptor instead.
 func (*HandoffPlan) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HandoffPlan) GetParent() string {
@@ -3285,7 +3372,7 @@ type HandoffReport struct {
 
 func (x *HandoffReport) Reset() {
 	*x = HandoffReport{}
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3297,7 +3384,7 @@ func (x *HandoffReport) String() string {
 func (*HandoffReport) ProtoMessage() {}
 
 func (x *HandoffReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3310,7 +3397,7 @@ func (x *HandoffReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffReport.ProtoReflect.Descriptor instead.
 func (*HandoffReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HandoffReport) GetHandoffId() string {
@@ -3348,7 +3435,7 @@ type HandoffMerge struct {
 
 func (x *HandoffMerge) Reset() {
 	*x = HandoffMerge{}
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3360,7 +3447,7 @@ func (x *HandoffMerge) String() string {
 func (*HandoffMerge) ProtoMessage() {}
 
 func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3373,7 +3460,7 @@ func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffMerge.ProtoReflect.Descriptor instead.
 func (*HandoffMerge) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *HandoffMerge) GetHandoffId() string {
@@ -3416,7 +3503,7 @@ type HandoffVerify struct {
 
 func (x *HandoffVerify) Reset() {
 	*x = HandoffVerify{}
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3428,7 +3515,7 @@ func (x *HandoffVerify) String() string {
 func (*HandoffVerify) ProtoMessage() {}
 
 func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3441,7 +3528,7 @@ func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffVerify.ProtoReflect.Descriptor instead.
 func (*HandoffVerify) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *HandoffVerify) GetHandoffId() string {
@@ -3478,7 +3565,7 @@ type HandoffRework struct {
 
 func (x *HandoffRework) Reset() {
 	*x = HandoffRework{}
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3490,7 +3577,7 @@ func (x *HandoffRework) String() string {
 func (*HandoffRework) ProtoMessage() {}
 
 func (x *HandoffRework) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3503,7 +3590,7 @@ func (x *HandoffRework) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffRework.ProtoReflect.Descriptor instead.
 func (*HandoffRework) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *HandoffRework) GetHandoffId() string {
@@ -3539,7 +3626,7 @@ type HandoffDone struct {
 
 func (x *HandoffDone) Reset() {
 	*x = HandoffDone{}
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3551,7 +3638,7 @@ func (x *HandoffDone) String() string {
 func (*HandoffDone) ProtoMessage() {}
 
 func (x *HandoffDone) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3564,7 +3651,7 @@ func (x *HandoffDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffDone.ProtoReflect.Descriptor instead.
 func (*HandoffDone) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *HandoffDone) GetHandoffId() string {
@@ -3599,7 +3686,7 @@ type HandoffTimeout struct {
 
 func (x *HandoffTimeout) Reset() {
 	*x = HandoffTimeout{}
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3611,7 +3698,7 @@ func (x *HandoffTimeout) String() string {
 func (*HandoffTimeout) ProtoMessage() {}
 
 func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3624,7 +3711,7 @@ func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffTimeout.ProtoReflect.Descriptor instead.
 func (*HandoffTimeout) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *HandoffTimeout) GetHandoffId() string {
@@ -3652,7 +3739,7 @@ type TaskWaits struct {
 
 func (x *TaskWaits) Reset() {
 	*x = TaskWaits{}
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3664,7 +3751,7 @@ func (x *TaskWaits) String() string {
 func (*TaskWaits) ProtoMessage() {}
 
 func (x *TaskWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3677,7 +3764,7 @@ func (x *TaskWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWaits.ProtoReflect.Descriptor instead.
 func (*TaskWaits) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *TaskWaits) GetSession() string {
@@ -3704,7 +3791,7 @@ type TaskPush struct {
 
 func (x *TaskPush) Reset() {
 	*x = TaskPush{}
-	mi := &file_piharness_v1_event_proto_msgTypes[41]
+	mi := &file_piharness_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3716,7 +3803,7 @@ func (x *TaskPush) String() string {
 func (*TaskPush) ProtoMessage() {}
 
 func (x *TaskPush) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[41]
+	mi := &file_piharness_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3729,7 +3816,7 @@ func (x *TaskPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPush.ProtoReflect.Descriptor instead.
 func (*TaskPush) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *TaskPush) GetBranch() string {
@@ -3761,7 +3848,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_piharness_v1_event_proto_msgTypes[42]
+	mi := &file_piharness_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3773,7 +3860,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[42]
+	mi := &file_piharness_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3786,7 +3873,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{42}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Preview) GetSession() string {
@@ -3828,7 +3915,7 @@ var File_piharness_v1_event_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xa6\x16\n" +
+	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xe3\x16\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -3866,7 +3953,9 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\fsession_halt\x18\x1c \x01(\v2\x19.piharness.v1.SessionHaltH\x00R\vsessionHalt\x12G\n" +
 	"\x0finvariant_check\x18\x1d \x01(\v2\x1c.piharness.v1.InvariantCheckH\x00R\x0einvariantCheck\x12A\n" +
 	"\rworker_action\x18\x1e \x01(\v2\x1a.piharness.v1.WorkerActionH\x00R\fworkerAction\x12J\n" +
-	"\x10model_incomplete\x18# \x01(\v2\x1d.piharness.v1.ModelIncompleteH\x00R\x0fmodelIncomplete\x12A\n" +
+	"\x10model_incomplete\x18# \x01(\v2\x1d.piharness.v1.ModelIncompleteH\x00R\x0fmodelIncomplete\x12;\n" +
+	"\vedits_merge\x18$ \x01(\v2\x18.piharness.v1.EditsMergeH\x00R\n" +
+	"editsMerge\x12A\n" +
 	"\rnotice_queued\x18& \x01(\v2\x1a.piharness.v1.NoticeQueuedH\x00R\fnoticeQueued\x12;\n" +
 	"\vtask_submit\x18( \x01(\v2\x18.piharness.v1.TaskSubmitH\x00R\n" +
 	"taskSubmit\x128\n" +
@@ -3892,7 +3981,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"taskDecide\x125\n" +
 	"\ttask_push\x188 \x01(\v2\x16.piharness.v1.TaskPushH\x00R\btaskPush\x12=\n" +
 	"\rtask_baseline\x18< \x01(\v2\x16.piharness.v1.BaselineH\x00R\ftaskBaselineB\t\n" +
-	"\apayload\"\x99\x04\n" +
+	"\apayload\"\xb5\x04\n" +
 	"\fSessionStart\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x02 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
@@ -3903,7 +3992,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"lock_files\x18\a \x03(\v2).piharness.v1.SessionStart.LockFilesEntryR\tlockFiles\x12\x1f\n" +
 	"\vmodel_hooks\x18\b \x01(\bR\n" +
 	"modelHooks\x12\x1a\n" +
-	"\bwarnings\x18\t \x03(\tR\bwarnings\x1aP\n" +
+	"\bwarnings\x18\t \x03(\tR\bwarnings\x12\x1a\n" +
+	"\bbriefing\x18\x14 \x01(\tR\bbriefing\x1aP\n" +
 	"\fEffectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\x0e2\x14.piharness.v1.EffectR\x05value:\x028\x01\x1a<\n" +
@@ -4055,7 +4145,12 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\rkept_messages\x18\x02 \x01(\x05R\fkeptMessages\x12#\n" +
 	"\rtokens_before\x18\x03 \x01(\x03R\ftokensBefore\x12)\n" +
 	"\x05usage\x18\x04 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x12!\n" +
-	"\fresult_limit\x18\x05 \x01(\x05R\vresultLimit\"@\n" +
+	"\fresult_limit\x18\x05 \x01(\x05R\vresultLimit\"a\n" +
+	"\n" +
+	"EditsMerge\x12\x19\n" +
+	"\bedits_id\x18\x01 \x01(\tR\aeditsId\x12\x1a\n" +
+	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x1c\n" +
+	"\tconflicts\x18\x03 \x03(\tR\tconflicts\"@\n" +
 	"\vModelChange\x121\n" +
 	"\x05model\x18\x01 \x01(\v2\x1b.piharness.v1.ModelSettingsR\x05model\"V\n" +
 	"\aWaitEnd\x12\x17\n" +
@@ -4178,7 +4273,7 @@ func file_piharness_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
 var file_piharness_v1_event_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: piharness.v1.Outcome
 	(*Event)(nil),                 // 1: piharness.v1.Event
@@ -4203,62 +4298,63 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	(*ErrorRaised)(nil),           // 20: piharness.v1.ErrorRaised
 	(*ErrorHandled)(nil),          // 21: piharness.v1.ErrorHandled
 	(*ContextCompact)(nil),        // 22: piharness.v1.ContextCompact
-	(*ModelChange)(nil),           // 23: piharness.v1.ModelChange
-	(*WaitEnd)(nil),               // 24: piharness.v1.WaitEnd
-	(*InvariantCheck)(nil),        // 25: piharness.v1.InvariantCheck
-	(*WorkerAction)(nil),          // 26: piharness.v1.WorkerAction
-	(*ModelQuestion)(nil),         // 27: piharness.v1.ModelQuestion
-	(*WorkerEnd)(nil),             // 28: piharness.v1.WorkerEnd
-	(*TaskSubmit)(nil),            // 29: piharness.v1.TaskSubmit
-	(*TaskStart)(nil),             // 30: piharness.v1.TaskStart
-	(*TaskHalt)(nil),              // 31: piharness.v1.TaskHalt
-	(*TaskResume)(nil),            // 32: piharness.v1.TaskResume
-	(*TaskEnd)(nil),               // 33: piharness.v1.TaskEnd
-	(*HandoffPlan)(nil),           // 34: piharness.v1.HandoffPlan
-	(*HandoffReport)(nil),         // 35: piharness.v1.HandoffReport
-	(*HandoffMerge)(nil),          // 36: piharness.v1.HandoffMerge
-	(*HandoffVerify)(nil),         // 37: piharness.v1.HandoffVerify
-	(*HandoffRework)(nil),         // 38: piharness.v1.HandoffRework
-	(*HandoffDone)(nil),           // 39: piharness.v1.HandoffDone
-	(*HandoffTimeout)(nil),        // 40: piharness.v1.HandoffTimeout
-	(*TaskWaits)(nil),             // 41: piharness.v1.TaskWaits
-	(*TaskPush)(nil),              // 42: piharness.v1.TaskPush
-	(*Preview)(nil),               // 43: piharness.v1.Preview
-	nil,                           // 44: piharness.v1.SessionStart.EffectsEntry
-	nil,                           // 45: piharness.v1.SessionStart.LockFilesEntry
-	nil,                           // 46: piharness.v1.Assignment.AllowanceEntry
-	nil,                           // 47: piharness.v1.Assignment.DelegatesEntry
-	nil,                           // 48: piharness.v1.ToolResult.FilesReadEntry
-	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
-	(*Steering)(nil),              // 50: piharness.v1.Steering
-	(*Wait)(nil),                  // 51: piharness.v1.Wait
-	(*Decision)(nil),              // 52: piharness.v1.Decision
-	(*Baseline)(nil),              // 53: piharness.v1.Baseline
-	(*ToolSpec)(nil),              // 54: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 55: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 56: piharness.v1.TaskSpec
-	(*Service)(nil),               // 57: piharness.v1.Service
-	(*Invariant)(nil),             // 58: piharness.v1.Invariant
-	(*Handoff)(nil),               // 59: piharness.v1.Handoff
-	(*Usage)(nil),                 // 60: piharness.v1.Usage
-	(*Failure)(nil),               // 61: piharness.v1.Failure
-	(*TestChange)(nil),            // 62: piharness.v1.TestChange
-	(*Message)(nil),               // 63: piharness.v1.Message
-	(StopReason)(0),               // 64: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 65: google.protobuf.Duration
-	(*Image)(nil),                 // 66: piharness.v1.Image
-	(Effect)(0),                   // 67: piharness.v1.Effect
-	(*CheckResult)(nil),           // 68: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 69: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 70: piharness.v1.Plan
-	(TaskState)(0),                // 71: piharness.v1.TaskState
-	(*Limits)(nil),                // 72: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 73: piharness.v1.ForkPoint
-	(*Result)(nil),                // 74: piharness.v1.Result
-	(*Verification)(nil),          // 75: piharness.v1.Verification
+	(*EditsMerge)(nil),            // 23: piharness.v1.EditsMerge
+	(*ModelChange)(nil),           // 24: piharness.v1.ModelChange
+	(*WaitEnd)(nil),               // 25: piharness.v1.WaitEnd
+	(*InvariantCheck)(nil),        // 26: piharness.v1.InvariantCheck
+	(*WorkerAction)(nil),          // 27: piharness.v1.WorkerAction
+	(*ModelQuestion)(nil),         // 28: piharness.v1.ModelQuestion
+	(*WorkerEnd)(nil),             // 29: piharness.v1.WorkerEnd
+	(*TaskSubmit)(nil),            // 30: piharness.v1.TaskSubmit
+	(*TaskStart)(nil),             // 31: piharness.v1.TaskStart
+	(*TaskHalt)(nil),              // 32: piharness.v1.TaskHalt
+	(*TaskResume)(nil),            // 33: piharness.v1.TaskResume
+	(*TaskEnd)(nil),               // 34: piharness.v1.TaskEnd
+	(*HandoffPlan)(nil),           // 35: piharness.v1.HandoffPlan
+	(*HandoffReport)(nil),         // 36: piharness.v1.HandoffReport
+	(*HandoffMerge)(nil),          // 37: piharness.v1.HandoffMerge
+	(*HandoffVerify)(nil),         // 38: piharness.v1.HandoffVerify
+	(*HandoffRework)(nil),         // 39: piharness.v1.HandoffRework
+	(*HandoffDone)(nil),           // 40: piharness.v1.HandoffDone
+	(*HandoffTimeout)(nil),        // 41: piharness.v1.HandoffTimeout
+	(*TaskWaits)(nil),             // 42: piharness.v1.TaskWaits
+	(*TaskPush)(nil),              // 43: piharness.v1.TaskPush
+	(*Preview)(nil),               // 44: piharness.v1.Preview
+	nil,                           // 45: piharness.v1.SessionStart.EffectsEntry
+	nil,                           // 46: piharness.v1.SessionStart.LockFilesEntry
+	nil,                           // 47: piharness.v1.Assignment.AllowanceEntry
+	nil,                           // 48: piharness.v1.Assignment.DelegatesEntry
+	nil,                           // 49: piharness.v1.ToolResult.FilesReadEntry
+	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
+	(*Steering)(nil),              // 51: piharness.v1.Steering
+	(*Wait)(nil),                  // 52: piharness.v1.Wait
+	(*Decision)(nil),              // 53: piharness.v1.Decision
+	(*Baseline)(nil),              // 54: piharness.v1.Baseline
+	(*ToolSpec)(nil),              // 55: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 56: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 57: piharness.v1.TaskSpec
+	(*Service)(nil),               // 58: piharness.v1.Service
+	(*Invariant)(nil),             // 59: piharness.v1.Invariant
+	(*Handoff)(nil),               // 60: piharness.v1.Handoff
+	(*Usage)(nil),                 // 61: piharness.v1.Usage
+	(*Failure)(nil),               // 62: piharness.v1.Failure
+	(*TestChange)(nil),            // 63: piharness.v1.TestChange
+	(*Message)(nil),               // 64: piharness.v1.Message
+	(StopReason)(0),               // 65: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 66: google.protobuf.Duration
+	(*Image)(nil),                 // 67: piharness.v1.Image
+	(Effect)(0),                   // 68: piharness.v1.Effect
+	(*CheckResult)(nil),           // 69: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 70: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 71: piharness.v1.Plan
+	(TaskState)(0),                // 72: piharness.v1.TaskState
+	(*Limits)(nil),                // 73: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 74: piharness.v1.ForkPoint
+	(*Result)(nil),                // 75: piharness.v1.Result
+	(*Verification)(nil),          // 76: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
-	49,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
+	50,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
 	2,   // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
 	7,   // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
 	11,  // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
@@ -4272,97 +4368,98 @@ var file_piharness_v1_event_proto_depIdxs = []int32{
 	21,  // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
 	6,   // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
 	9,   // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
-	50,  // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
+	51,  // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
 	22,  // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
-	23,  // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
-	51,  // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
-	24,  // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
+	24,  // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
+	52,  // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
+	25,  // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
 	8,   // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
-	25,  // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
-	26,  // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
+	26,  // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
+	27,  // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
 	13,  // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
-	10,  // 23: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
-	29,  // 24: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
-	30,  // 25: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
-	31,  // 26: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
-	32,  // 27: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
-	33,  // 28: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
-	34,  // 29: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
-	5,   // 30: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
-	35,  // 31: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
-	36,  // 32: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
-	37,  // 33: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
-	38,  // 34: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
-	39,  // 35: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
-	40,  // 36: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
-	41,  // 37: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
-	50,  // 38: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
-	52,  // 39: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
-	42,  // 40: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
-	53,  // 41: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
-	54,  // 42: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,   // 43: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	55,  // 44: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	44,  // 45: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	45,  // 46: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	56,  // 47: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	57,  // 48: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	58,  // 49: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	59,  // 50: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	46,  // 51: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	47,  // 52: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,   // 53: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	55,  // 54: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,   // 55: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,   // 56: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	60,  // 57: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	59,  // 58: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	61,  // 59: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	62,  // 60: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
-	63,  // 61: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	63,  // 62: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	64,  // 63: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	60,  // 64: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	65,  // 65: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	60,  // 66: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
-	66,  // 67: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	67,  // 68: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	65,  // 69: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	48,  // 70: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	16,  // 71: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
-	61,  // 72: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	49,  // 73: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	60,  // 74: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,   // 75: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	52,  // 76: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	68,  // 77: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	27,  // 78: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	69,  // 79: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	28,  // 80: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	63,  // 81: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	54,  // 82: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,   // 83: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	59,  // 84: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	56,  // 85: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	70,  // 86: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	71,  // 87: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	61,  // 88: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	72,  // 89: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	73,  // 90: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	71,  // 91: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	74,  // 92: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	61,  // 93: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	59,  // 94: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,   // 95: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	75,  // 96: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	61,  // 97: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	51,  // 98: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	67,  // 99: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	100, // [100:100] is the sub-list for method output_type
-	100, // [100:100] is the sub-list for method input_type
-	100, // [100:100] is the sub-list for extension type_name
-	100, // [100:100] is the sub-list for extension extendee
-	0,   // [0:100] is the sub-list for field type_name
+	23,  // 23: piharness.v1.Event.edits_merge:type_name -> piharness.v1.EditsMerge
+	10,  // 24: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
+	30,  // 25: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
+	31,  // 26: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
+	32,  // 27: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
+	33,  // 28: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
+	34,  // 29: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
+	35,  // 30: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
+	5,   // 31: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
+	36,  // 32: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
+	37,  // 33: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
+	38,  // 34: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
+	39,  // 35: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
+	40,  // 36: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
+	41,  // 37: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
+	42,  // 38: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
+	51,  // 39: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
+	53,  // 40: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
+	43,  // 41: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
+	54,  // 42: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
+	55,  // 43: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,   // 44: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	56,  // 45: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	45,  // 46: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	46,  // 47: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	57,  // 48: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	58,  // 49: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	59,  // 50: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	60,  // 51: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	47,  // 52: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	48,  // 53: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,   // 54: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	56,  // 55: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,   // 56: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,   // 57: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	61,  // 58: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	60,  // 59: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	62,  // 60: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	63,  // 61: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
+	64,  // 62: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	64,  // 63: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	65,  // 64: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	61,  // 65: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	66,  // 66: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	61,  // 67: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	67,  // 68: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	68,  // 69: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	66,  // 70: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	49,  // 71: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	16,  // 72: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
+	62,  // 73: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	50,  // 74: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	61,  // 75: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,   // 76: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	53,  // 77: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	69,  // 78: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	28,  // 79: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	70,  // 80: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	29,  // 81: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	64,  // 82: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	55,  // 83: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,   // 84: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	60,  // 85: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	57,  // 86: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	71,  // 87: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	72,  // 88: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	62,  // 89: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	73,  // 90: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	74,  // 91: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	72,  // 92: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	75,  // 93: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	62,  // 94: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	60,  // 95: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,   // 96: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	76,  // 97: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	62,  // 98: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	52,  // 99: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	68,  // 100: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	101, // [101:101] is the sub-list for method output_type
+	101, // [101:101] is the sub-list for method input_type
+	101, // [101:101] is the sub-list for extension type_name
+	101, // [101:101] is the sub-list for extension extendee
+	0,   // [0:101] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4397,6 +4494,7 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_InvariantCheck)(nil),
 		(*Event_WorkerAction)(nil),
 		(*Event_ModelIncomplete)(nil),
+		(*Event_EditsMerge)(nil),
 		(*Event_NoticeQueued)(nil),
 		(*Event_TaskSubmit)(nil),
 		(*Event_TaskStart)(nil),
@@ -4420,20 +4518,20 @@ func file_piharness_v1_event_proto_init() {
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[14].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[25].OneofWrappers = []any{
+	file_piharness_v1_event_proto_msgTypes[26].OneofWrappers = []any{
 		(*WorkerAction_AskModel)(nil),
 		(*WorkerAction_CallTool)(nil),
 		(*WorkerAction_End)(nil),
 	}
-	file_piharness_v1_event_proto_msgTypes[26].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[37].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[27].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[38].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_event_proto_rawDesc), len(file_piharness_v1_event_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   48,
+			NumMessages:   49,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

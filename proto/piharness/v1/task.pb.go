@@ -1039,8 +1039,10 @@ type Steering struct {
 	// One session; empty means all that are working.
 	Session string `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
 	// Switches to this configured model.
-	Model         string   `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
-	Images        []*Image `protobuf:"bytes,5,rep,name=images,proto3" json:"images,omitempty"`
+	Model  string   `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	Images []*Image `protobuf:"bytes,5,rep,name=images,proto3" json:"images,omitempty"`
+	// Merged into the agent's files, in order, before it reads the message.
+	Edits         []*Edits `protobuf:"bytes,6,rep,name=edits,proto3" json:"edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1110,6 +1112,84 @@ func (x *Steering) GetImages() []*Image {
 	return nil
 }
 
+func (x *Steering) GetEdits() []*Edits {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+// Changes that a person made to their own copy of the files: the difference between two snapshots.
+type Edits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A session merges each id once.
+	Id     string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Before string `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	After  string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	// Some of the changed paths, to tell the agent.
+	Paths         []string `protobuf:"bytes,4,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Edits) Reset() {
+	*x = Edits{}
+	mi := &file_piharness_v1_task_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Edits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Edits) ProtoMessage() {}
+
+func (x *Edits) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Edits.ProtoReflect.Descriptor instead.
+func (*Edits) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Edits) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Edits) GetBefore() string {
+	if x != nil {
+		return x.Before
+	}
+	return ""
+}
+
+func (x *Edits) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *Edits) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
 // A person's answer to a wait.
 type Decision struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1124,7 +1204,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_piharness_v1_task_proto_msgTypes[7]
+	mi := &file_piharness_v1_task_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1216,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_proto_msgTypes[7]
+	mi := &file_piharness_v1_task_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1229,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_proto_rawDescGZIP(), []int{7}
+	return file_piharness_v1_task_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Decision) GetWaitId() string {
@@ -1272,13 +1352,19 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x03R\x03seq\x12\x18\n" +
 	"\asession\x18\x03 \x01(\tR\asession\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x05R\x04step\"\xab\x01\n" +
+	"\x04step\x18\x04 \x01(\x05R\x04step\"\xd6\x01\n" +
 	"\bSteering\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12.\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x1a.piharness.v1.SteeringModeR\x04mode\x12\x18\n" +
 	"\asession\x18\x03 \x01(\tR\asession\x12\x14\n" +
 	"\x05model\x18\x04 \x01(\tR\x05model\x12+\n" +
-	"\x06images\x18\x05 \x03(\v2\x13.piharness.v1.ImageR\x06images\"i\n" +
+	"\x06images\x18\x05 \x03(\v2\x13.piharness.v1.ImageR\x06images\x12)\n" +
+	"\x05edits\x18\x06 \x03(\v2\x13.piharness.v1.EditsR\x05edits\"[\n" +
+	"\x05Edits\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\x12\x14\n" +
+	"\x05paths\x18\x04 \x03(\tR\x05paths\"i\n" +
 	"\bDecision\x12\x17\n" +
 	"\await_id\x18\x01 \x01(\tR\x06waitId\x12\x1a\n" +
 	"\bapproved\x18\x02 \x01(\bR\bapproved\x12\x18\n" +
@@ -1321,7 +1407,7 @@ func file_piharness_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_piharness_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_piharness_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_piharness_v1_task_proto_goTypes = []any{
 	(TaskState)(0),                // 0: piharness.v1.TaskState
 	(WaitKind)(0),                 // 1: piharness.v1.WaitKind
@@ -1333,43 +1419,45 @@ var file_piharness_v1_task_proto_goTypes = []any{
 	(*Wait)(nil),                  // 7: piharness.v1.Wait
 	(*ForkPoint)(nil),             // 8: piharness.v1.ForkPoint
 	(*Steering)(nil),              // 9: piharness.v1.Steering
-	(*Decision)(nil),              // 10: piharness.v1.Decision
-	nil,                           // 11: piharness.v1.TaskSpec.LabelsEntry
-	(*Source)(nil),                // 12: piharness.v1.Source
-	(*Limits)(nil),                // 13: piharness.v1.Limits
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Usage)(nil),                 // 15: piharness.v1.Usage
-	(*Failure)(nil),               // 16: piharness.v1.Failure
-	(*Verification)(nil),          // 17: piharness.v1.Verification
-	(*Image)(nil),                 // 18: piharness.v1.Image
+	(*Edits)(nil),                 // 10: piharness.v1.Edits
+	(*Decision)(nil),              // 11: piharness.v1.Decision
+	nil,                           // 12: piharness.v1.TaskSpec.LabelsEntry
+	(*Source)(nil),                // 13: piharness.v1.Source
+	(*Limits)(nil),                // 14: piharness.v1.Limits
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Usage)(nil),                 // 16: piharness.v1.Usage
+	(*Failure)(nil),               // 17: piharness.v1.Failure
+	(*Verification)(nil),          // 18: piharness.v1.Verification
+	(*Image)(nil),                 // 19: piharness.v1.Image
 }
 var file_piharness_v1_task_proto_depIdxs = []int32{
-	12, // 0: piharness.v1.TaskSpec.source:type_name -> piharness.v1.Source
-	13, // 1: piharness.v1.TaskSpec.limits:type_name -> piharness.v1.Limits
-	14, // 2: piharness.v1.TaskSpec.deadline:type_name -> google.protobuf.Timestamp
-	11, // 3: piharness.v1.TaskSpec.labels:type_name -> piharness.v1.TaskSpec.LabelsEntry
+	13, // 0: piharness.v1.TaskSpec.source:type_name -> piharness.v1.Source
+	14, // 1: piharness.v1.TaskSpec.limits:type_name -> piharness.v1.Limits
+	15, // 2: piharness.v1.TaskSpec.deadline:type_name -> google.protobuf.Timestamp
+	12, // 3: piharness.v1.TaskSpec.labels:type_name -> piharness.v1.TaskSpec.LabelsEntry
 	0,  // 4: piharness.v1.Task.state:type_name -> piharness.v1.TaskState
 	3,  // 5: piharness.v1.Task.spec:type_name -> piharness.v1.TaskSpec
-	14, // 6: piharness.v1.Task.create_time:type_name -> google.protobuf.Timestamp
-	14, // 7: piharness.v1.Task.update_time:type_name -> google.protobuf.Timestamp
-	14, // 8: piharness.v1.Task.end_time:type_name -> google.protobuf.Timestamp
-	15, // 9: piharness.v1.Task.usage:type_name -> piharness.v1.Usage
-	13, // 10: piharness.v1.Task.limits:type_name -> piharness.v1.Limits
+	15, // 6: piharness.v1.Task.create_time:type_name -> google.protobuf.Timestamp
+	15, // 7: piharness.v1.Task.update_time:type_name -> google.protobuf.Timestamp
+	15, // 8: piharness.v1.Task.end_time:type_name -> google.protobuf.Timestamp
+	16, // 9: piharness.v1.Task.usage:type_name -> piharness.v1.Usage
+	14, // 10: piharness.v1.Task.limits:type_name -> piharness.v1.Limits
 	6,  // 11: piharness.v1.Task.handoffs:type_name -> piharness.v1.HandoffStatus
 	7,  // 12: piharness.v1.Task.waits:type_name -> piharness.v1.Wait
 	5,  // 13: piharness.v1.Task.result:type_name -> piharness.v1.Result
-	16, // 14: piharness.v1.Task.failure:type_name -> piharness.v1.Failure
+	17, // 14: piharness.v1.Task.failure:type_name -> piharness.v1.Failure
 	8,  // 15: piharness.v1.Task.forked_from:type_name -> piharness.v1.ForkPoint
-	17, // 16: piharness.v1.Task.last_verification:type_name -> piharness.v1.Verification
-	17, // 17: piharness.v1.Result.verification:type_name -> piharness.v1.Verification
+	18, // 16: piharness.v1.Task.last_verification:type_name -> piharness.v1.Verification
+	18, // 17: piharness.v1.Result.verification:type_name -> piharness.v1.Verification
 	1,  // 18: piharness.v1.Wait.kind:type_name -> piharness.v1.WaitKind
 	2,  // 19: piharness.v1.Steering.mode:type_name -> piharness.v1.SteeringMode
-	18, // 20: piharness.v1.Steering.images:type_name -> piharness.v1.Image
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	19, // 20: piharness.v1.Steering.images:type_name -> piharness.v1.Image
+	10, // 21: piharness.v1.Steering.edits:type_name -> piharness.v1.Edits
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_proto_init() }
@@ -1387,7 +1475,7 @@ func file_piharness_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_task_proto_rawDesc), len(file_piharness_v1_task_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

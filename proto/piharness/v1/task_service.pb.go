@@ -522,7 +522,9 @@ type SteerTaskRequest struct {
 	Model   string                 `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
 	Images  []*Image               `protobuf:"bytes,6,rep,name=images,proto3" json:"images,omitempty"`
 	// Sending the same id again delivers nothing more.
-	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// For an interactive task only, and with a message.
+	Edits         []*Edits `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -604,6 +606,13 @@ func (x *SteerTaskRequest) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *SteerTaskRequest) GetEdits() []*Edits {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
 }
 
 type DecideRequest struct {
@@ -1471,7 +1480,7 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"Q\n" +
 	"\x11ResumeTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
-	"\x06limits\x18\x02 \x01(\v2\x14.piharness.v1.LimitsR\x06limits\"\xe2\x01\n" +
+	"\x06limits\x18\x02 \x01(\v2\x14.piharness.v1.LimitsR\x06limits\"\x8d\x02\n" +
 	"\x10SteerTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12.\n" +
@@ -1480,7 +1489,8 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\x05model\x18\x05 \x01(\tR\x05model\x12+\n" +
 	"\x06images\x18\x06 \x03(\v2\x13.piharness.v1.ImageR\x06images\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\a \x01(\tR\trequestId\"R\n" +
+	"request_id\x18\a \x01(\tR\trequestId\x12)\n" +
+	"\x05edits\x18\b \x03(\v2\x13.piharness.v1.EditsR\x05edits\"R\n" +
 	"\rDecideRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\await_id\x18\x02 \x01(\tR\x06waitId\x12\x18\n" +
@@ -1610,13 +1620,14 @@ var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*Limits)(nil),                  // 24: piharness.v1.Limits
 	(SteeringMode)(0),               // 25: piharness.v1.SteeringMode
 	(*Image)(nil),                   // 26: piharness.v1.Image
-	(*Event)(nil),                   // 27: piharness.v1.Event
-	(*Preview)(nil),                 // 28: piharness.v1.Preview
-	(*FileChange)(nil),              // 29: piharness.v1.FileChange
-	(*ModelSettings)(nil),           // 30: piharness.v1.ModelSettings
-	(*ToolSpec)(nil),                // 31: piharness.v1.ToolSpec
-	(*Message)(nil),                 // 32: piharness.v1.Message
-	(*TaskSpec)(nil),                // 33: piharness.v1.TaskSpec
+	(*Edits)(nil),                   // 27: piharness.v1.Edits
+	(*Event)(nil),                   // 28: piharness.v1.Event
+	(*Preview)(nil),                 // 29: piharness.v1.Preview
+	(*FileChange)(nil),              // 30: piharness.v1.FileChange
+	(*ModelSettings)(nil),           // 31: piharness.v1.ModelSettings
+	(*ToolSpec)(nil),                // 32: piharness.v1.ToolSpec
+	(*Message)(nil),                 // 33: piharness.v1.Message
+	(*TaskSpec)(nil),                // 34: piharness.v1.TaskSpec
 }
 var file_piharness_v1_task_service_proto_depIdxs = []int32{
 	22, // 0: piharness.v1.WaitTaskResponse.task:type_name -> piharness.v1.Task
@@ -1625,52 +1636,53 @@ var file_piharness_v1_task_service_proto_depIdxs = []int32{
 	24, // 3: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
 	25, // 4: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
 	26, // 5: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
-	27, // 6: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
-	27, // 7: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
-	28, // 8: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
-	29, // 9: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
-	30, // 10: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
-	31, // 11: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
-	32, // 12: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
-	33, // 13: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
-	0,  // 14: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
-	1,  // 15: piharness.v1.TaskService.WaitTask:input_type -> piharness.v1.WaitTaskRequest
-	3,  // 16: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
-	5,  // 17: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
-	7,  // 18: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
-	8,  // 19: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
-	9,  // 20: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
-	10, // 21: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
-	11, // 22: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
-	11, // 23: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
-	12, // 24: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
-	13, // 25: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
-	15, // 26: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
-	17, // 27: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
-	17, // 28: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
-	20, // 29: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
-	22, // 30: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
-	22, // 31: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
-	2,  // 32: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
-	4,  // 33: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
-	6,  // 34: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
-	22, // 35: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
-	22, // 36: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
-	22, // 37: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
-	22, // 38: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
-	22, // 39: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
-	22, // 40: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
-	22, // 41: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
-	14, // 42: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
-	16, // 43: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
-	18, // 44: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
-	19, // 45: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
-	21, // 46: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
-	30, // [30:47] is the sub-list for method output_type
-	13, // [13:30] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	27, // 6: piharness.v1.SteerTaskRequest.edits:type_name -> piharness.v1.Edits
+	28, // 7: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
+	28, // 8: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
+	29, // 9: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
+	30, // 10: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
+	31, // 11: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
+	32, // 12: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
+	33, // 13: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
+	34, // 14: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
+	0,  // 15: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
+	1,  // 16: piharness.v1.TaskService.WaitTask:input_type -> piharness.v1.WaitTaskRequest
+	3,  // 17: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
+	5,  // 18: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
+	7,  // 19: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
+	8,  // 20: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
+	9,  // 21: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
+	10, // 22: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
+	11, // 23: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
+	11, // 24: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
+	12, // 25: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
+	13, // 26: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
+	15, // 27: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
+	17, // 28: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
+	17, // 29: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
+	20, // 30: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
+	22, // 31: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
+	22, // 32: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
+	2,  // 33: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
+	4,  // 34: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
+	6,  // 35: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
+	22, // 36: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
+	22, // 37: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
+	22, // 38: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
+	22, // 39: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
+	22, // 40: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
+	22, // 41: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
+	22, // 42: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
+	14, // 43: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
+	16, // 44: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
+	18, // 45: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
+	19, // 46: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
+	21, // 47: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
+	31, // [31:48] is the sub-list for method output_type
+	14, // [14:31] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_service_proto_init() }

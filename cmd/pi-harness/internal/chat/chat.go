@@ -26,6 +26,8 @@ type Options struct {
 	// Repository is the top of the user's checkout, and StateDir a private folder for what the chat remembers.
 	Repository, StateDir string
 	Library              Library
+	// FromWorkingTree is set unless new conversations start from a commit.
+	FromWorkingTree bool
 	// Spec is what each new conversation is submitted with, less its goal.
 	Spec *harnessv1.TaskSpec
 	// Continue is the task to go on with, and Message the first thing to say. Both may be left out.

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ func commands() []slashCommand {
 		{"model", "[NAME]", "switch to another configured model", (*screen).model},
 		{"skill", "[NAME [TEXT]]", "have the agent follow a skill", (*screen).skill},
 		{"new", "", "start another conversation, from the working tree as it is now", (*screen).startOver},
+		{"resume", "", "go back to an older conversation in this checkout", (*screen).resume},
 		{"help", "", "list the commands and keys", (*screen).help},
 		{"quit", "", "leave; `pi-harness chat --continue` comes back", (*screen).quit},
 	}
@@ -86,7 +88,8 @@ func commandTable(out *terminal.Printer, commands []slashCommand) {
 func (s *screen) help(string) error {
 	s.print(spaced(s.page.draw(func(out *terminal.Printer) { commandTable(out, s.commands()) })))
 	s.print(note(s.page, terminal.Dim, "Enter sends, and steers an agent that is working. Alt-Enter queues a follow-up for when it is done. "+
-		"Ctrl-J starts a new line. ↑ and ↓ recall. Tab completes. Ctrl-C or Esc stops the step. Ctrl-D leaves."))
+		"Ctrl-J starts a new line. ↑ and ↓ recall. Tab completes a /command or an @file, and @ attaches an image. !COMMAND runs in your checkout. "+
+		"Ctrl-C or Esc stops the step. Ctrl-D leaves."))
 	return nil
 }
 
@@ -94,7 +97,7 @@ func (s *screen) apply(argument string) error {
 	if argument != "" && argument != "all" {
 		return errors.New("/apply takes `all` or nothing")
 	}
-	s.do("applying", func(ctx context.Context, j *job) error { return j.apply(ctx, j.lastStep, argument == "all", j.out) })
+	s.do("applying", func(ctx context.Context, j *job) error { return j.apply(ctx, argument == "all") })
 	return nil
 }
 
@@ -199,6 +202,22 @@ func (s *screen) tree(string) error {
 			if list.items = append(list.items, b.String()); b.task.GetId() == j.task.GetId() {
 				list.at = i
 			}
+		}
+		j.then = func() { s.picker = list }
+		return nil
+	})
+	return nil
+}
+
+func (s *screen) resume(string) error {
+	s.do("asking the server", func(ctx context.Context, j *job) error {
+		tasks, err := conversations(ctx, j.Client, j.Repository)
+		if err != nil || len(tasks) == 0 {
+			return cmp.Or(err, errNotStarted)
+		}
+		list := &picker{title: "Go back to which conversation?", choose: func(i int) { s.open(tasks[i]) }}
+		for _, task := range tasks {
+			list.items = append(list.items, task.GetUpdateTime().AsTime().Local().Format("Jan _2 15:04")+"  "+task.GetGoal())
 		}
 		j.then = func() { s.picker = list }
 		return nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -39,6 +40,8 @@ type conversation struct {
 	Options
 	// task is the branch in use, as it was when last asked for. It is nil before the first message.
 	task *harnessv1.Task
+	// shellOutput is what the user's own commands have printed since the last message.
+	shellOutput string
 }
 
 func checkoutKey(repository string) string {
@@ -47,15 +50,26 @@ func checkoutKey(repository string) string {
 
 // Latest returns the branch that the caller last used in a checkout, or nil.
 func Latest(ctx context.Context, client *piharness.Client, repository string) (*harnessv1.Task, error) {
+	tasks, err := conversations(ctx, client, repository)
+	if len(tasks) == 0 {
+		return nil, err
+	}
+	return tasks[0], nil
+}
+
+// conversations returns the last used branch of each of the caller's conversations in a checkout, newest first.
+func conversations(ctx context.Context, client *piharness.Client, repository string) ([]*harnessv1.Task, error) {
 	about, err := client.Access.GetServer(ctx, &harnessv1.GetServerRequest{})
 	if err != nil {
 		return nil, err
 	}
 	tasks, err := labelled(ctx, client, checkoutLabel, checkoutKey(repository))
-	var latest *harnessv1.Task
+	slices.SortFunc(tasks, func(a, b *harnessv1.Task) int { return b.GetUpdateTime().AsTime().Compare(a.GetUpdateTime().AsTime()) })
+	var latest []*harnessv1.Task
+	seen := map[string]bool{}
 	for _, task := range tasks {
-		if task.GetSubmittedBy() == about.GetToken().GetName() && task.GetUpdateTime().AsTime().After(latest.GetUpdateTime().AsTime()) {
-			latest = task
+		if id := task.GetSpec().GetLabels()[conversationLabel]; task.GetSubmittedBy() == about.GetToken().GetName() && !seen[id] {
+			latest, seen[id] = append(latest, task), true
 		}
 	}
 	return latest, err
@@ -102,24 +116,11 @@ func (c *conversation) begin(ctx context.Context, goal string, out *terminal.Pri
 	spec.Labels = map[string]string{checkoutLabel: checkoutKey(c.Repository), conversationLabel: rand.Text()}
 	maps.Copy(spec.Labels, c.Spec.GetLabels())
 	task, err := c.Submit(ctx, spec, out)
-	if err == nil {
-		c.task = task
-	}
-	return err
-}
-
-// say sends a message, whatever has become of the task. lastStep is its newest finished step.
-func (c *conversation) say(ctx context.Context, said *harnessv1.SteerTaskRequest, lastStep int32, out *terminal.Printer) error {
-	if c.task == nil {
-		return c.begin(ctx, said.GetText(), out)
-	}
-	if err := c.refresh(ctx); err != nil {
+	if err != nil {
 		return err
 	}
-	if c.task.GetResult() != nil {
-		return c.fork(ctx, &harnessv1.ForkTaskRequest{Step: lastStep, Instruction: said.GetText()})
-	}
-	return c.steer(ctx, said)
+	c.task, c.shellOutput = task, ""
+	return c.saveRecord(&syncRecord{Follows: c.FromWorkingTree})
 }
 
 // steer resumes a task that is at rest, once it has the message.

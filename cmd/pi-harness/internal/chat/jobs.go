@@ -17,7 +17,8 @@ type job struct {
 	work  func(context.Context, *job) error
 	// lastStep is the newest finished step when the job began.
 	lastStep int32
-	out      *terminal.Printer
+	editsSeen
+	out *terminal.Printer
 	// then runs on the screen's goroutine once the job is done.
 	then func()
 }
@@ -40,6 +41,7 @@ func (s *screen) nextJob() tea.Cmd {
 	s.jobRunning = true
 	j, output := s.jobs[0], &strings.Builder{}
 	j.lastStep, j.out = s.transcript.lastStep, s.page.like.Into(output, s.page.width)
+	j.editsSeen = s.transcript.editsSeen
 	return func() tea.Msg {
 		err := j.work(s.ctx, j)
 		return jobDone{j.task, output.String(), err}

@@ -49,6 +49,8 @@ func (s *screen) press(key tea.KeyPressMsg) (next tea.Cmd) {
 		if s.picker.press(name) {
 			s.picker = nil
 		}
+	case s.stopShell != nil && (name == "ctrl+c" || name == "esc"):
+		s.stopShell()
 	case working && (name == "ctrl+c" || name == "esc"):
 		s.interrupt()
 	case name == "ctrl+c" && typed != "":
@@ -66,6 +68,8 @@ func (s *screen) press(key tea.KeyPressMsg) (next tea.Cmd) {
 	case name == "tab":
 		if fitting := s.completions(); len(fitting) > 0 {
 			s.editor.SetValue("/" + safe(fitting[0].name) + " ")
+		} else if files := s.files.matching(typed); len(files) > 0 {
+			s.editor.SetValue(completeMention(typed, safe(files[0])))
 		}
 	case name == "up" && s.editor.Line() == 0 && row.RowOffset == 0:
 		s.editor.SetValue(s.history.move(1, typed))
@@ -73,6 +77,9 @@ func (s *screen) press(key tea.KeyPressMsg) (next tea.Cmd) {
 		s.editor.SetValue(s.history.move(-1, typed))
 	default:
 		s.editor, next = s.editor.Update(key)
+		if name == "@" {
+			next = tea.Batch(next, func() tea.Msg { return listFiles(s.ctx, s.conversation.Repository) })
+		}
 	}
 	return next
 }
@@ -90,9 +97,13 @@ func (s *screen) enter(typed string, mode harnessv1.SteeringMode) {
 		}
 	}
 	s.complain(s.history.add(typed))
-	if isCommand(typed) {
+	switch {
+	case isCommand(typed):
 		s.complain(s.command(text))
-	} else {
+	// A pasted Markdown image starts so too.
+	case strings.HasPrefix(typed, "!") && !strings.HasPrefix(typed, "!["):
+		s.shell(text[1:])
+	default:
 		s.say(text, mode)
 	}
 }
@@ -112,7 +123,7 @@ func readAnswer(text string) (approve bool, comment string, isAnswer bool) {
 // say hands a message that could not be sent back to the editor.
 func (s *screen) say(text string, mode harnessv1.SteeringMode) {
 	s.do(sending, func(ctx context.Context, j *job) error {
-		err := j.say(ctx, &harnessv1.SteerTaskRequest{Text: text, Mode: mode}, j.lastStep, j.out)
+		err := j.say(ctx, &harnessv1.SteerTaskRequest{Text: text, Mode: mode})
 		if err != nil {
 			j.then = func() {
 				if s.editor.Value() == "" {

@@ -65,6 +65,11 @@ func (m markdown) block(p page, node ast.Node) []string {
 		return m.table(p, node)
 	}
 	source := string(node.Lines().Value(m))
+	if code, ok := node.(*ast.FencedCodeBlock); ok {
+		if lines := p.highlighted(string(code.Language(m)), source); lines != nil {
+			return lines
+		}
+	}
 	if html, ok := node.(*ast.HTMLBlock); ok && html.HasClosure() {
 		source += string(html.ClosureLine.Value(m))
 	}

@@ -41,6 +41,10 @@ type screen struct {
 	editor  textarea.Model
 	history *history
 	picker  *picker
+	// files is listed afresh whenever an @ is typed.
+	files fileNames
+	// stopShell is set while a command of the user's own runs.
+	stopShell func()
 
 	jobs       []*job
 	jobRunning bool
@@ -108,6 +112,8 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 		s.editor, next = s.editor.Update(message)
 	case news:
 		s.take(message)
+	case fileNames:
+		s.files = message
 	case jobDone:
 		s.jobDone(message)
 	case printed:

@@ -36,6 +36,7 @@ type transcript struct {
 	waits    map[string][]*harnessv1.Wait
 	lastStep int32
 	turns    []turn
+	editsSeen
 	// atAnswer is set when the agent stopped after lastStep, so that a fork from there waits for a message too.
 	atAnswer bool
 	trouble  string
@@ -44,6 +45,15 @@ type transcript struct {
 	// tokens is the size of the conversation, as the provider last counted it.
 	tokens int64
 	spent  harnessv1.Usage
+}
+
+// editsSeen is what a branch knows of the user's own edits.
+type editsSeen struct {
+	// merged holds the ids of those in its files. The first mergedByLastStep were there when its newest step ended.
+	merged           []string
+	mergedByLastStep int
+	// protect holds the patterns of the files that no edit may change.
+	protect []string
 }
 
 // turn is a message that began a turn of the agent's, and the step before it.
@@ -79,6 +89,10 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 	case *harnessv1.Event_TaskSubmit:
 		t.activity, t.atAnswer = "starting", true
 		return t.said(p, payload.TaskSubmit.GetSpec().GetGoal())
+	case *harnessv1.Event_TaskStart:
+		t.protect = payload.TaskStart.GetPlan().GetProtect()
+	case *harnessv1.Event_EditsMerge:
+		t.merged = append(t.merged, payload.EditsMerge.GetEditsId())
 	case *harnessv1.Event_HandoffAccept:
 		t.activity = "working"
 	case *harnessv1.Event_SessionStart:
@@ -116,7 +130,7 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 		return t.answered(p, payload.ToolResult, patch)
 	case *harnessv1.Event_StepEnd:
 		unanswered := t.streaming
-		t.lastStep = event.GetStep()
+		t.lastStep, t.mergedByLastStep = event.GetStep(), len(t.merged)
 		if t.stream(false); unanswered {
 			return note(p, terminal.Yellow, "Interrupted.")
 		}

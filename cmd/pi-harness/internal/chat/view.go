@@ -105,6 +105,12 @@ func (s *screen) footer() []string {
 	if fitting := s.completions(); len(fitting) > 0 {
 		return s.page.draw(func(out *terminal.Printer) { commandTable(out, fitting[:min(len(fitting), pickerRows)]) })
 	}
+	if files := s.files.matching(s.editor.Value()); len(files) > 0 {
+		for i, name := range files {
+			files[i] = "  " + s.page.narrowed(2).brief(terminal.Cyan, name)
+		}
+		return files
+	}
 	t := s.transcript
 	if t.model == nil {
 		return []string{s.page.brief(terminal.Dim, "Enter sends · / for commands · Ctrl-D leaves")}

@@ -78,7 +78,7 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 	}
 	options := chat.Options{
 		Client: server.Client, Outages: server.outages, Repository: repo, StateDir: home.Path("chat"),
-		Spec: o.spec, Message: message, Explain: plainMessage, Input: a.stdin, Output: a.stdout,
+		Spec: o.spec, FromWorkingTree: o.source.ref == "", Message: message, Explain: plainMessage, Input: a.stdin, Output: a.stdout,
 		Submit: func(ctx context.Context, spec *harnessv1.TaskSpec, out *terminal.Printer) (*harnessv1.Task, error) {
 			next := *o
 			next.spec = spec

@@ -22,6 +22,7 @@ import (
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/instructions"
 	"github.com/piharness/pi-harness/services/executor/internal/mcptools"
+	"github.com/piharness/pi-harness/services/executor/internal/repomap"
 	"github.com/piharness/pi-harness/services/executor/internal/snapshotfs"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 )
@@ -41,6 +42,7 @@ type description struct {
 	history      string
 	instructions instructions.Repository
 	skills       string
+	repoMap      string
 	lockFiles    map[string]string
 	// problems tells the user which of the repository's files for agents cannot be used.
 	problems []string
@@ -111,6 +113,9 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 	if parts = append(parts, described.history, described.instructions.Text); policy.Lists(listed, "read") {
 		parts = append(parts, described.skills)
 	}
+	if policy.Lists(listed, "ls") || policy.Lists(listed, "find") {
+		parts = append(parts, described.repoMap)
+	}
 	response.Instructions = s.clean(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"))
 	return response, nil
 }
@@ -136,7 +141,7 @@ func (s *Server) described(ctx context.Context, tenant, id string) (description,
 }
 
 func (s *Server) describe(files *snapshotfs.FS) (description, error) {
-	d := description{history: checkout.HistoryNote(files), instructions: instructions.Load(files), lockFiles: map[string]string{}}
+	d := description{history: checkout.HistoryNote(files), instructions: instructions.Load(files), repoMap: repomap.Of(files), lockFiles: map[string]string{}}
 	d.problems = d.instructions.Problems
 	for _, name := range lockFiles {
 		hash := sha256.New()

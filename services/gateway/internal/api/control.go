@@ -72,6 +72,7 @@ func (t *tasks) SteerTask(ctx context.Context, request *harnessv1.SteerTaskReque
 		}
 		return &mailv1.Mail{Body: &mailv1.Mail_Steer{Steer: &harnessv1.Steering{
 			Text: request.GetText(), Mode: request.GetMode(), Session: request.GetSession(), Model: request.GetModel(), Images: request.GetImages(),
+			Edits: request.GetEdits(),
 		}}}, nil
 	})
 	if task.GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED && request.GetText() != "" && t.endsInSteering(ctx, task) {
@@ -103,7 +104,7 @@ func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTask
 	case session != "" && !slices.ContainsFunc(task.GetHandoffs(), func(h *harnessv1.HandoffStatus) bool { return h.GetSession() == session }):
 		return refuse.NotFound.Errorf("task %s has no session %.100q: its handoffs name its sessions", task.GetId(), session)
 	}
-	return cmp.Or(checkText("text", request.GetText()), checkImages(request.GetImages()),
+	return cmp.Or(checkText("text", request.GetText()), checkImages(request.GetImages()), checkEdits(task, request),
 		checkName("request_id", request.GetRequestId()), t.checkModel(task, request.GetModel()))
 }
 

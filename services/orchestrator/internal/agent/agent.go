@@ -204,6 +204,8 @@ func (d *driver) perform(ctx context.Context, effect session.Effect) (err error)
 		return nil
 	case session.FetchContext:
 		return d.fetchContext(ctx, e.Ref)
+	case session.MergeEdits:
+		return d.mergeEdits(ctx, e.Edits)
 	case session.Stop:
 		return d.stop(ctx, e.Call)
 	case session.CheckInvariants:

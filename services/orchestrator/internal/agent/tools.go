@@ -51,6 +51,9 @@ func (d *driver) open(ctx context.Context) error {
 	if d.full() {
 		start.LockFiles = described.GetLockFiles()
 	}
+	if start.Briefing, err = d.briefing(ctx, start); err != nil {
+		return err
+	}
 	d.now().Opened(start)
 	return nil
 }

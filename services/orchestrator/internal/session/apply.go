@@ -59,6 +59,8 @@ func (s *Session) Apply(event *harnessv1.Event) {
 		}
 	case *harnessv1.Event_ErrorHandled:
 		s.applyRemedy(p.ErrorHandled)
+	case *harnessv1.Event_EditsMerge:
+		s.applyEditsMerge(p.EditsMerge)
 	case *harnessv1.Event_ModelChange:
 		s.Model, s.steering.model = p.ModelChange.GetModel(), ""
 		s.trouble.attempts, s.trouble.brokenReplies, s.trouble.fallBack = 0, 0, false

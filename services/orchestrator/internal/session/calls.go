@@ -38,7 +38,7 @@ func (s *Session) Replied(reply *harnessv1.ModelReply) {
 		return
 	}
 	for position, use := range reply.GetMessage().GetToolUses() {
-		s.emit(&harnessv1.ToolCall{CallId: s.callID(position), Tool: use.GetName(), Position: int32(position)})
+		s.emit(&harnessv1.ToolCall{CallId: s.CallID(position), Tool: use.GetName(), Position: int32(position)})
 	}
 }
 

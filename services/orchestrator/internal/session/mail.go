@@ -19,10 +19,12 @@ type steering struct {
 	// stopped is set from an interrupt until the next message.
 	stopped bool
 	finish  bool
+	edits   editQueue
 }
 
 func (q *steering) add(said *harnessv1.Steering) {
 	q.seen++
+	q.edits.add(said.GetEdits())
 	if said.GetModel() != "" {
 		q.model = said.GetModel()
 	}

@@ -91,6 +91,8 @@ func (s *Session) converse() Effect {
 		return effect
 	}
 	switch {
+	case len(s.steering.edits.waiting) > 0:
+		return MergeEdits{s.steering.edits.waiting[0]}
 	case len(s.steering.now) > 0:
 		return s.deliver(fromSteering, s.steering.now[0])
 	case s.steering.compact != nil:
@@ -156,6 +158,7 @@ func (s *Session) exhaust(spent string) Effect {
 	return s.end(&harnessv1.SessionEnd{Outcome: harnessv1.Outcome_OUTCOME_EXHAUSTED, Meter: spent})
 }
 
-func (s *Session) callID(position int) string {
+// CallID names a call by its position in the present step.
+func (s *Session) CallID(position int) string {
 	return s.TaskID + ":" + s.Stream + ":" + strconv.Itoa(int(s.Step)) + ":" + strconv.FormatInt(s.Epoch, 10) + ":" + strconv.Itoa(position)
 }

@@ -20,7 +20,7 @@ func (s *Session) serveWorker() Effect {
 		return AskModel{}
 	case s.open != nil:
 		use := s.open.action.GetCallTool()
-		s.emit(&harnessv1.ToolCall{CallId: s.callID(0), Tool: use.GetName(), Arguments: use.GetArguments()})
+		s.emit(&harnessv1.ToolCall{CallId: s.CallID(0), Tool: use.GetName(), Arguments: use.GetArguments()})
 		return nil
 	case len(s.actions) > 0:
 		s.emit(&harnessv1.StepBegin{Snapshot: s.Snapshot, ActionKey: s.actions[0].GetKey()})

@@ -1,0 +1,58 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/files/secret"
+)
+
+const (
+	// A command's newest output is kept, and the agent gets less of it than the screen.
+	keptShellBytes = 64 << 10
+	sentShellBytes = 16 << 10
+)
+
+// shell runs the user's own command in the checkout, outside the sandbox. Its output goes with the next message.
+func (s *screen) shell(command string) {
+	stopped, stop := context.WithCancel(s.ctx)
+	s.stopShell = stop
+	s.print(spaced(s.page.prose("! ", terminal.Bold, command)))
+	s.do("running your command", func(_ context.Context, j *job) error {
+		defer stop()
+		j.then = func() { s.stopShell = nil }
+		output := &tail{}
+		cmd := exec.CommandContext(stopped, cmp.Or(os.Getenv("SHELL"), "sh"), "-c", command)
+		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = j.Repository, output, output, time.Second
+		inOwnSession(cmd)
+		err := cmd.Run()
+		text := strings.TrimRight(strings.ToValidUTF8(string(output.newest()), "\uFFFD"), "\n")
+		if err != nil {
+			text += fmt.Sprintf("\n(%v)", err)
+		}
+		j.out.Block("  ", terminal.Dim.Of(text))
+		// Masking comes first, so that the cut cannot make a credential unrecognisable.
+		text = secret.Mask(strings.ReplaceAll(text, "\x00", ""))
+		if len(text) > sentShellBytes {
+			text = "[its start is cut]\n" + strings.ToValidUTF8(text[len(text)-sentShellBytes:], "")
+		}
+		j.shellOutput += fmt.Sprintf("\n\nI ran this in my own checkout:\n$ %s\n%s", secret.Mask(command), text)
+		return nil
+	})
+}
+
+// tail keeps the end of what is written to it.
+type tail struct{ data []byte }
+
+func (t *tail) newest() []byte { return t.data[max(0, len(t.data)-keptShellBytes):] }
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.data = append(t.newest(), p...)
+	return len(p), nil
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package chat
+
+import "os/exec"
+
+func inOwnSession(*exec.Cmd) {}

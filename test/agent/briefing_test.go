@@ -1,0 +1,40 @@
+package agent
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/scripted"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+)
+
+func TestAgentsStartWithAMapAndTheCoderWithItsTargetFiles(t *testing.T) {
+	s := inShared(t)
+	repo := repository(t, map[string]string{"pkg/small": "small-text\n", "pkg/long": strings.Repeat("a line of long-text\n", 1500), "pkg/ask-first": "private-text\n"})
+	source, err := checkout.Import(t.Context(), repo, s.Client.BlobStore(), checkout.ImportOptions{})
+	require.NoError(t, err)
+	first := make(chan *scripted.Request, 10)
+	task, err := s.Client.Submit(t.Context(), &harnessv1.TaskSpec{Source: source, Goal: tag(scripted.ByAgent(map[string]scripted.Script{
+		"planner": scripted.Steps(scripted.Call("read", scripted.Args{"path": "pkg/small"}), scripted.Call("handoff", scripted.Args{
+			"to": "coder", "spec": "Do it.", "context_refs": []string{"1"}, "targets": []string{"pkg/long", "pkg/new", "pkg/ask-first", "../outside", "pkg/small"},
+		})),
+		"coder": func(r *scripted.Request) scripted.Reply {
+			first <- r
+			return thenDone(scripted.Bash("touch pkg/new"))(r)
+		},
+		"reviewer": scripted.Steps(scripted.Call("verdict", scripted.Args{"approve": true})),
+	}))})
+	require.NoError(t, err)
+	s.succeeds(task.GetId())
+
+	r := <-first
+	assert.Contains(t, r.System, "pkg/: ask-first long small")
+	assert.Contains(t, r.Brief(), "small-text")
+	assert.Contains(t, r.Brief(), "planner-1:1: read pkg/small")
+	assert.NotContains(t, r.Brief(), "long-text")
+	assert.NotContains(t, r.Brief(), "private-text", "a rule holds that read for approval")
+}
