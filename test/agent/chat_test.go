@@ -121,7 +121,7 @@ func TestChatShowsChangesAppliesThemAndFinishesWithAVerifiedBranch(t *testing.T)
 	t.Parallel()
 	repo, home := repository(t, map[string]string{"f": "one\n2\n3\n4\n5\n"}), t.TempDir()
 	c := chat(t, repo, home, "--accept", "grep -q eins f")
-	c.say(tag(obliging)+" run sed -i s/one/uno/ f; printf '\\033]0;title\\007'", "✓ bash sed", `\x1b]0;title\x07`, "-one", "+uno", "It ran.")
+	c.say(tag(obliging)+" run sed -i s/one/uno/ f; printf '\\033]0;title'", "✓ bash sed", `\x1b]0;title`, "-one", "+uno", "It ran.")
 	assert.NotContains(t, c.raw(), "\x1b]0;title")
 
 	write(t, repo, map[string]string{"f": "one\n2\n3\n4\nmine\n"})
