@@ -126,6 +126,7 @@ type session struct {
 	epoch       int64
 	step        int
 	snapshot    string
+	background  []string
 	policy      *harnessv1.Policy
 	environment *executorv1.Environment
 }
@@ -179,7 +180,7 @@ func (s *session) request(tool string, arguments args) *executorv1.CallRequest {
 	text, err := json.Marshal(arguments)
 	require.NoError(s.t, err)
 	return &executorv1.CallRequest{
-		Caller: s.caller(), Environment: s.environment, Policy: s.policy, Tool: tool, Arguments: string(text), Snapshot: s.snapshot,
+		Caller: s.caller(), Environment: s.environment, Policy: s.policy, Tool: tool, Arguments: string(text), Snapshot: s.snapshot, Background: s.background,
 		CallId: fmt.Sprintf("%s:%s:%d:%d:0", s.stream.TaskId, s.stream.Name, s.step, s.epoch), Committed: true,
 	}
 }
@@ -193,6 +194,9 @@ func (s *session) send(req *executorv1.CallRequest) *executorv1.CallResponse {
 	require.NoError(s.t, err)
 	if result := response.GetResult(); result != nil && result.Snapshot != nil {
 		s.snapshot = *result.Snapshot
+	}
+	if background := response.GetResult().GetBackground(); background != nil {
+		s.background = background.Commands
 	}
 	return response
 }

@@ -56,6 +56,13 @@ func (f *Folder) Flush() {
 	f.endLine("")
 }
 
+// Inspect calls look with the progress bar that is being held back, if any. Nothing is written meanwhile.
+func (f *Folder) Inspect(look func(drawn []byte)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	look(f.drawn)
+}
+
 // redraw makes the current line the one that is drawn, and passes on the one before unless this replaces it.
 func (f *Folder) redraw() {
 	if bytes.IndexByte(f.line, 0x1b) >= 0 {

@@ -73,6 +73,8 @@ type Result struct {
 	Images  []*harnessv1.Image
 	// FilesRead holds hashes by path.
 	FilesRead map[string]string
+	// Background is set if the call changed which commands run in the background.
+	Background *harnessv1.Background
 }
 
 // Errorf returns a failed result.

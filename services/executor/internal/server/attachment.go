@@ -50,6 +50,7 @@ type attachment struct {
 	restedAt time.Time
 	// maskShown says that a result has had tool.Mask in it.
 	maskShown atomic.Bool
+	live      atomic.Pointer[liveOutput]
 	guidance  guidance
 
 	// turn guards what follows.

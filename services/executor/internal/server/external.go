@@ -135,7 +135,7 @@ func (x *external) run(ctx context.Context, notes ...string) (*executorv1.CallRe
 
 	x.started.Store(x.req.CallId, nil)
 	x.dirty = true
-	env := &tools.Env{Workspace: x.files, Masker: x.masker, CallID: x.req.CallId}
+	env := x.newEnv(x.req)
 	if x.contract != nil {
 		env.Outcome = &contract.Outcome{}
 	}

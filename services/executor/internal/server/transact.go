@@ -68,7 +68,7 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j
 	}
 	began := time.Now()
 	a.files.ApprovePackages(req.Environment.GetApprovedPackages())
-	env := &tools.Env{Workspace: a.files, Masker: a.masker, MaskShown: a.maskShown.Load(), CallID: req.CallId}
+	env := a.newEnv(req)
 	produced, err := j.tool.Run(ctx, env, j.args)
 	freeSlot()
 	switch {
@@ -107,6 +107,7 @@ func (s *Server) newResult(req *executorv1.CallRequest, effect harnessv1.Effect,
 	return &harnessv1.ToolResult{
 		CallId: req.CallId, Tool: req.Tool, Effect: effect,
 		Output: s.clean(produced.Output), IsError: produced.IsError, Images: produced.Images, FilesRead: produced.FilesRead,
+		Background: produced.Background,
 	}
 }
 

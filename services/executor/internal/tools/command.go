@@ -33,7 +33,9 @@ func bashTool(grants config.Sandbox, unconfined bool) Tool {
 			"or 50 KB. Each call is a new shell, and whatever it starts ends with it.",
 		Parameters: `{"type":"object","properties":{` +
 			`"command":{"type":"string","description":"The command"},` +
-			`"timeout":{"type":"number","description":"Seconds after which it is killed"}` + network + `},"required":["command"]}`,
+			`"timeout":{"type":"number","description":"Seconds after which it is killed"},` +
+			`"background":{"type":"string","enum":["start","stop"],"description":"Start or stop this command as one that outlasts the call, such as a server"}` +
+			network + `},"required":["command"]}`,
 		Unlisted: `{"cwd":{"type":"string"},"description":{"type":"string"},"network":{"type":"array","items":{"type":"string"}}}`,
 		Effect:   tool.Workspace,
 		Repair:   repairCommand,
@@ -43,12 +45,12 @@ func bashTool(grants config.Sandbox, unconfined bool) Tool {
 				return tool.Errorf("A command must be under %d KB and hold no NUL. Put long text in a file with write.", policy.MaxScript>>10), nil
 			}
 			const year = 365 * 24 * 3600
-			return env.command(ctx, workspace.Command{
+			return env.runBash(ctx, workspace.Command{
 				Script:  script,
 				Env:     map[string]string{IdempotencyKey: env.CallID},
 				Network: args.Strings("network"),
 				Timeout: time.Duration(min(max(args.Number("timeout", 0), 0), year) * float64(time.Second)),
-			})
+			}, args.String("background"))
 		},
 	}
 	if unconfined {
@@ -74,6 +76,12 @@ func repairCommand(args tool.Args) {
 			}
 		}
 		args["command"] = strings.Join(words, " ")
+	}
+	switch args["background"] {
+	case "true":
+		args["background"] = "start"
+	case "false", "":
+		delete(args, "background")
 	}
 	script, isText := args["command"].(string)
 	if folder, given := args["cwd"].(string); given && isText {
@@ -136,6 +144,9 @@ func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Resu
 	command.Output = merged
 	if e.Outcome != nil {
 		command.Output, command.Stderr = io.MultiWriter(merged, &stdout), io.MultiWriter(merged, &stderr)
+	}
+	if e.ShowLive != nil {
+		defer e.ShowLive(func() string { return e.newest(merged, &printed) })()
 	}
 	ended, err := e.Workspace.Run(ctx, command)
 	if err != nil {

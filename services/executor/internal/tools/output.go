@@ -64,6 +64,18 @@ func (e *Env) fit(text, key string) string {
 	return strings.TrimSuffix(head, "\n") + "\n[" + note + "]\n" + tail
 }
 
+// newest returns the last few lines that a running command has written through folder, for people to watch.
+func (e *Env) newest(folder *tool.Folder, printed *output) string {
+	// Far more is masked than is shown, since a private key is known by its first line.
+	const masked, shownBytes, shownLines = 20 << 10, 2 << 10, 10
+	var text string
+	folder.Inspect(func(drawn []byte) {
+		text = string(printed.start[max(0, len(printed.start)-masked):]) + printed.end.Kept() + string(drawn)
+	})
+	text, _ = tool.End(tool.Clean(e.Masker.Mask(text)), shownBytes, shownLines)
+	return text
+}
+
 // firstLines returns up to count whole lines, or all of text if it has no line end.
 func firstLines(text string, count int) string {
 	end := 0

@@ -30,6 +30,10 @@ type Env struct {
 	// MaskShown says that the model has seen tool.Mask in a result.
 	MaskShown bool
 	CallID    string
+	// Background lists the commands that the session knows to be running in the background.
+	Background []string
+	// ShowLive, when set, is given a way to read a command's newest output until done is called.
+	ShowLive func(read func() string) (done func())
 	// Outcome, when set, receives what a contract's guarantee is judged on.
 	Outcome *contract.Outcome
 	// Killed is set when the call was cut short and so may have done any part of its work.
@@ -47,7 +51,7 @@ type Registry = tool.Registry[*Env]
 // aliases are what other agents' tools call the same arguments, and so what models send from habit.
 var aliases = map[string][]string{
 	"path": {"filepath", "file", "filename", "absolutepath", "targetfile", "dirpath", "directory"}, "content": {"contents", "text", "filetext"},
-	"oldText": {"oldstring", "oldstr"}, "newText": {"newstring", "newstr"}, "command": {"cmd"}, "cwd": {"workdir", "workingdirectory"},
+	"oldText": {"oldstring", "oldstr"}, "newText": {"newstring", "newstr"}, "command": {"cmd"}, "background": {"runinbackground", "isbackground"}, "cwd": {"workdir", "workingdirectory"},
 	"pattern": {"query", "regex"}, "glob": {"include"}, "ignoreCase": {"i", "caseinsensitive"}, "context": {"contextlines"},
 	"limit": {"headlimit", "maxresults"}, "offset": {"startline"},
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/tools/tool"
+	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
 // A change holds the file in memory several times over.
@@ -127,6 +128,9 @@ func editFile(ctx context.Context, env *Env, args tool.Args) (name string, made 
 // openText reads the file that a call is to change. It returns the name even if there is no such file yet.
 func (e *Env) openText(args tool.Args) (string, textFile, error) {
 	name, info, err := e.locate(args)
+	if strings.HasPrefix(name, tempVariable) {
+		err = workspace.ErrOutside
+	}
 	if err == nil {
 		err = regular(info)
 	}

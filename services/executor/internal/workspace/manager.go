@@ -172,7 +172,7 @@ func (m *Manager) Rules() string {
 		return "Commands cannot run on this host. Work with the file tools."
 	}
 	rules := []string{
-		"Commands start in the workspace. Each one's processes, background ones too, are killed when it ends.",
+		"Commands start in the workspace. Each one's processes, those started with & too, are killed when it ends.",
 		"Only the workspace is saved. $HOME, $TMPDIR, dependency folders such as node_modules and .venv, and ignored build products are " +
 			"scratch space: what you write there can be lost, and is not there when your work is checked.",
 	}
