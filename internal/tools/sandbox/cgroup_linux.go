@@ -83,8 +83,10 @@ func setCgroup(dir, file string, value any) error {
 // moving each would take the kernel milliseconds. A nil cgroup does nothing.
 type cgroup struct {
 	dir *os.File
-	// killed is how many processes the kernel had killed for want of memory when last asked.
-	killed int
+
+	mu sync.Mutex
+	// killed is how many processes the kernel has killed for want of memory, and reported how many were asked about.
+	killed, reported int
 }
 
 // newCgroup returns nil if there is no delegated cgroup or nothing to limit.
@@ -134,11 +136,18 @@ func (c *cgroup) ranOutOfMemory() bool {
 	if c == nil {
 		return false
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.countKills()
+	unreported := c.killed > c.reported
+	c.reported = c.killed
+	return unreported
+}
+
+func (c *cgroup) countKills() {
 	events, _ := os.ReadFile(c.dir.Name() + "/memory.events")
 	_, count, _ := strings.Cut(string(events), "\noom_kill ")
-	before := c.killed
 	_, _ = fmt.Sscan(count, &c.killed) // If the cgroup is gone, the count stays.
-	return c.killed > before
 }
 
 // remove kills whatever is left, which is something only if the keeper was itself killed.
@@ -146,6 +155,9 @@ func (c *cgroup) remove() {
 	if c == nil {
 		return
 	}
+	c.mu.Lock()
+	c.countKills()
+	c.mu.Unlock()
 	_ = setCgroup(c.dir.Name(), "cgroup.kill", 1) // It came in Linux 5.14.
 	for started := time.Now(); unix.Rmdir(c.dir.Name()) == unix.EBUSY && time.Since(started) < killPatience; {
 		time.Sleep(10 * time.Millisecond)

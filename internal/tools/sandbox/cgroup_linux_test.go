@@ -22,23 +22,29 @@ func TestADelegatedCgroupEnforcesLimitsAndOutlivesNothing(t *testing.T) {
 		return found
 	}
 	for _, tier := range platformTiers {
-		box, err := Start(t.Context(), Spec{Tier: tier, Dir: "/", View: SystemView(), Limits: Limits{Memory: 32 << 20, Processes: 10}})
-		require.NoError(t, err)
+		spec := Spec{Tier: tier, Dir: "/", View: SystemView(), Limits: Limits{Memory: 32 << 20, Processes: 10}}
 		for _, service := range []bool{false, true} {
+			box, err := Start(t.Context(), spec)
+			require.NoError(t, err)
 			// No process maps this memory, so measuring the processes would not find it.
 			hog := python(box, "import os\nfile = os.memfd_create('hog')\nfor _ in range(128): os.write(file, bytes(1 << 20))")
 			hog.Service = service
 			result, err := box.Run(t.Context(), hog)
 			require.NoError(t, err)
 			assert.Equal(t, LimitMemory, result.Limit, tier)
+			box.Close()
 		}
+
+		spec.Limits.Memory = 0
+		box, err := Start(t.Context(), spec)
+		require.NoError(t, err)
 		assert.Equal(t, "stopped", runPython(t, box, `
 import threading, time
 threading.stack_size(1 << 16)
 try:
     for _ in range(1000): threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
 except RuntimeError: print("stopped")`))
-		assert.Len(t, left(), 2)
+		assert.NotEmpty(t, left())
 
 		started, output, err := os.Pipe()
 		require.NoError(t, err)

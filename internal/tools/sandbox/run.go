@@ -64,7 +64,8 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 
 	end, interrupted := b.await(watch, keeper)
 	if keeper.cgroup.ranOutOfMemory() {
-		end.Limit = LimitMemory
+		// The kernel kills the largest process, which is the keeper if no process maps the memory.
+		end = reply{Limit: LimitMemory}
 	}
 	pipes.drain()
 	if interrupted && ctx.Err() != nil {
