@@ -15,8 +15,8 @@ import (
 // waitingGit is first on PATH while a history is being copied, so that only commands that use git wait for it.
 const waitingGit = `#!/bin/sh
 history=${0%/bin/git}
-until [ -e "$history/commits" ] || [ -e "$history/failure" ]; do /bin/sleep 0.02; done
-[ -e "$history/commits" ] || /bin/cat "$history/failure" >&2
+until [ -e "$history/commits" ] || [ -e "$history/failure" ]; do sleep 0.02; done
+[ -e "$history/commits" ] || cat "$history/failure" >&2
 set -f
 IFS=:
 for folder in $PATH; do
