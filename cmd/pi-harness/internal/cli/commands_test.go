@@ -233,7 +233,9 @@ func TestCommandsOnALocalServer(t *testing.T) {
 	})
 
 	scenario("doctor asks the model", func(s shell) {
-		require.Contains(s, s.ok("doctor"), "scripted over openai-chat answers")
+		report := s.ok("doctor")
+		require.Contains(s, report, "scripted over openai-chat answers")
+		require.Contains(s, report, "these work in the sandbox: shell, git, listener, terminal")
 		require.Contains(s, s.with("MY_KEY=wrong").exits(exitFailed, "doctor").stdout, "MY_KEY")
 	})
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/platform/postgres"
-	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -106,30 +105,13 @@ func (e *examination) localServer(ctx context.Context, home local.Home, configFl
 	if e.note("configuration", render.Some(files), err); err != nil {
 		return
 	}
-	e.sandbox(harness.Sandbox.Tier)
+	e.sandbox(ctx, harness.Sandbox)
 	if _, err := home.Running(); errors.Is(err, local.ErrNotRunning) {
 		e.note("server", "stopped; any command that needs it starts it", nil)
 	} else {
 		e.runningServer(ctx)
 	}
 	e.models(ctx, harness, offline)
-}
-
-func (e *examination) sandbox(wanted string) {
-	tier, err := sandbox.Choose(wanted)
-	detail := fmt.Sprint(tier)
-	for _, support := range sandbox.Probe() {
-		switch {
-		case support.Tier == tier && len(support.Enforces) > 0:
-			detail += "\nenforces: " + strings.Join(support.Enforces, "\n          ")
-		case support.Err != nil:
-			detail += fmt.Sprintf("\n%s is not available: %v", support.Tier, support.Err)
-		}
-	}
-	if wanted == "none" {
-		detail += "\ncommands run unconfined, with all the rights of the server's user"
-	}
-	e.note("sandbox", detail, err)
 }
 
 func (e *examination) runningServer(ctx context.Context) {
