@@ -42,10 +42,18 @@ Files that no check has passed, from --step or --unverified, go on a branch whos
 	return command
 }
 
-func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o *fetchOptions) error {
+// requireFiles points the request at a task, and fails if that has no result and no other files were asked for.
+func (o *fetchOptions) requireFiles(task *harnessv1.Task) error {
 	o.request.Id = task.GetId()
 	if task.GetResult() == nil && o.request.GetStep() == 0 && !o.unverified {
 		return fmt.Errorf("task %s is %s and has no result: take its newest files with --unverified, or a step's with --step N", task.GetId(), render.State(task.GetState()).Text)
+	}
+	return nil
+}
+
+func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o *fetchOptions) error {
+	if err := o.requireFiles(task); err != nil {
+		return err
 	}
 	if o.patch == "-" {
 		return a.printPatch(ctx, server, &o.request)

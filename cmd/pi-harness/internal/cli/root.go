@@ -34,6 +34,7 @@ var commands = []struct {
 		traceCommand,
 		diffCommand,
 		fetchCommand,
+		applyCommand,
 		exportCommand,
 		statsCommand,
 		consoleCommand,
