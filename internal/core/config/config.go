@@ -23,10 +23,11 @@ type Config struct {
 	Hooks     []Hook               `yaml:"hooks"`
 	Git       []GitRemote          `yaml:"git"`
 	// Secrets names environment variables whose values are masked wherever they appear in a tool's output.
-	Secrets       []string      `yaml:"secrets"`
-	API           API           `yaml:"api"`
-	Observability Observability `yaml:"observability"`
-	SLA           string        `yaml:"sla"`
+	Secrets       []string          `yaml:"secrets"`
+	API           API               `yaml:"api"`
+	Observability Observability     `yaml:"observability"`
+	Notify        map[string]Notify `yaml:"notify"`
+	SLA           string            `yaml:"sla"`
 	// Retention is how long an ended task is kept. Zero keeps it for ever.
 	Retention time.Duration `yaml:"retention"`
 

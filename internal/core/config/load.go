@@ -100,6 +100,9 @@ func (c *Config) Variables() []string {
 	for _, credential := range c.Sandbox.Credentials {
 		names = append(names, credential.SecretEnv)
 	}
+	for _, n := range c.Notify {
+		names = append(names, n.WebhookEnv, n.SecretEnv)
+	}
 	for _, remote := range c.Git {
 		names = append(names, remote.PasswordEnv)
 	}

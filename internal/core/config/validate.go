@@ -181,6 +181,7 @@ func (c *Config) validateReporting() error {
 	errs := []error{
 		oneOf("observability.level", c.Observability.Level, "full", "lite"),
 		checkVariable("observability.export_on_alert.secret_env", alerts.SecretEnv),
+		c.validateNotify(),
 	}
 	if alerts.Webhook != "" {
 		errs = append(errs, checkURL("observability.export_on_alert.webhook", alerts.Webhook))

@@ -27,6 +27,9 @@ func secrets(cfg *config.Config) []string {
 	for _, declared := range cfg.Tools {
 		names = append(names, declared.Env...)
 	}
+	for _, n := range cfg.Notify {
+		names = append(names, n.WebhookEnv, n.SecretEnv)
+	}
 	for _, remote := range cfg.Git {
 		names = append(names, remote.PasswordEnv)
 	}

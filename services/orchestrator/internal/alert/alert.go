@@ -1,4 +1,5 @@
-// Package alert exports failed steps, broken invariants and failed tasks, at least once.
+// Package alert exports failed steps, broken invariants and failed tasks, and notifies people of tasks that end or need
+// them, at least once.
 //
 // An alert is mail in the same commit as the event that raises it. Each destination has a stream of its own in the
 // task, which consumes a letter only after delivering it, so a crash repeats an alert and never loses one.
@@ -74,7 +75,10 @@ func kindOf(event *harnessv1.Event) string {
 }
 
 // Exports reports whether a stream is one for Drive.
-func Exports(stream string) bool { return stream == fileStream || stream == webhookStream }
+func Exports(stream string) bool {
+	_, notifies := destinationOf(stream)
+	return notifies || stream == fileStream || stream == webhookStream
+}
 
 // Drive delivers a stream's alerts in order, and parks it.
 func Drive(w *worker.Worker, held *lease.Lease) error {
@@ -101,6 +105,9 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 
 // export drops an alert whose destination has been taken out of the configuration.
 func export(w *worker.Worker, held *lease.Lease, alert *mailv1.Alert) error {
+	if name, notifies := destinationOf(held.Stream.GetName()); notifies {
+		return notify(w, held, name, alert)
+	}
 	body, err := describe(w, held, alert)
 	if err != nil {
 		return fmt.Errorf("gather its context: %w", err)

@@ -116,6 +116,7 @@ func (d *driver) write() {
 		d.backoff.observe(event)
 	}
 	alert.Raise(d.Harness.Observability.ExportOnAlert, &out, "", 0)
+	alert.Notify(d.Harness.Notify, d.lease.GetTenant(), &out)
 	if len(out.Events) == 0 {
 		d.lease.Write(out, nil)
 	} else {
