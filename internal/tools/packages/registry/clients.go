@@ -120,14 +120,15 @@ func (s *Settings) mavenSettings(e Endpoint) string {
 		"<repositories>" + repositories + "</repositories>\n<pluginRepositories>" + plugins + "</pluginRepositories>\n</profile></profiles>\n</settings>\n"
 }
 
-// pnpmStore gives pnpm a store that it can write. It would make one inside the workspace, and refuse to change a
-// node_modules that was filled from another.
+// pnpmStore gives pnpm a store that it can write: the lent one, or else a private one. Left alone it would make one inside
+// the workspace, and refuse to change a node_modules that was filled from another.
 const pnpmStore = `case " $* " in *" add "* | *" install "* | *" i "* | *" remove "* | *" rm "* | *" update "* | *" up "* | *" dedupe "* | *" dlx "*)
-	export npm_config_store_dir="$XDG_CACHE_HOME/pnpm-store" pnpm_config_store_dir="$XDG_CACHE_HOME/pnpm-store"
-	folder=$PWD
+	store=$XDG_CACHE_HOME/pnpm-store folder=$PWD
+	[ ! -w "${PNPM_HOME:-/nowhere}/store" ] || store=$PNPM_HOME/store
+	export npm_config_store_dir="$store" pnpm_config_store_dir="$store"
 	while [ -n "$folder" ]; do
 		file=$folder/node_modules/.modules.yaml folder=${folder%/*}
-		[ ! -w "$file" ] || { sed -E "s|(storeDir\"?: \"?).*(/v[0-9]+)|\\1$npm_config_store_dir\\2|" "$file" >"$file.new" && mv "$file.new" "$file"; }
+		[ ! -w "$file" ] || { sed -E "s|(storeDir\"?: \"?).*(/v[0-9]+)|\\1$store\\2|" "$file" >"$file.new" && mv "$file.new" "$file"; }
 	done
 esac`
 
