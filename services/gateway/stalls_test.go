@@ -126,3 +126,15 @@ func TestExecutorsWithFullDisksAreNamed(t *testing.T) {
 		assert.Equal(t, step.status, r.awaitStall(step.cause))
 	}
 }
+
+func TestATaskThatAnOrchestratorCannotRunIsNamed(t *testing.T) {
+	r := newRig(t)
+	task := r.submit(&harnessv1.TaskSpec{Goal: "x"})
+	r.own(task, "pipeline")
+	r.writer.ReportFault(task, time.Minute)
+	assert.Equal(t, http.StatusOK, r.awaitStall("internal error"))
+	r.assertWaitsFor(task, "internal error")
+
+	r.writer.ReportFault(task, 0)
+	r.awaitReadiness(func(text string) bool { return text == "ok\n" })
+}

@@ -31,7 +31,8 @@ const (
 // incarnation is one life of the orchestrator in the checkpoint service's eyes.
 type incarnation struct {
 	worker.Worker
-	id string
+	id       string
+	presence *journal.Presence
 	// leases maps a streamKey to the *lease.Lease that is held on it.
 	leases sync.Map
 }
@@ -46,7 +47,7 @@ func live(ctx context.Context, cfg Config, shared worker.Worker) error {
 		return fmt.Errorf("register with the checkpoint service: %w", err)
 	}
 	defer presence.Leave()
-	in.id = presence.Incarnation()
+	in.id, in.presence = presence.Incarnation(), presence
 	unsubscribe, err := bus.OnMail(cfg.NATS, in.id, in.nudge)
 	if err != nil {
 		return fmt.Errorf("listen for mail: %w", err)
@@ -140,6 +141,8 @@ func (in *incarnation) serve(ctx context.Context, work bus.Work) {
 	default:
 		in.Log.Error("stream put aside", append(worker.About(held), "error", err)...)
 		if !in.salvage(held) {
+			// The report outlasts the rest, so that a fault which repeats shows without a gap.
+			in.presence.ReportFault(held.Stream.GetTaskId(), afterFault+10*time.Second)
 			_ = held.Drop(time.Now().Add(afterFault)) // If this fails too, the lease is already gone.
 		}
 	}

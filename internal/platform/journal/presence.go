@@ -35,6 +35,7 @@ type Presence struct {
 	executors atomic.Pointer[[]*checkpointv1.Process]
 	leaving   atomic.Bool
 	unheard   atomic.Bool
+	troubles  troubles
 
 	beatNow    chan struct{}
 	changed    chan struct{}
@@ -100,13 +101,6 @@ func (p *Presence) Drain() {
 	process.Draining = true
 	p.process.Store(process)
 	signal(p.beatNow)
-}
-
-// ReportDisk tells the fleet, from the next heartbeat on, whether the process's disk is full. Do not call it beside Drain.
-func (p *Presence) ReportDisk(full bool) {
-	process := proto.CloneOf(p.process.Load())
-	process.DiskFull = full
-	p.process.Store(process)
 }
 
 // Leave ends the incarnation, which frees whatever it holds. If the service is away, Leave gives up after
@@ -240,7 +234,7 @@ func (p *Presence) converse(ctx context.Context, c *call, answers chan<- answer,
 	if err == nil {
 		running.Go(func() {
 			// Recv reports why a send failed.
-			for stream.Send(&checkpointv1.AttendRequest{Process: p.process.Load(), Leave: p.leaving.Load(), Connection: c.number}) == nil {
+			for stream.Send(&checkpointv1.AttendRequest{Process: p.troubles.addTo(p.process.Load()), Leave: p.leaving.Load(), Connection: c.number}) == nil {
 				select {
 				case <-c.beat:
 				case <-ctx.Done():

@@ -901,7 +901,9 @@ type Process struct {
 	// Executors leave it out, since a wrong verdict on one of them could roll back a call that is still running.
 	Port int32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
 	// An executor's disk has no room left.
-	DiskFull      bool `protobuf:"varint,8,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	DiskFull bool `protobuf:"varint,8,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	// Tasks that an orchestrator has lately put aside after an error of its own.
+	FaultyTasks   []string `protobuf:"bytes,9,rep,name=faulty_tasks,json=faultyTasks,proto3" json:"faulty_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -990,6 +992,13 @@ func (x *Process) GetDiskFull() bool {
 		return x.DiskFull
 	}
 	return false
+}
+
+func (x *Process) GetFaultyTasks() []string {
+	if x != nil {
+		return x.FaultyTasks
+	}
+	return nil
 }
 
 type AttendRequest struct {
@@ -2450,7 +2459,7 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x02 \x01(\bR\n" +
-	"superseded\"\xd4\x01\n" +
+	"superseded\"\xf7\x01\n" +
 	"\aProcess\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\tR\vincarnation\x12\x18\n" +
@@ -2459,7 +2468,8 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\asandbox\x18\x05 \x01(\tR\asandbox\x12\x1a\n" +
 	"\bdraining\x18\x06 \x01(\bR\bdraining\x12\x12\n" +
 	"\x04port\x18\a \x01(\x05R\x04port\x12\x1b\n" +
-	"\tdisk_full\x18\b \x01(\bR\bdiskFull\"\x81\x01\n" +
+	"\tdisk_full\x18\b \x01(\bR\bdiskFull\x12!\n" +
+	"\ffaulty_tasks\x18\t \x03(\tR\vfaultyTasks\"\x81\x01\n" +
 	"\rAttendRequest\x12:\n" +
 	"\aprocess\x18\x01 \x01(\v2 .piharness.checkpoint.v1.ProcessR\aprocess\x12\x14\n" +
 	"\x05leave\x18\x02 \x01(\bR\x05leave\x12\x1e\n" +

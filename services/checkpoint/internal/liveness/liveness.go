@@ -186,7 +186,9 @@ func receive(stream checkpointv1.JournalService_AttendServer) (<-chan *checkpoin
 func (m *Monitor) heartbeat(ctx context.Context, incarnation string, now *checkpointv1.Process) *checkpointv1.AttendResponse {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	response, _ := m.store.Heartbeat(ctx, &checkpointv1.Process{Incarnation: incarnation, Draining: now.GetDraining(), DiskFull: now.GetDiskFull()})
+	response, _ := m.store.Heartbeat(ctx, &checkpointv1.Process{
+		Incarnation: incarnation, Draining: now.GetDraining(), DiskFull: now.GetDiskFull(), FaultyTasks: now.GetFaultyTasks(),
+	})
 	return response
 }
 

@@ -1,5 +1,5 @@
 // Package stall finds the faults that hold tasks up and that no task's journal can record: Postgres or NATS being
-// away or out of room, work that no orchestrator takes, and executors' full disks.
+// away or out of room, work that no orchestrator takes or can run, and executors' full disks.
 package stall
 
 import (
@@ -35,6 +35,7 @@ const (
 	database = iota
 	queue
 	orchestrators
+	drivers
 	executors
 	parts
 )
@@ -111,6 +112,7 @@ func (w *Watcher) look(ctx context.Context) (found findings) {
 		// Either of those leaves work untaken, and is the cause to name.
 		found[orchestrators] = orchestratorStall(fleet)
 	}
+	found[drivers] = driverStall(fleet)
 	found[executors] = executorStall(fleet)
 	return found
 }
@@ -172,6 +174,16 @@ func orchestratorStall(fleet store.Fleet) *checkpointv1.FleetStall {
 		TaskIds: fleet.OverdueTasks,
 		Stall:   &harnessv1.Stall{Message: "the orchestrators are not taking new work: their slots are all in use, or they cannot reach NATS"},
 	}
+}
+
+func driverStall(fleet store.Fleet) *checkpointv1.FleetStall {
+	if len(fleet.FaultyTasks) == 0 {
+		return nil
+	}
+	return &checkpointv1.FleetStall{TaskIds: fleet.FaultyTasks, Stall: &harnessv1.Stall{
+		Message: "an orchestrator met an internal error in a task, and will try it again: its log has the cause, and the task can be cancelled",
+		Detail:  "task " + fleet.FaultyTasks[0],
+	}}
 }
 
 func executorStall(fleet store.Fleet) *checkpointv1.FleetStall {

@@ -74,15 +74,18 @@ type Fleet struct {
 	FullExecutors []string
 	// OverdueTasks have work that no orchestrator has taken in time.
 	OverdueTasks []string
+	// FaultyTasks have been put aside by an orchestrator that could not run them.
+	FaultyTasks []string
 }
 
 // Fleet counts work as overdue once it has been queued for longer than patience.
 func (s *Store) Fleet(ctx context.Context, patience time.Duration) (f Fleet, err error) {
 	err = s.liveness.QueryRow(ctx, `
 		SELECT count(*) FILTER (WHERE address = ''), count(*) FILTER (WHERE address <> ''), array_agg(name ORDER BY name) FILTER (WHERE disk_full),
-			ARRAY(SELECT (SELECT id FROM heads WHERE task = s.task) FROM streams s WHERE queued_at < now() - $1::interval ORDER BY queued_at LIMIT $2)
+			ARRAY(SELECT (SELECT id FROM heads WHERE task = s.task) FROM streams s WHERE queued_at < now() - $1::interval ORDER BY queued_at LIMIT $2),
+			ARRAY(SELECT unnest(faulty_tasks) FROM processes WHERE ending IS NULL LIMIT $2)
 		FROM processes WHERE ending IS NULL AND NOT draining`, patience, maxOverdueTasks,
-	).Scan(&f.Orchestrators, &f.Executors, &f.FullExecutors, &f.OverdueTasks)
+	).Scan(&f.Orchestrators, &f.Executors, &f.FullExecutors, &f.OverdueTasks, &f.FaultyTasks)
 	return f, err
 }
 

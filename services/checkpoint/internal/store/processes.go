@@ -64,8 +64,9 @@ func (s *Store) Heartbeat(ctx context.Context, p *checkpointv1.Process) (*checkp
 	response := new(checkpointv1.AttendResponse)
 	batch := new(pgx.Batch)
 	batch.Queue(`
-		UPDATE processes SET beats = beats + 1, draining = draining OR $2, disk_full = $3 WHERE incarnation = $1 AND ending IS NULL RETURNING false`,
-		p.Incarnation, p.Draining, p.DiskFull,
+		UPDATE processes SET beats = beats + 1, draining = draining OR $2, disk_full = $3, faulty_tasks = $4
+		WHERE incarnation = $1 AND ending IS NULL RETURNING false`,
+		p.Incarnation, p.Draining, p.DiskFull, p.FaultyTasks,
 	).QueryRow(func(row pgx.Row) error {
 		err := row.Scan(&response.Expired)
 		if response.Expired = errors.Is(err, pgx.ErrNoRows); response.Expired {

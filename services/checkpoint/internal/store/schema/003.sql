@@ -20,7 +20,8 @@ ALTER TABLE tasks ADD restored boolean NOT NULL DEFAULT false;
 -- The task no longer keeps the snapshots that a fork cut before this seq would need.
 ALTER TABLE tasks ADD pruned_before_seq bigint NOT NULL DEFAULT 0;
 
-ALTER TABLE processes ADD disk_full boolean NOT NULL DEFAULT false;
+-- What a process said of itself in its last heartbeat.
+ALTER TABLE processes ADD disk_full boolean NOT NULL DEFAULT false, ADD faulty_tasks text[];
 
 -- Who made each external call, and where it went, so that a fork or a second attempt does not repeat it unasked.
 ALTER TABLE calls
