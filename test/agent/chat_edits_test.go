@@ -30,10 +30,12 @@ func TestChatSeesEditsAndNoBranchTakesThemBack(t *testing.T) {
 	c.expect("── Branch", "It ran.")
 	c.say(ctrlU+"/apply", "Applied f")
 	assert.Equal(t, "two\nfresh\nchanged\n", read(t, repo, "f")+read(t, repo, "new")+read(t, repo, "locked"))
-	c.say("run echo $(cat f new); echo agent > f", "The user edited", "two fresh", "It ran.")
+	c.say("run echo $(cat f new); echo agent > f; printf '\\0agent' > binary", "The user edited", "two fresh", "It ran.")
 
-	write(t, repo, map[string]string{"f": "mine\n"})
-	c.say("run echo $(grep -c '^<<<<<<<' f) conflict", "conflict with your changes in f", "1 conflict", "It ran.")
+	write(t, repo, map[string]string{"f": "mine\n", "binary": "\x00mine"})
+	c.say("run echo $(grep -c '^<<<<<<<' f) conflict", "conflict with your changes in binary, f", "1 conflict", "It ran.")
+	c.say("/apply", "Applied f")
+	assert.Equal(t, "\x00mine", read(t, repo, "binary"))
 	c.leave()
 }
 

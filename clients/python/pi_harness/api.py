@@ -235,6 +235,8 @@ class EditsMerge(_Message, kw_only=True):
     snapshot: str = ""
     """The session's files afterwards."""
     conflicts: list[str] = []
+    failed: bool = False
+    """The files do not have the edits."""
 
 
 Effect = Literal[

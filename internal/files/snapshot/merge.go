@@ -40,6 +40,29 @@ func Merge(ctx context.Context, store Store, base, ours, theirs string) (id stri
 	return id, conflicts, err
 }
 
+// PreferTheirs takes Merge's result, and gives their version to each conflict that it left as ours, with no markers.
+func PreferTheirs(ctx context.Context, store Store, ours, theirs, merged string, conflicts []string) (string, error) {
+	store = cached(store)
+	changes, err := DiffContent(ctx, store, merged, theirs)
+	if err != nil {
+		return "", err
+	}
+	editor := NewEditor(store, merged)
+	for _, change := range changes {
+		if !slices.Contains(conflicts, QuotePath(change.Path)) {
+			continue
+		}
+		own, err := Lookup(ctx, store, ours, change.Path)
+		if err != nil {
+			return "", err
+		}
+		if sameToGit(own, change.Old) {
+			editor.Set(change.Path, change.New)
+		}
+	}
+	return editor.Commit(ctx)
+}
+
 // overlap reports whether a path in b is, or lies under, a path in a.
 func overlap(a, b []Change) bool {
 	changed := make(map[string]bool, len(a))

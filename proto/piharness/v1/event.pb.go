@@ -2523,8 +2523,10 @@ type EditsMerge struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	EditsId string                 `protobuf:"bytes,1,opt,name=edits_id,json=editsId,proto3" json:"edits_id,omitempty"`
 	// The session's files afterwards.
-	Snapshot      string   `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Conflicts     []string `protobuf:"bytes,3,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	Snapshot  string   `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Conflicts []string `protobuf:"bytes,3,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// The files do not have the edits.
+	Failed        bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2578,6 +2580,13 @@ func (x *EditsMerge) GetConflicts() []string {
 		return x.Conflicts
 	}
 	return nil
+}
+
+func (x *EditsMerge) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 type ModelChange struct {
@@ -4145,12 +4154,13 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\rkept_messages\x18\x02 \x01(\x05R\fkeptMessages\x12#\n" +
 	"\rtokens_before\x18\x03 \x01(\x03R\ftokensBefore\x12)\n" +
 	"\x05usage\x18\x04 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x12!\n" +
-	"\fresult_limit\x18\x05 \x01(\x05R\vresultLimit\"a\n" +
+	"\fresult_limit\x18\x05 \x01(\x05R\vresultLimit\"y\n" +
 	"\n" +
 	"EditsMerge\x12\x19\n" +
 	"\bedits_id\x18\x01 \x01(\tR\aeditsId\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x1c\n" +
-	"\tconflicts\x18\x03 \x03(\tR\tconflicts\"@\n" +
+	"\tconflicts\x18\x03 \x03(\tR\tconflicts\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\"@\n" +
 	"\vModelChange\x121\n" +
 	"\x05model\x18\x01 \x01(\v2\x1b.piharness.v1.ModelSettingsR\x05model\"V\n" +
 	"\aWaitEnd\x12\x17\n" +

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/charmbracelet/x/ansi"
+	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -119,4 +120,20 @@ func TestHistoryOutlivesTheChatAndKeepsTheDraft(t *testing.T) {
 	h := loadHistory(file)
 	assert.Equal(t, []string{"two\nlines", "one", "one", "two\nlines", "draft"},
 		[]string{h.move(1, "draft"), h.move(1, ""), h.move(1, ""), h.move(-1, ""), h.move(-1, "")})
+}
+
+func TestHighlightingColoursCodeAndChangesNoText(t *testing.T) {
+	const code = "if x == \"a // b\" { return 42 } // it's done"
+	t.Setenv("NO_COLOR", "")
+	t.Setenv("TERM", "xterm")
+	keyboard, screen, err := pty.Open()
+	require.NoError(t, err)
+	defer func() { _, _ = keyboard.Close(), screen.Close() }()
+	p := page{terminal.NewPrinter(screen), 80}
+	lines := p.markdown("```go\n" + code + "\n```")
+	require.Len(t, lines, 1)
+	require.Equal(t, "  "+code, ansi.Strip(lines[0]))
+	for _, span := range []terminal.Span{terminal.Magenta.Of("return"), terminal.Green.Of(`"a // b"`), terminal.Yellow.Of("42"), terminal.Dim.Of("// it's done")} {
+		require.Contains(t, lines[0], "\x1b["+string(span.Style)+"m"+span.Text)
+	}
 }

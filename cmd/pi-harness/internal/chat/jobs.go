@@ -21,6 +21,8 @@ type job struct {
 	out *terminal.Printer
 	// then runs on the screen's goroutine once the job is done.
 	then func()
+	// stop is set for a job that Ctrl-C ends.
+	stop func()
 }
 
 type jobDone struct {

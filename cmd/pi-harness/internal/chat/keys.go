@@ -49,8 +49,8 @@ func (s *screen) press(key tea.KeyPressMsg) (next tea.Cmd) {
 		if s.picker.press(name) {
 			s.picker = nil
 		}
-	case s.stopShell != nil && (name == "ctrl+c" || name == "esc"):
-		s.stopShell()
+	case len(s.jobs) > 0 && s.jobs[0].stop != nil && (name == "ctrl+c" || name == "esc"):
+		s.jobs[0].stop()
 	case working && (name == "ctrl+c" || name == "esc"):
 		s.interrupt()
 	case name == "ctrl+c" && typed != "":

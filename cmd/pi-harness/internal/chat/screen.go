@@ -43,8 +43,6 @@ type screen struct {
 	picker  *picker
 	// files is listed afresh whenever an @ is typed.
 	files fileNames
-	// stopShell is set while a command of the user's own runs.
-	stopShell func()
 
 	jobs       []*job
 	jobRunning bool

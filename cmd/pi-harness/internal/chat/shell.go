@@ -22,11 +22,9 @@ const (
 // shell runs the user's own command in the checkout, outside the sandbox. Its output goes with the next message.
 func (s *screen) shell(command string) {
 	stopped, stop := context.WithCancel(s.ctx)
-	s.stopShell = stop
 	s.print(spaced(s.page.prose("! ", terminal.Bold, command)))
 	s.do("running your command", func(_ context.Context, j *job) error {
 		defer stop()
-		j.then = func() { s.stopShell = nil }
 		output := &tail{}
 		cmd := exec.CommandContext(stopped, cmp.Or(os.Getenv("SHELL"), "sh"), "-c", command)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = j.Repository, output, output, time.Second
@@ -45,6 +43,7 @@ func (s *screen) shell(command string) {
 		j.shellOutput += fmt.Sprintf("\n\nI ran this in my own checkout:\n$ %s\n%s", secret.Mask(command), text)
 		return nil
 	})
+	s.jobs[len(s.jobs)-1].stop = stop
 }
 
 // tail keeps the end of what is written to it.

@@ -92,7 +92,9 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 	case *harnessv1.Event_TaskStart:
 		t.protect = payload.TaskStart.GetPlan().GetProtect()
 	case *harnessv1.Event_EditsMerge:
-		t.merged = append(t.merged, payload.EditsMerge.GetEditsId())
+		if !payload.EditsMerge.GetFailed() {
+			t.merged = append(t.merged, payload.EditsMerge.GetEditsId())
+		}
 	case *harnessv1.Event_HandoffAccept:
 		t.activity = "working"
 	case *harnessv1.Event_SessionStart:

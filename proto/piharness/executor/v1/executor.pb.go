@@ -1301,11 +1301,13 @@ func (x *VerifyResponse) GetPatch() string {
 }
 
 type MergeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Base          string                 `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
-	Ours          string                 `protobuf:"bytes,3,opt,name=ours,proto3" json:"ours,omitempty"`
-	Theirs        string                 `protobuf:"bytes,4,opt,name=theirs,proto3" json:"theirs,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Base   string                 `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
+	Ours   string                 `protobuf:"bytes,3,opt,name=ours,proto3" json:"ours,omitempty"`
+	Theirs string                 `protobuf:"bytes,4,opt,name=theirs,proto3" json:"theirs,omitempty"`
+	// Where a conflict cannot have markers, as in a binary file, take theirs.
+	PreferTheirs  bool `protobuf:"varint,5,opt,name=prefer_theirs,json=preferTheirs,proto3" json:"prefer_theirs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1366,6 +1368,13 @@ func (x *MergeRequest) GetTheirs() string {
 		return x.Theirs
 	}
 	return ""
+}
+
+func (x *MergeRequest) GetPreferTheirs() bool {
+	if x != nil {
+		return x.PreferTheirs
+	}
+	return false
 }
 
 type MergeResponse struct {
@@ -1786,12 +1795,13 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x0eVerifyResponse\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x122\n" +
 	"\bbaseline\x18\x02 \x01(\v2\x16.piharness.v1.BaselineR\bbaseline\x12\x14\n" +
-	"\x05patch\x18\x03 \x01(\tR\x05patch\"\x85\x01\n" +
+	"\x05patch\x18\x03 \x01(\tR\x05patch\"\xaa\x01\n" +
 	"\fMergeRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\tR\x04base\x12\x12\n" +
 	"\x04ours\x18\x03 \x01(\tR\x04ours\x12\x16\n" +
-	"\x06theirs\x18\x04 \x01(\tR\x06theirs\"I\n" +
+	"\x06theirs\x18\x04 \x01(\tR\x06theirs\x12#\n" +
+	"\rprefer_theirs\x18\x05 \x01(\bR\fpreferTheirs\"I\n" +
 	"\rMergeResponse\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1c\n" +
 	"\tconflicts\x18\x02 \x03(\tR\tconflicts\"\xf1\x01\n" +

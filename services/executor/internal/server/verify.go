@@ -103,6 +103,9 @@ func (c checkCopy) Run(ctx context.Context, command string, output io.Writer) (i
 // Merge implements ExecutorService.
 func (s *Server) Merge(ctx context.Context, req *executorv1.MergeRequest) (*executorv1.MergeResponse, error) {
 	merged, conflicts, err := snapshot.Merge(ctx, s.store(req.Caller.GetTenant()), req.Base, req.Ours, req.Theirs)
+	if err == nil && req.PreferTheirs && len(conflicts) > 0 {
+		merged, err = snapshot.PreferTheirs(ctx, s.store(req.Caller.GetTenant()), req.Ours, req.Theirs, merged, conflicts)
+	}
 	if err != nil {
 		return nil, s.toStatus(ctx, err)
 	}

@@ -52,6 +52,6 @@ func (s *Session) Merged(edits *harnessv1.Edits, snapshot string, conflicts []st
 // NotMerged takes the reason why the edits cannot be merged. The conversation goes on without them.
 func (s *Session) NotMerged(edits *harnessv1.Edits, why string) {
 	s.recovered()
-	s.emit(&harnessv1.EditsMerge{EditsId: edits.GetId(), Snapshot: s.Snapshot})
+	s.emit(&harnessv1.EditsMerge{EditsId: edits.GetId(), Snapshot: s.Snapshot, Failed: true})
 	s.tell(fromEdits, "The user edited "+strings.Join(edits.GetPaths(), ", ")+", but your files do not have those edits: "+why)
 }
