@@ -134,7 +134,8 @@ func (h LentHistory) findEarlier(ctx context.Context, repo repository) LentHisto
 		}
 		list, _ := os.ReadFile(sibling.ReadyFile())
 		files, _ := os.ReadDir(sibling.packs())
-		if sibling.commits = strings.Fields(string(list)); len(sibling.commits) > 0 && len(files) < 2*maxLentPacks {
+		sibling.commits = strings.Fields(string(list))
+		if len(sibling.commits) > 0 && len(files) < 2*maxLentPacks {
 			siblings = append(siblings, sibling)
 			used[sibling.Dir], size[sibling.Dir] = info.ModTime(), len(files)
 		}

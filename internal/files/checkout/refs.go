@@ -108,12 +108,15 @@ func (r *refs) defaultBranches(rows map[string]refRow) []string {
 		branch, named := strings.CutPrefix(rows[prefix+"HEAD"].target, prefix)
 		if named {
 			r.remoteHeads[prefix+"HEAD"] = prefix + branch
-		} else if branch = usual(prefix); branch == "" {
-			continue
+		} else {
+			branch = usual(prefix)
 		}
-		names, local = append(names, prefix+branch), cmp.Or(local, branch)
+		if branch != "" {
+			names, local = append(names, prefix+branch), cmp.Or(local, branch)
+		}
 	}
-	if local = cmp.Or(local, usual("refs/heads/")); local != "" {
+	local = cmp.Or(local, usual("refs/heads/"))
+	if local != "" {
 		names = append(names, "refs/heads/"+local)
 	}
 	return names

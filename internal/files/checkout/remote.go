@@ -130,7 +130,8 @@ func (r Remote) fetchHistory(ctx context.Context, repo repository, ref string) {
 	head, _ := r.run(ctx, repo, "reach", "ls-remote", "--symref", "--", r.URL, "HEAD")
 	head, _, _ = strings.Cut(head, "\t")
 	branch, named := strings.CutPrefix(head, "ref: refs/heads/")
-	if named = named && refForm.MatchString(branch); named {
+	named = named && refForm.MatchString(branch)
+	if named {
 		fetch = append(fetch, "refs/heads/"+branch+":refs/remotes/origin/"+branch)
 	}
 	if _, err := r.run(ctx, repo, "fetch", fetch...); err == nil && named {

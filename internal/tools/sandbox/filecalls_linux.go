@@ -71,7 +71,8 @@ func (s *supervisor) renameBetweenFolders(t *trap, call moveCall) error {
 func (s *supervisor) linkBetweenFolders(t *trap) error {
 	call := moveCall{unused, 0, unused, 1, unused}
 	if t.call == unix.SYS_LINKAT {
-		if call = (moveCall{0, 1, 2, 3, 4}); t.integer(call.flags) != 0 {
+		call = moveCall{0, 1, 2, 3, 4}
+		if t.integer(call.flags) != 0 {
 			return errProceed
 		}
 	}

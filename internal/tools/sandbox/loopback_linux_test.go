@@ -118,6 +118,23 @@ assert socket().connect_ex(tcp) == errno.ECONNREFUSED`, stream.Addr().(*net.TCPA
 	})
 }
 
+func TestSharedNetworkReachesTheHostsServers(t *testing.T) {
+	t.Parallel()
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer func() { _ = server.Close() }()
+	box, err := Start(t.Context(), Spec{Tier: Landlock, Dir: "/", View: SystemView(), SharedNetwork: true})
+	require.NoError(t, err)
+	defer box.Close()
+	own, err := box.Listen()
+	require.NoError(t, err)
+	defer func() { _ = own.Close() }()
+	for _, listener := range []net.Listener{server, own} {
+		connect := fmt.Sprintf("import socket; print(socket.socket().connect_ex(('127.0.0.1', %d)))", listener.Addr().(*net.TCPAddr).Port)
+		assert.Equal(t, "0", runPython(t, box, connect))
+	}
+}
+
 func TestTheOwnersListenerIsReachedFromItsBoxAlone(t *testing.T) {
 	inLinuxTiers(t, func(t *testing.T, tier Tier) {
 		box, other := startBox(t, tier), startBox(t, tier)

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -142,7 +143,7 @@ func (n *network) create(t *trap) (int, error) {
 // socketInode identifies the socket in a call's first argument.
 func socketInode(t *trap) (uint64, error) {
 	var status unix.Stat_t
-	if err := unix.Stat(t.descriptorPath(t.integer(0)), &status); err == unix.ENOENT {
+	if err := unix.Stat(t.descriptorPath(t.integer(0)), &status); errors.Is(err, unix.ENOENT) {
 		return 0, unix.EBADF
 	} else if err != nil {
 		return 0, err
@@ -253,7 +254,7 @@ func (n *network) connectTo(s *socket, actual, told socketAddress) error {
 	defer func() { _ = unix.Close(fd) }()
 	n.mu.Unlock()
 	err = actual.call(unix.SYS_CONNECT, fd)
-	if err == unix.EINPROGRESS {
+	if errors.Is(err, unix.EINPROGRESS) {
 		// A refusal on the loopback is known at once. Reporting it now leaves the socket fit for another try.
 		state := []unix.PollFd{{Fd: int32(fd)}}
 		if ready, _ := unix.Poll(state, 0); ready > 0 && state[0].Revents&unix.POLLERR != 0 {
@@ -261,8 +262,9 @@ func (n *network) connectTo(s *socket, actual, told socketAddress) error {
 		}
 	}
 	n.mu.Lock()
-	if err == nil || err == unix.EINPROGRESS {
-		if s.release(); !slices.Equal(actual, told) {
+	if err == nil || errors.Is(err, unix.EINPROGRESS) {
+		s.release()
+		if !slices.Equal(actual, told) {
 			s.peer = told
 		}
 	}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/binary"
+	"errors"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -38,7 +39,8 @@ func (n *network) reserve(kind int, inside uint16) (*reservation, error) {
 		return r, nil
 	}
 	if len(n.ports) >= maxPorts {
-		if n.sweep(); len(n.ports) >= maxPorts {
+		n.sweep()
+		if len(n.ports) >= maxPorts {
 			return nil, unix.EADDRINUSE
 		}
 	}
@@ -58,7 +60,8 @@ func (n *network) reserve(kind int, inside uint16) (*reservation, error) {
 func openReservation(kind int, inside uint16) (*reservation, error) {
 	r := &reservation{family: unix.AF_INET6, inside: inside}
 	var err error
-	if r.fd, err = socketForAllAddresses(r.family, kind); err == unix.EAFNOSUPPORT {
+	r.fd, err = socketForAllAddresses(r.family, kind)
+	if errors.Is(err, unix.EAFNOSUPPORT) {
 		r.family = unix.AF_INET
 		r.fd, err = socketForAllAddresses(r.family, kind)
 	}
@@ -188,9 +191,9 @@ func (n *network) acceptedAt(inode uint64) socketAddress {
 
 // diagID, diagRequest and diagReply are inet_diag_sockid, inet_diag_req_v2 after its header, and inet_diag_msg.
 type diagID struct {
-	localPort, remotePort [2]byte
-	local, remote         [16]byte
-	_                     [3]uint32
+	localPort, _ [2]byte
+	local, _     [16]byte
+	_            [3]uint32
 }
 
 type diagRequest struct {
@@ -225,7 +228,8 @@ func findConnection(family int, port uint16, inode uint64) (netip.Addr, bool) {
 		messages, _ := syscall.ParseNetlinkMessage(buffer[:max(length, 0)])
 		for _, message := range messages {
 			var reply diagReply
-			if copy(bytesOf(&reply), message.Data); message.Header.Type != unix.SOCK_DIAG_BY_FAMILY || uint64(reply.inode) != inode {
+			copy(bytesOf(&reply), message.Data)
+			if message.Header.Type != unix.SOCK_DIAG_BY_FAMILY || uint64(reply.inode) != inode {
 				continue
 			}
 			return netip.AddrFromSlice(reply.id.local[:wildcard(family).BitLen()/8])

@@ -58,7 +58,7 @@ func move(t *trap, call moveCall, workspace string) error {
 	if !ok || flags&^unix.RENAME_NOREPLACE != 0 || Within(from, to) || Within(to, from) {
 		return errProceed
 	}
-	if err := tree.rename(from, to, flags); err != unix.EXDEV && err != unix.EBUSY {
+	if err := tree.rename(from, to, flags); !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EBUSY) {
 		return err
 	}
 	return tree.renameByCopy(from, to, flags)
@@ -160,7 +160,8 @@ func (w layeredTree) renameByCopy(from, to string, flags int) error {
 			return err
 		}
 		err = unix.MoveMount(int(layer.Fd()), "", int(place.Fd()), "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
-		if closeAll(place); err != nil {
+		closeAll(place)
+		if err != nil {
 			return err
 		}
 	}
@@ -206,7 +207,8 @@ func (w layeredTree) copyFolder(from, to string, layers map[string]*os.File) err
 		return err
 	}
 	names, err := folder.Readdirnames(0)
-	if closeAll(folder); err == nil {
+	closeAll(folder)
+	if err == nil {
 		err = w.Mkdir(to, fs.ModePerm)
 	}
 	for i := 0; i < len(names) && err == nil; i++ {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -28,7 +29,7 @@ func (s *supervisor) serve() {
 	for {
 		if t, err := s.receive(); err == nil {
 			s.answer(t)
-		} else if err != unix.ENOENT {
+		} else if !errors.Is(err, unix.ENOENT) {
 			_ = unix.Close(s.listener) // Supervised calls fail from now on.
 			return
 		}

@@ -93,7 +93,8 @@ func (t *trap) openMemory() (err error) {
 		return nil
 	}
 	fd, err := unix.Open(t.proc()+"/mem", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if t.procReadOnly = err == unix.EROFS; t.procReadOnly {
+	t.procReadOnly = errors.Is(err, unix.EROFS)
+	if t.procReadOnly {
 		fd, err = unix.Open(t.proc()+"/mem", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"net/netip"
 	"unsafe"
 
@@ -58,7 +59,7 @@ func (n *network) connectUDP(s *socket, address socketAddress) error {
 	}
 	actual, err := n.route(unix.SOCK_DGRAM, wanted)
 	// A resolver would wait many seconds for the host's name server.
-	if err == unix.ENETUNREACH || err != nil && wanted.Port() == dnsPort {
+	if errors.Is(err, unix.ENETUNREACH) || err != nil && wanted.Port() == dnsPort {
 		return err
 	}
 	// The server may come later. Its replies get through only if its port is known now.
@@ -123,7 +124,8 @@ func (n *network) send(t *trap) (int, error) {
 	for i := range count {
 		header := t.args[1] + uint64(i)*uint64(unsafe.Sizeof(messageHeader{}))
 		length, err := n.sendMessage(t, s, header)
-		if sent := uint32(length); err == nil {
+		if err == nil {
+			sent := uint32(length)
 			err = t.write(header+uint64(unsafe.Offsetof(messageHeader{}.sent)), bytesOf(&sent))
 		}
 		if err != nil && i == 0 {
@@ -169,7 +171,7 @@ func (n *network) sendDatagram(t *trap, s *socket, header messageHeader, parts [
 	case s.refused:
 		s.refused = false
 		return 0, unix.ECONNREFUSED
-	case err == unix.ENETUNREACH:
+	case errors.Is(err, unix.ENETUNREACH):
 		return 0, err
 	case err != nil || !n.ports[portKey{s.kind, wanted.Port()}].bound:
 		s.refused = wanted == s.destination
