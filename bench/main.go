@@ -38,6 +38,7 @@ var parts = []part{
 	{"failover", "main", (*bench).failover},
 	{"storage", "main", (*bench).storage},
 	{"snapshot", "main", (*bench).snapshot},
+	{"repositories", "main", (*bench).repositories},
 	{"bash", "also", (*bench).bash},
 	{"cli", "also", (*bench).cli},
 	{"large", "also", (*bench).largeTasks},
@@ -124,6 +125,11 @@ func run() error {
 	}
 	if bin, err = filepath.Abs(bin); err != nil {
 		return err
+	}
+	if slices.ContainsFunc(chosen, func(p part) bool { return p.name == "repositories" }) {
+		if err := fetchMavenPlugins(ctx); err != nil {
+			log.Printf("Maven cannot fetch its plugins, so its project will fail: %v", err)
+		}
 	}
 	return runIsolated(ctx, self, bin)
 }

@@ -5,6 +5,7 @@ WORKSPACE := GOWORK=$(CURDIR)/go.work
 BENCH := $(WORKSPACE) go build -o bin/ ./bench && bin/bench
 
 bench: bench-peers
+	scripts/need python node cargo cmake g++ make mvn
 	$(BENCH) $(BENCH_FLAGS)
 
 bench-also: bench-peers clients-tools
