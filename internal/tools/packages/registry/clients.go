@@ -16,7 +16,16 @@ type Endpoint struct {
 	Proxy, Direct string
 	// CAFile holds the authority that signs for the registries' hosts.
 	CAFile string
+	// ScriptShell is where ScriptShell is saved.
+	ScriptShell string
 }
+
+// ScriptShell runs a package's scripts. npm, pnpm and Yarn would pass their proxy on to them, and HTTP clients such as
+// axios would then send a test's requests to it.
+const ScriptShell = `#!/bin/sh
+unset npm_config_proxy npm_config_https_proxy npm_config_noproxy npm_config_cafile
+exec /bin/sh "$@"
+`
 
 // patience is in seconds.
 const patience = "300"
@@ -86,8 +95,8 @@ var loopback = []string{"localhost", "127.0.0.1", "::1"}
 
 // HomeFiles returns the configuration files for a command's home folder, by path.
 func (s *Settings) HomeFiles(e Endpoint) map[string]string {
-	npmrc := fmt.Sprintf("registry=%s\nproxy=%s\nhttps-proxy=%[2]s\nnoproxy=%s\ncafile=%s\naudit=false\nfund=false\nfetch-timeout=%s000\n",
-		s.npm, e.Proxy, s.noProxy(), e.CAFile, patience)
+	npmrc := fmt.Sprintf("registry=%s\nproxy=%s\nhttps-proxy=%[2]s\nnoproxy=%s\ncafile=%s\naudit=false\nfund=false\nfetch-timeout=%s000\nscript-shell=%s\n",
+		s.npm, e.Proxy, s.noProxy(), e.CAFile, patience, e.ScriptShell)
 	yarnrc := fmt.Sprintf("httpProxy: %q\nhttpsProxy: %[1]q\nenableTelemetry: false\n", e.Proxy)
 	files := map[string]string{".m2/settings.xml": s.mavenSettings(e)}
 	if s.npm != publicNPM {
@@ -142,7 +151,14 @@ func (s *Settings) Wrapper(program, folder string, e Endpoint) string {
 		prepare = pnpmStore
 	case "yarn": // It lacks only a setting for the authority that all its versions accept.
 	default:
-		prepare += fmt.Sprintf(" HTTP_PROXY=%s HTTPS_PROXY=%[1]s NO_PROXY=%s SSL_CERT_FILE=%s REQUESTS_CA_BUNDLE=%[3]s", quote(e.Proxy), quote(s.noProxy()), quote(e.CAFile))
+		prepare += fmt.Sprintf(" HTTPS_PROXY=%s NO_PROXY=%s SSL_CERT_FILE=%s REQUESTS_CA_BUNDLE=%[3]s", quote(e.Proxy), quote(s.noProxy()), quote(e.CAFile))
+		if len(plainHosts(slices.Concat(s.npmRegistries(), s.pypiIndexes()))) > 0 {
+			prepare += " HTTP_PROXY=" + quote(e.Proxy)
+		}
+		// uv and Hatch install before they run a command. The others do not, and so need not pass these on to tests.
+		if program != "uv" && program != "uvx" && program != "hatch" {
+			prepare = `[ "$1" = run ] || [ "$1" = test ] || ` + prepare
+		}
 	}
 	return fmt.Sprintf(`#!/bin/sh
 %s

@@ -111,7 +111,7 @@ func (r *rig) run(script string) (output string, refused []string, err error) {
 	call := r.proxy.Serve(listener, nil, r.server)
 	defer call.Close()
 	home := writeFiles(r.T, r.TempDir(), files{"ca.pem": string(r.proxy.Authority())})
-	endpoint := Endpoint{Proxy: call.URL(), Direct: call.DirectURL(), CAFile: home + "/ca.pem"}
+	endpoint := Endpoint{Proxy: call.URL(), Direct: call.DirectURL(), CAFile: home + "/ca.pem", ScriptShell: "/bin/sh"}
 	writeFiles(r.T, home, r.settings.HomeFiles(endpoint))
 	command := exec.CommandContext(r.Context(), "sh", "-c", script)
 	command.Dir = r.dir

@@ -184,11 +184,15 @@ func (w *Workspace) servePackages(ctx context.Context) error {
 		return err
 	}
 	call, trust := outside.Serve(listener, nil, p.server), w.scratch("trust", "")
-	endpoint := registry.Endpoint{Proxy: call.URL(), Direct: call.DirectURL(), CAFile: filepath.Join(trust.Target, "registries.pem")}
-	wrappers, trusted := filepath.Join(trust.Target, "bin"), map[string]string{"registries.pem": string(outside.Authority())}
+	endpoint := registry.Endpoint{
+		Proxy: call.URL(), Direct: call.DirectURL(),
+		CAFile: filepath.Join(trust.Target, "registries.pem"), ScriptShell: filepath.Join(trust.Target, "sh"),
+	}
+	trusted := map[string]string{"registries.pem": string(outside.Authority()), "sh": registry.ScriptShell}
+	wrappers, wraps := filepath.Join(trust.Target, "bin"), false
 	for _, program := range registry.Wrapped {
 		if slices.Contains(p.host.wrapped, program) || w.installed != "" && exists(filepath.Join(w.installed, install.ToolsVariable, "bin", program)) {
-			trusted["bin/"+program] = p.host.Wrapper(program, wrappers, endpoint)
+			trusted["bin/"+program], wraps = p.host.Wrapper(program, wrappers, endpoint), true
 		}
 	}
 	if err := writeFiles(trust.Source, trusted, 0o755); err != nil {
@@ -202,7 +206,7 @@ func (w *Workspace) servePackages(ctx context.Context) error {
 	}
 	w.env = maps.Clone(w.env)
 	maps.Copy(w.env, p.host.Env(endpoint))
-	if len(trusted) > 1 {
+	if wraps {
 		w.env["PATH"] = wrappers + ":" + w.env["PATH"]
 	}
 	p.call = call

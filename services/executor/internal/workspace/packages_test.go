@@ -59,8 +59,9 @@ func TestChecksInstallFromTheResultsManifest(t *testing.T) {
 		session := f.openSpec(Spec{Task: "t", Snapshot: w.spec.Snapshot, Environment: environment})
 		f.succeeds(session, `node -e 'require("newroot")'`)
 
-		scriptsOnly := f.check(environment, tree{"package.json": `{"scripts": {"a": "b"}, "dependencies": {"oldroot": "1"}}`})
+		scriptsOnly := f.check(environment, tree{"package.json": `{"scripts": {"test": "env"}, "dependencies": {"oldroot": "1"}}`})
 		assert.Contains(f, f.succeeds(scriptsOnly, "ls node_modules"), "undeclared", "the same dependencies need no install")
+		assert.NotRegexp(f, `(?im)^(npm_config_)?(https?_)?proxy=`, f.succeeds(scriptsOnly, "npm test"), "an HTTP client in a test would use it")
 	})
 }
 
