@@ -40,7 +40,7 @@ func startBox(t *testing.T, tier Tier) *Box {
 }
 
 func python(box *Box, program string) Command {
-	return Command{Args: []string{"/usr/bin/python3", "-c", program}, Env: []string{"PATH=/usr/bin:/bin", "TMPDIR=" + box.spec.Dir}, Timeout: 2 * time.Minute}
+	return Command{Args: []string{"/usr/bin/env", "python3", "-c", program}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin", "TMPDIR=" + box.spec.Dir}, Timeout: 2 * time.Minute}
 }
 
 func runPython(t *testing.T, box *Box, program string) string {

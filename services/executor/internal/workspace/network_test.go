@@ -6,15 +6,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/platform/postgres"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -44,11 +43,11 @@ func TestTwoWorkspacesUseTheSameFixedPort(t *testing.T) {
 }
 
 func TestPostgresRunsAsAServiceEvenUnderRoot(t *testing.T) {
-	programs, err := exec.Command("pg_config", "--bindir").Output()
-	require.NoError(t, err)
+	programs, _ := postgres.Installed(t.Context())
+	require.NotEmpty(t, programs, "run scripts/need postgres")
 	inEachTier(t, config.Sandbox{}, func(f *fixture) {
 		environment := withService("", `rm -rf ~/db; initdb -U postgres --no-sync ~/db && exec postgres -D ~/db -k ""`, "pg_isready -h localhost")
-		environment.Local.Env["PATH"] = strings.TrimSpace(string(programs)) + ":" + environment.Local.Env["PATH"]
+		environment.Local.Env["PATH"] = programs + ":" + environment.Local.Env["PATH"]
 		w := f.openIn("", environment)
 		assert.Equal(f, "5432|127.0.0.1", f.succeeds(w, "psql -h 127.0.0.1 -U postgres -Atc 'select inet_server_port(), inet_client_addr()'"))
 		assert.Equal(f, fmt.Sprint(os.Geteuid()), f.succeeds(w, "id -u"))
