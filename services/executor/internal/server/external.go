@@ -37,9 +37,6 @@ func (x *external) execute(ctx context.Context) (*executorv1.CallResponse, error
 		return nil, err
 	}
 	defer x.turn.Release(alone)
-	if err := x.workspaces.CheckRoom(); err != nil {
-		return nil, x.toStatus(ctx, err)
-	}
 	for {
 		response, err := x.advance(ctx)
 		if response != nil || err != nil {
