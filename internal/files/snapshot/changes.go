@@ -23,17 +23,7 @@ func IsBinary(content []byte) bool {
 	return bytes.IndexByte(content[:min(len(content), 8000)], 0) >= 0
 }
 
-// Changes describes DiffContent for people: with counts of lines, and paths as QuotePath gives them.
-func Changes(ctx context.Context, store Store, from, to string) ([]*harnessv1.FileChange, error) {
-	store = cached(store)
-	changes, err := DiffContent(ctx, store, from, to)
-	if err != nil {
-		return nil, err
-	}
-	return Describe(ctx, store, changes)
-}
-
-// Describe is Changes for a comparison that is already made.
+// Describe words the result of DiffContent for people: with counts of lines, and paths as QuotePath gives them.
 func Describe(ctx context.Context, store Store, changes []Change) ([]*harnessv1.FileChange, error) {
 	described := make([]*harnessv1.FileChange, len(changes))
 	sides := make([]*Entry, 2*len(changes))

@@ -113,9 +113,11 @@ func TestLineCountsAreMinimal(t *testing.T) {
 func TestChangesAreFitToShow(t *testing.T) {
 	store := &MemoryStore{}
 	base := edited(t, store, "", files{"latest.go": "a\nb\n", "logo": "\x00"})
-	changes, err := Changes(t.Context(), store, base, edited(t, store, base, files{
+	differences, err := DiffContent(t.Context(), store, base, edited(t, store, base, files{
 		"latest.go": "a\nc\nd", "logo": gone, "tests/\xd6\xd0": "x\n", ".git/HEAD": "x",
 	}))
+	require.NoError(t, err)
+	changes, err := Describe(t.Context(), store, differences)
 	require.NoError(t, err)
 	var got []string
 	for _, c := range changes {
