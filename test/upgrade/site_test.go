@@ -98,7 +98,7 @@ func (s *site) files(id string) string {
 	s.NoError(err)
 	var paths []string
 	for _, change := range diff.GetChanges() {
-		paths = append(paths, string(change.GetPath()))
+		paths = append(paths, change.GetPath())
 	}
 	return strings.Join(paths, " ")
 }
