@@ -19,6 +19,8 @@ type Product struct {
 	Signs []string
 	// Large says that the folder may be too large to copy, and that builds do not remove the folder itself.
 	Large bool
+	// Unmovable names a subfolder that is of no use at another path, and harmful with files missing.
+	Unmovable string
 
 	// Sources are the files that it is made from. A change to one makes it out of date.
 	Sources []string

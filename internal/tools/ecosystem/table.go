@@ -55,7 +55,7 @@ var Table = []*Ecosystem{
 		Markers: []string{"Cargo.toml"}, Manifests: []string{"Cargo.toml"}, Locks: []string{"Cargo.lock"},
 		Products: []Product{{
 			Folder: true, Signs: []string{".rustc_info.json", "debug/.fingerprint", "release/.fingerprint"}, Large: true,
-			Sources: anyFile, Incremental: true, NoticesRemovals: true,
+			Sources: anyFile, Incremental: true, NoticesRemovals: true, Unmovable: "incremental",
 			Outputs: []string{"debug/*", "release/*", "*/debug/*", "*/release/*", "*/examples/*"},
 		}},
 		Caches: []Cache{{

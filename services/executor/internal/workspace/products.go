@@ -164,6 +164,11 @@ func (w *Workspace) placeProduct(ctx context.Context, root *os.Root, p *product)
 	if w.path() != w.checkout() && !p.included {
 		options.moved = newRelocation(w.checkout(), w.path())
 		options.moved.built, options.moved.incremental = true, p.Incremental
+		if p.Unmovable != "" {
+			options.skip = func(file string) bool {
+				return w.isPrivate(file) || strings.Contains(strings.TrimPrefix(file, source), "/"+p.Unmovable+"/")
+			}
+		}
 	}
 	if err := root.MkdirAll(path.Dir(p.Path), 0o755); err != nil {
 		return err

@@ -198,6 +198,18 @@ func TestClassesOfChangedOrRemovedSourcesAreNotLentToChecks(t *testing.T) {
 	})
 }
 
+func TestCargosFolderLosesItsProgramsInACheckAndItsSessionsWhenMoved(t *testing.T) {
+	inEachTier(t, config.Sandbox{}, func(f *fixture) {
+		b := f.built(tree{".gitignore": "target\n", "Cargo.toml": "", "src/main.rs": "1"},
+			"mkdir -p target/debug/deps target/debug/incremental; cd target; touch .rustc_info.json debug/app debug/deps/a.rlib debug/incremental/a.o")
+		want := "target/debug/deps/a.rlib"
+		if f.tier == sandbox.Namespaces {
+			want += " target/debug/incremental/a.o"
+		}
+		assert.Equal(f, want, f.succeeds(b.check(tree{"src/main.rs": "2"}), "find target/debug -type f | sort | xargs"))
+	})
+}
+
 func TestCachesAreLentWithoutSettingsAndNeverWritten(t *testing.T) {
 	inEachTier(t, config.Sandbox{}, func(f *fixture) {
 		home := writeTree(f, f.TempDir(), tree{
