@@ -140,7 +140,8 @@ func relayPreviews(stream grpc.ServerStreamingServer[harnessv1.WatchEventsRespon
 		case <-poll:
 			return nil
 		case preview := <-previews:
-			if sent.hasAnswered(preview.GetSession(), preview.GetStep()) {
+			// A command prints only after the reply that called it.
+			if preview.GetOutput() == "" && sent.hasAnswered(preview.GetSession(), preview.GetStep()) {
 				continue
 			}
 			if err := stream.Send(&harnessv1.WatchEventsResponse{Item: &harnessv1.WatchEventsResponse_Preview{Preview: preview}}); err != nil {
