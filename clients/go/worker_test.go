@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -137,6 +138,23 @@ func TestAnOutsideWorkerDeliversAVerifiedResult(t *testing.T) {
 		return stamp(ctx, job)
 	})
 	assert.Equal(t, "checked\n", f.delivered(task, "STAMP"))
+}
+
+// A call's id holds the epoch, which rises each time that the session is claimed and replayed.
+func TestASessionIsNotReplayedBetweenAWorkersCalls(t *testing.T) {
+	f := startFleet(t)
+	epochs := map[string]bool{}
+	f.delivered(f.serve(func(ctx context.Context, job *piharness.Job) error {
+		for range 20 {
+			result, err := job.CallTool(ctx, "bash", `{"command": "true"}`)
+			if err != nil {
+				return err
+			}
+			epochs[strings.Split(result.GetCallId(), ":")[3]] = true
+		}
+		return stamp(ctx, job)
+	}), "STAMP")
+	assert.Len(t, epochs, 1)
 }
 
 func TestAKeyTakesEffectOnceAndALapsedClaimNotAtAll(t *testing.T) {

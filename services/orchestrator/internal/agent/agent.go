@@ -85,6 +85,9 @@ func (d *driver) loop() error {
 		effect := d.now().Next()
 		d.write()
 		if park, parks := effect.(session.Park); parks {
+			if d.awaitWorker() {
+				continue
+			}
 			return d.park(park)
 		}
 		if d.Draining.Err() != nil {

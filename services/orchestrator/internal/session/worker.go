@@ -10,6 +10,11 @@ import (
 
 func (p *step) asksForWorker() bool { return p != nil && p.action.GetAskModel() != nil }
 
+// AwaitsWorker reports whether a session that has nothing to do expects its outside worker's next request.
+func (s *Session) AwaitsWorker() bool {
+	return s.claimed && s.Ended == nil && s.wait == nil && !s.Now.Before(s.trouble.retryAt)
+}
+
 // serveWorker is the loop of a session whose agent runs elsewhere: each of its requests is one step.
 func (s *Session) serveWorker() Effect {
 	switch {
