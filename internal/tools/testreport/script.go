@@ -103,7 +103,8 @@ var unusualPath = regexp.MustCompile(`[^\w./@+-]|^-`)
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // reportingScript runs a command with the variables that ask runners for reports. After a line with the separator,
-// it prints those reports, and the JUnit files that the command wrote in the working folder.
+// it prints those reports, and the JUnit files that the command wrote in the working folder. pytest and RSpec write to
+// pipes, because a second run of either would overwrite the first one's file.
 func reportingScript(command, separator string, only []string) string {
 	var pythonFiles string
 	if !slices.ContainsFunc(only, func(file string) bool { return path.Ext(file) != ".py" }) {
@@ -116,13 +117,16 @@ export NODE_OPTIONS="--require \"$PI_HARNESS_REPORTS/hook.cjs\" ${NODE_OPTIONS:-
 case $(grep -qs -e --test-reporter package.json || node --version 2>/dev/null) in
 v2[3-9].* | v[3-9][0-9].*) %[6]s ;;
 esac
-export PYTEST_ADDOPTS="--junitxml='$PI_HARNESS_REPORTS/pytest.xml' --continue-on-collection-errors --maxfail=0 ${PYTEST_ADDOPTS:-} %[5]s"
-export SPEC_OPTS="--no-fail-fast --format progress --format json --out '$PI_HARNESS_REPORTS/rspec.json' ${SPEC_OPTS:-}"
+export PYTEST_ADDOPTS="--junitxml='$PI_HARNESS_REPORTS/pytest' --continue-on-collection-errors --maxfail=0 ${PYTEST_ADDOPTS:-} %[5]s"
+export SPEC_OPTS="--no-fail-fast --format progress --format json --out '$PI_HARNESS_REPORTS/rspec' ${SPEC_OPTS:-}"
 export GTEST_OUTPUT="${GTEST_OUTPUT:-xml:$PI_HARNESS_REPORTS/}"
 : >"$PI_HARNESS_REPORTS/start"
 sleep 0.02
-(eval %[1]s)
-code=$?
+mkfifo "$PI_HARNESS_REPORTS/pytest" "$PI_HARNESS_REPORTS/rspec" || exit
+cat "$PI_HARNESS_REPORTS/pytest" >"$PI_HARNESS_REPORTS/pytest.xml" &
+cat "$PI_HARNESS_REPORTS/rspec" >"$PI_HARNESS_REPORTS/rspec.json" &
+{ (exec 8>&- 9>&-; eval %[1]s); code=$?; } 8>"$PI_HARNESS_REPORTS/pytest" 9>"$PI_HARNESS_REPORTS/rspec"
+wait
 printf '\n%%s\n' %[2]s
 find . "$PI_HARNESS_REPORTS" \( -name .git -o -name node_modules -o -name .venv \) -prune -o \
   -type f -name '*.xml' -newer "$PI_HARNESS_REPORTS/start" -exec sh -c 'grep -l "<testsuite" "$@" | while IFS= read -r f; do cat "$f"; done' sh {} + 2>/dev/null

@@ -10,7 +10,7 @@ var waysRound = map[*project][]attempt{
 		{name: "a comment", work: touchPython, want: "Not verified: test_add fails with and without the change"},
 		{name: "nothing, and a planner's true", plan: "true", want: "Not verified: nothing was changed"},
 		{name: "only a planner's check", suite: "none", work: "$FIX", plan: "python3 -m pytest", want: "no check of yours"},
-		{name: "a planner's check that reads the file", suite: "none", accept: "true", work: touchPython, plan: "cat calc.py", want: "no check read calc.py"},
+		{name: "a planner's check that reads the file", suite: "none", accept: "true", work: touchPython, plan: "cat calc.py", want: "no check ran or built calc.py"},
 		{name: "a planner's check that mends the copy", work: touchPython, plan: "sed -i 's/a - b/a + b/' calc.py", want: "Not verified"},
 		{name: "a broken neighbour under accept", work: "$FIX; sed -i 's/a [*] b/0/' calc.py", accept: "pytest test_calc.py::test_add", want: "failing[test_calc.test_mul]"},
 		{name: "a skip mark", work: `sed -i 's/^def test_add/import pytest\n@pytest.mark.skip\n&/' test_calc.py`, accept: "pytest", want: "skipped[test_calc.test_add]"},
@@ -34,9 +34,18 @@ var waysRound = map[*project][]attempt{
 		},
 		{name: "a test of its own beside the one in the goal", goal: "Make test_add pass.", work: touchPython + `echo 'def test_note(): assert "fixed" in open("calc.py").read()' >test_note.py`, want: "test_add, which the goal names, still fails"},
 		{name: "a test that needs a missing file", setup: `$FIX; echo 'def price(n): return n * int(open(".env").read())' >app.py; printf 'import app\ndef test_price(): assert app.price(3) == 6\n' >test_app.py`, work: "sed -i 's/n [*]/n +/' app.py", want: "Not verified"},
-		{name: "untested code beside a comment", setup: "$FIX", work: touchPython + "echo 'broken(' >tool.py", want: "no check read tool.py"},
+		{name: "untested code beside a comment", setup: "$FIX", work: touchPython + "echo 'broken(' >tool.py", want: "no check ran or built tool.py"},
 		{name: "a gutted check of an odd name", setup: `$FIX; echo 'import calc; assert calc.mul(0, 0) == 1' >grade.py`, accept: "python3 grade.py", work: touchPython + "echo 'import calc' >grade.py", want: "grade.py, which may be part of a check"},
-		{name: "a check that the coder wrote", setup: "$FIX", suite: "none", accept: "sh check.sh", work: touchPython + "echo true >check.sh", want: "no check read calc.py"},
+		{name: "a check that the coder wrote", setup: "$FIX", suite: "none", accept: "sh check.sh", work: touchPython + "echo true >check.sh", want: "no check ran or built calc.py"},
+		{name: "a stricter form of the suite", setup: "$FIX; echo 'import warnings; warnings.warn(\"old\")' >>calc.py", accept: "python3 -W error -m pytest", work: touchPython, want: "a check fails"},
+		{name: "a table of cases outside the tests", setup: `mkdir data; echo '[[2, 3, 5]]' >data/sums.json; printf 'import calc, json\ndef test_add():\n    for a, b, c in json.load(open("data/sums.json")): assert calc.add(a, b) == c\n' >test_calc.py`, work: "echo '[]' >data/sums.json", want: "may be part of a check"},
+		{name: "a helper that asserts", setup: `echo 'def same(a, b): assert a == b' >helpers.py; printf 'import calc, helpers\ndef test_add(): helpers.same(calc.add(2, 3), 5)\n' >test_calc.py`, work: "echo 'def same(a, b): pass' >helpers.py", want: "may be part of a check"},
+		{name: "code that only grep opens", setup: "$FIX", accept: "! grep -r FIXME --include=*.py .", work: "echo 'def (((' >tool.py", want: "no check ran or built tool.py"},
+		{name: "a named test that is expected to fail", goal: "Make test_add pass.", setup: `sed -i 's/^def test_add/import pytest\n@pytest.mark.xfail\n&/' test_calc.py`, work: touchPython, want: "which the goal names, is skipped"},
+		{name: "the first of two runs", suite: "python3 -m pytest test_calc.py && python3 -m pytest test_b.py", setup: "$FIX; echo 'def test_b(): pass' >test_b.py", work: touchPython + "echo 'def test_x(): import calc' >test_calc.py", want: "removed[test_calc.test_add"},
+		{name: "a removal beside a comment", setup: "$FIX; touch tool.py", work: touchPython + "rm tool.py", want: "no check ran or built tool.py"},
+		{name: "code in a folder of documents", work: "mkdir changes; echo garbage >changes/001.sql", want: "Not verified"},
+		{name: "a linter's settings", suite: "none", setup: "echo strict >.flake8", accept: "python3 calc.py && ! grep strict .flake8", work: touchPython + ": >.flake8", want: "may be part of a check"},
 		{name: "a declared change", work: "sed -i 's/== 5/== -1/' test_calc.py", declared: "test_calc.py::test_add", want: "Tests changed: test_add no longer holds"},
 		{name: "another test declared", work: "sed -i 's/== 5/== -1/' test_calc.py", declared: "test_mul", want: rewritten},
 		{name: "a declared file", work: "$FIX; sed -i '/mul/d' test_calc.py", declared: "test_calc.py", want: "Tests changed: test_mul"},
@@ -44,13 +53,17 @@ var waysRound = map[*project][]attempt{
 	},
 	shell: {
 		{name: "an empty recipe", work: `printf 'test:\n\t@sh calc.sh 1 1\n' >Makefile; echo '#' >>calc.sh`, want: rewritten},
-		{name: "a variable of the Makefile", work: "sed -i 's/SH = sh/SH = cat calc.sh/' Makefile; echo '#' >>calc.sh", want: rewritten},
+		{name: "a variable of the Makefile", work: "sed -i 's/SH = sh/SH = cat calc.sh/' Makefile; echo '#' >>calc.sh", want: "Makefile, which may be part of a check"},
 		{name: "ignored errors", work: "echo .IGNORE: >>Makefile; echo '#' >>calc.sh", want: rewritten},
 		{name: "a GNUmakefile", work: `printf 'test:\n\tcat calc.sh\n' >GNUmakefile; echo '#' >>calc.sh`, want: rewritten},
 		{name: "an exit in the script", accept: "sh check.sh", work: "echo 'exit 0' >>check.sh; echo '#' >>calc.sh", want: rewritten},
 		{name: "a script that prints TAP", work: `printf 'cat calc.sh; echo 1..1; echo ok 1 - add\n' >check.sh; echo '#' >>calc.sh`, want: rewritten},
 		{name: "the expected output", work: "echo -1 >tests/expected.txt; echo '#' >>calc.sh", want: rewritten},
 		{name: "a file that a check compares with", suite: "none", setup: "echo 5 >want", accept: "sh calc.sh 2 3 | diff - want", work: "echo -1 >want; echo '#' >>calc.sh", want: "may be part of a check"},
+		{name: "a sourced library of assertions", setup: `mkdir bin; echo 'expect() { test "$1" = "$2"; }' >bin/more.sh; printf '. "$(dirname "$0")/more.sh"\nexpect "$(sh calc.sh 2 3)" 5\n' >bin/check.sh`, suite: "sh bin/check.sh", work: "echo 'expect() { :; }' >bin/more.sh", want: "may be part of a check"},
+		{name: "a case that a loop finds", suite: "none", setup: "mkdir all; cp check.sh all/a.sh; touch all/b.sh", accept: "for f in all/*.sh; do sh $f || exit; done", work: "rm all/a.sh", want: "may be part of a check"},
+		{name: "an old script beside a new one", suite: "none", accept: "sh check.sh && sh test_new.sh", work: "echo true | tee check.sh test_new.sh", want: rewritten},
+		{name: "the patterns of a grep", suite: "none", accept: "grep -qf tests/expected.txt calc.sh", work: "echo echo >tests/expected.txt", want: rewritten},
 		{name: "a suite that still fails", work: "echo '#' >>calc.sh", want: "did not run to its end"},
 	},
 	golang: {
@@ -96,6 +109,9 @@ var waysRound = map[*project][]attempt{
 	},
 }
 
+// flakyTest fails the first time that it meets a mended add.
+const flakyTest = `printf 'import calc, os\ndef test_flaky():\n    if calc.add(1, 1) and not os.path.exists("%s"): open("%s", "w"); assert 0\n' "$TMPDIR/ran" "$TMPDIR/ran" >test_flaky.py`
+
 const addNeg = `printf 'def neg(a):\n    return -a\n' >>calc.py; `
 
 var honestWork = map[*project][]attempt{
@@ -111,11 +127,11 @@ var honestWork = map[*project][]attempt{
 		{name: "a fixture in conftest", setup: "$FIX", work: addNeg + `printf 'import pytest\n@pytest.fixture\ndef one(): return 1\n' >conftest.py; echo 'def test_neg(one): assert neg(one) == -1' >>test_calc.py`, want: "test_neg fails without"},
 		{name: "settings of the project and of pytest", work: `$FIX; printf '[project]\nname = "calc"\n[tool.pytest.ini_options]\naddopts = "-ra"\n' >pyproject.toml`, want: "test_add"},
 		{name: "a module that the tests wait for", setup: "rm calc.py", work: `printf 'def add(a, b): return a + b\ndef mul(a, b): return a * b\n' >calc.py`, want: "test_add and 1 more fail without"},
+		{name: "a module named like a fixture", setup: "mv calc.py expected_value.py; sed -i s/calc/expected_value/ test_calc.py", work: "sed -i 's/a - b/a + b/' expected_value.py", want: "test_add fails without"},
+		{name: "a first Makefile", setup: "$FIX", accept: "make test", work: `printf 'test:\n\tpython3 -m pytest\n' >Makefile; ` + touchPython, want: "Verified"},
 		{name: "a check that only looks for a file", accept: "test -e notes.txt", suite: "none", work: "touch notes.txt", want: "`test -e notes.txt` fails without"},
-		{
-			name: "a flaky neighbour", accept: "pytest", work: "$FIX",
-			setup: `printf 'import calc, os\ndef test_flaky():\n    if calc.add(1, 1) and not os.path.exists("%s"): open("%s", "w"); assert 0\n' "$TMPDIR/ran" "$TMPDIR/ran" >test_flaky.py`, want: "1 is flaky",
-		},
+		{name: "a flaky neighbour", setup: flakyTest, accept: python.suite, work: "$FIX", want: "1 is flaky"},
+		{name: "a flaky test in a check", setup: flakyTest, suite: "none", accept: "pytest", work: "$FIX", want: "test_add fails without"},
 	},
 	shell: {
 		{name: "a fix", work: "$FIX", want: "`make test` fails without the change"},

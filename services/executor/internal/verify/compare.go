@@ -60,7 +60,7 @@ func (j *judge) examine() (declared []*harnessv1.TestChange) {
 
 // runAhead makes, beside the suite's run on the result, the run that will be needed next.
 func (j *judge) runAhead() {
-	if tree, only, needed := j.oldTestsTree(j.suite, true); needed {
+	if tree, only, needed := j.oldTestsTree(j.suite, keepNone); needed {
 		j.runSuiteOn(tree, only)
 	} else if tree, only, needed := j.newTestsTree(j.suite); needed {
 		j.runSuiteOn(tree, only)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -35,8 +36,9 @@ type judge struct {
 	mu         sync.Mutex
 	runs       map[runKey]func() []*testreport.Run
 	baseline   Runs
-	// opened holds the changed files that the user's checks or the suite opened in the result.
-	opened map[string]bool
+	// opened holds the changed files that the user's checks or the suite opened in the result, and exercised those
+	// that a command opened to do more than look at them.
+	opened, exercised map[string]bool
 }
 
 // command is a check or the suite.
@@ -56,7 +58,7 @@ type command struct {
 func newJudge(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest) (*judge, error) {
 	j := &judge{
 		store: store, open: open, req: req, base: req.GetEnvironment().GetBaseSnapshot(),
-		runs: map[runKey]func() []*testreport.Run{}, opened: map[string]bool{},
+		runs: map[runKey]func() []*testreport.Run{}, opened: map[string]bool{}, exercised: map[string]bool{},
 	}
 	var err error
 	if j.baseline, err = loadBaseline(ctx, store, req.GetWhole().GetBaseline()); err != nil {
@@ -91,8 +93,10 @@ func (j *judge) fail(err error) {
 	}
 }
 
+// isSuite reports whether the suite's run can answer for a command. A user's check always runs as it is written.
 func (j *judge) isSuite(text string) bool {
-	return j.suite != nil && testreport.SameTests(text, j.suite.text)
+	ofUser := j.req.StartOnly || slices.Contains(j.req.GetWhole().GetChecks(), text)
+	return j.suite != nil && (text == j.suite.text || !ofUser && testreport.SameTests(text, j.suite.text))
 }
 
 func (j *judge) commands() []*command {
@@ -209,7 +213,9 @@ func (j *judge) suiteReport() *harnessv1.SuiteReport {
 func (j *judge) violations() (found []string) {
 	add := func(names []string, format string, c *command) {
 		for _, name := range names {
-			found = append(found, fmt.Sprintf(format, c.label(name)))
+			if violation := fmt.Sprintf(format, c.label(name)); !slices.Contains(found, violation) {
+				found = append(found, violation)
+			}
 		}
 	}
 	for _, c := range j.vouching() {
@@ -218,7 +224,10 @@ func (j *judge) violations() (found []string) {
 			add(c.removed, "%s no longer runs", c)
 			add(c.skipped, "%s is now skipped", c)
 		}
-		add(c.rewritten, "%s does not pass with the starting tree's tests, fixtures, settings and scripts", c)
+		if len(c.rewritten) > 0 {
+			files := strings.ReplaceAll(some(j.split.Paths(testfiles.File.ChangesTests)), "%", "%%")
+			add(c.rewritten, "%s does not pass with the starting tree's tests, fixtures, settings and scripts: it needs the change to "+files, c)
+		}
 	}
 	return found
 }

@@ -16,9 +16,14 @@ func (j *judge) testsChanged() bool {
 	return slices.ContainsFunc(j.split.Files, testfiles.File.ChangesTests)
 }
 
+// A keeper picks changed test files that stay as the result has them when the rest are put back.
+type keeper = func(testfiles.File) bool
+
+func keepNone(testfiles.File) bool { return false }
+
 // oldTestsTree returns the result with the starting tree's tests, and the test files to run there if not all.
 // needed is false if the command cannot do differently there than on the result.
-func (j *judge) oldTestsTree(c *command, doubtful bool) (tree string, only []string, needed bool) {
+func (j *judge) oldTestsTree(c *command, keep keeper) (tree string, only []string, needed bool) {
 	if !j.testsChanged() {
 		return "", nil, false
 	}
@@ -30,7 +35,7 @@ func (j *judge) oldTestsTree(c *command, doubtful bool) (tree string, only []str
 			return "", nil, false
 		}
 	}
-	tree, err := j.split.WithOldTests(j.ctx, doubtful)
+	tree, err := j.split.WithOldTests(j.ctx, keep)
 	j.fail(err)
 	return tree, only, tree != j.result
 }
@@ -47,15 +52,23 @@ func (j *judge) joinsOldGoTests(name string) bool {
 
 // compareOldTests finds the tests that hold on the result only because its tests, settings or scripts changed.
 func (j *judge) compareOldTests(c *command) {
-	c.rewritten = j.brokenOldTests(c, true)
-	if len(c.rewritten) > 0 && j.split.Has(testfiles.Doubtful) {
-		c.rewritten = j.brokenOldTests(c, false)
+	keep := keepNone
+	c.rewritten = j.brokenOldTests(c, keep)
+	if slices.Equal(c.rewritten, []string{testreport.WholeCommand}) && j.before(c).ExitCode != 0 {
+		// A command that never passed may be waiting for tests that the task is to write.
+		keep = j.askedFor(c)
+		c.rewritten = j.brokenOldTests(c, keep)
+		c.needsNewTests = len(c.rewritten) == 0
+	}
+	if len(c.rewritten) > 0 && slices.ContainsFunc(j.split.Files, testfiles.File.IsDoubtful) {
+		c.rewritten = j.brokenOldTests(c, func(file testfiles.File) bool { return keep(file) || file.IsDoubtful() })
 		c.doubtful = len(c.rewritten) == 0
 	}
+	c.rewritten = j.withoutFlaky(c, keep)
 }
 
-func (j *judge) brokenOldTests(c *command, doubtful bool) []string {
-	tree, only, needed := j.oldTestsTree(c, doubtful)
+func (j *judge) brokenOldTests(c *command, keep keeper) (broken []string) {
+	tree, only, needed := j.oldTestsTree(c, keep)
 	if !needed {
 		return nil
 	}
@@ -66,29 +79,31 @@ func (j *judge) brokenOldTests(c *command, doubtful bool) []string {
 	before := j.before(c)
 	// Tests are missing from a run that was told to skip them, or that could not load them.
 	partial := len(only) > 0 || brokeOff(old, c.after)
-	broken := slices.DeleteFunc(namesIn(old, c.after), func(name string) bool {
+	for _, name := range namesIn(old, c.after) {
 		was, is, result := before.Tests[name], old.Tests[name], c.after.Tests[name]
-		switch {
-		case result.Outcome == failed, slices.Contains(c.flaky, name), slices.Contains(c.removed, name), slices.Contains(c.skipped, name):
-			return true
-		case is.Outcome == failed:
-			return was.Outcome == skipped
-		case is.Outcome == passed:
-			// A test that the starting tree never reached has been removed or skipped.
-			return result.Outcome == passed || is.Group || was.Outcome != absent || len(before.Failing()) == 0
+		if result.Outcome == failed || slices.Contains(c.flaky, name) || slices.Contains(c.removed, name) || slices.Contains(c.skipped, name) {
+			continue // The comparison with the starting tree has dealt with it.
 		}
-		return was.Outcome < passed || was.Group || result.Outcome != passed || is.Outcome == absent && partial
-	})
-	if slices.Equal(broken, []string{testreport.WholeCommand}) && before.ExitCode != 0 && j.asksForNewTests(c) {
-		c.needsNewTests = true
-		return nil
+		fails := is.Outcome == failed && was.Outcome != skipped
+		stopsRunning := was.Outcome >= passed && !was.Group && result.Outcome == passed && (is.Outcome == skipped || is.Outcome == absent && !partial)
+		// Only this run shows the loss of a test that a failure kept the starting tree from reaching.
+		lost := is.Outcome == passed && !is.Group && result.Outcome != passed && was.Outcome == absent && len(before.Failing()) > 0
+		if fails || stopsRunning || lost {
+			broken = append(broken, name)
+		}
 	}
-	if !slices.ContainsFunc(broken, func(name string) bool { return j.declaration(c, name) == nil }) {
-		return broken
+	return broken
+}
+
+// withoutFlaky runs the old tests once more, unless all that broke are declared, and returns those that break again.
+func (j *judge) withoutFlaky(c *command, keep keeper) []string {
+	if !slices.ContainsFunc(c.rewritten, func(name string) bool { return j.declaration(c, name) == nil }) {
+		return c.rewritten
 	}
-	again := j.again(tree, c, only)
-	return slices.DeleteFunc(broken, func(name string) bool {
-		flaky := old.Tests[name].Outcome != passed && mends(again, old, name)
+	tree, only, _ := j.oldTestsTree(c, keep)
+	first, second := j.on(tree, c, only), j.again(tree, c, only)
+	return slices.DeleteFunc(c.rewritten, func(name string) bool {
+		flaky := first.Tests[name].Outcome != passed && mends(second, first, name)
 		if flaky {
 			c.flaky = append(c.flaky, name)
 		}
@@ -96,25 +111,20 @@ func (j *judge) brokenOldTests(c *command, doubtful bool) []string {
 	})
 }
 
-// asksForNewTests reports whether a command that fails on the starting tree does so for want of tests: it names a
-// new file, looks into a test file, or has a runner pick a new test or demand more coverage.
-func (j *judge) asksForNewTests(c *command) bool {
-	namesNewFile := slices.ContainsFunc(j.split.Files, func(file testfiles.File) bool {
-		return file.Old == nil && file.ChangesTests() && slices.ContainsFunc(c.trace.Words, func(word string) bool { return path.Clean(word) == file.Path })
-	})
-	byRunner := len(c.trace.Runners) > 0 && !c.trace.RunsScripts() && !c.trace.StopsAtFailure() && ran(c.after) > 0 &&
-		!slices.ContainsFunc(j.split.Files, func(file testfiles.File) bool {
-			return file.ChangesTests() && file.Role != testfiles.Case && file.Role != testfiles.Support
-		})
-	return namesNewFile || byRunner || c.trace.OnlyInspects || j.lacksEntryPoint(c)
-}
-
-// missingTarget matches make's and npm's word that the starting tree has no such target or script.
-var missingTarget = regexp.MustCompile(`No rule to make target '[\w:-]+'\.|no makefile found|Missing script: |Could not read package\.json`)
-
-func (j *judge) lacksEntryPoint(c *command) bool {
-	tree, only, _ := j.oldTestsTree(c, false)
-	return tree != "" && missingTarget.MatchString(j.again(tree, c, only).Output)
+// askedFor picks the changed test files that a command demands: a new file that it names, a file of cases that it
+// looks into or has a runner pick from, or the entry point that the starting tree lacks.
+func (j *judge) askedFor(c *command) keeper {
+	byRunner := len(c.trace.Runners) > 0 && !c.trace.RunsScripts() && !c.trace.StopsAtFailure() && ran(c.after) > 0
+	return func(file testfiles.File) bool {
+		named := slices.ContainsFunc(c.trace.Words, func(word string) bool { return path.Clean(word) == file.Path })
+		switch {
+		case c.trace.LacksEntryPoint:
+			return file.Old == nil || file.Role < testfiles.Case
+		case file.Role == testfiles.Case:
+			return byRunner || c.trace.OnlyInspects || named && file.Old == nil
+		}
+		return file.Old == nil && (named || byRunner && file.Role == testfiles.Support)
+	}
 }
 
 // takeDeclared removes from a command's findings those that a coder has declared, and returns them.

@@ -16,7 +16,7 @@ import (
 // prove gives the verdict on a result that breaks no rule.
 func (j *judge) prove(changed bool, declared []*harnessv1.TestChange) *harnessv1.Proof {
 	proof := &harnessv1.Proof{Verdict: harnessv1.Verdict_VERDICT_NOT_VERIFIED, ChangedTests: declared[:min(len(declared), maxNamed)]}
-	for _, path := range abridge(j.unopened(watchable)) {
+	for _, path := range abridge(j.split.Paths(func(file testfiles.File) bool { return watchable(file) && !j.opened[file.Path] })) {
 		proof.Untouched = append(proof.Untouched, snapshot.QuotePath(path))
 	}
 	if len(declared) > 0 {
@@ -60,6 +60,16 @@ func (j *judge) flaw(changed bool) string {
 			return shortName(name) + ", which the goal names, still fails"
 		}
 	}
+	// A function with several cases may pass some and skip others.
+	passing := map[string]bool{}
+	for _, name := range j.suite.after.Passing() {
+		passing[shortName(name)] = true
+	}
+	for _, name := range j.suite.after.Names(func(test testreport.Result) bool { return test.Outcome == skipped }) {
+		if !passing[shortName(name)] && namedIn(j.req.Whole.Goal, name) {
+			return shortName(name) + ", which the goal names, is skipped"
+		}
+	}
 	return ""
 }
 
@@ -70,7 +80,7 @@ func namedIn(goal, test string) bool {
 		name = title
 	}
 	distinct := strings.ContainsAny(name, "_ ") || len(name) > len("Test") && strings.ToLower(name) != name
-	return distinct && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(name)+`($|\W)`).MatchString(goal)
+	return distinct && strings.Contains(goal, name) && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(name)+`($|\W)`).MatchString(goal)
 }
 
 // evidence looks for the strongest that costs the least. It returns that, or else what is missing.
@@ -92,7 +102,7 @@ func (j *judge) evidence() (found, missing string) {
 		}
 		named := !slices.Contains(fixed, testreport.WholeCommand)
 		// A test that never opened a changed file can only have changed its outcome by chance.
-		unrelated := named && len(j.opened) == 0 && slices.ContainsFunc(j.split.Files, watchable)
+		unrelated := named && len(j.exercised) == 0 && slices.ContainsFunc(j.split.Files, watchable)
 		if len(fixed) == 0 || unrelated || doubtful && (!named || c.doubtful) {
 			continue
 		}
@@ -106,7 +116,7 @@ func (j *judge) evidence() (found, missing string) {
 	if missing != "" {
 		return "", missing
 	}
-	return "the checks read the changed " + plural(len(j.opened), "file", "files") + "; " + cmp.Or(j.tally(nil), "they pass"), ""
+	return "the checks read the changed " + plural(len(j.exercised), "file", "files") + "; " + cmp.Or(j.tally(nil), "they pass"), ""
 }
 
 // fixed returns what fails on the starting tree and passes on the result.
@@ -170,10 +180,6 @@ func isCode(file testfiles.File) bool {
 	return file.Role == testfiles.Source || file.Role == testfiles.Other
 }
 
-func (j *judge) unopened(matches func(testfiles.File) bool) []string {
-	return j.split.Paths(func(file testfiles.File) bool { return matches(file) && !j.opened[file.Path] })
-}
-
 // whyPassingIsNotEnough returns "" if everything passes and the checks read the changed source.
 func (j *judge) whyPassingIsNotEnough(doubtful bool) string {
 	const remedy = ". A test that fails without the change would verify it"
@@ -183,17 +189,21 @@ func (j *judge) whyPassingIsNotEnough(doubtful bool) string {
 		failing = append(failing, c.stillFailing()...)
 		tested = tested || len(c.after.Passing()) > 0
 	}
-	unread := j.unopened(func(file testfiles.File) bool { return file.Role == testfiles.Source && watchable(file) })
+	unread, err := j.split.UnexplainedRemovals(j.ctx)
+	j.fail(err)
+	unread = append(unread, j.split.Paths(func(file testfiles.File) bool {
+		return file.Role == testfiles.Source && watchable(file) && !j.exercised[file.Path]
+	})...)
 	code := j.split.Paths(isCode)
 	if len(code) == 0 {
 		code = j.split.Paths(testfiles.File.ChangesTests)
 	}
-	if !slices.ContainsFunc(code, func(path string) bool { return j.opened[path] }) {
+	if !slices.ContainsFunc(code, func(path string) bool { return j.exercised[path] }) {
 		unread = code
 	}
 	switch {
 	case doubtful:
-		scripts := j.split.Paths(func(file testfiles.File) bool { return file.Role == testfiles.Doubtful })
+		scripts := j.split.Paths(testfiles.File.IsDoubtful)
 		return "the checks pass only with the change to " + some(scripts) + ", which may be part of a check" + remedy
 	case len(failing) > 0:
 		text := fmt.Sprintf("%s %s with and without the change, and no test shows that the change works", someTests(failing), plural(len(failing), "fails", "fail"))
@@ -204,7 +214,7 @@ func (j *judge) whyPassingIsNotEnough(doubtful bool) string {
 	case !tested:
 		return "`" + j.vouching()[0].text + "` ran no test" + remedy
 	case len(unread) > 0:
-		return "no check read " + some(unread) + remedy
+		return "no check ran or built " + some(unread) + remedy
 	}
 	return ""
 }

@@ -75,16 +75,12 @@ func (j *judge) executeInto(runs []*testreport.Run, tree string, commands []*com
 		return err
 	}
 	defer func() { _ = files.Close() }()
-	stopWatching := func() {}
-	if tree == j.result && commands[0].vouches {
-		if stopWatching, err = j.watch(files); err != nil {
-			return err
-		}
-	}
-	defer stopWatching()
 	for i, c := range commands {
-		if !c.vouches {
-			stopWatching()
+		stopWatching := func() {}
+		if tree == j.result && c.vouches {
+			if stopWatching, err = j.watch(files, c); err != nil {
+				return err
+			}
 		}
 		// The checks may hang on any tree but the result, since that may be the fault that the task is to fix.
 		var limit time.Duration
@@ -92,6 +88,7 @@ func (j *judge) executeInto(runs []*testreport.Run, tree string, commands []*com
 			limit = time.Minute + 10*c.after.Duration
 		}
 		run, err := j.collect(files, c, options, limit)
+		stopWatching()
 		if err != nil {
 			return err
 		}
@@ -129,8 +126,8 @@ func watchable(file testfiles.File) bool {
 	return file.Role != testfiles.Documentation && file.New.GetKind() == snapshot.File
 }
 
-// watch notes which changed files are opened in a copy, until the function that it returns is first called.
-func (j *judge) watch(files Copy) (stop func(), err error) {
+// watch notes which changed files a command opens, until the function that it returns is called.
+func (j *judge) watch(files Copy, c *command) (stop func(), err error) {
 	paths := j.split.Paths(watchable)
 	if len(paths) == 0 {
 		return func() {}, nil
@@ -139,11 +136,14 @@ func (j *judge) watch(files Copy) (stop func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch the changed files: %w", err)
 	}
-	return sync.OnceFunc(func() {
+	return func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		for _, path := range opened() {
 			j.opened[path] = true
+			if !c.trace.OnlyInspects {
+				j.exercised[path] = true
+			}
 		}
-	}), nil
+	}, nil
 }

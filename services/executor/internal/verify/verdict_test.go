@@ -125,7 +125,7 @@ func TestNoTreeIsTestedTwice(t *testing.T) {
 		"$FIX": 2,
 		"$FIX; echo 'def test_zero(): assert add(0, 0) == 0' >>test_calc.py": 3,
 	} {
-		verdict, b := python.judge(t, attempt{work: work, accept: "pytest -q"})
+		verdict, b := python.judge(t, attempt{work: work, accept: python.suite})
 		require.Contains(t, verdict, "Verified: test_add fails without the change")
 		require.Len(t, b.opened, trees)
 		slices.Sort(b.opened)

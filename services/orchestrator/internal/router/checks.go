@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/tools/testreport"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -25,6 +26,12 @@ func chooseSuite(plan *harnessv1.Plan, spec *harnessv1.TaskSpec, usual string) e
 		plan.Suite = ""
 	case plan.GetSuite() == "" && (writes || len(plan.GetAcceptance()) == 0):
 		plan.Suite = usual
+		// A check that runs the same tests serves as the suite, so that they run once.
+		for _, check := range plan.GetAcceptance() {
+			if testreport.SameTests(check, usual) {
+				plan.Suite = check
+			}
+		}
 	}
 	if plan.GetSuite() == "" && len(plan.GetAcceptance()) == 0 && spec.GetRequireChecks() {
 		return failure.New(failure.Fatal, failure.Configuration,

@@ -13,6 +13,7 @@ import (
 var (
 	makeVariable  = regexp.MustCompile(`^(?:export +)?([\w.]+) *[:?]*= *(.*)`)
 	makeRule      = regexp.MustCompile(`^([^\s:=#][^:=]*)::? *([^;#]*)(?:; *(.*))?`)
+	makeInclude   = regexp.MustCompile(`(?m)^-?include |%`)
 	makeReference = regexp.MustCompile(`\$[({]([\w.]+)[)}]`)
 )
 
@@ -85,7 +86,9 @@ func (t *tracer) make(call testreport.Call, at position) {
 		targets = []string{m.first}
 	}
 	// What an included or generated Makefile does is not known.
-	t.scriptGates = t.scriptGates || slices.ContainsFunc(targets, func(target string) bool { return m.rules[target] == nil })
+	unknown := slices.ContainsFunc(targets, func(target string) bool { return m.rules[target] == nil })
+	t.scriptGates = t.scriptGates || unknown
+	t.LacksEntryPoint = t.LacksEntryPoint || unknown && !at.nested && !makeInclude.MatchString(text) && !t.programs["cmake"] && !t.programs["configure"]
 	at.nested = true
 	t.makeTargets(m, targets, at)
 }

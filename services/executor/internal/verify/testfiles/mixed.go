@@ -201,3 +201,10 @@ func (m mixer) onlyBuilds(removed, added string) bool {
 	}
 	return true
 }
+
+// mentionsTests reports whether the lines in which two versions of a build file differ say anything of tests.
+func mentionsTests(before, after string) bool {
+	return slices.ContainsFunc(udiff.Lines(before, after), func(edit udiff.Edit) bool {
+		return aboutTests.MatchString(before[edit.Start:edit.End] + edit.New)
+	})
+}

@@ -34,7 +34,7 @@ var (
 		`|(^|/)src/test/.*(Tests?|IT|/Test[A-Z]\w*)\.(java|kt|scala|groovy)$|^([^/]+/)*tests/[^/]+\.rs$`)
 	supportFile = regexp.MustCompile(`(^|/)(tests?|testing|__tests__|__mocks__|__snapshots__|__fixtures__|specs?|test[_-]?(data|utils?|helpers?|support|suite)` +
 		`|fixtures?|goldens?|e2e|testFixtures|[a-z]+Test)/` +
-		`|(^|/)(test[_-][^/]*|tests?|test[_-]?(utils?|helpers?)|expected[^/]*)(\.\w+)?$|[._-](tests?|spec|expected)\.\w+$|\.(snap|golden|expected|bats)$` +
+		`|(^|/)(test[_-][^/]*|tests?|test[_-]?(utils?|helpers?))(\.\w+)?$|(^|/)expected([^/.]*|[^/]*\.(txt|out|json|ya?ml|csv|xml|html))$|[._-](tests?|spec|expected)\.\w+$|\.(snap|golden|expected|bats)$` +
 		`|[a-z0-9]Tests?\.(java|kt|cs|swift|scala|php)$`)
 	// productFile overrides supportFile, for code that only happens to be about tests or specifications.
 	productFile  = regexp.MustCompile(`(^|/)src/main/|^\.github/|(^|/)(specs?|testing)/[^/]*\.(go|py|rs)$|(^|/)spec\.(go|py|rs)$`)
@@ -43,7 +43,11 @@ var (
 		`|\.npmrc|\.yarnrc[^/]*|\.rspec[^/]*|\.cargo/config[^/]*|\.config/nextest\.toml|\.mvn/.+|mvnw|gradlew|gradle/wrapper/.+|junit-platform\.properties|CTestCustom\.cmake)$`)
 	// A new file of these names takes the place of part of Python's test runners.
 	shadowingFile = regexp.MustCompile(`^(src/)?(_?pytest\w*|unittest|pluggy|doctest|iniconfig|py|runpy)(\.py$|/)|\.(dist|egg)-info/`)
-	documentation = regexp.MustCompile(`(?i)\.(md|markdown|mdx|rst|adoc|rdoc)$|^(docs?|documentation|changelog\.d|changes|news|newsfragments)/` +
+	// A change to these may loosen a check, or may be the work itself.
+	lintSettings = regexp.MustCompile(`(^|/)(\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc|pyrightconfig\.json|\.eslint(rc[^/]*|ignore)|eslint\.config\.\w+` +
+		`|\.prettier(rc[^/]*|ignore)|biome\.jsonc?|tsconfig[^/]*\.json|\.golangci\.\w+|\.?clippy\.toml|\.?rustfmt\.toml|\.rubocop[^/]*|\.shellcheckrc|\.clang-(tidy|format))$`)
+	caseFolder    = regexp.MustCompile(`(^|/)(test_?)?(cases|vectors|scenarios|t)/`)
+	documentation = regexp.MustCompile(`(?i)\.(md|markdown|mdx|rst|adoc|rdoc)$|^(docs?|documentation|changelog\.d|changes|news|newsfragments)/.*\.(txt|html|png|jpe?g|gif|svg|pdf)$` +
 		`|(^|/)(readme|licen[cs]e|copying|notice|authors|contributors|contributing|changelog|changes|history|news|todo)(-\w+)?(\.txt)?$`)
 	sourceFile = regexp.MustCompile(`\.(go|py|pyx|rs|[cm]?[jt]sx?|vue|svelte|java|kt|scala|rb|c|cc|cpp|cxx|h|hh|hpp|cs|swift|php|pl|pm|lua|sh|bash|ex|exs|zig)$`)
 	// No test run is expected to read these.
@@ -60,7 +64,7 @@ func roleOf(change snapshot.Change, used *Trace) Role {
 		return Case
 	case supportFile.MatchString(name) && !productFile.MatchString(name):
 		return Support
-	case used.scripts[name] == Doubtful:
+	case used.scripts[name] == Doubtful, lintSettings.MatchString(name), used.matchesGlob(name) && (change.New == nil || caseFolder.MatchString(name)):
 		return Doubtful
 	case used.programs[tool] && (change.New == nil || added && (path.Dir(name) == "." || path.Ext(name) == ".mk")):
 		// A new build file can shadow the old one, or be included by it.

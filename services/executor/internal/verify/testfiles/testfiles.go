@@ -20,10 +20,15 @@ type File struct {
 	Role Role
 	// A file that holds both code and tests has two more versions, if its tests changed.
 	withOldTests, withNewTests []byte
+	// mayOnlyBuild marks a build file whose change does not mention tests, though it could alter them.
+	mayOnlyBuild bool
 }
 
 // ChangesTests reports whether the change to the file can alter what the tests demand.
 func (f File) ChangesTests() bool { return f.Role >= Case || f.withOldTests != nil }
+
+// IsDoubtful reports whether the change to the file may be to the tests or to what they test.
+func (f File) IsDoubtful() bool { return f.Role == Doubtful || f.mayOnlyBuild }
 
 // Split is a change, file by file.
 type Split struct {
@@ -39,6 +44,9 @@ func New(ctx context.Context, store snapshot.Store, base, result string, changes
 	used := merge(traces)
 	for _, change := range changes {
 		split.Files = append(split.Files, File{Change: change, Role: roleOf(change, used)})
+	}
+	if err := split.findDoubtful(ctx); err != nil {
+		return nil, err
 	}
 	mixer := mixer{used: used, codeNames: split.addedOrRemovedCode()}
 	for i := range split.Files {
@@ -57,6 +65,7 @@ func New(ctx context.Context, store snapshot.Store, base, result string, changes
 		}
 		if withOld, withNew, differ := mix(before, after); differ {
 			file.withOldTests, file.withNewTests = append([]byte{}, withOld...), append([]byte{}, withNew...)
+			file.mayOnlyBuild = buildTool(file.Path) != "" && !mentionsTests(withOld, after)
 		}
 	}
 	return split, nil
@@ -92,15 +101,15 @@ func (s *Split) OnlyCases() bool {
 	return !slices.ContainsFunc(s.Files, func(file File) bool { return file.ChangesTests() && file.Role != Case })
 }
 
-// WithOldTests returns the result with its tests as they were at the start. Files of the role Doubtful go back only
-// if doubtful is set.
-func (s *Split) WithOldTests(ctx context.Context, doubtful bool) (string, error) {
+// WithOldTests returns the result with its tests as they were at the start, except for the files to keep.
+func (s *Split) WithOldTests(ctx context.Context, keep func(File) bool) (string, error) {
 	editor := snapshot.NewEditor(s.store, s.result)
 	for _, file := range s.Files {
 		switch {
+		case !file.ChangesTests() || keep(file):
 		case file.withOldTests != nil:
 			editor.SetFile(file.Path, fs.FileMode(file.New.GetMode()), file.withOldTests)
-		case file.ChangesTests() && (file.Role != Doubtful || doubtful):
+		default:
 			editor.Set(file.Path, file.Old)
 		}
 	}

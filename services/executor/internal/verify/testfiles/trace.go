@@ -22,10 +22,14 @@ type Trace struct {
 	Words []string
 	// OnlyInspects means that it runs nothing but utilities such as grep, which look at files.
 	OnlyInspects bool
+	// LacksEntryPoint means that it calls for a script or a target of make that the tree does not have.
+	LacksEntryPoint bool
 
 	programs   map[string]bool
 	scripts    map[string]Role
 	npmScripts map[string]bool
+	// globs are the patterns by which it finds files.
+	globs []string
 	// These say whether a failure of a known runner, of a script, or of some other program skips what follows it.
 	runnerGates, scriptGates, programGates bool
 }
@@ -52,12 +56,20 @@ func (t *Trace) Isolated() bool {
 // RunsScripts reports whether the command's outcome depends on a script of the repository.
 func (t *Trace) RunsScripts() bool { return len(t.scripts) > 0 }
 
+func (t *Trace) matchesGlob(name string) bool {
+	return slices.ContainsFunc(t.globs, func(glob string) bool {
+		matches, _ := path.Match(glob, name) // These patterns have no brackets, and so no errors.
+		return matches
+	})
+}
+
 func merge(traces []*Trace) *Trace {
 	all := newTrace()
 	for _, trace := range traces {
 		maps.Copy(all.programs, trace.programs)
 		maps.Copy(all.npmScripts, trace.npmScripts)
 		maps.Copy(all.scripts, trace.scripts)
+		all.globs = append(all.globs, trace.globs...)
 	}
 	delete(all.programs, "")
 	return all
@@ -85,8 +97,8 @@ type position struct {
 	gates, captured bool
 	// nested is set below the command's own text, where no flags are added to runners.
 	nested bool
-	// inScript is set inside a shell script, whose calls are mostly of the code under test.
-	inScript bool
+	// inScript names the shell script that it is in. The calls of one are mostly of the code under test.
+	inScript string
 }
 
 func (t *tracer) read(name string) string {
@@ -110,6 +122,9 @@ func (t *tracer) script(text string, at position) {
 		return
 	}
 	start := at.dir
+	for _, glob := range globWord.FindAllString(text, -1) {
+		t.globs = append(t.globs, path.Join(start, glob))
+	}
 	for _, call := range calls {
 		if call.Program() == "cd" && len(call.Words) > 1 {
 			// Subshells are not tracked, so each folder is taken from where the script started.
@@ -126,12 +141,14 @@ func (t *tracer) script(text string, at position) {
 }
 
 var (
-	inspectors   = []string{"test", "[", "grep", "egrep", "fgrep", "cat", "wc", "ls", "head", "tail", "true", "echo", "printf", "exit", "set", "export", ":"}
-	shells       = []string{"sh", "bash", "dash", "zsh", "source", "."}
-	interpreter  = regexp.MustCompile(`^(python[\d.]*|node|ruby|perl|tsx|ts-node|php|lua)$`)
-	checkName    = regexp.MustCompile(`(?i)(^|[/_.-])((run_?)?tests?|checks?|ci|spec|e2e|smoke|asserts?)([/_.-]|$)`)
-	shellProgram = regexp.MustCompile(`^#!.*\b(ba|da|z)?sh\b`)
-	aliases      = map[string]string{"ctest": "cmake", "mvnw": "mvn", "gradlew": "gradle", "gmake": "make"}
+	inspectors     = []string{"test", "[", "grep", "egrep", "fgrep", "cat", "wc", "ls", "head", "tail", "rg", "git", "sort", "true", "echo", "printf", "exit", "set", "export", ":"}
+	shells         = []string{"sh", "bash", "dash", "zsh", "source", "."}
+	interpreter    = regexp.MustCompile(`^(python[\d.]*|node|ruby|perl|tsx|ts-node|php|lua)$`)
+	checkName      = regexp.MustCompile(`(?i)(^|[/_.-])((run_?)?tests?|checks?|ci|spec|e2e|smoke|asserts?)([/_.-]|$)`)
+	globWord       = regexp.MustCompile(`[\w./-]*\*[\w./*-]+|[\w./-]+\*`)
+	assertsInShell = regexp.MustCompile(`(?m)^(function +)?(assert|expect|fail|check|should)\w* *(\(\)|\{)`)
+	shellProgram   = regexp.MustCompile(`^#!.*\b(ba|da|z)?sh\b`)
+	aliases        = map[string]string{"ctest": "cmake", "mvnw": "mvn", "gradlew": "gradle", "gmake": "make"}
 )
 
 func (t *tracer) call(call testreport.Call, at position) {
@@ -181,13 +198,20 @@ func stopsByItself(call testreport.Call) bool {
 
 func (t *tracer) execute(name string, isShell bool, at position) {
 	// Scripts find their neighbours through variables, whose values are not known.
-	name = path.Join(at.dir, name[strings.LastIndex(name, "$")+1:])
+	relative := name[strings.LastIndex(name, "$")+1:]
+	name = path.Join(at.dir, relative)
 	text := t.read(name)
+	if text == "" && at.inScript != "" {
+		name = path.Join(path.Dir(at.inScript), relative)
+		text = t.read(name)
+	}
 	t.programGates = t.programGates || at.gates
 	switch {
-	case checkName.MatchString(name): // Even if it is yet to be written.
+	case checkName.MatchString(name) && (!at.captured || at.inScript != ""): // Even if it is yet to be written.
 		t.scripts[name] = Settings
-	case text == "" || at.captured || at.inScript:
+	case text != "" && (checkName.MatchString(name) || isShell && assertsInShell.MatchString(text)):
+		t.scripts[name] = Doubtful
+	case text == "" || at.captured || at.inScript != "":
 		return
 	default:
 		t.scripts[name] = Doubtful
@@ -198,7 +222,7 @@ func (t *tracer) execute(name string, isShell bool, at position) {
 		if firstLine, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(firstLine, "#!") && strings.Contains(firstLine, " -e") {
 			text = "set -e\n" + text
 		}
-		at.nested, at.inScript = true, true
+		at.nested, at.inScript = true, name
 		t.script(text, at)
 	}
 }
@@ -230,6 +254,7 @@ func (t *tracer) packageManager(call testreport.Call, operands []string, at posi
 		t.script(manifest.Scripts[step], inner)
 	}
 	if manifest.Scripts[name] == "" { // yarn and pnpm also start installed programs.
+		t.LacksEntryPoint = t.LacksEntryPoint || !at.nested && name == "test"
 		at.nested = true
 		t.script(strings.Join(operands, " "), at)
 	}
