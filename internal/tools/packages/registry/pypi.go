@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -27,8 +28,8 @@ const (
 type distribution struct {
 	project       manifest.Package
 	version, name string
-	// url and hasMetadata come from an index's listing.
-	url         string
+	// These come from an index's listing.
+	url, sha256 string
 	hasMetadata bool
 }
 
@@ -84,19 +85,39 @@ func (s *Server) redirectToDefaultIndex(x *exchange, rest string) error {
 func (s *Server) servePyPIAPI(x *exchange, rest string) error {
 	name, version, _ := strings.Cut(strings.TrimSuffix(rest, "/json"), "/")
 	project := pythonProject(name)
-	root, isStandard := strings.CutSuffix(s.settings.pip[0], "simple/")
-	if !isStandard || version != "" && !validVersion(version) {
+	if !validVersion(version) {
 		return errNotFound
 	}
 	if err := x.admit(project); err != nil {
 		return err
 	}
-	text, mediaType, err := x.upstream.read(x.ctx, resource{url: root + path.Join("pypi", project.Name, version, "json")})
+	x.gate.fetched(project, version, "")
+	if root, isStandard := strings.CutSuffix(s.settings.pip[0], "simple/"); isStandard {
+		text, mediaType, err := x.upstream.read(x.ctx, resource{url: root + path.Join("pypi", project.Name, version, "json")})
+		if err == nil {
+			return x.sendListing(text, mediaType)
+		}
+	}
+	return x.describeRelease(project, version)
+}
+
+// describeRelease answers for a mirror that has only the simple API. Poetry then reads the dependencies from the files.
+func (x *exchange) describeRelease(project manifest.Package, version string) error {
+	files, err := x.distributions(x.ctx, project, x.settings.pip[:1], func(d distribution) bool { return d.version == version })
 	if err != nil {
 		return err
 	}
-	x.gate.fetched(project, version, "")
-	return x.sendListing(text, mediaType)
+	var urls []any
+	for _, file := range files {
+		kind := map[bool]string{true: "bdist_wheel", false: "sdist"}[file.isWheel()]
+		urls = append(urls, map[string]any{"filename": file.name, "url": file.url, "packagetype": kind, "digests": map[string]string{"sha256": file.sha256}})
+	}
+	info := map[string]any{"name": project.Name, "version": version, "summary": "", "requires_dist": nil, "requires_python": nil}
+	text, err := json.Marshal(map[string]any{"info": info, "urls": urls})
+	if err != nil {
+		return err
+	}
+	return x.sendListing(text, "application/json")
 }
 
 // parsePyPIListing reads either form of the simple API.
@@ -105,13 +126,13 @@ func parsePyPIListing(address string, text []byte) (files []distribution) {
 	if err != nil {
 		return nil
 	}
-	add := func(link string, hasMetadata bool) {
+	add := func(link, sha256 string, hasMetadata bool) {
 		u, err := base.Parse(link)
 		if err != nil {
 			return
 		}
 		if file, ok := parseDistribution(u.Path); ok {
-			u.Fragment = ""
+			file.sha256, u.Fragment = cmp.Or(sha256, strings.TrimPrefix(u.Fragment, "sha256=")), ""
 			file.url, file.hasMetadata = u.String(), hasMetadata
 			files = append(files, file)
 		}
@@ -119,12 +140,13 @@ func parsePyPIListing(address string, text []byte) (files []distribution) {
 	var listing struct {
 		Files []struct {
 			URL      string
+			Hashes   struct{ SHA256 string }
 			Metadata any `json:"core-metadata"`
 		}
 	}
 	if json.Unmarshal(text, &listing) == nil {
 		for _, file := range listing.Files {
-			add(file.URL, file.Metadata != nil && file.Metadata != false)
+			add(file.URL, file.Hashes.SHA256, file.Metadata != nil && file.Metadata != false)
 		}
 		return files
 	}
@@ -134,7 +156,7 @@ func parsePyPIListing(address string, text []byte) (files []distribution) {
 		for _, attribute := range tokens.Token().Attr {
 			attributes[attribute.Key] = attribute.Val
 		}
-		add(attributes["href"], attributes["data-core-metadata"]+attributes["data-dist-info-metadata"] != "")
+		add(attributes["href"], "", attributes["data-core-metadata"]+attributes["data-dist-info-metadata"] != "")
 	}
 	return files
 }

@@ -1,6 +1,8 @@
 package registry
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"net/url"
 	"os"
@@ -84,6 +86,16 @@ func TestNothingButANameAndAVersionLeaves(t *testing.T) {
 	}
 	assert.NotContains(t, strings.ToUpper(r.registry.Heard()), "LEAK")
 	assert.NotRegexp(t, "PUT|POST|DELETE", r.registry.Heard())
+}
+
+func TestAMirrorWithOnlyTheSimpleAPIAnswersPoetry(t *testing.T) {
+	r := newRig(t, everyManifest)
+	_, wheel := r.get(http.MethodGet, downloads("oldroot")[1])
+	status, body := r.get(http.MethodGet, pypiAPI+"oldroot/1.0.0/json")
+	assert.Equal(t, http.StatusOK, status)
+	assert.Contains(t, body, fmt.Sprintf(`{"sha256":"%x"}`, sha256.Sum256([]byte(wheel))))
+	assert.Contains(t, body, r.registry.URL+"/wheels/oldroot-1.0.0-py3-none-any.whl")
+	assert.Equal(t, http.StatusForbidden, r.status(pypiAPI+"other/1.0.0/json"))
 }
 
 func TestCredentialsStayOutside(t *testing.T) {
