@@ -116,7 +116,7 @@ func (w *Workspace) cacheSource(cache ecosystem.Cache) string {
 		return source
 	}
 	env := w.hostEnv()
-	if w.spec.Environment.GetLocal().GetPath() == "" && cache.Fetch == nil || w.setupDir != "" || env["HOME"] == "" && env[cache.Variable] == "" {
+	if w.spec.Environment.GetLocal().GetPath() == "" && cache.Fetch == nil || w.isSetup() || env["HOME"] == "" && env[cache.Variable] == "" {
 		return ""
 	}
 	source := cache.Path(env)

@@ -51,7 +51,9 @@ func TestChecksInstallFromTheResultsManifest(t *testing.T) {
 		assert.NotContains(f, mock.Heard(), "newroot")
 
 		environment.ApprovedPackages = []string{"npm:newroot"}
-		w := f.check(environment, packageJSON("newroot"))
+		// The install gets the user's caches, where their package manager may be.
+		environment.Local.Env["COREPACK_HOME"] = writeTree(f, f.TempDir(), tree{"pnpm.js": ""})
+		w := f.check(environment, tree{"package.json": `{"scripts": {"preinstall": "cat $COREPACK_HOME/pnpm.js"}, "dependencies": {"oldroot": "1", "newroot": "1"}}`})
 		assert.Equal(f, "newleaf\nnewroot\noldroot", f.succeeds(w, "ls node_modules; echo forged > node_modules/newroot/index.js"))
 		assert.NoDirExists(f, environment.Local.Path+"/node_modules/newroot")
 
