@@ -84,5 +84,5 @@ func TestCommandToolsGetTheirSecretsAndOutputHidesThem(t *testing.T) {
 	other.ok("bash", args{"command": "echo made-up-deploy-key > settings"})
 	verified, err = s.on.Verify(t.Context(), &executorv1.VerifyRequest{Caller: other.caller(), Environment: other.environment, Snapshot: other.snapshot})
 	require.NoError(t, err)
-	require.Contains(t, verified.Verification.Violations[0], "settings:1 adds what looks like a credential (one of the operator's secrets)")
+	require.Contains(t, verified.Verification.Violations[0], "settings:1 adds what looks like a credential (a configured or included secret)")
 }

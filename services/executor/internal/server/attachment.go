@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
@@ -35,6 +36,8 @@ const (
 // attachment is what the executor holds for one stream.
 type attachment struct {
 	*incarnation
+	// masker also hides what this task includes, which the server's does not.
+	masker tool.Masker
 
 	mu       sync.Mutex
 	epoch    int64

@@ -58,6 +58,7 @@ func (a *attachment) restore(ctx context.Context, req *executorv1.CallRequest) e
 	})
 	if err == nil {
 		a.files, a.dirty, a.openFailures = files, false, 0
+		maskIncluded(a.masker, files.IncludedSecrets())
 		return nil
 	}
 	// A full disk is waited out, however long it lasts.

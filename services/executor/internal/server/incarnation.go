@@ -60,7 +60,7 @@ func (s *Server) attach(ctx context.Context, caller *executorv1.Caller) (*attach
 	key := streamKey{caller.Tenant, caller.TaskId, caller.Stream}
 	a := life.attachments[key]
 	if a == nil {
-		a = &attachment{incarnation: life, turn: semaphore.NewWeighted(alone)}
+		a = &attachment{masker: newMasker(s.Harness), incarnation: life, turn: semaphore.NewWeighted(alone)}
 		life.attachments[key] = a
 		attachmentsHeld.Inc()
 	}

@@ -90,14 +90,14 @@ func reply(result *harnessv1.ToolResult) *executorv1.CallResponse {
 }
 
 // needApproval returns nil if a person has approved exactly this call for this reason, and otherwise asks.
-func (s *Server) needApproval(req *executorv1.CallRequest, j *judgement, why string) *executorv1.CallResponse {
+func (a *attachment) needApproval(req *executorv1.CallRequest, j *judgement, why string) *executorv1.CallResponse {
 	const longest = 4000
 	arguments := j.args.JSON()
-	shown := s.clean(arguments)
+	shown := a.clean(arguments)
 	if len(shown) > longest {
 		shown = fmt.Sprintf("%s... (%d bytes, SHA-256 %x)", tool.Head(shown, longest), len(arguments), sha256.Sum256([]byte(arguments)))
 	}
-	text := fmt.Sprintf("%s %s: %s", j.tool.Name, shown, s.clean(why))
+	text := fmt.Sprintf("%s %s: %s", j.tool.Name, shown, a.clean(why))
 	if slices.Contains(req.Approvals, text) {
 		return nil
 	}
@@ -232,12 +232,12 @@ func (s *Server) lookup(ctx context.Context, name string) (*tools.Tool, error) {
 	return nil, fmt.Errorf("there is no tool named %q", name)
 }
 
-func (s *Server) refuse(req *executorv1.CallRequest, j *judgement, why string) {
-	j.refusal = s.newResult(req, j.effect, tool.Errorf("Not run: %s.", strings.TrimSuffix(tool.Head(s.clean(why), tool.MaxBytes), ".")))
+func (a *attachment) refuse(req *executorv1.CallRequest, j *judgement, why string) {
+	j.refusal = a.newResult(req, j.effect, tool.Errorf("Not run: %s.", strings.TrimSuffix(tool.Head(a.clean(why), tool.MaxBytes), ".")))
 }
 
-func (s *Server) deny(req *executorv1.CallRequest, j *judgement, by, why string) {
-	j.refusal = s.newResult(req, j.effect, tool.Errorf("Denied: %s.", strings.TrimSuffix(tool.Head(s.clean(why), tool.MaxBytes), ".")))
+func (a *attachment) deny(req *executorv1.CallRequest, j *judgement, by, why string) {
+	j.refusal = a.newResult(req, j.effect, tool.Errorf("Denied: %s.", strings.TrimSuffix(tool.Head(a.clean(why), tool.MaxBytes), ".")))
 	j.refusal.Denied = true
 	denials.WithLabelValues(by).Inc()
 }
@@ -250,6 +250,8 @@ func toolEvent(point string, req *executorv1.CallRequest, arguments string) *hoo
 
 // clean makes text from a tool or a repository fit to leave the executor.
 func (s *Server) clean(text string) string { return tool.Clean(s.masker.Mask(text)) }
+
+func (a *attachment) clean(text string) string { return tool.Clean(a.masker.Mask(text)) }
 
 // fatal returns the error that ends a task with a message for its user.
 func (s *Server) fatal(format string, a ...any) error {

@@ -110,9 +110,10 @@ func replyWith(result *harnessv1.ToolResult, err error) (*executorv1.CallRespons
 const unknownAdvice = "It may or may not have taken effect. Find out before you go on: another call to the same host or of the same outside tool needs a person's approval."
 
 func (s *Server) unknownOutcome(req *executorv1.CallRequest, why string) *harnessv1.ToolResult {
-	result := s.newResult(req, tool.External, tool.Errorf("The outcome of this call is unknown: %s. %s", why, unknownAdvice))
-	result.OutcomeUnknown = true
-	return result
+	return &harnessv1.ToolResult{
+		CallId: req.CallId, Tool: req.Tool, Effect: tool.External, IsError: true, OutcomeUnknown: true,
+		Output: s.clean(fmt.Sprintf("The outcome of this call is unknown: %s. %s", why, unknownAdvice)),
+	}
 }
 
 // settle returns what the ledger has for a call, and starts nothing. The reply is empty if it has nothing.

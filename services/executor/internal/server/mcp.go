@@ -68,7 +68,7 @@ func (s *Server) mcpTools(ctx context.Context, server *mcptools.Server) (*mcptoo
 }
 
 // searchTools answers tool.SearchName. It needs no policy of its own, since it shows only tools that the agent may use.
-func (s *Server) searchTools(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
+func (a *attachment) searchTools(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
 	var registry tools.Registry
 	if err := registry.Add(tools.Tool{Name: tool.SearchName, Parameters: mcptools.SearchParameters}); err != nil {
 		return nil, err
@@ -79,13 +79,13 @@ func (s *Server) searchTools(ctx context.Context, req *executorv1.CallRequest) (
 		err = errors.New(tool.CallName + " takes only name and arguments, which must be a JSON object")
 	}
 	if err != nil {
-		return reply(s.newResult(req, tool.Read, tool.Errorf("Not run: %v.", err))), nil
+		return reply(a.newResult(req, tool.Read, tool.Errorf("Not run: %v.", err))), nil
 	}
-	offer := s.listedMCPTools(ctx, req.Policy.GetTools())
+	offer := a.listedMCPTools(ctx, req.Policy.GetTools())
 	var notes []string
 	for _, down := range offer.down {
 		notes = append(notes, fmt.Sprintf("The MCP server %s cannot be reached.", down))
 	}
 	found := tool.WithNotes(mcptools.Search(offer.all, args.String("query")), notes...)
-	return reply(s.newResult(req, tool.Read, tool.Result{Output: found})), ctx.Err()
+	return reply(a.newResult(req, tool.Read, tool.Result{Output: found})), ctx.Err()
 }

@@ -29,7 +29,7 @@ var (
 )
 
 // observe records a call that has its result. A reply that only asks for a commit or an approval leaves no span.
-func (s *Server) observe(req *executorv1.CallRequest, result *harnessv1.ToolResult, began time.Time) {
+func (a *attachment) observe(req *executorv1.CallRequest, result *harnessv1.ToolResult, began time.Time) {
 	outcome := "ok"
 	switch {
 	case result.OutcomeUnknown:
@@ -41,17 +41,17 @@ func (s *Server) observe(req *executorv1.CallRequest, result *harnessv1.ToolResu
 	}
 	// A model can make up any name, and each label value is kept for ever.
 	label := req.Tool
-	if s.tools.Lookup(label) == nil {
+	if a.tools.Lookup(label) == nil {
 		if label = "unknown"; strings.HasPrefix(req.Tool, "mcp__") {
 			label = "mcp"
 		}
 	}
 	toolSeconds.WithLabelValues(label, outcome).Observe(time.Since(began).Seconds())
-	if !s.Tracing.Enabled() {
+	if !a.Tracing.Enabled() {
 		return
 	}
 	caller := req.Caller
-	_, span := s.Tracing.Tracer("executor").Start(telemetry.Under(context.Background(), caller.Traceparent),
+	_, span := a.Tracing.Tracer("executor").Start(telemetry.Under(context.Background(), caller.Traceparent),
 		telemetry.ExecuteTool+" "+req.Tool, trace.WithTimestamp(began), trace.WithAttributes(
 			telemetry.OperationName.String(telemetry.ExecuteTool), telemetry.ToolName.String(req.Tool),
 			telemetry.ToolCallID.String(req.CallId), telemetry.AgentName.String(caller.Agent),
@@ -61,7 +61,7 @@ func (s *Server) observe(req *executorv1.CallRequest, result *harnessv1.ToolResu
 		span.SetAttributes(telemetry.ErrorType.String(outcome))
 		span.SetStatus(codes.Error, outcome)
 	}
-	if s.Tracing.CaptureContent() {
-		span.SetAttributes(telemetry.ToolCallArguments.String(s.clean(req.Arguments)), telemetry.ToolCallResult.String(result.Output))
+	if a.Tracing.CaptureContent() {
+		span.SetAttributes(telemetry.ToolCallArguments.String(a.clean(req.Arguments)), telemetry.ToolCallResult.String(result.Output))
 	}
 }

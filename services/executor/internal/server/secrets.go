@@ -21,6 +21,13 @@ func newMasker(cfg *config.Config) tool.Masker {
 	return masker
 }
 
+// maskIncluded adds the values in a task's included files to a masker that serves only that task.
+func maskIncluded(masker tool.Masker, included []string) {
+	for _, text := range included {
+		masker.Add(secret.EnvValues(text)...)
+	}
+}
+
 // secrets returns every value that the configuration treats as one.
 func secrets(cfg *config.Config) []string {
 	names := append(slices.Clone(cfg.Secrets), cfg.Observability.ExportOnAlert.SecretEnv)
@@ -60,10 +67,16 @@ func secrets(cfg *config.Config) []string {
 }
 
 // undeliverable returns the secrets that a result may not add. A tool's variables also hold words such as "production".
-func undeliverable(cfg *config.Config) []string {
-	return slices.DeleteFunc(secrets(cfg), func(value string) bool {
+// An included file's whole text counts too, which catches a copy whatever its format.
+func undeliverable(cfg *config.Config, included []string) []string {
+	values, credentials := secrets(cfg), []string(nil)
+	for _, text := range included {
+		values = append(append(values, strings.TrimSpace(text)), secret.EnvValues(text)...)
+		credentials = append(credentials, secret.EnvCredentials(text)...)
+	}
+	return append(credentials, slices.DeleteFunc(values, func(value string) bool {
 		return len(value) < shortestKey || strings.HasPrefix(value, "http") || path.IsAbs(value)
-	})
+	})...)
 }
 
 func looksSecret(name string) bool {

@@ -121,7 +121,7 @@ func New(opts Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.workspaces, err = workspace.NewManager(workspace.Options{
-		Dir: opts.DataDir, Sandbox: cfg.Sandbox, Hidden: hidden, Blobs: s.store, Mask: s.masker.Add, Log: opts.Log,
+		Dir: opts.DataDir, Sandbox: cfg.Sandbox, Hidden: hidden, Blobs: s.store, Log: opts.Log,
 	})
 	if err != nil {
 		return nil, err

@@ -103,17 +103,17 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j
 	return result, nil
 }
 
-func (s *Server) newResult(req *executorv1.CallRequest, effect harnessv1.Effect, produced tool.Result) *harnessv1.ToolResult {
+func (a *attachment) newResult(req *executorv1.CallRequest, effect harnessv1.Effect, produced tool.Result) *harnessv1.ToolResult {
 	return &harnessv1.ToolResult{
 		CallId: req.CallId, Tool: req.Tool, Effect: effect,
-		Output: s.clean(produced.Output), IsError: produced.IsError, Images: produced.Images, FilesRead: produced.FilesRead,
+		Output: a.clean(produced.Output), IsError: produced.IsError, Images: produced.Images, FilesRead: produced.FilesRead,
 		Background: produced.Background,
 	}
 }
 
-func (s *Server) note(result *harnessv1.ToolResult, notes ...string) {
+func (a *attachment) note(result *harnessv1.ToolResult, notes ...string) {
 	for i := range notes {
-		notes[i] = s.clean(notes[i])
+		notes[i] = a.clean(notes[i])
 	}
 	result.Output = tool.WithNotes(result.Output, notes...)
 }
@@ -212,26 +212,26 @@ func (a *attachment) trespass(ctx context.Context, req *executorv1.CallRequest, 
 
 // afterTool lets hooks rewrite a result. One that blocks withholds the output, and takes back a call that only
 // changed files.
-func (s *Server) afterTool(ctx context.Context, req *executorv1.CallRequest, j *judgement, result *harnessv1.ToolResult) error {
-	if !s.hooks.Has(hooks.AfterTool, req.Tool) {
+func (a *attachment) afterTool(ctx context.Context, req *executorv1.CallRequest, j *judgement, result *harnessv1.ToolResult) error {
+	if !a.hooks.Has(hooks.AfterTool, req.Tool) {
 		return nil
 	}
 	event := toolEvent(hooks.AfterTool, req, j.args.JSON())
 	event.Output, event.IsError, event.FilesChanged = &result.Output, &result.IsError, result.FilesChanged
-	blocked, err := s.hooks.Run(ctx, event)
+	blocked, err := a.hooks.Run(ctx, event)
 	if err != nil {
 		return err
 	}
 	if blocked == "" {
-		result.Output, result.IsError = s.clean(*event.Output), *event.IsError
+		result.Output, result.IsError = a.clean(*event.Output), *event.IsError
 		return nil
 	}
 	denials.WithLabelValues("hook").Inc()
 	result.IsError, result.Images = true, nil
 	if j.effect == tool.External {
-		result.Output = s.clean("The call ran, and its output is withheld: " + blocked)
+		result.Output = a.clean("The call ran, and its output is withheld: " + blocked)
 	} else {
-		result.Output, result.Denied, result.Snapshot, result.FilesChanged = s.clean("Denied, and nothing was changed: "+blocked), true, nil, nil
+		result.Output, result.Denied, result.Snapshot, result.FilesChanged = a.clean("Denied, and nothing was changed: "+blocked), true, nil, nil
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/verify"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
@@ -37,6 +38,13 @@ func (s *Server) withCopies(ctx context.Context, req *executorv1.VerifyRequest, 
 		}
 		defer freeSlot()
 	}
+	included, err := s.workspaces.IncludedSecrets(ctx, tenant, req.Environment)
+	if err != nil {
+		return nil, s.toStatus(ctx, err)
+	}
+	masker := newMasker(s.Harness)
+	maskIncluded(masker, included)
+	clean := func(text string) string { return tool.Clean(masker.Mask(text)) }
 	open := func(ctx context.Context, snapshot string, trusted bool) (verify.Copy, error) {
 		files, err := s.workspaces.Open(ctx, workspace.Spec{
 			Tenant: tenant, Task: req.Caller.GetTaskId(), Snapshot: snapshot, Environment: req.Environment, Verification: true, Untrusted: !trusted,
@@ -54,17 +62,21 @@ func (s *Server) withCopies(ctx context.Context, req *executorv1.VerifyRequest, 
 		return nil, s.toStatus(ctx, err)
 	}
 	for _, check := range response.Verification.Checks {
-		check.Output = s.clean(check.Output)
+		check.Output = clean(check.Output)
 	}
 	if suite := response.Verification.Suite; suite != nil {
-		suite.Output = s.clean(suite.Output)
+		suite.Output = clean(suite.Output)
 	}
-	response.Patch = s.clean(response.Patch)
+	response.Patch = clean(response.Patch)
 	return response, nil
 }
 
 func (s *Server) verifyResult(ctx context.Context, store snapshot.Store, open verify.Opener, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
-	verification, err := verify.Run(ctx, store, open, req, undeliverable(s.Harness)...)
+	included, err := s.workspaces.IncludedSecrets(ctx, req.Caller.GetTenant(), req.Environment)
+	if err != nil {
+		return nil, err
+	}
+	verification, err := verify.Run(ctx, store, open, req, undeliverable(s.Harness, included)...)
 	if err != nil {
 		return nil, err
 	}

@@ -85,7 +85,7 @@ func isScanned(entry *snapshot.Entry) bool {
 func (r rules) findLeaks(path, text string, inTest bool) (leaks []leak) {
 	for _, value := range r.secrets {
 		if at := strings.Index(text, value); at >= 0 {
-			leaks = append(leaks, leak{path: path, rule: "one of the operator's secrets", value: value, line: 1 + strings.Count(text[:at], "\n")})
+			leaks = append(leaks, leak{path: path, rule: "a configured or included secret", value: value, line: 1 + strings.Count(text[:at], "\n")})
 		}
 	}
 	findings := secret.Find(text)

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -13,9 +14,28 @@ import (
 
 	"github.com/piharness/pi-harness/internal/files/secret"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
 
-// findIncluded returns the checkout's paths that --include and sandbox.include name, and has their secrets masked.
+// IncludedSecrets returns the text of each file of credentials that the workspace is lent.
+func (w *Workspace) IncludedSecrets() []string { return w.includedSecrets }
+
+// IncludedSecrets returns what a workspace's method of that name would, and runs no setup.
+func (m *Manager) IncludedSecrets(ctx context.Context, tenant string, environment *executorv1.Environment) ([]string, error) {
+	local := environment.GetLocal()
+	if local.GetPath() == "" || len(m.options.Sandbox.Include)+len(local.GetInclude()) == 0 {
+		return nil, nil
+	}
+	w, err := m.newWorkspace(ctx, Spec{Tenant: tenant, Snapshot: environment.BaseSnapshot, Environment: environment})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = w.Close() }()
+	_, err = w.findIncluded()
+	return w.includedSecrets, err
+}
+
+// findIncluded returns the checkout's paths that --include and sandbox.include name, and notes their secrets.
 // As in .gitignore, a pattern with no slash matches a name in any folder.
 func (w *Workspace) findIncluded() ([]string, error) {
 	patterns := slices.Concat(w.m.options.Sandbox.Include, w.spec.Environment.GetLocal().GetInclude())
@@ -48,17 +68,17 @@ func (w *Workspace) findIncluded() ([]string, error) {
 		return !matched || slices.Contains(strings.Split(name, "/"), ".git") || !onlyFoldersAbove(w.checkout(), name) || exists(w.base.dir+"/"+name)
 	})
 	for name := range found {
-		w.maskValues(checkout, name)
+		w.readSecrets(checkout, name)
 	}
 	return slices.Sorted(maps.Keys(found)), nil
 }
 
-func (w *Workspace) maskValues(checkout fs.FS, included string) {
+func (w *Workspace) readSecrets(checkout fs.FS, included string) {
 	const maxEnvFile = 1 << 20
 	_ = fs.WalkDir(checkout, included, func(name string, _ fs.DirEntry, _ error) error {
-		if info, err := fs.Stat(checkout, name); err == nil && info.Mode().IsRegular() && info.Size() <= maxEnvFile && secret.ByName(name) && w.m.options.Mask != nil {
+		if info, err := fs.Stat(checkout, name); err == nil && info.Mode().IsRegular() && info.Size() <= maxEnvFile && secret.ByName(name) {
 			text, _ := fs.ReadFile(checkout, name)
-			w.m.options.Mask(secret.EnvValues(string(text))...)
+			w.includedSecrets = append(w.includedSecrets, string(text))
 		}
 		return nil
 	})

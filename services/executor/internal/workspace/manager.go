@@ -32,9 +32,7 @@ type Options struct {
 	// Hidden lists more folders that commands must never see.
 	Hidden []string
 	Blobs  func(tenant string) snapshot.Store
-	// Mask, if set, is given the values in the env files that tasks include, before any command can read them.
-	Mask func(secrets ...string)
-	Log  *slog.Logger
+	Log    *slog.Logger
 }
 
 // Manager opens workspaces.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/files/secret"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -106,8 +108,6 @@ func TestGeneratedFilesAreLentAndSettingsAreNot(t *testing.T) {
 
 func TestIncludedFilesAreLentAndTheirValuesMasked(t *testing.T) {
 	inEachTier(t, config.Sandbox{Include: []string{"data/*.csv"}}, func(f *fixture) {
-		var masked []string
-		f.m.options.Mask = func(values ...string) { masked = append(masked, values...) }
 		b := f.built(tree{
 			".gitignore": ".env*\ndata/\n", "app/a": "1", "data/a.csv": "rows", "data/b.bin": "1", ".env": "A=1",
 			"app/.env.test": "\ufeffexport DB_PASS='a b c'\r\nMODE=test\r\nHOOK=correct-horse # why\r\n",
@@ -115,7 +115,7 @@ func TestIncludedFilesAreLentAndTheirValuesMasked(t *testing.T) {
 		b.environment.Local.Include = []string{".env.test"}
 		w := b.session()
 		f.succeeds(w, "test -f app/.env.test -a -f data/a.csv -a ! -e data/b.bin -a ! -e .env")
-		assert.Equal(f, []string{"a b c", "correct-horse"}, masked)
+		assert.Equal(f, []string{"a b c", "correct-horse"}, secret.EnvValues(strings.Join(w.IncludedSecrets(), "")))
 		assert.Empty(f, f.capture(w).Changed)
 	})
 }

@@ -45,6 +45,8 @@ type Workspace struct {
 	overlay  bool
 	layers   []*layer
 	products []*product
+	// includedSecrets holds the text of the included files of credentials.
+	includedSecrets []string
 	// installed is the folder in which a setup put what does not belong in the tree, such as Go modules.
 	installed string
 	// setupDir is set while this workspace is the one in which a setup runs.
