@@ -60,3 +60,20 @@ func TestAContractSettlesWhatAnAbandonedAttemptDid(t *testing.T) {
 	require.Contains(t, approval, "abandoned", "from other files it may be another deployment")
 	require.EqualValues(t, 3, w.effects.Load())
 }
+
+func TestARequestThatItsClientGaveUpOnHasAnUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	w := r.world()
+	on := r.executor()
+	for script, unknown := range map[string]bool{
+		w.curl("wait") + " -m 1":                          true,
+		w.curl("wait") + " -m 1 -d x 2>/dev/null || true": true,
+		w.curl("do") + " -d x; exit 1":                    false,
+		"timeout 0.01 sleep 5":                            false,
+	} {
+		s := r.session(on, nil)
+		require.Equal(t, unknown, s.call("bash", w.bash(script)).OutcomeUnknown, script)
+		require.Equal(t, unknown, s.send(s.request("bash", w.bash(w.curl("do")))).GetApproval() != "", script)
+	}
+}

@@ -95,6 +95,8 @@ type Result struct {
 	Duration time.Duration
 	// NewPackages lists those that it was refused because no one has approved them, as "npm:left-pad".
 	NewPackages []string
+	// Reached says that it got through to a granted host, and Unanswered that a request such as a POST had no reply.
+	Reached, Unanswered bool
 }
 
 // OK reports whether the command succeeded.

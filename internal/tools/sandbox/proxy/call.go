@@ -11,11 +11,13 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/net/netutil"
 )
@@ -50,6 +52,10 @@ type Call struct {
 	server     *http.Server
 	// direct checks the addresses that it dials. viaUpstream dials only the operator's proxy.
 	direct, viaUpstream *http.Transport
+
+	reached atomic.Bool
+	// awaited holds the requests that may have an effect, from when they are sent until their reply begins.
+	awaited sync.Map
 
 	mu      sync.Mutex
 	refused []string
@@ -113,6 +119,17 @@ func (c *Call) Close() []string {
 	c.direct.CloseIdleConnections()
 	c.viaUpstream.CloseIdleConnections()
 	return c.TakeRefused()
+}
+
+// Reached reports whether a request or a tunnel got through to a granted host.
+func (c *Call) Reached() bool { return c.reached.Load() }
+
+// Unanswered reports whether a request that may have an effect was sent and got no reply. It cannot see into a tunnel.
+func (c *Call) Unanswered() bool {
+	for range c.awaited.Range {
+		return true
+	}
+	return false
 }
 
 // TakeRefused returns the first few hosts that were refused since it was last called.
@@ -195,8 +212,18 @@ func (c *Call) forward(w http.ResponseWriter, r *http.Request, scheme string, ta
 	if upstream != nil {
 		transport = c.viaUpstream
 	}
+	trace := &httptrace.ClientTrace{WroteHeaders: func() {
+		c.reached.Store(true)
+		if !slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, r.Method) {
+			c.awaited.Store(r, nil)
+		}
+	}}
 	(&httputil.ReverseProxy{
 		Transport: transport, ErrorLog: quiet,
+		ModifyResponse: func(*http.Response) error {
+			c.awaited.Delete(r)
+			return nil
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { c.fail(w, target, err) },
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = scheme, target.address()
@@ -205,7 +232,7 @@ func (c *Call) forward(w http.ResponseWriter, r *http.Request, scheme string, ta
 				r.Out.Header.Set("Authorization", header)
 			}
 		},
-	}).ServeHTTP(w, r)
+	}).ServeHTTP(w, r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
 }
 
 // accept takes over the connection of a CONNECT request, and lets use have it until the call ends.
@@ -228,6 +255,7 @@ func (c *Call) connect(w http.ResponseWriter, target grant) {
 		return
 	}
 	defer func() { _ = remote.Close() }()
+	c.reached.Store(true)
 	c.accept(w, func(client bufferedConn) {
 		go func() {
 			_, _ = io.Copy(remote, client)

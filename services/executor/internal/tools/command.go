@@ -157,9 +157,9 @@ func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Resu
 		e.Outcome.Stdout, _ = stdout.Text(tool.Masker{})
 		e.Outcome.Stderr, _ = stderr.Text(tool.Masker{})
 	}
-	e.Killed, e.NewPackages = ended.Limit != "", ended.NewPackages
 	merged.Flush()
 	text := e.fit(printed.String(), command.Script)
+	e.Killed, e.NewPackages = ended.Limit != "" || gaveUpOnReply(command, ended, text), ended.NewPackages
 	var notes []string
 	if ended.Note != "" {
 		notes = append(notes, ended.Note)

@@ -140,6 +140,7 @@ func (w *Workspace) runWithProxy(ctx context.Context, r runner, cmd Command) (sa
 		result.Note = strings.TrimSpace(fmt.Sprintf("%s The sandbox refused connections to %s; this call may reach %s.",
 			result.Note, strings.Join(refused, ", "), cmp.Or(strings.Join(cmd.Network, ", "), "only package registries")))
 	}
+	result.Reached, result.Unanswered = call.Reached(), call.Unanswered()
 	return result, err
 }
 
