@@ -123,9 +123,17 @@ func TestToolsOnFilesAsPeopleHaveThem(t *testing.T) {
 		s.ok("write", args{"path": "a.js", "content": "const [secret] = useState()"})
 	})
 
+	run("replace_all can be given for one edit", map[string]string{"f": "a a b b c"}, func(t *testing.T, s *session) {
+		everyA := args{"old_string": "a", "new_string": "x", "replace_all": true}
+		require.Contains(t, s.fails("edit", args{"path": "f", "edits": []args{everyA, {"oldText": "b", "newText": "y"}}}), "more than once")
+		require.Contains(t, s.fails("edit", args{"path": "f", "edits": []args{{"oldText": "c", "newText": "z", "line": 1}}}), "newText oldText")
+		s.ok("edit", args{"path": "f", "edits": []args{everyA, {"oldText": "c", "newText": "z"}}})
+		require.Equal(t, "x x b b z", s.stored("f"))
+	})
+
 	run("a command that met a full disk is undone and run again", map[string]string{"log": ""}, func(t *testing.T, s *session) {
 		const script = `echo line >> log; if mkdir $TMPDIR/once 2>/dev/null; then echo x > /dev/full; fi; echo done`
-		require.Equal(t, "done\n", s.ok("bash", args{"command": script}))
+		require.Regexp(t, `^done\n+\[This is the command's second run`, s.ok("bash", args{"command": script}))
 		require.Equal(t, "line\n", s.stored("log"))
 		require.Contains(t, s.fails("bash", args{"command": "echo x > /dev/full"}), "No space left")
 	})

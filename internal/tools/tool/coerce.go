@@ -173,7 +173,7 @@ func (t *Tool[E]) checkFields(value any, schema map[string]any, where string) er
 		closed := listsAllFields(schema) || where == t.Name && hasProperties && len(properties) == 0 && len(schema) <= 3 && schema["additionalProperties"] == nil
 		for _, name := range slices.Sorted(maps.Keys(value)) {
 			if closed && properties[name] == nil {
-				known := slices.DeleteFunc(slices.Sorted(maps.Keys(properties)), func(name string) bool { return slices.Contains(t.unlisted, name) })
+				known := slices.DeleteFunc(slices.Sorted(maps.Keys(properties)), func(name string) bool { return where == t.Name && slices.Contains(t.unlisted, name) })
 				return fmt.Errorf("%s has no argument %q; it takes %v", where, name, known)
 			}
 			fieldSchema, _ := properties[name].(map[string]any)

@@ -126,6 +126,8 @@ func (r *Registry[E]) Add(t Tool[E]) error {
 		for name, schema := range more {
 			if properties[name] == nil {
 				properties[name], t.unlisted = schema, append(t.unlisted, name)
+			} else {
+				extend(properties[name], schema)
 			}
 		}
 	}
@@ -146,6 +148,19 @@ func (r *Registry[E]) Add(t Tool[E]) error {
 	r.byName[t.Name] = &t
 	r.tools = append(r.tools, &t)
 	return nil
+}
+
+// extend adds to a schema, at any depth, what only more has.
+func extend(schema, more any) {
+	into, _ := schema.(map[string]any)
+	from, _ := more.(map[string]any)
+	for key, value := range from {
+		if into[key] != nil {
+			extend(into[key], value)
+		} else if into != nil {
+			into[key] = value
+		}
+	}
 }
 
 // Lookup returns the tool of that name, or nil.

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -12,6 +13,11 @@ import (
 
 // errTryAgain says that an attempt may have failed through no fault of the call's, and counts for nothing.
 var errTryAgain = errors.New("the call has to run again")
+
+// errRanOutOfRoom is errTryAgain for a command that complained of a full disk.
+var errRanOutOfRoom = fmt.Errorf("%w: it reported a full disk", errTryAgain)
+
+const ranTwice = "This is the command's second run. The first reported a full disk, so its changes to the workspace were undone."
 
 // A call that this many times finds room and leaves none is what fills the disk.
 const mostDiskFills = 3

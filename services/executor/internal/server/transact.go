@@ -32,7 +32,11 @@ var errWiped = failure.New(failure.Transient, failure.ExecutorFault, "the execut
 func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, j *judgement) (*executorv1.CallResponse, error) {
 	result, err := a.attempt(ctx, req, j, false)
 	if errors.Is(err, errWiped) || errors.Is(err, errTryAgain) {
+		outOfRoom := errors.Is(err, errRanOutOfRoom)
 		result, err = a.attempt(ctx, req, j, true)
+		if err == nil && outOfRoom {
+			a.note(result, ranTwice)
+		}
 	}
 	if refused, ok := errors.AsType[newPackages](err); ok {
 		return refused.ask(), nil
@@ -96,7 +100,7 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j
 		}
 		crashpoint.Reach("executor.captured")
 		if !last && a.files != nil && ranOutOfRoom(result) {
-			return nil, errTryAgain
+			return nil, errRanOutOfRoom
 		}
 	}
 	result.Duration = durationpb.New(time.Since(began))

@@ -22,8 +22,9 @@ type splice struct {
 }
 
 // applyEdits matches in a simplified view of the file and splices into the file itself, so nothing outside a
-// change is ever rewritten. It also returns how many places it changed.
-func applyEdits(file string, edits []edit, everywhere bool) (string, int, error) {
+// change is ever rewritten. It also returns how many places it changed. everywhere marks, by index, the edits that
+// replace every match.
+func applyEdits(file string, edits []edit, everywhere map[int]bool) (string, int, error) {
 	if len(edits) == 0 {
 		return "", 0, errors.New("edits is empty")
 	}
@@ -36,15 +37,15 @@ func applyEdits(file string, edits []edit, everywhere bool) (string, int, error)
 			return "", 0, fmt.Errorf("edits[%d].oldText is empty", i)
 		}
 		in := exact
-		found := in.find(e.old, everywhere)
+		found := in.find(e.old, everywhere[i])
 		if len(found) == 0 {
 			in = loose()
-			found = in.find(in.simplify(e.old), everywhere)
+			found = in.find(in.simplify(e.old), everywhere[i])
 		}
 		switch {
 		case len(found) == 0:
 			return "", 0, &missingText{e, i}
-		case len(found) > 1 && !everywhere:
+		case len(found) > 1 && !everywhere[i]:
 			return "", 0, fmt.Errorf("edits[%d].oldText occurs more than once, at lines %d and %d; include more of what is around it",
 				i, in.line(found[0]), in.line(found[1]))
 		}

@@ -26,7 +26,7 @@ func TestEditChangesOnlyWhatItIsAskedTo(t *testing.T) {
 		"deletion":                {"a\r\nb\r\nc", []edit{{"b\n", ""}}, "a\r\nc"},
 		"combining accent":        {"cafe\u0301 1", []edit{{"caf\u00e9 1", "caf\u00e9 2"}}, "cafe\u0301 2"},
 	} {
-		got, _, err := applyEdits(c.file, c.edits, false)
+		got, _, err := applyEdits(c.file, c.edits, nil)
 		require.NoError(t, err, name)
 		require.Equal(t, c.want, got, name)
 	}
@@ -42,7 +42,7 @@ func TestEditRefusesWhatIsNotExactlyOneChange(t *testing.T) {
 		"change nothing":          {{"b", "b"}},
 		"is not in the file":      {{"f", "x"}},
 	} {
-		_, _, err := applyEdits("aaa b c d \ufb01", edits, false)
+		_, _, err := applyEdits("aaa b c d \ufb01", edits, nil)
 		require.ErrorContains(t, err, want)
 	}
 }
@@ -51,7 +51,7 @@ func FuzzEditAgreesWithAPlainReplacement(f *testing.F) {
 	f.Add("a \r\nb“\xd6\u0301ﬁ", "a\nb\"", "a\nc")
 	f.Add("one two\n", "two", "2\n")
 	f.Fuzz(func(t *testing.T, file, old, replacement string) {
-		got, _, err := applyEdits(file, []edit{{old, replacement}}, false)
+		got, _, err := applyEdits(file, []edit{{old, replacement}}, nil)
 		if err == nil && strings.Contains(file, old) && !strings.Contains(file+replacement, "\r") {
 			require.Equal(t, strings.Replace(file, old, replacement, 1), got)
 		}

@@ -75,8 +75,9 @@ var editTool = Tool{
 		`"oldText":{"type":"string","description":"The exact text to replace, with just enough around it to be unique"},` +
 		`"newText":{"type":"string","description":"What to put in its place"}},"required":["oldText","newText"]}}},` +
 		`"required":["path","edits"]}`,
-	Unlisted: `{"oldText":{"type":"string"},"newText":{"type":"string"},"replaceAll":{"type":"boolean"}}`,
-	Effect:   tool.Workspace,
+	Unlisted: `{"oldText":{"type":"string"},"newText":{"type":"string"},"replaceAll":{"type":"boolean"},` +
+		`"edits":{"items":{"properties":{"replaceAll":{"type":"boolean"}}}}}`,
+	Effect: tool.Workspace,
 	Repair: func(args tool.Args) {
 		single := map[string]any{}
 		for _, name := range []string{"oldText", "newText"} {
@@ -104,16 +105,17 @@ func editFile(ctx context.Context, env *Env, args tool.Args) (name string, made 
 		return "", 0, err
 	}
 	var edits []edit
-	for _, item := range args["edits"].([]any) {
+	everywhere := map[int]bool{}
+	for i, item := range args["edits"].([]any) {
 		fields := tool.Args(item.(map[string]any))
 		old, oldErr := file.restore(fields.String("oldText"))
 		replacement, newErr := file.restore(fields.String("newText"))
 		if oldErr != nil || newErr != nil {
 			return "", 0, errors.Join(oldErr, newErr)
 		}
-		edits = append(edits, edit{old, replacement})
+		edits, everywhere[i] = append(edits, edit{old, replacement}), args.Bool("replaceAll") || fields.Bool("replaceAll")
 	}
-	after, made, err := applyEdits(file.text, edits, args.Bool("replaceAll"))
+	after, made, err := applyEdits(file.text, edits, everywhere)
 	var miss *missingText
 	if errors.As(err, &miss) {
 		// The explanation quotes the file, and a secret has to be masked before a quotation cuts it.
