@@ -22,6 +22,8 @@ const (
 
 var (
 	waiting = regexp.MustCompile(`(?i)(\b|_|\\n)(sleep|wait|watch)`)
+	// waitingCommand matches sleep, --wait, time.sleep( or ./wait-for-db.sh in JSON, but not a path such as test_watch.py.
+	waitingCommand = regexp.MustCompile(`(?i)([\s"'(;&|]|\\[nt]|\\u0026|bin/)(--)?(u?sleep|wait|watch)([\s"');=\\]|$)|sleep\(|\bwait[-_](for|until)[\w-]*(\.sh)?[\s"(]`)
 	// timing matches what differs between two runs of the same tests, such as "0.03s".
 	timing = regexp.MustCompile(`\d+(\.\d+)? ?(ms|s|secs?|seconds)\b|duration_ms:? [\d.]+`)
 )
@@ -50,7 +52,11 @@ func (c pastCall) sameResult(other pastCall) bool {
 
 // waited reports whether the call passed time on purpose, as honest polling does.
 func (c *Call) waited() bool {
-	return c.result.GetDuration().AsDuration() >= leastWait && waiting.MatchString(c.Use.GetName()+" "+c.Use.GetArguments())
+	pattern := waiting
+	if c.Use.GetName() == "bash" {
+		pattern = waitingCommand
+	}
+	return c.result.GetDuration().AsDuration() >= leastWait && pattern.MatchString(c.Use.GetName()+" "+c.Use.GetArguments())
 }
 
 // add takes a finished step's calls and the files that it left.

@@ -33,6 +33,7 @@ func TestCallsThatBringNothingNewEarnHintsAndThenAStop(t *testing.T) {
 		"two reads in turn":              cycling(always(call("read", args{"content": "a"})), always(call("read", args{"content": "b"}))),
 		"an edit and its undoing":        cycling(always(write("f", "a")), always(write("f", "b"))),
 		"tests that differ only in time": cycling(always(call("bash", args{"command": "pytest", "path": "3s"}))),
+		"a file named after waiting":     cycling(always(call("bash", args{"command": "pytest tests/test_watcher.py src/wait.py watch/", "path": "3s"}))),
 		"a search for the word sleep":    cycling(always(call("bash", args{"command": "grep sleep f", "path": "1ms"}))),
 	} {
 		w := newWorld(t, 1, "", solo(), m)
@@ -47,6 +48,7 @@ func TestPollingAndTestingBetweenEditsAreNotStopped(t *testing.T) {
 	for name, m := range map[string]mind{
 		"tests between edits":      cycling(edit, always(call("bash", args{"command": "pytest"}))),
 		"polling":                  cycling(always(call("bash", args{"command": "sleep 5; cat status", "path": "5s"}))),
+		"polling after a command":  cycling(always(call("bash", args{"command": "cat status&&sleep 0.1", "path": "100ms"}))),
 		"polling that fails":       cycling(always(call("bash", args{"command": "sleep 5; test -e ready", "path": "5s", "content": "fail"}))),
 		"sleeping in another step": cycling(always(call("read", args{"content": "pending"})), always(call("bash", args{"command": "sleep 5", "path": "5s"}))),
 	} {
