@@ -34,7 +34,7 @@ const (
 
 // TestNoFaultBreaksAnInvariant runs two campaigns side by side, until together they have had enough tasks and faults.
 func TestNoFaultBreaksAnInvariant(t *testing.T) {
-	all := &totals{}
+	all := &totals{failed: t.Failed}
 	t.Cleanup(func() {
 		t.Logf("seed %d: %d tasks through %d faults in all", *seed, all.tasks.Load(), all.faults.Load())
 	})
@@ -47,7 +47,11 @@ func TestNoFaultBreaksAnInvariant(t *testing.T) {
 }
 
 // totals counts what both campaigns have done.
-type totals struct{ tasks, faults atomic.Int64 }
+type totals struct {
+	tasks, faults atomic.Int64
+	// failed is true once either has failed. The other then stops too, instead of making up the numbers alone.
+	failed func() bool
+}
 
 func (all *totals) enough() bool {
 	return all.tasks.Load() >= int64(*taskCount) && all.faults.Load() >= int64(*faultCount)
@@ -125,7 +129,7 @@ func (c *campaign) work(names []string) {
 		for ; struck < (i-c.tasksAtOnce/2)**faultCount / *taskCount && c.finished.Load() < int64(i-c.tasksAtOnce/4); struck, _ = c.tally() {
 			time.Sleep(20 * time.Millisecond)
 		}
-		if i >= c.tasksAtOnce && c.all.enough() || c.Failed() {
+		if i >= c.tasksAtOnce && c.all.enough() || c.all.failed() {
 			break
 		}
 		if i%len(names) == 0 {
