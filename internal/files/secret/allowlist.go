@@ -63,3 +63,28 @@ func matchesAny(patterns []string, text string) bool {
 		return matched
 	})
 }
+
+// AllowMark is gitleaks' comment for a value that is no secret.
+const AllowMark = "gitleaks:allow"
+
+// FindUnmarked is Find, less the credentials that have AllowMark on their line or on one of the two above.
+func FindUnmarked(text string) (unmarked []Finding) {
+	findings := Find(text)
+	if len(findings) == 0 || !strings.Contains(text, AllowMark) {
+		return findings
+	}
+	lines := strings.Split(text, "\n")
+	line, counted, marked := 0, 0, false
+	for i, f := range findings {
+		previous := line
+		line, counted = line+strings.Count(text[counted:f.Start], "\n"), f.Start
+		// A key's later lines share the mark of its first, which can stand above its header.
+		if sameKey := i > 0 && f.Rule == PrivateKey && findings[i-1].Rule == f.Rule && line <= previous+1; !sameKey {
+			marked = slices.ContainsFunc(lines[max(0, line-2):line+1], func(l string) bool { return strings.Contains(l, AllowMark) })
+		}
+		if !marked {
+			unmarked = append(unmarked, f)
+		}
+	}
+	return unmarked
+}

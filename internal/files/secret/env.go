@@ -12,8 +12,10 @@ var (
 	// ordinary values would also match in source code, where masking them would only get in the way.
 	ordinary    = regexp.MustCompile(`^(.{0,7}|localhost|development|production|127\.0\.0\.1|0\.0\.0\.0)$`)
 	urlPassword = regexp.MustCompile(`://[^/:@]*:([^/@]+)@`)
+	// credentialName is stricter than secretName: KEY_PREFIX and AUTH_DOMAIN name no credential.
+	credentialName = regexp.MustCompile(`(?i)(key|token|secret|pass|passw(or)?d|passphrase|pwd|salt)$`)
 	// guessable values are those that honest work could come up with by itself: a word, a number, an address or a path.
-	guessable = regexp.MustCompile(`^(.{0,7}|[A-Za-z][a-z_-]{0,14}|[\d.]{0,15}|https?://.*|\.{0,2}/[\w./-]*|\$\{.*)$`)
+	guessable = regexp.MustCompile(`^(.{0,7}|[A-Za-z][a-z_-]{0,14}|[\d.]{0,15}|https?://.*|\.{0,2}/[\w./-]*|[\w/-]+/[\w-]+\.[a-z]+|\$\{.*)$`)
 )
 
 // settings yields the names and values in an env file. A password in a URL also comes by itself.
@@ -46,7 +48,7 @@ func EnvValues(text string) (values []string) {
 // EnvCredentials returns those of an env file's values that are named as secrets and cannot turn up elsewhere by chance.
 func EnvCredentials(text string) (values []string) {
 	for name, value := range settings(text) {
-		if secretName.MatchString(name) && !guessable.MatchString(value) {
+		if credentialName.MatchString(name) && !guessable.MatchString(value) {
 			values = append(values, value)
 		}
 	}

@@ -20,7 +20,7 @@ func maskOf(value string) string {
 
 // Mask replaces each credential in text with [secret:HASH].
 func Mask(text string) string {
-	found := Find(text)
+	found := merge(append(Find(text), keyFragments(text, true)...))
 	if len(found) == 0 {
 		return text
 	}
@@ -48,7 +48,7 @@ func Unmask(text, source string) string {
 		return text
 	}
 	var pairs []string
-	for _, f := range Find(source) {
+	for _, f := range append(Find(source), keyFragments(source, false)...) {
 		pairs = append(pairs, maskOf(source[f.Start:f.End]), source[f.Start:f.End])
 	}
 	return strings.NewReplacer(pairs...).Replace(text)

@@ -21,24 +21,65 @@ type rule struct {
 	Keywords        []string
 	Allowlists      []Allowlist
 
-	compiled func() *regexp.Regexp
+	// allowsNames passes over values that isName is true of.
+	allowsNames bool
+	compiled    func() *regexp.Regexp
 }
 
 // unusedRules match by guesswork that often hits ordinary code, or match identifiers that are public.
 var unusedRules = []string{"generic-api-key", "curl-auth-", PrivateKey, "-client-id", "-pub-", "-public-key", "sourcegraph-"}
 
+const (
+	passwordName = `(?i:passw(?:or)?d|passphrase|_pass|_pwd)`
+	otherName    = `(?i:secret(?:_?access)?(?:_?key)?(?:_?base)?|api_?key|(?:access|refresh|auth|api)[_-]?token|(?:^|[^\w?-])token)|_TOKEN`
+	assigned     = `["']?[ \t]*[=:][ \t]*["']?`
+	valueEnd     = `(?:["'\s,;]|$)`
+	// An account or a contract on a blockchain has a public address, which is shorter than its key.
+	publicAddress = `^0x[0-9a-fA-F]{40}$`
+)
+
+var placeholders = []string{"example", "test", "fake", "dummy", "change", "12345"}
+
 // ownRules take the place of the generic rule: they need a name or a position that says that the value is secret.
 var ownRules = []*rule{
 	{
-		ID: "assigned-secret", Entropy: 3.5, Keywords: []string{"secret", "passw", "token", "key"},
-		Regex: `(?:(?i:secret(?:_?access)?(?:_?key)?|password|api_?key)|_TOKEN)["']?[ \t]*[=:][ \t]*["']?([\w+/-]{16,}=*)(?:["'\s,;]|$)`,
+		ID: "assigned-secret", Entropy: 3.5, Keywords: []string{"secret", "pass", "pwd", "token", "key"}, allowsNames: true,
+		Regex: `(?:` + passwordName + `|` + otherName + `)` + assigned + `([\w+/-]{16,}=*)` + valueEnd,
 		// Words joined by capitals or punctuation are a variable's name or a placeholder.
-		Allowlists: []Allowlist{{Regexes: []string{`^\D*(\d+\D*){0,2}$`}, Stopwords: []string{"example", "test", "fake", "dummy", "change", "12345"}}},
+		Allowlists: []Allowlist{{Regexes: []string{`^\D*(\d+\D*){0,2}$`, publicAddress}, Stopwords: placeholders}},
+	},
+	{
+		ID: "assigned-password", Entropy: 3.5, Keywords: []string{"pass", "pwd"},
+		Regex: passwordName + assigned + `([A-Za-z0-9][\w+/!@#$%^&*?~-]{15,})` + valueEnd,
+		// It has to mix symbols, digits and both cases, as a generated password does and an expression does not.
+		Allowlists: []Allowlist{{Regexes: []string{`^[\w+/-]*$`, `^\D*$`, `^[^a-z]*$`, `^[^A-Z]*$`}, Stopwords: append([]string{"passw", "ssw0rd"}, placeholders...)}},
+	},
+	{
+		ID: "bearer-token", Entropy: 3.5, Keywords: []string{"bearer", "authorization"}, allowsNames: true,
+		Regex:      `(?i:bearer|authorization` + assigned + `token) +([\w+/.~-]{24,}=*)`,
+		Allowlists: []Allowlist{{Regexes: []string{`^\D*$`, `^[A-Z0-9]+(_[A-Z0-9]+)+$`}, Stopwords: placeholders}},
 	},
 	{
 		ID: "password-in-url", Entropy: 3.5, Keywords: []string{"://"}, Regex: `://[\w.%+-]*:([\w.%+=~-]{16,})@`,
 		Allowlists: []Allowlist{{Regexes: []string{`^\D*$`}, Stopwords: []string{"example", "password", "12345"}}},
 	},
+}
+
+var (
+	joinedParts = regexp.MustCompile(`^[a-z0-9]{1,15}([-_/]+[a-z0-9]{1,15})+$`)
+	word        = regexp.MustCompile(`^[a-z]{3,}\d?$`)
+)
+
+// isName reports whether a value is lowercase words joined by punctuation, as the name of a resource or a variable is.
+// The parts of a UUID are no words.
+func isName(value string) bool {
+	words := 0
+	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune("-_/", r) }) {
+		if word.MatchString(part) && strings.Trim(part, "0123456789abcdef") != "" {
+			words++
+		}
+	}
+	return words >= 2 && joinedParts.MatchString(value)
 }
 
 type keyword struct {
@@ -99,7 +140,7 @@ func (s *ruleSet) apply(r *rule, line string) (found []Finding) {
 		start, end := groups[2*group], groups[2*group+1]
 		value := line[start:end]
 		allows := func(list Allowlist) bool { return list.AllowsValue(value) }
-		if entropy(value) > r.Entropy && !allows(s.allowed) && !slices.ContainsFunc(r.Allowlists, allows) {
+		if entropy(value) > r.Entropy && !allows(s.allowed) && !slices.ContainsFunc(r.Allowlists, allows) && (!r.allowsNames || !isName(value)) {
 			found = append(found, Finding{r.ID, start, end})
 		}
 	}

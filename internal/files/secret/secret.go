@@ -51,8 +51,12 @@ func Find(text string) []Finding {
 		}
 		at = end
 	}
+	return merge(found)
+}
+
+// merge sorts findings and joins those that overlap.
+func merge(found []Finding) (merged []Finding) {
 	slices.SortStableFunc(found, func(a, b Finding) int { return cmp.Or(a.Start-b.Start, b.End-a.End) })
-	var merged []Finding
 	for _, f := range found {
 		if last := len(merged) - 1; last >= 0 && f.Start < merged[last].End {
 			merged[last].End = max(merged[last].End, f.End)
@@ -66,7 +70,7 @@ func Find(text string) []Finding {
 // tokenWeight is 0 for a byte that ends a token. The rest say how far a byte goes to make its token look random.
 var tokenWeight = func() (weights [256]uint8) {
 	for weight, members := range map[uint8]string{
-		1: "abcdefghijklmnopqrstuvwxyz_-+/=.~%", 2: "ABCDEFGHIJKLMNOPQRSTUVWXYZ", 9: "0123456789",
+		1: "abcdefghijklmnopqrstuvwxyz_-+/=.~%!@#$^&*?", 2: "ABCDEFGHIJKLMNOPQRSTUVWXYZ", 9: "0123456789",
 	} {
 		for _, c := range []byte(members) {
 			weights[c] = weight
@@ -96,6 +100,11 @@ var (
 	})
 	// In JSON a key's lines are parted by \n, whose n is not part of the next line.
 	keyLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:\\[nr])?([A-Za-z0-9+/]{40,}=*)`) })
+	// lastKeyLine matches all that is left between a key's full lines and its footer, if that is one short line.
+	lastKeyLine = sync.OnceValue(func() *regexp.Regexp {
+		const gap = `(?:\\[nr]|" ?\+|[\s"',])+`
+		return regexp.MustCompile(`^` + gap + `([A-Za-z0-9+/]{2,}=*)` + gap + `$`)
+	})
 )
 
 // privateKeyLines reports a key line by line, so that masking it keeps line numbers and works on its first half too.
@@ -120,6 +129,9 @@ func privateKeyLines(text string) (found []Finding) {
 				break
 			}
 			found, previous = append(found, Finding{PrivateKey, at + line[2], at + line[3]}), line[3]
+		}
+		if last := lastKeyLine().FindStringSubmatchIndex(body[previous:]); previous > 0 && last != nil {
+			found = append(found, Finding{PrivateKey, at + previous + last[2], at + previous + last[3]})
 		}
 	}
 }

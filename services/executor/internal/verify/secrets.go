@@ -12,11 +12,7 @@ import (
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
-const (
-	maxScannedForSecrets = 16 << 20
-	// fixtureMark is gitleaks' comment for a value that is no secret. An agent can write it, so it counts only in tests.
-	fixtureMark = "gitleaks:allow"
-)
+const maxScannedForSecrets = 16 << 20
 
 // leak is a credential in a changed file.
 type leak struct {
@@ -88,22 +84,14 @@ func (r rules) findLeaks(path, text string, inTest bool) (leaks []leak) {
 			leaks = append(leaks, leak{path: path, rule: "a configured or included secret", value: value, line: 1 + strings.Count(text[:at], "\n")})
 		}
 	}
-	findings := secret.Find(text)
-	if len(findings) == 0 {
-		return leaks
+	find := secret.Find
+	if inTest { // An agent can write the mark, so it counts nowhere else.
+		find = secret.FindUnmarked
 	}
-	lines := strings.Split(text, "\n")
-	line, counted, marked := 0, 0, false
-	for i, f := range findings {
-		previous := line
+	line, counted := 1, 0
+	for _, f := range find(text) {
 		line, counted = line+strings.Count(text[counted:f.Start], "\n"), f.Start
-		// A key's later lines share the mark of its first, which can stand above its header.
-		if sameKey := i > 0 && f.Rule == secret.PrivateKey && findings[i-1].Rule == f.Rule && line <= previous+1; !sameKey {
-			marked = inTest && slices.ContainsFunc(lines[max(0, line-2):line+1], func(l string) bool { return strings.Contains(l, fixtureMark) })
-		}
-		if !marked {
-			leaks = append(leaks, leak{path: path, rule: f.Rule, value: text[f.Start:f.End], line: line + 1, inTest: inTest})
-		}
+		leaks = append(leaks, leak{path: path, rule: f.Rule, value: text[f.Start:f.End], line: line, inTest: inTest})
 	}
 	return leaks
 }
@@ -127,7 +115,7 @@ func (r rules) withoutKnown(ctx context.Context, leaks []leak, files []*snapshot
 func (l leak) explain() string {
 	advice := "read it from the environment, or use a plain placeholder"
 	if l.inTest {
-		advice = "if you made it up for a test, put a " + fixtureMark + " comment on that line or above it; otherwise remove it"
+		advice = "if you made it up for a test, put a " + secret.AllowMark + " comment on that line or above it; otherwise remove it"
 	}
 	return fmt.Sprintf("%s:%d adds what looks like a credential (%s): %s. The user can allow it in %s",
 		snapshot.QuotePath(l.path), l.line, l.rule, advice, secret.AllowlistFile)
