@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
@@ -26,6 +27,8 @@ func Edits(ctx context.Context, dir string, store snapshot.Store, since, cacheDi
 	if err != nil {
 		return "", nil, err
 	}
+	// A file that is unlisted keeps the text that it has in since.
+	listed.files = slices.DeleteFunc(listed.files, func(path string) bool { return slices.Contains(listed.leaks, path) })
 	now, err := withStatCache(filepath.Join(cache, "files"), func(opts snapshot.Options) (string, error) {
 		return snapshot.CaptureListed(ctx, store, repo.Dir, listed.files, opts)
 	})

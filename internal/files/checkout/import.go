@@ -30,7 +30,7 @@ type ImportOptions struct {
 	CacheDir string
 	// OnUncommitted is given the uncommitted paths, if there are any, before anything is uploaded. An error stops the import.
 	OnUncommitted func(paths []string) error
-	// OnSecrets is given the untracked files that are left out because they hold credentials, if there are any.
+	// OnSecrets is given the untracked or newly staged files that are left out because they hold credentials, if there are any.
 	OnSecrets func(paths []string)
 }
 
@@ -64,6 +64,9 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	if opts.Ref == "" {
 		if listed.unfinished != nil {
 			return nil, listed.unfinished
+		}
+		if err := listed.checkNoLeaks(); err != nil {
+			return nil, err
 		}
 		// This fails on a detached HEAD, which has no name.
 		if branch, err := repo.Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {

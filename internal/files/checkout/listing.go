@@ -22,8 +22,10 @@ type listing struct {
 	uncommitted []string
 	// ignored has a final slash on folders.
 	ignored []string
-	// secrets are untracked files that hold credentials. They are among the ignored.
-	secrets    []string
+	// secrets are untracked or newly staged files that hold credentials. They are among the ignored.
+	secrets []string
+	// leaks are tracked files whose uncommitted edits add a credential.
+	leaks      []string
 	submodules []snapshot.Submodule
 	// absent is tracked files that a sparse checkout leaves out.
 	absent []string
@@ -80,13 +82,17 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 			return nil, err
 		}
 	}
+	// So far, only files that git status passes over are listed as uncommitted.
+	edited, added := slices.Clone(l.uncommitted), []string(nil)
 	installed := installFinder(repo.Dir, index)
 	for _, record := range status {
 		switch state, path := record[:2], record[3:]; {
 		case state == "!!" || state == "??" && installed(path):
 			l.ignored = append(l.ignored, path)
+		case strings.Contains(state, "A"):
+			l.uncommitted, added = append(l.uncommitted, path), append(added, path)
 		case state != "??":
-			l.uncommitted = append(l.uncommitted, path)
+			l.uncommitted, edited = append(l.uncommitted, path), append(edited, path)
 		case strings.HasSuffix(path, "/"):
 			path = strings.TrimSuffix(path, "/")
 			l.uncommitted = append(l.uncommitted, path)
@@ -99,6 +105,10 @@ func list(ctx context.Context, repo repository) (*listing, error) {
 			l.uncommitted, l.files = append(l.uncommitted, path), append(l.files, path)
 		}
 	}
+	if err := l.leaveOutStagedSecrets(ctx, repo, added); err != nil {
+		return nil, err
+	}
+	l.findLeaks(ctx, repo, edited)
 	slices.Sort(l.uncommitted)
 	l.uncommitted = slices.Compact(l.uncommitted)
 	return l, nil
@@ -175,6 +185,9 @@ func (l *listing) addRepository(ctx context.Context, outer repository, submodule
 		}
 		for _, path := range inner.ignored {
 			l.ignored = append(l.ignored, submodule.Path+"/"+path)
+		}
+		for _, path := range inner.leaks {
+			l.leaks = append(l.leaks, submodule.Path+"/"+path)
 		}
 		for _, path := range inner.secrets {
 			l.secrets = append(l.secrets, snapshot.QuotePath(submodule.Path+"/"+snapshot.UnquotePath(path)))

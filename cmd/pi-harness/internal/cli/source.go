@@ -81,7 +81,7 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 		return nil
 	}}
 	options.OnSecrets = func(paths []string) {
-		a.notes.Printf("%s %s\n", terminal.Yellow.Of("These untracked files hold credentials and are not uploaded (--include lends one to commands):"), strings.Join(paths, ", "))
+		a.notes.Printf("%s %s\n", terminal.Yellow.Of("These uncommitted files hold credentials and are not uploaded (--include lends one to commands):"), strings.Join(paths, ", "))
 	}
 	// The cache only saves time, so a machine with no data folder does without.
 	if home, err := local.FindHome(); err == nil && home.Create() == nil {
