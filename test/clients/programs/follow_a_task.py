@@ -16,7 +16,9 @@ arrived_whole = (
 
 with Client() as client:
     goal = "Run these.\n$ echo one >> log # ask-first\n$ echo two >> log # ask-first"
-    spec = api.TaskSpec(goal=goal, pipeline="solo", acceptance=[arrived_whole, "test -f said"], source=client.upload(repository))
+    spec = api.TaskSpec(
+        goal=goal, pipeline="solo", acceptance=[arrived_whole, "test -f said"], source=client.upload(repository)
+    )
     task = client.submit(spec)
 
     seqs, held = [], 0

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import multiprocessing
 import os
+import pathlib
 import pty
 import select
 import subprocess
@@ -15,7 +16,7 @@ from multiprocessing import shared_memory
 from socket import *
 
 HOSTS = [(AF_INET, "127.0.0.1")]
-if os.path.exists("/proc/net/if_inet6") and open("/proc/net/if_inet6").read():
+if os.path.exists("/proc/net/if_inet6") and pathlib.Path("/proc/net/if_inet6").read_text():
     HOSTS.append((AF_INET6, "::1"))
 
 
