@@ -43,7 +43,7 @@ func paragraphs(texts []string) string { return strings.Join(texts, "\n\n") }
 
 var (
 	// subjectMarkup matches what models put around a subject line.
-	subjectMarkup = regexp.MustCompile("(?i)^[#*\\s]*((commit )?(subject|message)\\**:)?[*\\s]*|[*\\s]*$")
+	subjectMarkup = regexp.MustCompile(`(?i)^[#*\s]*((commit )?(subject|message)\**:)?[*\s]*|[*\s]*$`)
 	// chatter matches a first line that speaks of the work instead of naming it.
 	chatter = regexp.MustCompile(`(?i)^(i|i'\w+|we|all|the|here|here's|done|this|that|it|ok|okay|summary|changes|what)\b|[.!?] |[:!?]$|^[{\[]`)
 )
