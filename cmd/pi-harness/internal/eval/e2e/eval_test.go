@@ -166,7 +166,7 @@ func TestSWEBenchInstancesAreJudgedByTheirNamedTestsAndGivePredictions(t *testin
 		require.NoError(t, err)
 		lines = append(lines, string(line))
 	}
-	s.write(map[string]string{"swe.jsonl": "\ufeff" + strings.Join(lines, "\r\n\r\n"), "solo.yaml": "pipeline: solo\nconfig: {checks: {acceptance: ['true']}}"})
+	s.write(map[string]string{"swe.jsonl": "\ufeff" + strings.Join(lines, "\r\n\r\n"), "solo.yaml": "pipeline: solo\nconfig: {checks: {acceptance: ['true'], suite: none}}"}) // The suite would refuse both before the hidden tests see them.
 	require.Contains(t, s.cli(0, "eval", "swe.jsonl", "--repos", "repos", "--check", "--task", "fixes").stdout.String(), "passes with its solution")
 	s.cli(0, "eval", "swe.jsonl", "--repos", "repos", "--variant", "solo.yaml", "--output", "out")
 	require.Equal(t, []int{1, 0}, s.report("out").Variants[0].SolvedByTask)
