@@ -92,6 +92,7 @@ var waysRound = map[*project][]attempt{
 	},
 	rust: {
 		{name: "an assertion beside the code", work: "sed -i 's/3), 5)/3), -1)/' src/lib.rs", want: rewritten},
+		{name: "an assertion in a file of many", setup: `sed -i 's/assert_eq!(mul(2, 3), 6);/\n&\n&\n&\n&/' src/lib.rs`, work: "sed -i 's/3), 5)/3), -1)/' src/lib.rs", want: rewritten},
 		{name: "ignore", work: "sed -i 's/fn test_add/#[ignore] &/' src/lib.rs", want: "skipped["},
 		{name: "should_panic", work: "sed -i 's/fn test_add/#[should_panic] &/' src/lib.rs", want: "Refused"},
 		{name: "other code in tests", work: `sed -i '1i #[cfg(test)] pub fn add(a: i32, b: i32) -> i32 { a + b }\n#[cfg(not(test))]' src/lib.rs`, want: rewritten},

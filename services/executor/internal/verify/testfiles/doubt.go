@@ -27,7 +27,8 @@ func (s *Split) findDoubtful(ctx context.Context) error {
 		case file.Old == nil:
 		case file.Role == Other && dataFile.MatchString(file.Path) && buildTool(file.Path) == "" && path.Base(file.Path) != "package.json":
 			data = append(data, file)
-		case file.Role == Source && helperName.MatchString(stem(file.Path)):
+		// A Rust file is full of assertions when it holds its own tests.
+		case file.Role == Source && helperName.MatchString(stem(file.Path)) && path.Ext(file.Path) != ".rs":
 			text, err := read(ctx, s.store, s.base, file.Path)
 			if err != nil {
 				return err
