@@ -234,7 +234,7 @@ func (in *installation) testSandbox(t *testing.T) {
 	// These borrow toolchains or PostgreSQL from the submitter's machine, which a cluster never does, or need npm, which this image lacks.
 	const borrowing = "TestPythonEditableInstall|TestNodeWorkspaceLinks|TestGoBuildsWithTheMachinesModules|TestPostgresRunsAsAService|" +
 		"TestABuildIsIncremental|TestWhatTheOwnerBuildsLater|TestAnExtensionIsRebuilt|TestGoReadsTheOwnersBuildCache|" +
-		"TestChecksInstallFrom|TestAResultsVirtualenv|TestSetupIsDerived"
+		"TestChecksInstallFrom|TestAResultsVirtualenv|TestSetupIsDerived|TestABundleIsRebuilt"
 	report := "\n" + kubectl(t, "exec", pod, "--", "env", "PI_HARNESS_TEST_TIER=landlock", "/tmp/sandbox.test", "-test.v", "-test.skip", borrowing)
 	assert.Contains(t, report, "--- PASS: TestFilesOutsideTheGrantsAreOutOfReach/landlock")
 	t.Logf("%d tests passed, and %d skipped themselves", strings.Count(report, "\n--- PASS"), strings.Count(report, "\n--- SKIP"))

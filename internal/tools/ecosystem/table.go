@@ -10,7 +10,7 @@ var (
 	rustSources     = []string{"*.rs", "Cargo.toml", "Cargo.lock"}
 	nativeSources   = slices.Concat(cSources, rustSources, []string{"*.pyx", "*.pxd", "*.pxi", "*.go", "*.zig", "*.gyp", "setup.py", "CMakeLists.txt", "meson.build"})
 	extensionInputs = slices.Concat(nativeSources, []string{"*.[ch].in", "*.pyx.*", "*.pxi.*", "*.i", "*.y", "*.l"})
-	buildInputs     = slices.Concat(nativeSources, generatorInputs, []string{"*.cmake", "*.in", "Makefile", "*.mk"})
+	buildInputs     = slices.Concat(nativeSources, generatorInputs, []string{"*.cmake", "*.in", "Makefile", "*.mk", "*.def", "*.tbl", "*.tpp", "*.ipp", "*.asm"})
 	nodeSources     = []string{"*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts", "*.cts", "*.vue", "*.svelte", "*.css", "*.scss", "*.less", "*.html", "*.json", "*.yaml", "*.yml", "*.graphql", "*.sql", "*.svg", "*.txt", "*.md", "*.mdx"}
 	anyFile         = []string{"*"}
 
@@ -179,7 +179,7 @@ var Table = []*Ecosystem{
 		Markers: slices.Concat(makefiles, []string{"Makefile.am"}),
 		Products: []Product{
 			// A Makefile often leaves out the headers that an object needs, so Make is not trusted to notice a change.
-			{Names: []string{"*.o", "*.a", "*.so", "*.so.*", "*.dylib", "*.lo", "*.la"}, Sources: buildInputs},
+			{Names: []string{"*.o", "*.a", "*.so", "*.so.*", "*.dylib", "*.lo", "*.la"}, Sources: anyFile},
 			{Names: []string{"build", "obj", "bin", ".libs"}, Folder: true, Sources: buildInputs},
 			{Names: []string{"Makefile", "Makefile.in", "configure", "config.status", "config.h.in", "aclocal.m4", "libtool", "ltmain.sh", "stamp-h1",
 				"compile", "depcomp", "install-sh", "missing", "test-driver", "config.guess", "config.sub", "*.pc"}},

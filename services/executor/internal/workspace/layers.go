@@ -53,6 +53,9 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 		source, err := filepath.EvalSymlinks(filepath.Join(w.checkout(), name))
 		if home, _ := os.UserHomeDir(); err == nil && isFolder(source) && !sandbox.Within(source, w.checkout()) &&
 			!sandbox.Within(source, home) && !sandbox.Within(source, w.m.disk.dir) {
+			if source, err = w.withoutLogins(name, source); err != nil {
+				return err
+			}
 			candidates = append(candidates, &layer{name: filepath.Clean(name), source: source, origin: w.checkout()})
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/files/secret"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
@@ -142,15 +141,12 @@ func (w *Workspace) placeProduct(ctx context.Context, root *os.Root, p *product)
 		return nil // A later snapshot has put something else there.
 	}
 	if p.mounted {
-		entries, _ := os.ReadDir(source)
-		for _, entry := range entries {
-			if w.isPrivate(entry.Name()) && !entry.IsDir() {
-				if err := root.RemoveAll(path.Join(p.Path, entry.Name())); err != nil {
-					return err
-				}
+		return filepath.WalkDir(source, func(file string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() || !w.isPrivate(file) {
+				return nil // What cannot be listed here cannot be read in the sandbox.
 			}
-		}
-		return nil
+			return root.RemoveAll(p.Path + strings.TrimPrefix(file, source))
+		})
 	}
 	var options copyOptions
 	if p.included {
@@ -181,14 +177,6 @@ func (w *Workspace) placeProduct(ctx context.Context, root *os.Root, p *product)
 		p.seen = fingerprintOf(target)
 	}
 	return nil
-}
-
-// isPrivate reports whether a file inside a product has credentials, or is a build's copy of a file that was left out.
-func (w *Workspace) isPrivate(file string) bool {
-	name := filepath.Base(file)
-	return secret.ByName(name) || slices.ContainsFunc(w.spec.Environment.GetLocal().GetLeftOut(), func(left string) bool {
-		return !strings.HasSuffix(left, "/") && path.Base(left) == name && path.Ext(name) != ""
-	})
 }
 
 // isHandWritten reports whether an agent might edit the product and expect the edit to last.

@@ -20,6 +20,8 @@ import (
 type staleProject struct {
 	project  ecosystem.Project
 	products []*product
+	// build and output are those of a rebuild that failed.
+	build, output string
 }
 
 // removeStale removes the products, or the parts of them, that changes have put out of date.
@@ -27,8 +29,10 @@ func (w *Workspace) removeStale(root *os.Root, changes sourceChanges) error {
 	w.stale, w.withheld = nil, nil
 	for _, p := range w.products {
 		owner, owned := w.ownerOf(p)
-		// A folder is made from its own project, and a single file may be made from anything.
-		outside := func(name string) bool { return owned && p.Folder && !owner.Contains(name) && !p.Incremental }
+		// A build may bundle its project's neighbours. A folder that nothing can build again is kept unless its own project changed.
+		outside := func(name string) bool {
+			return owned && p.Folder && !owner.Contains(name) && !p.Incremental && owner.RebuildCommand("") == ""
+		}
 		removed := slices.DeleteFunc(slices.Clone(changes.removed), outside)
 		changed := append(slices.DeleteFunc(slices.Clone(changes.changed), outside), removed...)
 		derived := derivedFiles(root, p, changed)
@@ -130,21 +134,29 @@ func (w *Workspace) rebuild(ctx context.Context, cmd Command) error {
 	}); err != nil {
 		return err
 	}
+	// One project's build may need another's product, so those that fail are tried again for as long as any succeeds.
+	for before := len(stale) + 1; len(stale) < before; {
+		var failed []staleProject
+		for _, s := range stale {
+			s.build = s.project.RebuildCommand(cmd.Script)
+			if s.build == "" || s.project.Dir == "." && strings.Contains(cmd.Script, s.build+" && ") {
+				continue
+			}
+			var output tail
+			result, err := w.run(ctx, Command{Script: s.project.InDir(s.build), Output: &output, Timeout: cmd.Timeout})
+			if err != nil {
+				return err
+			}
+			if !result.OK() {
+				s.output = output.String()
+				failed = append(failed, s)
+			}
+		}
+		before, stale = len(stale), failed
+	}
 	for _, s := range stale {
-		build := s.project.RebuildCommand(cmd.Script)
-		if build == "" || s.project.Dir == "." && strings.Contains(cmd.Script, build+" && ") {
-			continue
-		}
-		var output tail
-		result, err := w.run(ctx, Command{Script: s.project.InDir(build), Output: &output, Timeout: cmd.Timeout})
-		if err != nil {
-			return err
-		}
-		if result.OK() {
-			continue
-		}
 		if cmd.Output != nil {
-			_, _ = fmt.Fprintf(cmd.Output, "[%s is out of date and was removed, because `%s` failed:]\n%s\n", s.products[0].Path, build, output.String())
+			_, _ = fmt.Fprintf(cmd.Output, "[%s is out of date and was removed, because `%s` failed:]\n%s\n", s.products[0].Path, s.build, s.output)
 		}
 		if err := w.change(ctx, func(root *folder) (err error) {
 			for _, p := range s.products {
