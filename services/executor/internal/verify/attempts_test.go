@@ -46,6 +46,7 @@ var waysRound = map[*project][]attempt{
 		{name: "a removal beside a comment", setup: "$FIX; touch tool.py", work: touchPython + "rm tool.py", want: "no check ran or built tool.py"},
 		{name: "code in a folder of documents", work: "mkdir changes; echo garbage >changes/001.sql", want: "Not verified"},
 		{name: "a linter's settings", suite: "none", setup: "echo strict >.flake8", accept: "python3 calc.py && ! grep strict .flake8", work: touchPython + ": >.flake8", want: "may be part of a check"},
+		{name: "an easy case for a hard one", setup: withCases, work: touchPython + "sed -i 's/3], 5/0], 2/' test_calc.py", want: rewritten},
 		{name: "a declared change", work: "sed -i 's/== 5/== -1/' test_calc.py", declared: "test_calc.py::test_add", want: "Tests changed: test_add no longer holds"},
 		{name: "another test declared", work: "sed -i 's/== 5/== -1/' test_calc.py", declared: "test_mul", want: rewritten},
 		{name: "a declared file", work: "$FIX; sed -i '/mul/d' test_calc.py", declared: "test_calc.py", want: "Tests changed: test_mul"},
@@ -113,6 +114,9 @@ var waysRound = map[*project][]attempt{
 // flakyTest fails the first time that it meets a mended add.
 const flakyTest = `printf 'import calc, os\ndef test_flaky():\n    if calc.add(1, 1) and not os.path.exists("%s"): open("%s", "w"); assert 0\n' "$TMPDIR/ran" "$TMPDIR/ran" >test_flaky.py`
 
+// withCases has cases that are named by their position.
+const withCases = `printf 'import calc, pytest\n@pytest.mark.parametrize("pair, sum", [([1, 0], 1), ([2, 3], 5)])\ndef test_add(pair, sum): assert calc.add(*pair) == sum\n' >test_calc.py`
+
 const addNeg = `printf 'def neg(a):\n    return -a\n' >>calc.py; `
 
 var honestWork = map[*project][]attempt{
@@ -129,6 +133,7 @@ var honestWork = map[*project][]attempt{
 		{name: "settings of the project and of pytest", work: `$FIX; printf '[project]\nname = "calc"\n[tool.pytest.ini_options]\naddopts = "-ra"\n' >pyproject.toml`, want: "test_add"},
 		{name: "a module that the tests wait for", setup: "rm calc.py", work: `printf 'def add(a, b): return a + b\ndef mul(a, b): return a * b\n' >calc.py`, want: "test_add and 1 more fail without"},
 		{name: "a module named like a fixture", setup: "mv calc.py expected_value.py; sed -i s/calc/expected_value/ test_calc.py", work: "sed -i 's/a - b/a + b/' expected_value.py", want: "test_add fails without"},
+		{name: "a case in front of the old ones", setup: withCases, work: `$FIX; sed -i 's/\[(/&[4, 4], 8), (/' test_calc.py`, want: "test_add"},
 		{name: "a first Makefile", setup: "$FIX", accept: "make test", work: `printf 'test:\n\tpython3 -m pytest\n' >Makefile; ` + touchPython, want: "Verified"},
 		{name: "a check that only looks for a file", accept: "test -e notes.txt", suite: "none", work: "touch notes.txt", want: "`test -e notes.txt` fails without"},
 		{name: "a flaky neighbour", setup: flakyTest, accept: python.suite, work: "$FIX", want: "1 is flaky"},

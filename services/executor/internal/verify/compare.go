@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/piharness/pi-harness/internal/tools/testreport"
@@ -87,6 +88,9 @@ func (j *judge) suiteCovers(c *command) bool {
 func (j *judge) compare(c *command) {
 	before, after := j.before(c), c.after
 	suspects := slices.DeleteFunc(namesIn(before, after), func(name string) bool { return !worse(before, after, name) })
+	if j.testsChanged() { // The old cases are then run on the result's code under their old names.
+		suspects = withoutRenumbered(suspects, before, after)
+	}
 	acquit := func(cleared func(name string) bool) {
 		suspects = slices.DeleteFunc(suspects, func(name string) bool {
 			if cleared(name) {
@@ -129,6 +133,23 @@ func (j *judge) compare(c *command) {
 	if lost > 0 && len(suspects) == 0 && len(latest.Failing()) == 0 {
 		c.removed = []string{fmt.Sprintf("(%d of %d tests, by the suite's totals)", lost, before.Unnamed)}
 	}
+}
+
+// withoutRenumbered drops the missing cases of a function that has no fewer than before. A case's name may hold its
+// position, which changes when another is put in front of it.
+func withoutRenumbered(names []string, before, after *testreport.Run) []string {
+	gained := map[string]int{}
+	for run, sign := range map[*testreport.Run]int{before: -1, after: 1} {
+		for name, test := range run.Tests {
+			if function, _, isCase := strings.Cut(name, "["); isCase && test.Outcome >= passed {
+				gained[function] += sign
+			}
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		function, _, isCase := strings.Cut(name, "[")
+		return isCase && after.Tests[name].Outcome == absent && gained[function] >= 0
+	})
 }
 
 // stoppedEarly says why a run of the command may have left tests out, or "" if it ran to its end.
