@@ -1,5 +1,7 @@
 export GOWORK := off
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# A cache shared between checkouts reports findings under another checkout's paths.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 
 SERVICES := gateway orchestrator executor checkpoint
 MAINS := ./cmd/pi-harness $(foreach s,$(SERVICES),./services/$(s)/cmd/pi-harness-$(s))
