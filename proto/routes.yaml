@@ -35,6 +35,12 @@ http:
     - selector: piharness.v1.TaskService.ForkTask
       post: /v1/tasks/{id}:fork
       body: "*"
+    - selector: piharness.v1.TaskService.ContinueTask
+      post: /v1/tasks/{id}:continue
+      body: "*"
+    - selector: piharness.v1.TaskService.SyncTask
+      post: /v1/tasks/{id}:sync
+      body: "*"
     - selector: piharness.v1.TaskService.ListEvents
       get: /v1/tasks/{id}/events
     - selector: piharness.v1.TaskService.GetDiff

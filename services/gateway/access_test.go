@@ -100,6 +100,8 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"ApproveTask":      {"approver", id, codes.NotFound},
 		"RejectTask":       {"approver", id, codes.NotFound},
 		"ForkTask":         {"submitter", id + `, "step": 1`, codes.NotFound},
+		"ContinueTask":     {"submitter", id + `, "text": "x"`, codes.NotFound},
+		"SyncTask":         {"submitter", id, codes.NotFound},
 		"ListEvents":       {"viewer", id, codes.NotFound},
 		"WatchEvents":      {"viewer", id, codes.NotFound},
 		"GetDiff":          {"viewer", id, codes.NotFound},

@@ -95,6 +95,25 @@ class Blob(_Message, kw_only=True):
     data: bytes = b""
 
 
+class BranchState(_Message, kw_only=True):
+    """What a repository holds when a revision starts. The server reads it from a git source. For a checkout the client
+    reads it, and uploads the snapshots."""
+    commit: str = ""
+    """The tip of pi-harness/ID, and its files. Without a commit, the files are the task's last result."""
+    snapshot: str = ""
+    revision: int = 0
+    """The newest revision that the branch has been given."""
+    added_commits: list[str] = []
+    """The commits that people have added since then, newest first, as "HASH AUTHOR: SUBJECT". At most 50."""
+    base_ref: str = ""
+    """Set when the task's starting tree moves: what a sync merges, or what a person has merged into the branch."""
+    base_commit: str = ""
+    base_snapshot: str = ""
+    merged_snapshot: str = ""
+    """For a sync: the merge of the two, with markers in the files that conflict."""
+    conflicts: list[str] = []
+
+
 class CallToolRequest(_Message, kw_only=True):
     claim: Claim | None = None
     key: str = ""
@@ -189,6 +208,19 @@ class ContextCompact(_Message, kw_only=True):
     usage: Usage | None = None
     result_limit: int = 0
     """Kept tool results are cut to this many bytes; zero leaves them whole."""
+
+
+class ContinueTaskBody(_Message, kw_only=True):
+    text: str = ""
+    """What else to do."""
+    acceptance: list[str] = []
+    """More commands that must pass, from now on."""
+    request_id: str = ""
+    """Sending the same id again adds nothing, whatever has become of the task."""
+    branch: BranchState | None = None
+    """For a task that came from a checkout. Without it the work goes on from the last result."""
+    limits: Limits | None = None
+    """Each revision has the task's limits anew. This replaces those that it sets."""
 
 
 class CreateTokenRequest(_Message, kw_only=True):
@@ -530,6 +562,8 @@ class HandoffStatus(_Message, kw_only=True):
     round: int = 0
     summary: str = ""
     """The agent's closing words, or why it failed."""
+    revision: int = 0
+    """The number of the revision that it belongs to. Zero in the first."""
 
 
 class HandoffTimeout(_Message, kw_only=True):
@@ -802,11 +836,61 @@ class Result(_Message, kw_only=True):
     """What the reviewers said when they approved it."""
     commit_message: str = ""
     """The message of the result's commit. When it is empty, the goal serves."""
+    pushed_commit: str = ""
+    """The commit at the tip of `pushed_branch`."""
 
 
 class ResumeTaskBody(_Message, kw_only=True):
     limits: Limits | None = None
     """Replaces the limits that it sets."""
+
+
+class Revision(_Message, kw_only=True):
+    """One round of work that ends in a commit on the task's branch: the first result, a `continue` or a `sync`."""
+    number: int = 0
+    """Counts from 1."""
+    kind: RevisionKind = "REVISION_KIND_UNSPECIFIED"
+    state: RevisionState = "REVISION_STATE_UNSPECIFIED"
+    text: str = ""
+    """The start of what was asked. The journal has all of it."""
+    acceptance: list[str] = []
+    """The checks that it added."""
+    request_id: str = ""
+    by: str = ""
+    """The name of the token that asked for it."""
+    create_time: str = ""
+    end_time: str = ""
+    start: BranchState | None = None
+    """What it started from. Unset for the first revision, and until it starts."""
+    snapshot: str = ""
+    """The rest is set when it ends. The delivered files."""
+    verified: bool = False
+    verdict: str = ""
+    summary: str = ""
+    """The coders' account of this revision alone. Empty after a clean merge."""
+    commit_message: str = ""
+    pushed_commit: str = ""
+    """The commit that the server pushed, if it pushes."""
+    failure: Failure | None = None
+
+
+RevisionKind = Literal[
+    "REVISION_KIND_UNSPECIFIED",
+    "REVISION_KIND_FIRST",
+    "REVISION_KIND_CONTINUE",
+    "REVISION_KIND_SYNC",
+    "REVISION_KIND_REBASE",
+]
+
+
+RevisionState = Literal[
+    "REVISION_STATE_UNSPECIFIED",
+    "REVISION_STATE_QUEUED",
+    "REVISION_STATE_RUNNING",
+    "REVISION_STATE_DELIVERED",
+    "REVISION_STATE_FAILED",
+    "REVISION_STATE_CANCELLED",
+]
 
 
 class RevokeTokenResponse(_Message, kw_only=True):
@@ -999,6 +1083,18 @@ class SuiteReport(_Message, kw_only=True):
     """The end of its output on the result."""
 
 
+class SyncTaskBody(_Message, kw_only=True):
+    onto: str = ""
+    """For a git source: the branch, tag or commit to merge. The default is the last one merged, or else the source's."""
+    rebase: bool = False
+    """Replace the task's commits with one on top of the new base. Refused if people have added commits."""
+    request_id: str = ""
+    """As in ContinueTaskRequest."""
+    branch: BranchState | None = None
+    """Required for a task that came from a checkout."""
+    limits: Limits | None = None
+
+
 class Task(_Message, kw_only=True):
     id: str = ""
     state: TaskState = "TASK_STATE_UNSPECIFIED"
@@ -1015,7 +1111,7 @@ class Task(_Message, kw_only=True):
     limits: Limits | None = None
     """The limits in force."""
     base_snapshot: str = ""
-    """The starting tree."""
+    """The starting tree. A sync moves it."""
     handoffs: list[HandoffStatus] = []
     waits: list[Wait] = []
     """What it is waiting for."""
@@ -1038,6 +1134,8 @@ class Task(_Message, kw_only=True):
     """Retries, failed checks and rejections so far."""
     pruned_before_seq: int = 0
     """The files of steps that ended before this seq have been pruned. Zero when none were."""
+    revisions: list[Revision] = []
+    """Oldest first, beginning with the first result. Empty until the task has been continued or synced."""
 
 
 class TaskEnd(_Message, kw_only=True):

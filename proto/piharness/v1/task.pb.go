@@ -415,7 +415,7 @@ type Task struct {
 	Usage       *Usage                 `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The limits in force.
 	Limits *Limits `protobuf:"bytes,12,opt,name=limits,proto3" json:"limits,omitempty"`
-	// The starting tree.
+	// The starting tree. A sync moves it.
 	BaseSnapshot string           `protobuf:"bytes,13,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
 	Handoffs     []*HandoffStatus `protobuf:"bytes,14,rep,name=handoffs,proto3" json:"handoffs,omitempty"`
 	// What it is waiting for.
@@ -439,8 +439,10 @@ type Task struct {
 	Setbacks int32 `protobuf:"varint,25,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
 	// The files of steps that ended before this seq have been pruned. Zero when none were.
 	PrunedBeforeSeq int64 `protobuf:"varint,30,opt,name=pruned_before_seq,json=prunedBeforeSeq,proto3" json:"pruned_before_seq,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Oldest first, beginning with the first result. Empty until the task has been continued or synced.
+	Revisions     []*Revision `protobuf:"bytes,40,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -655,6 +657,13 @@ func (x *Task) GetPrunedBeforeSeq() int64 {
 	return 0
 }
 
+func (x *Task) GetRevisions() []*Revision {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The delivered tree and the checks that ran on it.
@@ -671,6 +680,8 @@ type Result struct {
 	Review string `protobuf:"bytes,6,opt,name=review,proto3" json:"review,omitempty"`
 	// The message of the result's commit. When it is empty, the goal serves.
 	CommitMessage string `protobuf:"bytes,7,opt,name=commit_message,json=commitMessage,proto3" json:"commit_message,omitempty"`
+	// The commit at the tip of `pushed_branch`.
+	PushedCommit  string `protobuf:"bytes,15,opt,name=pushed_commit,json=pushedCommit,proto3" json:"pushed_commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -754,6 +765,13 @@ func (x *Result) GetCommitMessage() string {
 	return ""
 }
 
+func (x *Result) GetPushedCommit() string {
+	if x != nil {
+		return x.PushedCommit
+	}
+	return ""
+}
+
 type HandoffStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the task.
@@ -769,7 +787,9 @@ type HandoffStatus struct {
 	Title string `protobuf:"bytes,7,opt,name=title,proto3" json:"title,omitempty"`
 	Round int32  `protobuf:"varint,8,opt,name=round,proto3" json:"round,omitempty"`
 	// The agent's closing words, or why it failed.
-	Summary       string `protobuf:"bytes,9,opt,name=summary,proto3" json:"summary,omitempty"`
+	Summary string `protobuf:"bytes,9,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The number of the revision that it belongs to. Zero in the first.
+	Revision      int32 `protobuf:"varint,15,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -865,6 +885,13 @@ func (x *HandoffStatus) GetSummary() string {
 		return x.Summary
 	}
 	return ""
+}
+
+func (x *HandoffStatus) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 type Wait struct {
@@ -1264,7 +1291,7 @@ var File_piharness_v1_task_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x17piharness/v1/task.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\x82\x05\n" +
+	"\x17piharness/v1/task.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\x82\x05\n" +
 	"\bTaskSpec\x12\x12\n" +
 	"\x04goal\x18\x01 \x01(\tR\x04goal\x12\x1a\n" +
 	"\bpipeline\x18\x02 \x01(\tR\bpipeline\x12\x1e\n" +
@@ -1289,7 +1316,7 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x0eallow_packages\x18\x14 \x01(\bR\rallowPackages\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb0\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\b\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.piharness.v1.TaskStateR\x05state\x12\x12\n" +
@@ -1320,7 +1347,8 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x11last_verification\x18\x17 \x01(\v2\x1a.piharness.v1.VerificationR\x10lastVerification\x12\x16\n" +
 	"\x06health\x18\x18 \x01(\x05R\x06health\x12\x1a\n" +
 	"\bsetbacks\x18\x19 \x01(\x05R\bsetbacks\x12*\n" +
-	"\x11pruned_before_seq\x18\x1e \x01(\x03R\x0fprunedBeforeSeq\"\xfc\x01\n" +
+	"\x11pruned_before_seq\x18\x1e \x01(\x03R\x0fprunedBeforeSeq\x124\n" +
+	"\trevisions\x18( \x03(\v2\x16.piharness.v1.RevisionR\trevisions\"\xa1\x02\n" +
 	"\x06Result\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x12\x1a\n" +
 	"\bverified\x18\x02 \x01(\bR\bverified\x12\x18\n" +
@@ -1328,7 +1356,8 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\rpushed_branch\x18\x04 \x01(\tR\fpushedBranch\x12\x18\n" +
 	"\averdict\x18\x05 \x01(\tR\averdict\x12\x16\n" +
 	"\x06review\x18\x06 \x01(\tR\x06review\x12%\n" +
-	"\x0ecommit_message\x18\a \x01(\tR\rcommitMessage\"\xd9\x01\n" +
+	"\x0ecommit_message\x18\a \x01(\tR\rcommitMessage\x12#\n" +
+	"\rpushed_commit\x18\x0f \x01(\tR\fpushedCommit\"\xf5\x01\n" +
 	"\rHandoffStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\tR\x06parent\x12\x14\n" +
@@ -1338,7 +1367,8 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x05phase\x18\x06 \x01(\tR\x05phase\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x14\n" +
 	"\x05round\x18\b \x01(\x05R\x05round\x12\x18\n" +
-	"\asummary\x18\t \x01(\tR\asummary\"\xc4\x01\n" +
+	"\asummary\x18\t \x01(\tR\asummary\x12\x1a\n" +
+	"\brevision\x18\x0f \x01(\x05R\brevision\"\xc4\x01\n" +
 	"\x04Wait\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.piharness.v1.WaitKindR\x04kind\x12\x18\n" +
@@ -1428,7 +1458,8 @@ var file_piharness_v1_task_proto_goTypes = []any{
 	(*Usage)(nil),                 // 16: piharness.v1.Usage
 	(*Failure)(nil),               // 17: piharness.v1.Failure
 	(*Verification)(nil),          // 18: piharness.v1.Verification
-	(*Image)(nil),                 // 19: piharness.v1.Image
+	(*Revision)(nil),              // 19: piharness.v1.Revision
+	(*Image)(nil),                 // 20: piharness.v1.Image
 }
 var file_piharness_v1_task_proto_depIdxs = []int32{
 	13, // 0: piharness.v1.TaskSpec.source:type_name -> piharness.v1.Source
@@ -1448,16 +1479,17 @@ var file_piharness_v1_task_proto_depIdxs = []int32{
 	17, // 14: piharness.v1.Task.failure:type_name -> piharness.v1.Failure
 	8,  // 15: piharness.v1.Task.forked_from:type_name -> piharness.v1.ForkPoint
 	18, // 16: piharness.v1.Task.last_verification:type_name -> piharness.v1.Verification
-	18, // 17: piharness.v1.Result.verification:type_name -> piharness.v1.Verification
-	1,  // 18: piharness.v1.Wait.kind:type_name -> piharness.v1.WaitKind
-	2,  // 19: piharness.v1.Steering.mode:type_name -> piharness.v1.SteeringMode
-	19, // 20: piharness.v1.Steering.images:type_name -> piharness.v1.Image
-	10, // 21: piharness.v1.Steering.edits:type_name -> piharness.v1.Edits
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	19, // 17: piharness.v1.Task.revisions:type_name -> piharness.v1.Revision
+	18, // 18: piharness.v1.Result.verification:type_name -> piharness.v1.Verification
+	1,  // 19: piharness.v1.Wait.kind:type_name -> piharness.v1.WaitKind
+	2,  // 20: piharness.v1.Steering.mode:type_name -> piharness.v1.SteeringMode
+	20, // 21: piharness.v1.Steering.images:type_name -> piharness.v1.Image
+	10, // 22: piharness.v1.Steering.edits:type_name -> piharness.v1.Edits
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_proto_init() }
@@ -1467,6 +1499,7 @@ func file_piharness_v1_task_proto_init() {
 	}
 	file_piharness_v1_message_proto_init()
 	file_piharness_v1_plan_proto_init()
+	file_piharness_v1_revision_proto_init()
 	file_piharness_v1_source_proto_init()
 	file_piharness_v1_verification_proto_init()
 	type x struct{}

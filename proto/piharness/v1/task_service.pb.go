@@ -1453,7 +1453,7 @@ var File_piharness_v1_task_service_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fpiharness/v1/task_service.proto\x12\fpiharness.v1\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/snapshot.proto\x1a\x17piharness/v1/task.proto\" \n" +
+	"\x1fpiharness/v1/task_service.proto\x12\fpiharness.v1\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x1bpiharness/v1/snapshot.proto\x1a\x17piharness/v1/task.proto\" \n" +
 	"\x0eGetTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
 	"\x0fWaitTaskRequest\x12\x0e\n" +
@@ -1553,7 +1553,8 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\rsystem_prompt\x18\x03 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x04 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
 	"\bmessages\x18\x05 \x03(\v2\x15.piharness.v1.MessageR\bmessages\x12\x12\n" +
-	"\x04body\x18\x06 \x01(\tR\x04body2\xd5\t\n" +
+	"\x04body\x18\x06 \x01(\tR\x04body2\xdb\n" +
+	"\n" +
 	"\vTaskService\x128\n" +
 	"\n" +
 	"CreateTask\x12\x16.piharness.v1.TaskSpec\x1a\x12.piharness.v1.Task\x12;\n" +
@@ -1571,7 +1572,9 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\vApproveTask\x12\x1b.piharness.v1.DecideRequest\x1a\x12.piharness.v1.Task\x12=\n" +
 	"\n" +
 	"RejectTask\x12\x1b.piharness.v1.DecideRequest\x1a\x12.piharness.v1.Task\x12=\n" +
-	"\bForkTask\x12\x1d.piharness.v1.ForkTaskRequest\x1a\x12.piharness.v1.Task\x12O\n" +
+	"\bForkTask\x12\x1d.piharness.v1.ForkTaskRequest\x1a\x12.piharness.v1.Task\x12E\n" +
+	"\fContinueTask\x12!.piharness.v1.ContinueTaskRequest\x1a\x12.piharness.v1.Task\x12=\n" +
+	"\bSyncTask\x12\x1d.piharness.v1.SyncTaskRequest\x1a\x12.piharness.v1.Task\x12O\n" +
 	"\n" +
 	"ListEvents\x12\x1f.piharness.v1.ListEventsRequest\x1a .piharness.v1.ListEventsResponse\x12T\n" +
 	"\vWatchEvents\x12 .piharness.v1.WatchEventsRequest\x1a!.piharness.v1.WatchEventsResponse0\x01\x12F\n" +
@@ -1628,6 +1631,8 @@ var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*ToolSpec)(nil),                // 32: piharness.v1.ToolSpec
 	(*Message)(nil),                 // 33: piharness.v1.Message
 	(*TaskSpec)(nil),                // 34: piharness.v1.TaskSpec
+	(*ContinueTaskRequest)(nil),     // 35: piharness.v1.ContinueTaskRequest
+	(*SyncTaskRequest)(nil),         // 36: piharness.v1.SyncTaskRequest
 }
 var file_piharness_v1_task_service_proto_depIdxs = []int32{
 	22, // 0: piharness.v1.WaitTaskResponse.task:type_name -> piharness.v1.Task
@@ -1656,30 +1661,34 @@ var file_piharness_v1_task_service_proto_depIdxs = []int32{
 	11, // 23: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
 	11, // 24: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
 	12, // 25: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
-	13, // 26: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
-	15, // 27: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
-	17, // 28: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
-	17, // 29: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
-	20, // 30: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
-	22, // 31: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
-	22, // 32: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
-	2,  // 33: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
-	4,  // 34: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
-	6,  // 35: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
-	22, // 36: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
-	22, // 37: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
-	22, // 38: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
-	22, // 39: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
-	22, // 40: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
-	22, // 41: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
-	22, // 42: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
-	14, // 43: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
-	16, // 44: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
-	18, // 45: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
-	19, // 46: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
-	21, // 47: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
-	31, // [31:48] is the sub-list for method output_type
-	14, // [14:31] is the sub-list for method input_type
+	35, // 26: piharness.v1.TaskService.ContinueTask:input_type -> piharness.v1.ContinueTaskRequest
+	36, // 27: piharness.v1.TaskService.SyncTask:input_type -> piharness.v1.SyncTaskRequest
+	13, // 28: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
+	15, // 29: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
+	17, // 30: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
+	17, // 31: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
+	20, // 32: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
+	22, // 33: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
+	22, // 34: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
+	2,  // 35: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
+	4,  // 36: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
+	6,  // 37: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
+	22, // 38: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
+	22, // 39: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
+	22, // 40: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
+	22, // 41: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
+	22, // 42: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
+	22, // 43: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
+	22, // 44: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
+	22, // 45: piharness.v1.TaskService.ContinueTask:output_type -> piharness.v1.Task
+	22, // 46: piharness.v1.TaskService.SyncTask:output_type -> piharness.v1.Task
+	14, // 47: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
+	16, // 48: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
+	18, // 49: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
+	19, // 50: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
+	21, // 51: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
+	33, // [33:52] is the sub-list for method output_type
+	14, // [14:33] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
 	14, // [14:14] is the sub-list for extension extendee
 	0,  // [0:14] is the sub-list for field type_name
@@ -1693,6 +1702,7 @@ func file_piharness_v1_task_service_proto_init() {
 	file_piharness_v1_event_proto_init()
 	file_piharness_v1_message_proto_init()
 	file_piharness_v1_plan_proto_init()
+	file_piharness_v1_revision_proto_init()
 	file_piharness_v1_snapshot_proto_init()
 	file_piharness_v1_task_proto_init()
 	file_piharness_v1_task_service_proto_msgTypes[16].OneofWrappers = []any{

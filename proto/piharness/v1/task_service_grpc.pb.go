@@ -31,6 +31,8 @@ const (
 	TaskService_ApproveTask_FullMethodName     = "/piharness.v1.TaskService/ApproveTask"
 	TaskService_RejectTask_FullMethodName      = "/piharness.v1.TaskService/RejectTask"
 	TaskService_ForkTask_FullMethodName        = "/piharness.v1.TaskService/ForkTask"
+	TaskService_ContinueTask_FullMethodName    = "/piharness.v1.TaskService/ContinueTask"
+	TaskService_SyncTask_FullMethodName        = "/piharness.v1.TaskService/SyncTask"
 	TaskService_ListEvents_FullMethodName      = "/piharness.v1.TaskService/ListEvents"
 	TaskService_WatchEvents_FullMethodName     = "/piharness.v1.TaskService/WatchEvents"
 	TaskService_GetDiff_FullMethodName         = "/piharness.v1.TaskService/GetDiff"
@@ -61,6 +63,10 @@ type TaskServiceClient interface {
 	RejectTask(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*Task, error)
 	// Starts a new task from one step's conversation and files.
 	ForkTask(ctx context.Context, in *ForkTaskRequest, opts ...grpc.CallOption) (*Task, error)
+	// Asks for more work on a delivered result, as one more commit on its branch. While the task is working, the request waits its turn.
+	ContinueTask(ctx context.Context, in *ContinueTaskRequest, opts ...grpc.CallOption) (*Task, error)
+	// Merges the branch that the task started from, as it is now, and verifies again. It waits its turn likewise.
+	SyncTask(ctx context.Context, in *SyncTaskRequest, opts ...grpc.CallOption) (*Task, error)
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// Streams events until the task has succeeded, failed or been cancelled.
 	WatchEvents(ctx context.Context, in *WatchEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchEventsResponse], error)
@@ -200,6 +206,26 @@ func (c *taskServiceClient) ForkTask(ctx context.Context, in *ForkTaskRequest, o
 	return out, nil
 }
 
+func (c *taskServiceClient) ContinueTask(ctx context.Context, in *ContinueTaskRequest, opts ...grpc.CallOption) (*Task, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Task)
+	err := c.cc.Invoke(ctx, TaskService_ContinueTask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *taskServiceClient) SyncTask(ctx context.Context, in *SyncTaskRequest, opts ...grpc.CallOption) (*Task, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Task)
+	err := c.cc.Invoke(ctx, TaskService_SyncTask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *taskServiceClient) ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListEventsResponse)
@@ -291,6 +317,10 @@ type TaskServiceServer interface {
 	RejectTask(context.Context, *DecideRequest) (*Task, error)
 	// Starts a new task from one step's conversation and files.
 	ForkTask(context.Context, *ForkTaskRequest) (*Task, error)
+	// Asks for more work on a delivered result, as one more commit on its branch. While the task is working, the request waits its turn.
+	ContinueTask(context.Context, *ContinueTaskRequest) (*Task, error)
+	// Merges the branch that the task started from, as it is now, and verifies again. It waits its turn likewise.
+	SyncTask(context.Context, *SyncTaskRequest) (*Task, error)
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// Streams events until the task has succeeded, failed or been cancelled.
 	WatchEvents(*WatchEventsRequest, grpc.ServerStreamingServer[WatchEventsResponse]) error
@@ -345,6 +375,12 @@ func (UnimplementedTaskServiceServer) RejectTask(context.Context, *DecideRequest
 }
 func (UnimplementedTaskServiceServer) ForkTask(context.Context, *ForkTaskRequest) (*Task, error) {
 	return nil, status.Error(codes.Unimplemented, "method ForkTask not implemented")
+}
+func (UnimplementedTaskServiceServer) ContinueTask(context.Context, *ContinueTaskRequest) (*Task, error) {
+	return nil, status.Error(codes.Unimplemented, "method ContinueTask not implemented")
+}
+func (UnimplementedTaskServiceServer) SyncTask(context.Context, *SyncTaskRequest) (*Task, error) {
+	return nil, status.Error(codes.Unimplemented, "method SyncTask not implemented")
 }
 func (UnimplementedTaskServiceServer) ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEvents not implemented")
@@ -598,6 +634,42 @@ func _TaskService_ForkTask_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TaskService_ContinueTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ContinueTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TaskServiceServer).ContinueTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TaskService_ContinueTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TaskServiceServer).ContinueTask(ctx, req.(*ContinueTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TaskService_SyncTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SyncTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TaskServiceServer).SyncTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TaskService_SyncTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TaskServiceServer).SyncTask(ctx, req.(*SyncTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TaskService_ListEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListEventsRequest)
 	if err := dec(in); err != nil {
@@ -728,6 +800,14 @@ var TaskService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ForkTask",
 			Handler:    _TaskService_ForkTask_Handler,
+		},
+		{
+			MethodName: "ContinueTask",
+			Handler:    _TaskService_ContinueTask_Handler,
+		},
+		{
+			MethodName: "SyncTask",
+			Handler:    _TaskService_SyncTask_Handler,
 		},
 		{
 			MethodName: "ListEvents",

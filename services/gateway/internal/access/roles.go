@@ -70,6 +70,8 @@ var rules = map[string]struct{ role, deed string }{
 	harnessv1.TaskService_ResumeTask_FullMethodName:       {Submitter, "resuming a task"},
 	harnessv1.TaskService_SteerTask_FullMethodName:        {Submitter, "steering a task"},
 	harnessv1.TaskService_ForkTask_FullMethodName:         {Submitter, "forking a task"},
+	harnessv1.TaskService_ContinueTask_FullMethodName:     {Submitter, "continuing a task"},
+	harnessv1.TaskService_SyncTask_FullMethodName:         {Submitter, "syncing a task"},
 	harnessv1.BlobService_FindMissingBlobs_FullMethodName: {Submitter, "submitting a task or its files"},
 	harnessv1.BlobService_PutBlobs_FullMethodName:         {Submitter, "submitting a task or its files"},
 
