@@ -17,6 +17,7 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 	"github.com/piharness/pi-harness/services/executor/internal/server"
 )
 
@@ -51,7 +52,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	s, err := server.New(server.Options{
+	s, err := server.New(replica.Options{
 		Name: cfg.Name, Address: cmp.Or(cfg.Address, cfg.Listener.Addr().String()), Pool: cfg.Pool,
 		DataDir: cfg.DataDir, Hidden: cfg.Hidden, Harness: cfg.Harness, Journal: journal.New(conn),
 		Log: cmp.Or(cfg.Log, slog.Default()), Tracing: cfg.Tracing,

@@ -18,6 +18,7 @@ import (
 	"github.com/piharness/pi-harness/internal/tools/hostcmd"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/tool"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
 
 // The points at which hooks run.
@@ -53,6 +54,11 @@ type Event struct {
 	ToolCalls []ToolCall `json:"tool_calls,omitempty"`
 	// Add holds the texts that hooks have added before a model call.
 	Add []string `json:"add,omitempty"`
+}
+
+// NewEvent returns an event that names the caller.
+func NewEvent(point string, caller *executorv1.Caller) *Event {
+	return &Event{Point: point, Tenant: caller.GetTenant(), Task: caller.GetTaskId(), Session: caller.GetStream(), Agent: caller.GetAgent()}
 }
 
 // ToolCall is a call in a model's reply.

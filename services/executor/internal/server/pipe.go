@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 )
 
 // idleAnswerers bounds the goroutines that a pipe keeps between calls, for the stacks that they have grown.
@@ -15,7 +16,7 @@ const idleAnswerers = 64
 
 // Pipe implements ExecutorService. It ends when the executor drains, and its callers then ask again with Call.
 func (s *Server) Pipe(stream executorv1.ExecutorService_PipeServer) error {
-	ctx, done := s.untilDrain(stream.Context())
+	ctx, done := s.replica.UntilDrain(stream.Context())
 	defer done()
 	// sending also keeps a send from outliving this handler.
 	var sending sync.Mutex
@@ -45,7 +46,7 @@ func (s *Server) Pipe(stream executorv1.ExecutorService_PipeServer) error {
 		}
 	}()
 	<-ctx.Done()
-	return errGoing
+	return replica.ErrUnavailable
 }
 
 func answerWhileWanted(request *executorv1.PipeRequest, next <-chan *executorv1.PipeRequest, idle chan struct{}, answer func(*executorv1.PipeRequest)) {
@@ -69,7 +70,7 @@ func (s *Server) answer(ctx context.Context, request *executorv1.PipeRequest) *e
 	}
 	if answer.Response, err = s.call(ctx, request.Call, true); err != nil {
 		known := status.Convert(err).Proto()
-		known.Message = s.clean(known.Message)
+		known.Message = s.replica.Clean(known.Message)
 		answer.Status, _ = proto.Marshal(known) // Its text has just been made valid.
 	}
 	return answer

@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -9,16 +9,16 @@ import (
 )
 
 // lookupOnDesktop finds a tool of the submitter's desktop, which asks for approval unless its owner has said otherwise.
-func (s *Server) lookupOnDesktop(ctx context.Context, req *executorv1.CallRequest, j *judgement) error {
-	desktop, err := desktoptools.Reach(ctx, s.Journal.Relay, req.Caller)
+func (a *attachment) lookupOnDesktop(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall) error {
+	desktop, err := desktoptools.Reach(ctx, a.replica.Journal.Relay, req.Caller)
 	if err != nil {
 		return err
 	}
-	if j.tool = desktop.Lookup(req.Tool); j.tool == nil {
+	if checked.tool = desktop.Lookup(req.Tool); checked.tool == nil {
 		return fmt.Errorf("the desktop has no tool named %q", req.Tool)
 	}
 	if !desktop.Unattended[req.Tool] {
-		j.askAnyway = "it works on the computer of the person who submitted the task"
+		checked.askAnyway = "it works on the computer of the person who submitted the task"
 	}
 	return nil
 }

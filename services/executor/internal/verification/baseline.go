@@ -1,4 +1,4 @@
-package server
+package verification
 
 import (
 	"context"
@@ -11,11 +11,12 @@ import (
 )
 
 // baseline runs commands on the starting tree, unless an earlier task has left the answer.
-func (s *Server) baseline(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
-	tenant, ofTrial := req.Caller.GetTenant(), trialKey(req)
-	ofSuite := requestKey(&executorv1.VerifyRequest{Suite: req.Suite, Environment: req.Environment})
-	suite, _ := s.suites.lookUp(tenant, ofSuite)
-	_, tried := s.trials.lookUp(tenant, ofTrial)
+func (s *Service) baseline(ctx context.Context, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
+	tenant := req.Caller.GetTenant()
+	ofTrial := cacheKey{tenant, trialKey(req)}
+	ofSuite := cacheKey{tenant, requestKey(&executorv1.VerifyRequest{Suite: req.Suite, Environment: req.Environment})}
+	suite, _ := s.suites.Get(ofSuite)
+	_, tried := s.trials.Get(ofTrial)
 
 	var runs verify.Runs
 	response, err := s.withCopies(ctx, req, func(ctx context.Context, store snapshot.Store, open verify.Opener, req *executorv1.VerifyRequest) (response *executorv1.VerifyResponse, err error) {
@@ -26,11 +27,11 @@ func (s *Server) baseline(ctx context.Context, req *executorv1.VerifyRequest) (*
 		return response, err
 	}
 	if req.StartOnly {
-		s.trials.put(tenant, ofTrial, struct{}{})
+		s.trials.Add(ofTrial, struct{}{})
 	}
 	// A failure in a checkout may be mended outside the tree, as by installing a package, and is then no longer true.
 	if ran, known := runs[req.Suite]; known && (len(response.Baseline.Failing) == 0 || req.Environment.GetLocal() == nil) {
-		s.suites.put(tenant, ofSuite, verify.Runs{req.Suite: ran})
+		s.suites.Add(ofSuite, verify.Runs{req.Suite: ran})
 	}
 	return response, nil
 }

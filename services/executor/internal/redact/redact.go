@@ -1,4 +1,5 @@
-package server
+// Package redact knows which values are the operator's secrets, so that they stay out of results and deliveries.
+package redact
 
 import (
 	"os"
@@ -14,15 +15,15 @@ import (
 // Keys for local servers are often a word such as "none", which is no secret and is common in source text.
 const shortestKey = 16
 
-// newMasker hides the operator's secrets, and anything else that has the form of a credential.
-func newMasker(cfg *config.Config) tool.Masker {
+// NewMasker hides the operator's secrets, and anything else that has the form of a credential.
+func NewMasker(cfg *config.Config) tool.Masker {
 	masker := tool.NewMasker(secrets(cfg)...)
 	masker.Others = secret.Mask
 	return masker
 }
 
-// maskIncluded adds the values in a task's included files to a masker that serves only that task.
-func maskIncluded(masker tool.Masker, included []string) {
+// AddIncluded adds the values in a task's included files to a masker that serves only that task.
+func AddIncluded(masker tool.Masker, included []string) {
 	for _, text := range included {
 		masker.Add(secret.EnvValues(text)...)
 	}
@@ -66,9 +67,9 @@ func secrets(cfg *config.Config) []string {
 	return append(values, slices.DeleteFunc(keys, func(key string) bool { return len(key) < shortestKey })...)
 }
 
-// undeliverable returns the secrets that a result may not add. A tool's variables also hold words such as "production".
+// Undeliverable returns the secrets that a result may not add. A tool's variables also hold words such as "production".
 // An included file's whole text counts too, which catches a copy whatever its format.
-func undeliverable(cfg *config.Config, included []string) []string {
+func Undeliverable(cfg *config.Config, included []string) []string {
 	values, credentials := secrets(cfg), []string(nil)
 	for _, text := range included {
 		values = append(append(values, strings.TrimSpace(text)), secret.EnvValues(text)...)

@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -16,6 +16,8 @@ import (
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/ledger"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
@@ -23,26 +25,28 @@ import (
 // external is one attempt at a call that reaches beyond the workspace. It starts only under a claim in the
 // ledger, and once claimed it gets a result there unless this incarnation ends first.
 type external struct {
-	*attachment
-	*judgement
-	attempt  *call
-	req      *executorv1.CallRequest
-	contract *contract.Contract
-	freeSlot func()
+	replica    *replica.Replica
+	ledger     *ledger.Client
+	attachment *attachment
+	checked    *checkedCall
+	attempt    *call
+	req        *executorv1.CallRequest
+	contract   *contract.Contract
+	freeSlot   func()
 }
 
 func (x *external) execute(ctx context.Context) (*executorv1.CallResponse, error) {
 	// Whatever can fail or wait comes before the claim, since a crash after it costs an unknown outcome.
-	if err := x.takeTurn(ctx, x.req, alone); err != nil {
+	if err := x.attachment.lockFiles(ctx, x.req, exclusive); err != nil {
 		return nil, err
 	}
-	defer x.turn.Release(alone)
+	defer x.attachment.filesLock.Release(exclusive)
 	for {
 		response, err := x.advance(ctx)
 		if response != nil || err != nil {
 			return response, err
 		}
-		if err := pause(ctx); err != nil {
+		if err := ledger.Pause(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -51,8 +55,8 @@ func (x *external) execute(ctx context.Context) (*executorv1.CallResponse, error
 // advance acts on the call's state in the ledger. It returns nothing while another executor is running the call.
 func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err error) {
 	x.freeSlot = func() {}
-	if x.tools.Lookup(x.req.Tool) != nil || x.contract != nil {
-		if x.freeSlot, err = x.slots.Acquire(ctx, x.req.Caller.Priority); err != nil {
+	if x.attachment.toolset.Builtin.Lookup(x.req.Tool) != nil || x.contract != nil {
+		if x.freeSlot, err = x.replica.Slots.Acquire(ctx, x.req.Caller.Priority); err != nil {
 			return nil, err
 		}
 		defer x.freeSlot()
@@ -65,18 +69,18 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 			return nil, err
 		}
 		switch answer.State {
-		case finished:
-			return replyWith(decodeResult(answer.Result))
-		case running:
+		case ledger.Finished:
+			return replyWith(ledger.DecodeResult(answer.Result))
+		case ledger.Running:
 			return nil, nil
-		case interrupted:
+		case ledger.Interrupted:
 			return x.recover(ctx, answer)
-		case needsApproval:
+		case ledger.NeedsApproval:
 			if response, err := x.guardRepeat(ctx, answer.Earlier); response != nil || err != nil {
 				return response, err
 			}
 			if claim.Approved {
-				return nil, x.fatal("the ledger refuses an approved call")
+				return nil, x.replica.Fatal("the ledger refuses an approved call")
 			}
 			claim.Approved = true
 		default:
@@ -96,27 +100,27 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 // fingerprint leaves out what does not change a command's effect, so that a new timeout does not make a new call.
 func (x *external) fingerprint() []byte {
 	if x.req.Tool == tools.Bash {
-		return fingerprint(x.req.Tool, strings.TrimSpace(x.call.Command))
+		return ledger.Fingerprint(x.req.Tool, strings.TrimSpace(x.checked.call.Command))
 	}
-	return fingerprint(x.req.Tool, x.args.JSON())
+	return ledger.Fingerprint(x.req.Tool, x.checked.args.JSON())
 }
 
 // askLedger sees a claim through even if the call is stopped meanwhile, or nobody would know that it holds one.
 func (x *external) askLedger(ctx context.Context, claim *checkpointv1.ClaimCallRequest) (*checkpointv1.ClaimCallResponse, error) {
 	if claim.LookOnly {
-		return x.claim(ctx, x.req.Caller, claim)
+		return x.ledger.Claim(ctx, x.req.Caller, claim)
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	if !x.attempt.ignoreDrain() {
-		return nil, errGoing
+		return nil, replica.ErrUnavailable
 	}
-	patient, done := x.patiently()
+	recording, done := x.replica.RecordingContext()
 	defer done()
-	answer, err := x.claim(patient, x.req.Caller, claim)
-	if answer.GetState() != claimed {
-		x.attempt.ignoreDrain = context.AfterFunc(x.draining, func() { x.attempt.stop(errDraining) })
+	answer, err := x.ledger.Claim(recording, x.req.Caller, claim)
+	if answer.GetState() != ledger.Claimed {
+		x.attempt.ignoreDrain = context.AfterFunc(x.replica.Draining, func() { x.attempt.stop(replica.ErrDraining) })
 	}
 	return answer, err
 }
@@ -124,69 +128,69 @@ func (x *external) askLedger(ctx context.Context, claim *checkpointv1.ClaimCallR
 // run makes the claimed call and records its result.
 func (x *external) run(ctx context.Context, notes ...string) (*executorv1.CallResponse, error) {
 	if ctx.Err() != nil && len(notes) == 0 {
-		patient, done := x.patiently()
+		recording, done := x.replica.RecordingContext()
 		defer done()
 		unstarted := tool.Errorf("The call was stopped before it started: %v.", context.Cause(ctx))
-		return replyWith(x.finish(patient, x.req.Caller, x.newResult(x.req, tool.External, unstarted)))
+		return replyWith(x.ledger.Finish(recording, x.req.Caller, x.attachment.newResult(x.req, tool.External, unstarted)))
 	}
 
-	x.started.Store(x.req.CallId, nil)
-	x.dirty = true
-	env := x.newEnv(x.req)
+	x.ledger.MarkStarted(x.req.CallId)
+	x.attachment.dirty = true
+	env := x.attachment.newEnv(x.req)
 	if x.contract != nil {
 		env.Outcome = &contract.Outcome{}
 	}
 	began := time.Now()
-	produced, failure := x.tool.Run(ctx, env, x.args)
+	produced, failure := x.checked.tool.Run(ctx, env, x.checked.args)
 	crashpoint.Reach("executor.ran_external")
-	if failure != nil && errors.Is(context.Cause(ctx), errExpired) {
+	if failure != nil && errors.Is(context.Cause(ctx), replica.ErrExpired) {
 		return nil, failure // the next executor recovers it by its contract
 	}
 	if x.contract == nil {
 		x.freeSlot()
 	}
 
-	patient, done := x.patiently()
+	recording, done := x.replica.RecordingContext()
 	defer done()
 	var result *harnessv1.ToolResult
 	if failure != nil {
 		result = x.failed(ctx, failure)
 	} else {
-		x.recordHealth(x.req, nil)
-		result = x.newResult(x.req, tool.External, produced)
-		x.conclude(ctx, patient, env, result)
+		x.attachment.recordHealth(x.req, nil)
+		result = x.attachment.newResult(x.req, tool.External, produced)
+		x.conclude(ctx, recording, env, result)
 	}
 	x.freeSlot()
-	x.note(result, notes...)
+	x.attachment.note(result, notes...)
 	result.Duration = durationpb.New(time.Since(began))
-	if err := x.afterTool(patient, x.req, x.judgement, result); err != nil {
+	if err := x.attachment.afterTool(recording, x.req, x.checked, result); err != nil {
 		return nil, err
 	}
-	return replyWith(x.finish(patient, x.req.Caller, result))
+	return replyWith(x.ledger.Finish(recording, x.req.Caller, result))
 }
 
 // failed returns the result of a call that did not run to its end.
 func (x *external) failed(ctx context.Context, failure error) *harnessv1.ToolResult {
 	if ctx.Err() != nil {
-		return x.unknownOutcome(x.req, fmt.Sprintf("it was stopped while running, as %v", context.Cause(ctx)))
+		return x.ledger.UnknownOutcome(x.req, fmt.Sprintf("it was stopped while running, as %v", context.Cause(ctx)))
 	}
-	x.recordHealth(x.req, failure)
+	x.attachment.recordHealth(x.req, failure)
 	var service *workspace.ServiceError
-	if endsTask(failure) || errors.As(failure, &service) {
-		return x.newResult(x.req, tool.External, tool.Errorf("%s could not start: %v", x.req.Tool, failure))
+	if replica.EndsTask(failure) || errors.As(failure, &service) {
+		return x.attachment.newResult(x.req, tool.External, tool.Errorf("%s could not start: %v", x.req.Tool, failure))
 	}
-	return x.unknownOutcome(x.req, failure.Error())
+	return x.ledger.UnknownOutcome(x.req, failure.Error())
 }
 
 // conclude adds the changed files and the contract's verdict. The effect has happened, so nothing here can fail the call.
-func (x *external) conclude(ctx, patient context.Context, env *tools.Env, result *harnessv1.ToolResult) {
-	if err := x.capture(patient, x.req, x.judgement, result); err != nil {
-		x.note(result, "The call ran, but the executor lost whatever it changed in the workspace.")
+func (x *external) conclude(ctx, recording context.Context, env *tools.Env, result *harnessv1.ToolResult) {
+	if err := x.attachment.capture(recording, x.req, x.checked, result); err != nil {
+		x.attachment.note(result, "The call ran, but the executor lost whatever it changed in the workspace.")
 	}
 	if result.OutcomeUnknown = env.Killed; x.contract != nil {
 		x.checkGuarantee(ctx, env, result)
 	}
 	if result.OutcomeUnknown {
-		x.note(result, "The call was cut short. "+unknownAdvice)
+		x.attachment.note(result, "The call was cut short. "+ledger.UnknownAdvice)
 	}
 }

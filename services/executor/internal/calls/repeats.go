@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -17,13 +17,13 @@ import (
 func (x *external) newClaim() *checkpointv1.ClaimCallRequest {
 	claim := &checkpointv1.ClaimCallRequest{
 		CallId: x.req.CallId, Fingerprint: x.fingerprint(), AbandonedSessions: x.req.AbandonedSessions,
-		Repeatable: x.contract != nil && x.contract.IsRepeatable(&x.call),
+		Repeatable: x.contract != nil && x.contract.IsRepeatable(&x.checked.call),
 	}
 	if claim.Repeatable {
 		return claim
 	}
 	// A model rarely words a call the same way twice, so calls are also matched by where they go.
-	claim.Targets = proxy.Destinations(x.call.Network)
+	claim.Targets = proxy.Destinations(x.checked.call.Network)
 	if x.req.Tool != tools.Bash {
 		claim.Targets = append(claim.Targets, "tool "+x.req.Tool)
 	}
@@ -32,13 +32,13 @@ func (x *external) newClaim() *checkpointv1.ClaimCallRequest {
 
 // guardRepeat answers a call that might repeat an earlier one. It returns nothing once a person has approved it.
 func (x *external) guardRepeat(ctx context.Context, earlier *checkpointv1.EarlierCall) (*executorv1.CallResponse, error) {
-	waiting := x.needApproval(x.req, x.judgement, x.describeRepeat(earlier))
+	waiting := x.attachment.needApproval(x.req, x.checked, x.describeRepeat(earlier))
 	if waiting == nil || !x.alreadyDone(ctx, earlier) {
 		return waiting, ctx.Err()
 	}
 	output := fmt.Sprintf("The same call was made before on the same files (%s), and the probe of the contract %s shows that it took effect. "+
 		"It was not repeated.", earlier.GetCallId(), x.contract.Name)
-	return replyWith(x.finish(ctx, x.req.Caller, x.newResult(x.req, tool.External, tool.Result{Output: output})))
+	return replyWith(x.ledger.Finish(ctx, x.req.Caller, x.attachment.newResult(x.req, tool.External, tool.Result{Output: output})))
 }
 
 // alreadyDone asks the contract's probe about the earlier call. From other files the same call may do something else,

@@ -1,8 +1,6 @@
-package server
+package calls
 
 import (
-	"context"
-
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
@@ -14,11 +12,11 @@ type liveOutput struct {
 	read   func() string
 }
 
-// newEnv returns what a call runs in. The caller holds its turn.
+// newEnv returns what a call runs in. The caller holds filesLock.
 func (a *attachment) newEnv(req *executorv1.CallRequest) *tools.Env {
 	env := &tools.Env{Workspace: a.files, Masker: a.masker, MaskShown: a.maskShown.Load(), CallID: req.CallId, Background: req.Background}
 	// Such a hook may withhold or rewrite the output.
-	if !a.hooks.Has(hooks.AfterTool, req.Tool) {
+	if !a.replica.Hooks.Has(hooks.AfterTool, req.Tool) {
 		env.ShowLive = func(read func() string) (done func()) {
 			live := &liveOutput{req.CallId, read}
 			a.live.Store(live)
@@ -28,9 +26,9 @@ func (a *attachment) newEnv(req *executorv1.CallRequest) *tools.Env {
 	return env
 }
 
-// Peek implements ExecutorService.
-func (s *Server) Peek(ctx context.Context, req *executorv1.PeekRequest) (*executorv1.PeekResponse, error) {
-	a, err := s.attach(ctx, req.Caller)
+// Peek returns the newest output of a call that is running.
+func (d *Dispatcher) Peek(req *executorv1.PeekRequest) (*executorv1.PeekResponse, error) {
+	a, err := d.attach(req.Caller)
 	if err != nil {
 		return nil, err
 	}

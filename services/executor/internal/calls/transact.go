@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -11,13 +11,13 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
@@ -25,15 +25,13 @@ import (
 // Longer lists are cut, so that installing dependencies does not put every file's name in the journal.
 const maxFilesListed = 1000
 
-var errWiped = failure.New(failure.Transient, failure.ExecutorFault, "the executor lost the workspace during the call").Status()
-
 // transact runs a call that touches nothing but the workspace. Until it returns a result it has had no effect,
 // since the next call starts from the snapshot that its request names.
-func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, j *judgement) (*executorv1.CallResponse, error) {
-	result, err := a.attempt(ctx, req, j, false)
-	if errors.Is(err, errWiped) || errors.Is(err, errTryAgain) {
+func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall) (*executorv1.CallResponse, error) {
+	result, err := a.attempt(ctx, req, checked, false)
+	if errors.Is(err, replica.ErrWorkspaceLost) || errors.Is(err, errTryAgain) {
 		outOfRoom := errors.Is(err, errRanOutOfRoom)
-		result, err = a.attempt(ctx, req, j, true)
+		result, err = a.attempt(ctx, req, checked, true)
 		if err == nil && outOfRoom {
 			a.note(result, ranTwice)
 		}
@@ -42,8 +40,10 @@ func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, 
 		return refused.ask(), nil
 	}
 	if err == nil {
-		a.guide(ctx, req, result)
-		err = a.afterTool(ctx, req, j, result)
+		if guidance := a.prompts.Guide(ctx, &a.guidance, req, result); guidance != "" {
+			a.note(result, guidance)
+		}
+		err = a.afterTool(ctx, req, checked, result)
 	}
 	if err != nil {
 		return nil, err
@@ -51,51 +51,51 @@ func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, 
 	return reply(result), nil
 }
 
-func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, j *judgement, last bool) (*harnessv1.ToolResult, error) {
-	weight := int64(alone)
-	if j.effect == tool.Read {
+func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall, last bool) (*harnessv1.ToolResult, error) {
+	weight := int64(exclusive)
+	if checked.effect == tool.Read {
 		weight = shared
 	}
-	if err := a.takeTurn(ctx, req, weight); err != nil {
+	if err := a.lockFiles(ctx, req, weight); err != nil {
 		return nil, err
 	}
-	defer a.turn.Release(weight)
+	defer a.filesLock.Release(weight)
 	freeSlot := func() {}
 	if !tools.NamesPath(req.Tool) {
 		var err error
-		if freeSlot, err = a.slots.Acquire(ctx, req.Caller.Priority); err != nil {
+		if freeSlot, err = a.replica.Slots.Acquire(ctx, req.Caller.Priority); err != nil {
 			return nil, err
 		}
 	}
-	if weight == alone {
+	if weight == exclusive {
 		a.dirty = true
 	}
 	began := time.Now()
 	a.files.ApprovePackages(req.Environment.GetApprovedPackages())
 	env := a.newEnv(req)
-	produced, err := j.tool.Run(ctx, env, j.args)
+	produced, err := checked.tool.Run(ctx, env, checked.args)
 	freeSlot()
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case (req.Tool != "read" || produced.IsError) && !a.files.Intact():
-		return nil, errWiped
-	case err != nil && (endsTask(err) || workspace.IsMachineTrouble(err)):
-		return nil, a.toStatus(ctx, err)
-	case isOurFault(err) && !last:
+		return nil, replica.ErrWorkspaceLost
+	case err != nil && (replica.EndsTask(err) || workspace.IsMachineTrouble(err)):
+		return nil, a.replica.Status(ctx, err)
+	case isExecutorFault(err) && !last:
 		return nil, errTryAgain
-	case len(env.NewPackages) > 0 && a.workspaces.AsksForPackages():
+	case len(env.NewPackages) > 0 && a.replica.Workspaces.AsksForPackages():
 		return nil, newPackages(env.NewPackages)
 	}
 	a.recordHealth(req, err)
 	if err != nil {
-		return a.newResult(req, j.effect, tool.Errorf("%s could not run: %v", req.Tool, err)), nil
+		return a.newResult(req, checked.effect, tool.Errorf("%s could not run: %v", req.Tool, err)), nil
 	}
-	result := a.newResult(req, j.effect, produced)
+	result := a.newResult(req, checked.effect, produced)
 	// What a failed file tool has left is not captured, so the next call's restore undoes it.
-	if weight == alone && (!result.IsError || !tools.NamesPath(req.Tool)) {
+	if weight == exclusive && (!result.IsError || !tools.NamesPath(req.Tool)) {
 		crashpoint.Reach("executor.ran")
-		if err := a.capture(ctx, req, j, result); err != nil {
+		if err := a.capture(ctx, req, checked, result); err != nil {
 			return nil, err
 		}
 		crashpoint.Reach("executor.captured")
@@ -122,20 +122,20 @@ func (a *attachment) note(result *harnessv1.ToolResult, notes ...string) {
 	result.Output = tool.WithNotes(result.Output, notes...)
 }
 
-// recordHealth tells the tool's breaker how a run went.
-func (s *Server) recordHealth(req *executorv1.CallRequest, err error) {
-	s.circuits.Record(circuit{req.Caller.Tenant, req.Tool}, isOurFault(err))
+// recordHealth tells the tool's circuit breaker how a run went.
+func (a *attachment) recordHealth(req *executorv1.CallRequest, err error) {
+	a.toolset.RecordHealth(req.Caller.Tenant, req.Tool, isExecutorFault(err))
 }
 
-// isOurFault is true of any error from a tool but a service's, which an agent may have broken.
-func isOurFault(err error) bool {
+// isExecutorFault is true of any error from a tool but a service's, which an agent may have broken.
+func isExecutorFault(err error) bool {
 	var service *workspace.ServiceError
 	return err != nil && !errors.As(err, &service)
 }
 
 // capture stores what the call changed and puts it in the result, or undoes it all and says why.
-func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, j *judgement, result *harnessv1.ToolResult) error {
-	if full := a.workspaces.CheckRoom(); full != nil && j.effect == tool.External {
+func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall, result *harnessv1.ToolResult) error {
+	if full := a.replica.Workspaces.CheckRoom(); full != nil && checked.effect == tool.External {
 		return full
 	} else if full != nil {
 		return a.abandonOnFullDisk(ctx, req, result, full)
@@ -144,17 +144,17 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, j
 	var undo string
 	switch {
 	case err != nil && !a.files.Intact():
-		return errWiped
+		return replica.ErrWorkspaceLost
 	case errors.Is(err, workspace.ErrTooLarge), errors.Is(err, snapshot.ErrTooLarge):
 		undo, err = "the workspace grew past its size limit", nil
-	case err == nil && j.policy.LimitsPaths():
-		if undo, err = a.trespass(ctx, req, j, captured); undo != "" {
-			result.Denied = j.effect != tool.External
+	case err == nil && checked.policy.LimitsPaths():
+		if undo, err = a.pathViolation(ctx, req, checked, captured); undo != "" {
+			result.Denied = checked.effect != tool.External
 			denials.WithLabelValues("paths").Inc()
 		}
 	}
 	if err != nil {
-		return a.toStatus(ctx, err)
+		return a.replica.Status(ctx, err)
 	}
 	if undo != "" {
 		if result.IsError = true; tools.NamesPath(req.Tool) {
@@ -182,19 +182,19 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, j
 
 func inGitFolder(name string) bool { return strings.HasPrefix(name, ".git/") }
 
-// trespass says why the agent may not keep a change, or returns "". Only what would be delivered counts,
+// pathViolation says why the agent may not keep a change, or returns "". Only what would be delivered counts,
 // or running a protected test would be undone for the cache that it leaves beside itself.
-func (a *attachment) trespass(ctx context.Context, req *executorv1.CallRequest, j *judgement, captured workspace.Capture) (string, error) {
+func (a *attachment) pathViolation(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall, captured workspace.Capture) (string, error) {
 	changesIgnores := slices.ContainsFunc(captured.Changed, func(name string) bool { return path.Base(name) == ".gitignore" })
-	if !changesIgnores && j.policy.CheckChanges(captured.Changed) == "" {
+	if !changesIgnores && checked.policy.CheckChanges(captured.Changed) == "" {
 		return "", nil
 	}
 	if tools.NamesPath(req.Tool) {
-		if why := j.policy.CheckChanges(captured.Changed); why != "" {
+		if why := checked.policy.CheckChanges(captured.Changed); why != "" {
 			return why, nil
 		}
 	}
-	store, base := snapshot.Staged(a.store(req.Caller.Tenant)), req.Environment.GetBaseSnapshot()
+	store, base := snapshot.Staged(a.replica.Store(req.Caller.Tenant)), req.Environment.GetBaseSnapshot()
 	before, err := snapshot.Deliverable(ctx, store, base, req.Snapshot)
 	if err != nil {
 		return "", err
@@ -211,18 +211,18 @@ func (a *attachment) trespass(ctx context.Context, req *executorv1.CallRequest, 
 	for i, change := range changes {
 		paths[i] = change.Path
 	}
-	return j.policy.CheckChanges(paths), nil
+	return checked.policy.CheckChanges(paths), nil
 }
 
 // afterTool lets hooks rewrite a result. One that blocks withholds the output, and takes back a call that only
 // changed files.
-func (a *attachment) afterTool(ctx context.Context, req *executorv1.CallRequest, j *judgement, result *harnessv1.ToolResult) error {
-	if !a.hooks.Has(hooks.AfterTool, req.Tool) {
+func (a *attachment) afterTool(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall, result *harnessv1.ToolResult) error {
+	if !a.replica.Hooks.Has(hooks.AfterTool, req.Tool) {
 		return nil
 	}
-	event := toolEvent(hooks.AfterTool, req, j.args.JSON())
+	event := toolEvent(hooks.AfterTool, req, checked.args.JSON())
 	event.Output, event.IsError, event.FilesChanged = &result.Output, &result.IsError, result.FilesChanged
-	blocked, err := a.hooks.Run(ctx, event)
+	blocked, err := a.replica.Hooks.Run(ctx, event)
 	if err != nil {
 		return err
 	}
@@ -232,7 +232,7 @@ func (a *attachment) afterTool(ctx context.Context, req *executorv1.CallRequest,
 	}
 	denials.WithLabelValues("hook").Inc()
 	result.IsError, result.Images = true, nil
-	if j.effect == tool.External {
+	if checked.effect == tool.External {
 		result.Output = a.clean("The call ran, and its output is withheld: " + blocked)
 	} else {
 		result.Output, result.Denied, result.Snapshot, result.FilesChanged = a.clean("Denied, and nothing was changed: "+blocked), true, nil, nil

@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -41,17 +41,17 @@ func (a *attachment) observe(req *executorv1.CallRequest, result *harnessv1.Tool
 	}
 	// A model can make up any name, and each label value is kept for ever.
 	label := req.Tool
-	if a.tools.Lookup(label) == nil {
+	if a.toolset.Builtin.Lookup(label) == nil {
 		if label = "unknown"; strings.HasPrefix(req.Tool, "mcp__") {
 			label = "mcp"
 		}
 	}
 	toolSeconds.WithLabelValues(label, outcome).Observe(time.Since(began).Seconds())
-	if !a.Tracing.Enabled() {
+	if !a.replica.Tracing.Enabled() {
 		return
 	}
 	caller := req.Caller
-	_, span := a.Tracing.Tracer("executor").Start(telemetry.Under(context.Background(), caller.Traceparent),
+	_, span := a.replica.Tracing.Tracer("executor").Start(telemetry.Under(context.Background(), caller.Traceparent),
 		telemetry.ExecuteTool+" "+req.Tool, trace.WithTimestamp(began), trace.WithAttributes(
 			telemetry.OperationName.String(telemetry.ExecuteTool), telemetry.ToolName.String(req.Tool),
 			telemetry.ToolCallID.String(req.CallId), telemetry.AgentName.String(caller.Agent),
@@ -61,7 +61,7 @@ func (a *attachment) observe(req *executorv1.CallRequest, result *harnessv1.Tool
 		span.SetAttributes(telemetry.ErrorType.String(outcome))
 		span.SetStatus(codes.Error, outcome)
 	}
-	if a.Tracing.CaptureContent() {
+	if a.replica.Tracing.CaptureContent() {
 		span.SetAttributes(telemetry.ToolCallArguments.String(a.clean(req.Arguments)), telemetry.ToolCallResult.String(result.Output))
 	}
 }

@@ -1,8 +1,7 @@
-package server
+package calls
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -16,27 +15,26 @@ import (
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/ledger"
+	"github.com/piharness/pi-harness/services/executor/internal/prompt"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
+	"github.com/piharness/pi-harness/services/executor/internal/toolset"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
-// Why a call was stopped.
-var (
-	errReleased   = errors.New("its session was stopped")
-	errSuperseded = errors.New("its session moved on without it")
-	errExpired    = errors.New("its executor was given up for dead")
-	errDraining   = errors.New("its executor is stopping")
-)
-
-// How much of an attachment's turn a call takes.
+// The weights with which a call takes its attachment's filesLock.
 const (
-	shared = 1
-	alone  = 1 << 20
+	shared    = 1
+	exclusive = 1 << 20
 )
 
 // attachment is what the executor holds for one stream.
 type attachment struct {
-	*incarnation
-	// masker also hides what this task includes, which the server's does not.
+	replica *replica.Replica
+	toolset *toolset.Set
+	prompts *prompt.Builder
+	ledger  *ledger.Client
+	// masker also hides what this task includes, which the replica's does not.
 	masker tool.Masker
 
 	mu       sync.Mutex
@@ -45,19 +43,19 @@ type attachment struct {
 	running  []*call
 	finished []*call
 	policy   *policy.Policy
-	// judged spares the hooks a second run when a call comes back committed or approved.
-	judged *judgement
+	// lastChecked spares the hooks a second run when a call comes back committed or approved.
+	lastChecked *checkedCall
 	// released is closed when the newest release is complete.
-	released chan struct{}
-	hasFiles bool
-	restedAt time.Time
+	released    chan struct{}
+	hasFiles    bool
+	suspendedAt time.Time
 	// maskShown says that a result has had tool.Mask in it.
 	maskShown atomic.Bool
 	live      atomic.Pointer[liveOutput]
-	guidance  guidance
+	guidance  prompt.Guidance
 
-	// turn guards what follows.
-	turn         *semaphore.Weighted
+	// filesLock guards what follows.
+	filesLock    *semaphore.Weighted
 	files        *workspace.Workspace
 	dirty        bool
 	openFailures int
@@ -78,18 +76,14 @@ type call struct {
 	err      error
 }
 
-// Call implements ExecutorService.
-func (s *Server) Call(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
-	return s.call(ctx, req, false)
-}
-
-// call runs a new call on this goroutine if it may stay, which is to say go on waiting after ctx has ended.
-func (s *Server) call(ctx context.Context, req *executorv1.CallRequest, mayStay bool) (*executorv1.CallResponse, error) {
+// Call starts a call, or joins it if it is already running. With inline, a new call runs on this goroutine, so Call
+// may return later than ctx ends.
+func (d *Dispatcher) Call(ctx context.Context, req *executorv1.CallRequest, inline bool) (*executorv1.CallResponse, error) {
 	if req.CallId == "" {
 		return nil, status.Error(codes.InvalidArgument, "the call has no id")
 	}
 	for {
-		a, err := s.attach(ctx, req.Caller)
+		a, err := d.attach(req.Caller)
 		if err != nil {
 			return nil, err
 		}
@@ -101,14 +95,14 @@ func (s *Server) call(ctx context.Context, req *executorv1.CallRequest, mayStay 
 			a.mu.Unlock()
 		case req.SettleOnly:
 			a.mu.Unlock()
-			return a.settle(ctx, req)
-		case s.draining.Err() != nil:
+			return replyWith(a.ledger.Settle(ctx, req))
+		case d.replica.Draining.Err() != nil:
 			a.mu.Unlock()
-			return nil, errGoing
+			return nil, replica.ErrUnavailable
 		default:
-			c = a.start(ctx, req, mayStay)
+			c = a.start(ctx, req, inline)
 		}
-		if joined || !mayStay {
+		if joined || !inline {
 			select {
 			case <-c.done:
 			case <-ctx.Done():
@@ -139,7 +133,7 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest,
 	var before []chan struct{}
 	for _, old := range a.running {
 		if old.epoch < req.Caller.Epoch {
-			old.stop(errSuperseded)
+			old.stop(replica.ErrSuperseded)
 			before = append(before, old.done)
 		}
 	}
@@ -148,12 +142,12 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest,
 	}
 	parent := context.Background()
 	// Reading a file that is at hand takes less time than handing it to another goroutine.
-	if !inline && req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.hooks.Hooks) == 0 {
+	if !inline && req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.replica.Hooks.Hooks) == 0 {
 		inline, parent = true, request
 	}
 	ctx, stop := context.WithCancelCause(parent)
 	c := &call{id: req.CallId, epoch: req.Caller.Epoch, stop: stop, done: make(chan struct{})}
-	c.ignoreDrain = context.AfterFunc(a.draining, func() { stop(errDraining) })
+	c.ignoreDrain = context.AfterFunc(a.replica.Draining, func() { stop(replica.ErrDraining) })
 	a.running, a.hasFiles = append(a.running, c), true
 	a.mu.Unlock()
 
@@ -163,7 +157,7 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest,
 		}
 		c.response, c.err = a.execute(ctx, c, req)
 		if c.err != nil && ctx.Err() != nil {
-			c.err = stopped(context.Cause(ctx))
+			c.err = replica.Stopped(context.Cause(ctx))
 		}
 		c.ignoreDrain()
 		stop(nil)
@@ -175,14 +169,6 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest,
 		go run()
 	}
 	return c
-}
-
-func stopped(cause error) error {
-	code := codes.Unavailable
-	if errors.Is(cause, errSuperseded) {
-		code = codes.Aborted
-	}
-	return status.Errorf(code, "the call was stopped: %v", cause)
 }
 
 // retire keeps the results that a new owner could still ask for: those of the newest step, and a few more.
@@ -203,14 +189,13 @@ func (a *attachment) retire(c *call) {
 	close(c.done)
 }
 
-// Release implements ExecutorService.
-func (s *Server) Release(ctx context.Context, req *executorv1.ReleaseRequest) (*executorv1.ReleaseResponse, error) {
-	s.checking.release(req.Caller)
-	a, err := s.attach(ctx, req.Caller)
+// Release stops a stream's calls and closes its workspace.
+func (d *Dispatcher) Release(ctx context.Context, req *executorv1.ReleaseRequest) (*executorv1.ReleaseResponse, error) {
+	a, err := d.attach(req.Caller)
 	if err != nil {
 		return nil, err
 	}
-	release := a.beginRelease(errReleased)
+	release := a.beginRelease(replica.ErrReleased)
 	released := a.released
 	a.mu.Unlock()
 	go release()
@@ -236,9 +221,9 @@ func (a *attachment) beginRelease(why error) func() {
 		for _, c := range running {
 			<-c.done
 		}
-		_ = a.turn.Acquire(context.Background(), alone) // fails only when its context ends
+		_ = a.filesLock.Acquire(context.Background(), exclusive) // fails only when its context ends
 		a.closeFiles()
-		a.turn.Release(alone)
+		a.filesLock.Release(exclusive)
 
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -258,22 +243,22 @@ func (a *attachment) isIdle(now time.Time) bool {
 	return len(a.running) == 0 && a.released == nil && (idle > idleWithFiles || !a.hasFiles && idle > idleWithoutFiles)
 }
 
-// shouldRest is true once for each pause in the session's calls.
-func (a *attachment) shouldRest(now time.Time) bool {
+// shouldSuspend is true once for each pause in the session's calls.
+func (a *attachment) shouldSuspend(now time.Time) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	due := a.hasFiles && len(a.running) == 0 && now.Sub(a.lastUsed) > idleWithSandbox && a.restedAt.Before(a.lastUsed)
+	due := a.hasFiles && len(a.running) == 0 && now.Sub(a.lastUsed) > idleWithSandbox && a.suspendedAt.Before(a.lastUsed)
 	if due {
-		a.restedAt = now
+		a.suspendedAt = now
 	}
 	return due
 }
 
-func (a *attachment) rest() {
-	if !a.turn.TryAcquire(alone) {
+func (a *attachment) suspend() {
+	if !a.filesLock.TryAcquire(exclusive) {
 		return
 	}
-	defer a.turn.Release(alone)
+	defer a.filesLock.Release(exclusive)
 	if a.files != nil {
 		a.files.Rest()
 	}

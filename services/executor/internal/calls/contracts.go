@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -19,6 +19,8 @@ import (
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/ledger"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
@@ -36,7 +38,7 @@ const (
 func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResponse) (*executorv1.CallResponse, error) {
 	const wasLost = "its executor was lost while it ran"
 	giveUp := func(ctx context.Context, why string) (*executorv1.CallResponse, error) {
-		return replyWith(x.finish(ctx, x.req.Caller, x.unknownOutcome(x.req, wasLost+why)))
+		return replyWith(x.ledger.Finish(ctx, x.req.Caller, x.ledger.UnknownOutcome(x.req, wasLost+why)))
 	}
 	if x.contract == nil {
 		return giveUp(ctx, "")
@@ -59,11 +61,11 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 	if found == present {
 		output := fmt.Sprintf("This call was interrupted, and the probe of the contract %s shows that it took effect. "+
 			"It was not repeated. Its output, and any change it made to the workspace, are lost.", x.contract.Name)
-		return replyWith(x.finish(ctx, x.req.Caller, x.newResult(x.req, tool.External, tool.Result{Output: output})))
+		return replyWith(x.ledger.Finish(ctx, x.req.Caller, x.attachment.newResult(x.req, tool.External, tool.Result{Output: output})))
 	}
 	// A probe that cannot tell is no ground for undoing what may be complete.
 	rollBack := dead && (found == absent || x.contract.Guarantee.Probe == "")
-	if !rollBack && !x.contract.IsRepeatable(&x.call) {
+	if !rollBack && !x.contract.IsRepeatable(&x.checked.call) {
 		return giveUp(ctx, fmt.Sprintf(", and the contract %s cannot show it done or make it safe to repeat", x.contract.Name))
 	}
 	answer, err := x.askLedger(ctx, &checkpointv1.ClaimCallRequest{
@@ -72,18 +74,18 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 	if err != nil {
 		return nil, err
 	}
-	if answer.State != claimed && lost.Holder != x.id {
+	if answer.State != ledger.Claimed && lost.Holder != x.ledger.Incarnation {
 		return nil, nil // someone else got there first: look again
 	}
 	how := fmt.Sprintf("A first attempt was interrupted, and the contract %s allowed this second one.", x.contract.Name)
 	if rollBack {
-		x.started.Store(x.req.CallId, nil)
-		if code, output := x.script(ctx, x.req.CallId, x.contract.Rollback); errors.Is(context.Cause(ctx), errExpired) {
+		x.ledger.MarkStarted(x.req.CallId)
+		if code, output := x.script(ctx, x.req.CallId, x.contract.Rollback); errors.Is(context.Cause(ctx), replica.ErrExpired) {
 			return nil, ctx.Err()
 		} else if code != 0 {
-			patient, done := x.patiently()
+			recording, done := x.replica.RecordingContext()
 			defer done()
-			return giveUp(patient, ", and its rollback failed: "+output)
+			return giveUp(recording, ", and its rollback failed: "+output)
 		}
 		crashpoint.Reach("executor.rolled_back")
 		how = fmt.Sprintf("A first attempt was interrupted, and was rolled back by the contract %s before this second one.", x.contract.Name)
@@ -105,10 +107,10 @@ func (x *external) holderIsDead(ctx context.Context, lost *checkpointv1.ClaimCal
 		if refuses(ctx, lost.DroppedAddress) {
 			return true
 		}
-		if pause(ctx) != nil {
+		if ledger.Pause(ctx) != nil {
 			break
 		}
-		lost, _ = x.claim(ctx, x.req.Caller, &checkpointv1.ClaimCallRequest{CallId: x.req.CallId, LookOnly: true}) // no answer is no proof
+		lost, _ = x.ledger.Claim(ctx, x.req.Caller, &checkpointv1.ClaimCallRequest{CallId: x.req.CallId, LookOnly: true}) // no answer is no proof
 	}
 	return false
 }
@@ -123,7 +125,7 @@ func refuses(ctx context.Context, address string) bool {
 
 func (x *external) world() contract.World {
 	return contract.World{CallID: x.req.CallId, Snapshot: x.req.Snapshot, Getenv: os.Getenv, Exists: func(name string) bool {
-		_, err := fs.Stat(x.files.FS(), path.Clean(name))
+		_, err := fs.Stat(x.attachment.files.FS(), path.Clean(name))
 		return err == nil
 	}}
 }
@@ -142,31 +144,31 @@ func (x *external) checkPreconditions(ctx context.Context, start contract.Start,
 		return nil, ctx.Err()
 	}
 	why := fmt.Sprintf("%s, the preconditions of the contract %s do not hold: %s", when, x.contract.Name, strings.Join(broken, "; "))
-	return x.needApproval(x.req, x.judgement, why), nil
+	return x.attachment.needApproval(x.req, x.checked, why), nil
 }
 
 // checkGuarantee marks a result that falls short of its contract, and settles one that was cut short if it can.
 func (x *external) checkGuarantee(ctx context.Context, env *tools.Env, result *harnessv1.ToolResult) {
 	env.Outcome.FilesChanged = result.FilesChanged
-	unmet := x.contract.Verify(&x.call, *env.Outcome)
+	unmet := x.contract.Verify(&x.checked.call, *env.Outcome)
 	if x.contract.Guarantee.Probe != "" && (unmet == nil || result.OutcomeUnknown) {
 		switch found := x.probe(ctx); {
 		case found == present && result.OutcomeUnknown:
 			result.OutcomeUnknown = false
-			x.note(result, fmt.Sprintf("The call was cut short, but the probe of the contract %s shows that it took effect.", x.contract.Name))
+			x.attachment.note(result, fmt.Sprintf("The call was cut short, but the probe of the contract %s shows that it took effect.", x.contract.Name))
 			return
 		case unmet == nil && found == absent:
 			unmet = errors.New("its probe does not find the effect")
 		case unmet == nil && found == unsure:
-			x.note(result, fmt.Sprintf("The probe of the contract %s could not confirm the effect.", x.contract.Name))
+			x.attachment.note(result, fmt.Sprintf("The probe of the contract %s could not confirm the effect.", x.contract.Name))
 		}
 	}
-	if x.contract.IsRepeatable(&x.call) {
+	if x.contract.IsRepeatable(&x.checked.call) {
 		result.OutcomeUnknown = false
 	}
 	if unmet != nil {
 		result.IsError = true
-		x.note(result, fmt.Sprintf("The guarantee of the contract %s does not hold: %v.", x.contract.Name, unmet))
+		x.attachment.note(result, fmt.Sprintf("The guarantee of the contract %s does not hold: %v.", x.contract.Name, unmet))
 	}
 }
 
@@ -184,22 +186,22 @@ func (x *external) probeFor(ctx context.Context, callID string) finding {
 // script runs one of the contract's scripts with the call's network, and with no way to change the workspace.
 func (x *external) script(ctx context.Context, callID, script string) (exitCode int, output string) {
 	const couldNotRun = 126
-	if x.files == nil {
+	if x.attachment.files == nil {
 		return couldNotRun, "the workspace is lost"
 	}
 	arguments := "set --"
-	for _, word := range contract.Words(&x.call) {
+	for _, word := range contract.Words(&x.checked.call) {
 		arguments += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
 	var tail tool.Tail
-	ended, err := x.files.Run(ctx, workspace.Command{
-		Script: arguments + "\n" + script, Env: tools.Variables(x.Harness.Tools[x.req.Tool], callID),
-		Stdin: strings.NewReader(x.args.JSON()), Output: &tail, ReadOnly: true, Network: x.call.Network,
-		Timeout: x.Harness.Tools[x.req.Tool].Timeout,
+	ended, err := x.attachment.files.Run(ctx, workspace.Command{
+		Script: arguments + "\n" + script, Env: tools.Variables(x.replica.Harness.Tools[x.req.Tool], callID),
+		Stdin: strings.NewReader(x.checked.args.JSON()), Output: &tail, ReadOnly: true, Network: x.checked.call.Network,
+		Timeout: x.replica.Harness.Tools[x.req.Tool].Timeout,
 	})
 	if err != nil {
 		return couldNotRun, err.Error()
 	}
-	output, _ = tail.Text(x.masker)
+	output, _ = tail.Text(x.attachment.masker)
 	return ended.ExitCode, strings.TrimSpace(output)
 }

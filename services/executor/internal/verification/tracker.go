@@ -1,14 +1,15 @@
-package server
+package verification
 
 import (
 	"context"
 	"sync"
 
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 )
 
-// checking tracks the verifications that are under way, so that a Release can see their processes gone.
-type checking struct {
+// tracker lists the verifications that are under way, so that a Release can see their processes gone.
+type tracker struct {
 	mu      sync.Mutex
 	running map[*check]struct{}
 }
@@ -20,7 +21,7 @@ type check struct {
 }
 
 // begin returns a verification's context, and what to call once its copies are closed.
-func (c *checking) begin(ctx context.Context, caller *executorv1.Caller) (context.Context, func()) {
+func (c *tracker) begin(ctx context.Context, caller *executorv1.Caller) (context.Context, func()) {
 	ctx, stop := context.WithCancelCause(ctx)
 	one := &check{caller: caller, stop: stop, done: make(chan struct{})}
 	c.mu.Lock()
@@ -38,13 +39,12 @@ func (c *checking) begin(ctx context.Context, caller *executorv1.Caller) (contex
 	}
 }
 
-// release stops the verifications of a stream, up to the caller's epoch, and waits for them.
-func (c *checking) release(caller *executorv1.Caller) {
+func (c *tracker) release(caller *executorv1.Caller) {
 	var stopped []*check
 	c.mu.Lock()
 	for one := range c.running {
 		if one.caller.GetTaskId() == caller.GetTaskId() && one.caller.GetStream() == caller.GetStream() && one.caller.GetEpoch() <= caller.GetEpoch() {
-			one.stop(errReleased)
+			one.stop(replica.ErrReleased)
 			stopped = append(stopped, one)
 		}
 	}

@@ -1,4 +1,6 @@
-package server
+// Package prompt builds what an executor tells an agent: its tools, its limits, and the repository's instructions,
+// skills and map.
+package prompt
 
 import (
 	"cmp"
@@ -8,8 +10,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/piharness/pi-harness/internal/files/checkout"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -22,9 +27,11 @@ import (
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
 	"github.com/piharness/pi-harness/services/executor/internal/instructions"
 	"github.com/piharness/pi-harness/services/executor/internal/mcptools"
+	"github.com/piharness/pi-harness/services/executor/internal/replica"
 	"github.com/piharness/pi-harness/services/executor/internal/repomap"
 	"github.com/piharness/pi-harness/services/executor/internal/snapshotfs"
 	"github.com/piharness/pi-harness/services/executor/internal/tools"
+	"github.com/piharness/pi-harness/services/executor/internal/toolset"
 )
 
 const (
@@ -48,26 +55,51 @@ type description struct {
 	problems []string
 }
 
-// Describe implements ExecutorService.
-func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) (*executorv1.DescribeResponse, error) {
+// Builder is safe for concurrent use.
+type Builder struct {
+	replica *replica.Replica
+	toolset *toolset.Set
+	// skills are the operator'b.
+	skills       []skill.Skill
+	descriptions *lru.Cache[snapshotKey, description]
+}
+
+type snapshotKey struct{ tenant, id string }
+
+// New reads the operator's skills.
+func New(r *replica.Replica, offered *toolset.Set) *Builder {
+	b := &Builder{replica: r, toolset: offered}
+	b.descriptions, _ = lru.New[snapshotKey, description](256) // fails only for a size below 1
+	if dir := r.ConfigFolder("skills"); dir != "" {
+		var err error
+		b.skills, err = skill.Discover(os.DirFS(dir), ".")
+		if err != nil {
+			r.Log.Warn("some skills are left out", "folder", dir, "error", err)
+		}
+	}
+	return b
+}
+
+// Describe returns the tools and instructions that a session starts with.
+func (b *Builder) Describe(ctx context.Context, req *executorv1.DescribeRequest) (*executorv1.DescribeResponse, error) {
 	tenant, listed := req.Caller.GetTenant(), req.Policy.GetTools()
-	if _, err := policy.New(req.Policy, s.rules, req.Environment.GetProtect()); err != nil {
-		return nil, s.fatal("the policy of %s: %v", req.Caller.GetAgent(), err)
+	if _, err := b.toolset.Policy(req.Caller.GetAgent(), req.Policy, req.Environment.GetProtect()); err != nil {
+		return nil, err
 	}
 	// The session's first call comes after a model's reply, which is time enough to fetch most trees.
-	s.workspaces.Prepare(tenant, cmp.Or(req.Environment.GetBaseSnapshot(), req.Snapshot))
-	current, err := s.described(ctx, tenant, req.Snapshot)
+	b.replica.Workspaces.Prepare(tenant, cmp.Or(req.Environment.GetBaseSnapshot(), req.Snapshot))
+	current, err := b.described(ctx, tenant, req.Snapshot)
 	if err != nil {
-		return nil, s.toStatus(ctx, err)
+		return nil, b.replica.Status(ctx, err)
 	}
 	// Instructions and skills come from the starting tree, so that one agent cannot leave orders for its reviewer.
-	described, err := s.described(ctx, tenant, cmp.Or(req.Environment.GetBaseSnapshot(), req.Snapshot))
+	described, err := b.described(ctx, tenant, cmp.Or(req.Environment.GetBaseSnapshot(), req.Snapshot))
 	if err != nil {
-		return nil, s.toStatus(ctx, err)
+		return nil, b.replica.Status(ctx, err)
 	}
 	response := &executorv1.DescribeResponse{
 		Effects: map[string]harnessv1.Effect{}, LockFiles: current.lockFiles,
-		ModelHooks: s.hooks.Has(hooks.BeforeModel, "") || s.hooks.Has(hooks.AfterModel, ""),
+		ModelHooks: b.replica.Hooks.Has(hooks.BeforeModel, "") || b.replica.Hooks.Has(hooks.AfterModel, ""),
 	}
 	offer := func(all []*tools.Tool) {
 		for _, t := range all {
@@ -80,43 +112,45 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 			}
 		}
 	}
-	offer(s.tools.All())
-	parts := []string{s.workspaces.Rules(), limitsOf(req.Policy, req.Environment.GetProtect())}
+	offer(b.toolset.Builtin.All())
+	parts := []string{b.replica.Workspaces.Rules(), limitsOf(req.Policy, req.Environment.GetProtect())}
 	missing := func(warning string) {
-		parts, response.Warnings = append(parts, warning+" Say so if you needed them."), append(response.Warnings, s.clean(warning))
+		parts, response.Warnings = append(parts, warning+" Say so if you needed them."), append(response.Warnings, b.replica.Clean(warning))
 	}
-	servers := s.listedMCPTools(ctx, listed)
+	servers := b.toolset.ListMCP(ctx, listed)
 	if ctx.Err() != nil {
-		return nil, s.toStatus(ctx, ctx.Err())
+		return nil, b.replica.Status(ctx, ctx.Err())
 	}
-	direct, indirect := mcptools.Offer(servers.byServer)
-	if offer(direct); indirect != nil {
+	direct, indirect := mcptools.Offer(servers.ByServer)
+	offer(direct)
+	if indirect != nil {
 		response.Tools, response.Effects[tool.SearchName] = append(response.Tools, indirect...), tool.Read
 	}
-	parts = append(parts, servers.advice...)
-	for _, name := range servers.down {
+	parts = append(parts, servers.Advice...)
+	for _, name := range servers.Down {
 		missing(fmt.Sprintf("The MCP server %s cannot be reached, so its tools are missing.", name))
 	}
 	for _, problem := range described.problems {
-		response.Warnings = append(response.Warnings, s.clean(problem))
+		response.Warnings = append(response.Warnings, b.replica.Clean(problem))
 	}
 	// An agent has to name the desktop, since every session of one that lists * would wait for an absent one.
 	if slices.ContainsFunc(listed, func(pattern string) bool { return strings.HasPrefix(pattern, desktoptools.Prefix) }) {
-		if desktop, err := desktoptools.Reach(ctx, s.Journal.Relay, req.Caller); err == nil {
+		if desktop, err := desktoptools.Reach(ctx, b.replica.Journal.Relay, req.Caller); err == nil {
 			offer(desktop.All())
 		} else if ctx.Err() != nil {
-			return nil, s.toStatus(ctx, err)
+			return nil, b.replica.Status(ctx, err)
 		} else {
 			missing(fmt.Sprintf("The desktop tools are missing (%v).", err))
 		}
 	}
-	if parts = append(parts, described.history, described.instructions.Text); policy.Lists(listed, "read") {
+	parts = append(parts, described.history, described.instructions.Text)
+	if policy.Lists(listed, "read") {
 		parts = append(parts, described.skills)
 	}
 	if policy.Lists(listed, "ls") || policy.Lists(listed, "find") {
 		parts = append(parts, described.repoMap)
 	}
-	response.Instructions = s.clean(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"))
+	response.Instructions = b.replica.Clean(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"))
 	return response, nil
 }
 
@@ -134,13 +168,19 @@ func limitsOf(p *harnessv1.Policy, protect []string) string {
 	return strings.Join(lines, "\n")
 }
 
-func (s *Server) described(ctx context.Context, tenant, id string) (description, error) {
-	return s.descriptions.get(tenant, id, func() (description, error) {
-		return s.describe(snapshotfs.New(ctx, snapshot.Cached(s.store(tenant)), id))
-	})
+func (b *Builder) described(ctx context.Context, tenant, id string) (description, error) {
+	key := snapshotKey{tenant, id}
+	if cached, ok := b.descriptions.Get(key); ok {
+		return cached, nil
+	}
+	found, err := b.describe(snapshotfs.New(ctx, snapshot.Cached(b.replica.Store(tenant)), id))
+	if err == nil {
+		b.descriptions.Add(key, found)
+	}
+	return found, err
 }
 
-func (s *Server) describe(files *snapshotfs.FS) (description, error) {
+func (b *Builder) describe(files *snapshotfs.FS) (description, error) {
 	d := description{history: checkout.HistoryNote(files), instructions: instructions.Load(files), repoMap: repomap.Of(files), lockFiles: map[string]string{}}
 	d.problems = d.instructions.Problems
 	for _, name := range lockFiles {
@@ -161,7 +201,8 @@ func (s *Server) describe(files *snapshotfs.FS) (description, error) {
 		d.problems = append(d.problems[:maxWarnings], fmt.Sprintf("There are %d more such problems.", len(d.problems)-maxWarnings))
 	}
 	var unlisted int
-	if d.skills, unlisted = listSkills(s.skills, own); unlisted > 0 {
+	d.skills, unlisted = listSkills(b.skills, own)
+	if unlisted > 0 {
 		d.problems = append(d.problems, fmt.Sprintf("Agents are told of %d skills, and not of the other %d.", maxSkills, unlisted))
 	}
 	return d, files.Err()

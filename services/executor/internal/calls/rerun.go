@@ -1,4 +1,4 @@
-package server
+package calls
 
 import (
 	"context"
@@ -46,7 +46,7 @@ func (a *attachment) abandonOnFullDisk(ctx context.Context, req *executorv1.Call
 		a.fills = diskFills{callID: req.CallId}
 	}
 	if a.fills.count++; a.fills.count < mostDiskFills {
-		return a.toStatus(ctx, full)
+		return a.replica.Status(ctx, full)
 	}
 	if result.IsError = true; tools.NamesPath(req.Tool) {
 		result.Output = ""
