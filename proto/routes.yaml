@@ -45,6 +45,8 @@ http:
       get: /v1/tasks/{id}/events
     - selector: piharness.v1.TaskService.GetDiff
       get: /v1/tasks/{id}/diff
+    - selector: piharness.v1.TaskService.GetFileDiff
+      get: /v1/tasks/{id}/diff/file
     - selector: piharness.v1.TaskService.GetModelRequest
       get: /v1/tasks/{id}/request
     - selector: piharness.v1.BlobService.FindMissingBlobs

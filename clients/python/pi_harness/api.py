@@ -129,6 +129,7 @@ ChangeKind = Literal[
     "CHANGE_KIND_ADDED",
     "CHANGE_KIND_MODIFIED",
     "CHANGE_KIND_DELETED",
+    "CHANGE_KIND_RENAMED",
 ]
 
 
@@ -394,6 +395,14 @@ class FileChange(_Message, kw_only=True):
     binary: bool = False
     test: bool = False
     """The path looks like a test's."""
+    old_path: str = ""
+    """GetDiff sets the rest when it is asked to find renames.
+    Where a renamed file was before."""
+    old_size: int = 0
+    size: int = 0
+    old_mode: str = ""
+    """Git's modes, such as "100755". Empty on the side that lacks the file."""
+    mode: str = ""
 
 
 class FindMissingBlobsRequest(_Message, kw_only=True):
@@ -440,6 +449,13 @@ class GetDiffResponse(_Message, kw_only=True):
     """The patch passed the size limit and was left out; StreamPatch has no limit."""
     next_page_token: str = ""
     """Set when more changes follow."""
+
+
+class GetFileDiffResponse(_Message, kw_only=True):
+    hunks: list[Hunk] = []
+    binary: bool = False
+    hunks_omitted: bool = False
+    """The hunks passed the size limit and were left out; StreamPatch has no limit."""
 
 
 class GetModelRequestResponse(_Message, kw_only=True):
@@ -588,6 +604,16 @@ class HeartbeatRequest(_Message, kw_only=True):
 class HeartbeatResponse(_Message, kw_only=True):
     steering: list[Steering] = []
     seq: int = 0
+
+
+class Hunk(_Message, kw_only=True):
+    """One hunk of a unified diff."""
+    old_start: int = 0
+    """The numbers of its first line in the old and the new file."""
+    new_start: int = 0
+    lines: bytes = b""
+    """Lines in the file's own encoding, each starting with " ", "+" or "-". One that starts with a backslash says that
+    the line before it has no line break."""
 
 
 class Image(_Message, kw_only=True):

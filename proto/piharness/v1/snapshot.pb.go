@@ -80,6 +80,7 @@ const (
 	ChangeKind_CHANGE_KIND_ADDED       ChangeKind = 1
 	ChangeKind_CHANGE_KIND_MODIFIED    ChangeKind = 2
 	ChangeKind_CHANGE_KIND_DELETED     ChangeKind = 3
+	ChangeKind_CHANGE_KIND_RENAMED     ChangeKind = 4
 )
 
 // Enum value maps for ChangeKind.
@@ -89,12 +90,14 @@ var (
 		1: "CHANGE_KIND_ADDED",
 		2: "CHANGE_KIND_MODIFIED",
 		3: "CHANGE_KIND_DELETED",
+		4: "CHANGE_KIND_RENAMED",
 	}
 	ChangeKind_value = map[string]int32{
 		"CHANGE_KIND_UNSPECIFIED": 0,
 		"CHANGE_KIND_ADDED":       1,
 		"CHANGE_KIND_MODIFIED":    2,
 		"CHANGE_KIND_DELETED":     3,
+		"CHANGE_KIND_RENAMED":     4,
 	}
 )
 
@@ -321,7 +324,15 @@ type FileChange struct {
 	LinesRemoved int32      `protobuf:"varint,4,opt,name=lines_removed,json=linesRemoved,proto3" json:"lines_removed,omitempty"`
 	Binary       bool       `protobuf:"varint,5,opt,name=binary,proto3" json:"binary,omitempty"`
 	// The path looks like a test's.
-	Test          bool `protobuf:"varint,6,opt,name=test,proto3" json:"test,omitempty"`
+	Test bool `protobuf:"varint,6,opt,name=test,proto3" json:"test,omitempty"`
+	// GetDiff sets the rest when it is asked to find renames.
+	// Where a renamed file was before.
+	OldPath string `protobuf:"bytes,7,opt,name=old_path,json=oldPath,proto3" json:"old_path,omitempty"`
+	OldSize int64  `protobuf:"varint,8,opt,name=old_size,json=oldSize,proto3" json:"old_size,omitempty"`
+	Size    int64  `protobuf:"varint,9,opt,name=size,proto3" json:"size,omitempty"`
+	// Git's modes, such as "100755". Empty on the side that lacks the file.
+	OldMode       string `protobuf:"bytes,10,opt,name=old_mode,json=oldMode,proto3" json:"old_mode,omitempty"`
+	Mode          string `protobuf:"bytes,11,opt,name=mode,proto3" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +409,41 @@ func (x *FileChange) GetTest() bool {
 	return false
 }
 
+func (x *FileChange) GetOldPath() string {
+	if x != nil {
+		return x.OldPath
+	}
+	return ""
+}
+
+func (x *FileChange) GetOldSize() int64 {
+	if x != nil {
+		return x.OldSize
+	}
+	return 0
+}
+
+func (x *FileChange) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *FileChange) GetOldMode() string {
+	if x != nil {
+		return x.OldMode
+	}
+	return ""
+}
+
+func (x *FileChange) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
 var File_piharness_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_snapshot_proto_rawDesc = "" +
@@ -414,7 +460,7 @@ const file_piharness_v1_snapshot_proto_rawDesc = "" +
 	"\x06target\x18\x06 \x01(\fR\x06target\".\n" +
 	"\x04Blob\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xc0\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xb9\x02\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12,\n" +
@@ -423,18 +469,25 @@ const file_piharness_v1_snapshot_proto_rawDesc = "" +
 	"linesAdded\x12#\n" +
 	"\rlines_removed\x18\x04 \x01(\x05R\flinesRemoved\x12\x16\n" +
 	"\x06binary\x18\x05 \x01(\bR\x06binary\x12\x12\n" +
-	"\x04test\x18\x06 \x01(\bR\x04test*k\n" +
+	"\x04test\x18\x06 \x01(\bR\x04test\x12\x19\n" +
+	"\bold_path\x18\a \x01(\tR\aoldPath\x12\x19\n" +
+	"\bold_size\x18\b \x01(\x03R\aoldSize\x12\x12\n" +
+	"\x04size\x18\t \x01(\x03R\x04size\x12\x19\n" +
+	"\bold_mode\x18\n" +
+	" \x01(\tR\aoldMode\x12\x12\n" +
+	"\x04mode\x18\v \x01(\tR\x04mode*k\n" +
 	"\tEntryKind\x12\x1a\n" +
 	"\x16ENTRY_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENTRY_KIND_FILE\x10\x01\x12\x15\n" +
 	"\x11ENTRY_KIND_FOLDER\x10\x02\x12\x16\n" +
-	"\x12ENTRY_KIND_SYMLINK\x10\x03*s\n" +
+	"\x12ENTRY_KIND_SYMLINK\x10\x03*\x8c\x01\n" +
 	"\n" +
 	"ChangeKind\x12\x1b\n" +
 	"\x17CHANGE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CHANGE_KIND_ADDED\x10\x01\x12\x18\n" +
 	"\x14CHANGE_KIND_MODIFIED\x10\x02\x12\x17\n" +
-	"\x13CHANGE_KIND_DELETED\x10\x03BBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
+	"\x13CHANGE_KIND_DELETED\x10\x03\x12\x17\n" +
+	"\x13CHANGE_KIND_RENAMED\x10\x04BBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
 	file_piharness_v1_snapshot_proto_rawDescOnce sync.Once

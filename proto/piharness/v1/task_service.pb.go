@@ -177,7 +177,9 @@ type ListTasksRequest struct {
 	PageToken string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	States    []TaskState            `protobuf:"varint,3,rep,packed,name=states,proto3,enum=piharness.v1.TaskState" json:"states,omitempty"`
 	// Each is "KEY=VALUE".
-	Labels        []string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty"`
+	Labels []string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty"`
+	// Words that must each be part of a task's goal or id, in any case.
+	Search        string `protobuf:"bytes,10,opt,name=search,proto3" json:"search,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,6 +240,13 @@ func (x *ListTasksRequest) GetLabels() []string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *ListTasksRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
 }
 
 type ListTasksResponse struct {
@@ -1085,8 +1094,14 @@ type GetDiffRequest struct {
 	// Leave the patch out.
 	SummaryOnly bool `protobuf:"varint,5,opt,name=summary_only,json=summaryOnly,proto3" json:"summary_only,omitempty"`
 	// How many changes to list. The default, and the most, is 5,000.
-	PageSize      int32  `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,7,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,7,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// List a moved file once, as renamed, and count lines as `git diff --stat -M` does.
+	FindRenames bool `protobuf:"varint,8,opt,name=find_renames,json=findRenames,proto3" json:"find_renames,omitempty"`
+	// Compare from this snapshot instead of the starting tree. Needs `to_snapshot`.
+	FromSnapshot *string `protobuf:"bytes,9,opt,name=from_snapshot,json=fromSnapshot,proto3,oneof" json:"from_snapshot,omitempty"`
+	// Compare with this snapshot, such as one that an event names, instead of a step's files or the result.
+	ToSnapshot    *string `protobuf:"bytes,10,opt,name=to_snapshot,json=toSnapshot,proto3,oneof" json:"to_snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1166,6 +1181,27 @@ func (x *GetDiffRequest) GetPageSize() int32 {
 func (x *GetDiffRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *GetDiffRequest) GetFindRenames() bool {
+	if x != nil {
+		return x.FindRenames
+	}
+	return false
+}
+
+func (x *GetDiffRequest) GetFromSnapshot() string {
+	if x != nil && x.FromSnapshot != nil {
+		return *x.FromSnapshot
+	}
+	return ""
+}
+
+func (x *GetDiffRequest) GetToSnapshot() string {
+	if x != nil && x.ToSnapshot != nil {
+		return *x.ToSnapshot
 	}
 	return ""
 }
@@ -1258,6 +1294,218 @@ func (x *GetDiffResponse) GetNextPageToken() string {
 	return ""
 }
 
+type GetFileDiffRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The `base_snapshot` and `snapshot` that GetDiff returned.
+	BaseSnapshot string `protobuf:"bytes,2,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
+	Snapshot     string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// The `path` and `old_path` of one of its changes.
+	Path    string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	OldPath string `protobuf:"bytes,5,opt,name=old_path,json=oldPath,proto3" json:"old_path,omitempty"`
+	// Include all unchanged lines, instead of three on each side of a change.
+	WholeFile     bool `protobuf:"varint,6,opt,name=whole_file,json=wholeFile,proto3" json:"whole_file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetFileDiffRequest) Reset() {
+	*x = GetFileDiffRequest{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetFileDiffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetFileDiffRequest) ProtoMessage() {}
+
+func (x *GetFileDiffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetFileDiffRequest.ProtoReflect.Descriptor instead.
+func (*GetFileDiffRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetFileDiffRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GetFileDiffRequest) GetBaseSnapshot() string {
+	if x != nil {
+		return x.BaseSnapshot
+	}
+	return ""
+}
+
+func (x *GetFileDiffRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *GetFileDiffRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *GetFileDiffRequest) GetOldPath() string {
+	if x != nil {
+		return x.OldPath
+	}
+	return ""
+}
+
+func (x *GetFileDiffRequest) GetWholeFile() bool {
+	if x != nil {
+		return x.WholeFile
+	}
+	return false
+}
+
+type GetFileDiffResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Hunks  []*Hunk                `protobuf:"bytes,1,rep,name=hunks,proto3" json:"hunks,omitempty"`
+	Binary bool                   `protobuf:"varint,2,opt,name=binary,proto3" json:"binary,omitempty"`
+	// The hunks passed the size limit and were left out; StreamPatch has no limit.
+	HunksOmitted  bool `protobuf:"varint,3,opt,name=hunks_omitted,json=hunksOmitted,proto3" json:"hunks_omitted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetFileDiffResponse) Reset() {
+	*x = GetFileDiffResponse{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetFileDiffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetFileDiffResponse) ProtoMessage() {}
+
+func (x *GetFileDiffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetFileDiffResponse.ProtoReflect.Descriptor instead.
+func (*GetFileDiffResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetFileDiffResponse) GetHunks() []*Hunk {
+	if x != nil {
+		return x.Hunks
+	}
+	return nil
+}
+
+func (x *GetFileDiffResponse) GetBinary() bool {
+	if x != nil {
+		return x.Binary
+	}
+	return false
+}
+
+func (x *GetFileDiffResponse) GetHunksOmitted() bool {
+	if x != nil {
+		return x.HunksOmitted
+	}
+	return false
+}
+
+// One hunk of a unified diff.
+type Hunk struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The numbers of its first line in the old and the new file.
+	OldStart int32 `protobuf:"varint,1,opt,name=old_start,json=oldStart,proto3" json:"old_start,omitempty"`
+	NewStart int32 `protobuf:"varint,2,opt,name=new_start,json=newStart,proto3" json:"new_start,omitempty"`
+	// Lines in the file's own encoding, each starting with " ", "+" or "-". One that starts with a backslash says that
+	// the line before it has no line break.
+	Lines         []byte `protobuf:"bytes,3,opt,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hunk) Reset() {
+	*x = Hunk{}
+	mi := &file_piharness_v1_task_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hunk) ProtoMessage() {}
+
+func (x *Hunk) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_task_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hunk.ProtoReflect.Descriptor instead.
+func (*Hunk) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Hunk) GetOldStart() int32 {
+	if x != nil {
+		return x.OldStart
+	}
+	return 0
+}
+
+func (x *Hunk) GetNewStart() int32 {
+	if x != nil {
+		return x.NewStart
+	}
+	return 0
+}
+
+func (x *Hunk) GetLines() []byte {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
 type StreamPatchResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -1267,7 +1515,7 @@ type StreamPatchResponse struct {
 
 func (x *StreamPatchResponse) Reset() {
 	*x = StreamPatchResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1527,7 @@ func (x *StreamPatchResponse) String() string {
 func (*StreamPatchResponse) ProtoMessage() {}
 
 func (x *StreamPatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[19]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1540,7 @@ func (x *StreamPatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamPatchResponse.ProtoReflect.Descriptor instead.
 func (*StreamPatchResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{19}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StreamPatchResponse) GetData() []byte {
@@ -1314,7 +1562,7 @@ type GetModelRequestRequest struct {
 
 func (x *GetModelRequestRequest) Reset() {
 	*x = GetModelRequestRequest{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[20]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1574,7 @@ func (x *GetModelRequestRequest) String() string {
 func (*GetModelRequestRequest) ProtoMessage() {}
 
 func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[20]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1587,7 @@ func (x *GetModelRequestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequestRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequestRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{20}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetModelRequestRequest) GetId() string {
@@ -1379,7 +1627,7 @@ type GetModelRequestResponse struct {
 
 func (x *GetModelRequestResponse) Reset() {
 	*x = GetModelRequestResponse{}
-	mi := &file_piharness_v1_task_service_proto_msgTypes[21]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1639,7 @@ func (x *GetModelRequestResponse) String() string {
 func (*GetModelRequestResponse) ProtoMessage() {}
 
 func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_task_service_proto_msgTypes[21]
+	mi := &file_piharness_v1_task_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1652,7 @@ func (x *GetModelRequestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequestResponse.ProtoReflect.Descriptor instead.
 func (*GetModelRequestResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{21}
+	return file_piharness_v1_task_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetModelRequestResponse) GetSession() string {
@@ -1461,13 +1709,15 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\aseconds\x18\x02 \x01(\x05R\aseconds\"P\n" +
 	"\x10WaitTaskResponse\x12&\n" +
 	"\x04task\x18\x01 \x01(\v2\x12.piharness.v1.TaskR\x04task\x12\x14\n" +
-	"\x05ended\x18\x02 \x01(\bR\x05ended\"\x97\x01\n" +
+	"\x05ended\x18\x02 \x01(\bR\x05ended\"\xaf\x01\n" +
 	"\x10ListTasksRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12/\n" +
 	"\x06states\x18\x03 \x03(\x0e2\x17.piharness.v1.TaskStateR\x06states\x12\x16\n" +
-	"\x06labels\x18\x04 \x03(\tR\x06labels\"e\n" +
+	"\x06labels\x18\x04 \x03(\tR\x06labels\x12\x16\n" +
+	"\x06search\x18\n" +
+	" \x01(\tR\x06search\"e\n" +
 	"\x11ListTasksResponse\x12(\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x12.piharness.v1.TaskR\x05tasks\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"#\n" +
@@ -1524,7 +1774,7 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\x13WatchEventsResponse\x12+\n" +
 	"\x05event\x18\x01 \x01(\v2\x13.piharness.v1.EventH\x00R\x05event\x121\n" +
 	"\apreview\x18\x02 \x01(\v2\x15.piharness.v1.PreviewH\x00R\apreviewB\x06\n" +
-	"\x04item\"\xca\x01\n" +
+	"\x04item\"\xdf\x02\n" +
 	"\x0eGetDiffRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x18\n" +
@@ -1533,14 +1783,37 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\fsummary_only\x18\x05 \x01(\bR\vsummaryOnly\x12\x1b\n" +
 	"\tpage_size\x18\x06 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\a \x01(\tR\tpageToken\"\xe9\x01\n" +
+	"page_token\x18\a \x01(\tR\tpageToken\x12!\n" +
+	"\ffind_renames\x18\b \x01(\bR\vfindRenames\x12(\n" +
+	"\rfrom_snapshot\x18\t \x01(\tH\x00R\ffromSnapshot\x88\x01\x01\x12$\n" +
+	"\vto_snapshot\x18\n" +
+	" \x01(\tH\x01R\n" +
+	"toSnapshot\x88\x01\x01B\x10\n" +
+	"\x0e_from_snapshotB\x0e\n" +
+	"\f_to_snapshot\"\xe9\x01\n" +
 	"\x0fGetDiffResponse\x12#\n" +
 	"\rbase_snapshot\x18\x01 \x01(\tR\fbaseSnapshot\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x122\n" +
 	"\achanges\x18\x03 \x03(\v2\x18.piharness.v1.FileChangeR\achanges\x12\x14\n" +
 	"\x05patch\x18\x04 \x01(\fR\x05patch\x12#\n" +
 	"\rpatch_omitted\x18\x05 \x01(\bR\fpatchOmitted\x12&\n" +
-	"\x0fnext_page_token\x18\x06 \x01(\tR\rnextPageToken\")\n" +
+	"\x0fnext_page_token\x18\x06 \x01(\tR\rnextPageToken\"\xb3\x01\n" +
+	"\x12GetFileDiffRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
+	"\rbase_snapshot\x18\x02 \x01(\tR\fbaseSnapshot\x12\x1a\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12\x12\n" +
+	"\x04path\x18\x04 \x01(\tR\x04path\x12\x19\n" +
+	"\bold_path\x18\x05 \x01(\tR\aoldPath\x12\x1d\n" +
+	"\n" +
+	"whole_file\x18\x06 \x01(\bR\twholeFile\"|\n" +
+	"\x13GetFileDiffResponse\x12(\n" +
+	"\x05hunks\x18\x01 \x03(\v2\x12.piharness.v1.HunkR\x05hunks\x12\x16\n" +
+	"\x06binary\x18\x02 \x01(\bR\x06binary\x12#\n" +
+	"\rhunks_omitted\x18\x03 \x01(\bR\fhunksOmitted\"V\n" +
+	"\x04Hunk\x12\x1b\n" +
+	"\told_start\x18\x01 \x01(\x05R\boldStart\x12\x1b\n" +
+	"\tnew_start\x18\x02 \x01(\x05R\bnewStart\x12\x14\n" +
+	"\x05lines\x18\x03 \x01(\fR\x05lines\")\n" +
 	"\x13StreamPatchResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"V\n" +
 	"\x16GetModelRequestRequest\x12\x0e\n" +
@@ -1553,8 +1826,7 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\rsystem_prompt\x18\x03 \x01(\tR\fsystemPrompt\x12,\n" +
 	"\x05tools\x18\x04 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x121\n" +
 	"\bmessages\x18\x05 \x03(\v2\x15.piharness.v1.MessageR\bmessages\x12\x12\n" +
-	"\x04body\x18\x06 \x01(\tR\x04body2\xdb\n" +
-	"\n" +
+	"\x04body\x18\x06 \x01(\tR\x04body2\xaf\v\n" +
 	"\vTaskService\x128\n" +
 	"\n" +
 	"CreateTask\x12\x16.piharness.v1.TaskSpec\x1a\x12.piharness.v1.Task\x12;\n" +
@@ -1579,7 +1851,8 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"ListEvents\x12\x1f.piharness.v1.ListEventsRequest\x1a .piharness.v1.ListEventsResponse\x12T\n" +
 	"\vWatchEvents\x12 .piharness.v1.WatchEventsRequest\x1a!.piharness.v1.WatchEventsResponse0\x01\x12F\n" +
 	"\aGetDiff\x12\x1c.piharness.v1.GetDiffRequest\x1a\x1d.piharness.v1.GetDiffResponse\x12P\n" +
-	"\vStreamPatch\x12\x1c.piharness.v1.GetDiffRequest\x1a!.piharness.v1.StreamPatchResponse0\x01\x12^\n" +
+	"\vStreamPatch\x12\x1c.piharness.v1.GetDiffRequest\x1a!.piharness.v1.StreamPatchResponse0\x01\x12R\n" +
+	"\vGetFileDiff\x12 .piharness.v1.GetFileDiffRequest\x1a!.piharness.v1.GetFileDiffResponse\x12^\n" +
 	"\x0fGetModelRequest\x12$.piharness.v1.GetModelRequestRequest\x1a%.piharness.v1.GetModelRequestResponseBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
@@ -1594,7 +1867,7 @@ func file_piharness_v1_task_service_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_task_service_proto_rawDescData
 }
 
-var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_piharness_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*GetTaskRequest)(nil),          // 0: piharness.v1.GetTaskRequest
 	(*WaitTaskRequest)(nil),         // 1: piharness.v1.WaitTaskRequest
@@ -1615,83 +1888,89 @@ var file_piharness_v1_task_service_proto_goTypes = []any{
 	(*WatchEventsResponse)(nil),     // 16: piharness.v1.WatchEventsResponse
 	(*GetDiffRequest)(nil),          // 17: piharness.v1.GetDiffRequest
 	(*GetDiffResponse)(nil),         // 18: piharness.v1.GetDiffResponse
-	(*StreamPatchResponse)(nil),     // 19: piharness.v1.StreamPatchResponse
-	(*GetModelRequestRequest)(nil),  // 20: piharness.v1.GetModelRequestRequest
-	(*GetModelRequestResponse)(nil), // 21: piharness.v1.GetModelRequestResponse
-	(*Task)(nil),                    // 22: piharness.v1.Task
-	(TaskState)(0),                  // 23: piharness.v1.TaskState
-	(*Limits)(nil),                  // 24: piharness.v1.Limits
-	(SteeringMode)(0),               // 25: piharness.v1.SteeringMode
-	(*Image)(nil),                   // 26: piharness.v1.Image
-	(*Edits)(nil),                   // 27: piharness.v1.Edits
-	(*Event)(nil),                   // 28: piharness.v1.Event
-	(*Preview)(nil),                 // 29: piharness.v1.Preview
-	(*FileChange)(nil),              // 30: piharness.v1.FileChange
-	(*ModelSettings)(nil),           // 31: piharness.v1.ModelSettings
-	(*ToolSpec)(nil),                // 32: piharness.v1.ToolSpec
-	(*Message)(nil),                 // 33: piharness.v1.Message
-	(*TaskSpec)(nil),                // 34: piharness.v1.TaskSpec
-	(*ContinueTaskRequest)(nil),     // 35: piharness.v1.ContinueTaskRequest
-	(*SyncTaskRequest)(nil),         // 36: piharness.v1.SyncTaskRequest
+	(*GetFileDiffRequest)(nil),      // 19: piharness.v1.GetFileDiffRequest
+	(*GetFileDiffResponse)(nil),     // 20: piharness.v1.GetFileDiffResponse
+	(*Hunk)(nil),                    // 21: piharness.v1.Hunk
+	(*StreamPatchResponse)(nil),     // 22: piharness.v1.StreamPatchResponse
+	(*GetModelRequestRequest)(nil),  // 23: piharness.v1.GetModelRequestRequest
+	(*GetModelRequestResponse)(nil), // 24: piharness.v1.GetModelRequestResponse
+	(*Task)(nil),                    // 25: piharness.v1.Task
+	(TaskState)(0),                  // 26: piharness.v1.TaskState
+	(*Limits)(nil),                  // 27: piharness.v1.Limits
+	(SteeringMode)(0),               // 28: piharness.v1.SteeringMode
+	(*Image)(nil),                   // 29: piharness.v1.Image
+	(*Edits)(nil),                   // 30: piharness.v1.Edits
+	(*Event)(nil),                   // 31: piharness.v1.Event
+	(*Preview)(nil),                 // 32: piharness.v1.Preview
+	(*FileChange)(nil),              // 33: piharness.v1.FileChange
+	(*ModelSettings)(nil),           // 34: piharness.v1.ModelSettings
+	(*ToolSpec)(nil),                // 35: piharness.v1.ToolSpec
+	(*Message)(nil),                 // 36: piharness.v1.Message
+	(*TaskSpec)(nil),                // 37: piharness.v1.TaskSpec
+	(*ContinueTaskRequest)(nil),     // 38: piharness.v1.ContinueTaskRequest
+	(*SyncTaskRequest)(nil),         // 39: piharness.v1.SyncTaskRequest
 }
 var file_piharness_v1_task_service_proto_depIdxs = []int32{
-	22, // 0: piharness.v1.WaitTaskResponse.task:type_name -> piharness.v1.Task
-	23, // 1: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
-	22, // 2: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
-	24, // 3: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
-	25, // 4: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
-	26, // 5: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
-	27, // 6: piharness.v1.SteerTaskRequest.edits:type_name -> piharness.v1.Edits
-	28, // 7: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
-	28, // 8: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
-	29, // 9: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
-	30, // 10: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
-	31, // 11: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
-	32, // 12: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
-	33, // 13: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
-	34, // 14: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
-	0,  // 15: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
-	1,  // 16: piharness.v1.TaskService.WaitTask:input_type -> piharness.v1.WaitTaskRequest
-	3,  // 17: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
-	5,  // 18: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
-	7,  // 19: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
-	8,  // 20: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
-	9,  // 21: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
-	10, // 22: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
-	11, // 23: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
-	11, // 24: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
-	12, // 25: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
-	35, // 26: piharness.v1.TaskService.ContinueTask:input_type -> piharness.v1.ContinueTaskRequest
-	36, // 27: piharness.v1.TaskService.SyncTask:input_type -> piharness.v1.SyncTaskRequest
-	13, // 28: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
-	15, // 29: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
-	17, // 30: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
-	17, // 31: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
-	20, // 32: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
-	22, // 33: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
-	22, // 34: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
-	2,  // 35: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
-	4,  // 36: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
-	6,  // 37: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
-	22, // 38: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
-	22, // 39: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
-	22, // 40: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
-	22, // 41: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
-	22, // 42: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
-	22, // 43: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
-	22, // 44: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
-	22, // 45: piharness.v1.TaskService.ContinueTask:output_type -> piharness.v1.Task
-	22, // 46: piharness.v1.TaskService.SyncTask:output_type -> piharness.v1.Task
-	14, // 47: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
-	16, // 48: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
-	18, // 49: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
-	19, // 50: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
-	21, // 51: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
-	33, // [33:52] is the sub-list for method output_type
-	14, // [14:33] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	25, // 0: piharness.v1.WaitTaskResponse.task:type_name -> piharness.v1.Task
+	26, // 1: piharness.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
+	25, // 2: piharness.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
+	27, // 3: piharness.v1.ResumeTaskRequest.limits:type_name -> piharness.v1.Limits
+	28, // 4: piharness.v1.SteerTaskRequest.mode:type_name -> piharness.v1.SteeringMode
+	29, // 5: piharness.v1.SteerTaskRequest.images:type_name -> piharness.v1.Image
+	30, // 6: piharness.v1.SteerTaskRequest.edits:type_name -> piharness.v1.Edits
+	31, // 7: piharness.v1.ListEventsResponse.events:type_name -> piharness.v1.Event
+	31, // 8: piharness.v1.WatchEventsResponse.event:type_name -> piharness.v1.Event
+	32, // 9: piharness.v1.WatchEventsResponse.preview:type_name -> piharness.v1.Preview
+	33, // 10: piharness.v1.GetDiffResponse.changes:type_name -> piharness.v1.FileChange
+	21, // 11: piharness.v1.GetFileDiffResponse.hunks:type_name -> piharness.v1.Hunk
+	34, // 12: piharness.v1.GetModelRequestResponse.model:type_name -> piharness.v1.ModelSettings
+	35, // 13: piharness.v1.GetModelRequestResponse.tools:type_name -> piharness.v1.ToolSpec
+	36, // 14: piharness.v1.GetModelRequestResponse.messages:type_name -> piharness.v1.Message
+	37, // 15: piharness.v1.TaskService.CreateTask:input_type -> piharness.v1.TaskSpec
+	0,  // 16: piharness.v1.TaskService.GetTask:input_type -> piharness.v1.GetTaskRequest
+	1,  // 17: piharness.v1.TaskService.WaitTask:input_type -> piharness.v1.WaitTaskRequest
+	3,  // 18: piharness.v1.TaskService.ListTasks:input_type -> piharness.v1.ListTasksRequest
+	5,  // 19: piharness.v1.TaskService.DeleteTask:input_type -> piharness.v1.DeleteTaskRequest
+	7,  // 20: piharness.v1.TaskService.CancelTask:input_type -> piharness.v1.CancelTaskRequest
+	8,  // 21: piharness.v1.TaskService.PauseTask:input_type -> piharness.v1.PauseTaskRequest
+	9,  // 22: piharness.v1.TaskService.ResumeTask:input_type -> piharness.v1.ResumeTaskRequest
+	10, // 23: piharness.v1.TaskService.SteerTask:input_type -> piharness.v1.SteerTaskRequest
+	11, // 24: piharness.v1.TaskService.ApproveTask:input_type -> piharness.v1.DecideRequest
+	11, // 25: piharness.v1.TaskService.RejectTask:input_type -> piharness.v1.DecideRequest
+	12, // 26: piharness.v1.TaskService.ForkTask:input_type -> piharness.v1.ForkTaskRequest
+	38, // 27: piharness.v1.TaskService.ContinueTask:input_type -> piharness.v1.ContinueTaskRequest
+	39, // 28: piharness.v1.TaskService.SyncTask:input_type -> piharness.v1.SyncTaskRequest
+	13, // 29: piharness.v1.TaskService.ListEvents:input_type -> piharness.v1.ListEventsRequest
+	15, // 30: piharness.v1.TaskService.WatchEvents:input_type -> piharness.v1.WatchEventsRequest
+	17, // 31: piharness.v1.TaskService.GetDiff:input_type -> piharness.v1.GetDiffRequest
+	17, // 32: piharness.v1.TaskService.StreamPatch:input_type -> piharness.v1.GetDiffRequest
+	19, // 33: piharness.v1.TaskService.GetFileDiff:input_type -> piharness.v1.GetFileDiffRequest
+	23, // 34: piharness.v1.TaskService.GetModelRequest:input_type -> piharness.v1.GetModelRequestRequest
+	25, // 35: piharness.v1.TaskService.CreateTask:output_type -> piharness.v1.Task
+	25, // 36: piharness.v1.TaskService.GetTask:output_type -> piharness.v1.Task
+	2,  // 37: piharness.v1.TaskService.WaitTask:output_type -> piharness.v1.WaitTaskResponse
+	4,  // 38: piharness.v1.TaskService.ListTasks:output_type -> piharness.v1.ListTasksResponse
+	6,  // 39: piharness.v1.TaskService.DeleteTask:output_type -> piharness.v1.DeleteTaskResponse
+	25, // 40: piharness.v1.TaskService.CancelTask:output_type -> piharness.v1.Task
+	25, // 41: piharness.v1.TaskService.PauseTask:output_type -> piharness.v1.Task
+	25, // 42: piharness.v1.TaskService.ResumeTask:output_type -> piharness.v1.Task
+	25, // 43: piharness.v1.TaskService.SteerTask:output_type -> piharness.v1.Task
+	25, // 44: piharness.v1.TaskService.ApproveTask:output_type -> piharness.v1.Task
+	25, // 45: piharness.v1.TaskService.RejectTask:output_type -> piharness.v1.Task
+	25, // 46: piharness.v1.TaskService.ForkTask:output_type -> piharness.v1.Task
+	25, // 47: piharness.v1.TaskService.ContinueTask:output_type -> piharness.v1.Task
+	25, // 48: piharness.v1.TaskService.SyncTask:output_type -> piharness.v1.Task
+	14, // 49: piharness.v1.TaskService.ListEvents:output_type -> piharness.v1.ListEventsResponse
+	16, // 50: piharness.v1.TaskService.WatchEvents:output_type -> piharness.v1.WatchEventsResponse
+	18, // 51: piharness.v1.TaskService.GetDiff:output_type -> piharness.v1.GetDiffResponse
+	22, // 52: piharness.v1.TaskService.StreamPatch:output_type -> piharness.v1.StreamPatchResponse
+	20, // 53: piharness.v1.TaskService.GetFileDiff:output_type -> piharness.v1.GetFileDiffResponse
+	24, // 54: piharness.v1.TaskService.GetModelRequest:output_type -> piharness.v1.GetModelRequestResponse
+	35, // [35:55] is the sub-list for method output_type
+	15, // [15:35] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_service_proto_init() }
@@ -1709,13 +1988,14 @@ func file_piharness_v1_task_service_proto_init() {
 		(*WatchEventsResponse_Event)(nil),
 		(*WatchEventsResponse_Preview)(nil),
 	}
+	file_piharness_v1_task_service_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_task_service_proto_rawDesc), len(file_piharness_v1_task_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -37,6 +37,7 @@ const (
 	TaskService_WatchEvents_FullMethodName     = "/piharness.v1.TaskService/WatchEvents"
 	TaskService_GetDiff_FullMethodName         = "/piharness.v1.TaskService/GetDiff"
 	TaskService_StreamPatch_FullMethodName     = "/piharness.v1.TaskService/StreamPatch"
+	TaskService_GetFileDiff_FullMethodName     = "/piharness.v1.TaskService/GetFileDiff"
 	TaskService_GetModelRequest_FullMethodName = "/piharness.v1.TaskService/GetModelRequest"
 )
 
@@ -74,6 +75,8 @@ type TaskServiceClient interface {
 	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*GetDiffResponse, error)
 	// Sends the patch of GetDiff alone, of any size. It is whole only if the stream ends with OK.
 	StreamPatch(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamPatchResponse], error)
+	// Returns the changed lines of one file of a diff.
+	GetFileDiff(ctx context.Context, in *GetFileDiffRequest, opts ...grpc.CallOption) (*GetFileDiffResponse, error)
 	// Rebuilds from the journal what the model was sent in a step.
 	GetModelRequest(ctx context.Context, in *GetModelRequestRequest, opts ...grpc.CallOption) (*GetModelRequestResponse, error)
 }
@@ -284,6 +287,16 @@ func (c *taskServiceClient) StreamPatch(ctx context.Context, in *GetDiffRequest,
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type TaskService_StreamPatchClient = grpc.ServerStreamingClient[StreamPatchResponse]
 
+func (c *taskServiceClient) GetFileDiff(ctx context.Context, in *GetFileDiffRequest, opts ...grpc.CallOption) (*GetFileDiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetFileDiffResponse)
+	err := c.cc.Invoke(ctx, TaskService_GetFileDiff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *taskServiceClient) GetModelRequest(ctx context.Context, in *GetModelRequestRequest, opts ...grpc.CallOption) (*GetModelRequestResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetModelRequestResponse)
@@ -328,6 +341,8 @@ type TaskServiceServer interface {
 	GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error)
 	// Sends the patch of GetDiff alone, of any size. It is whole only if the stream ends with OK.
 	StreamPatch(*GetDiffRequest, grpc.ServerStreamingServer[StreamPatchResponse]) error
+	// Returns the changed lines of one file of a diff.
+	GetFileDiff(context.Context, *GetFileDiffRequest) (*GetFileDiffResponse, error)
 	// Rebuilds from the journal what the model was sent in a step.
 	GetModelRequest(context.Context, *GetModelRequestRequest) (*GetModelRequestResponse, error)
 	mustEmbedUnimplementedTaskServiceServer()
@@ -393,6 +408,9 @@ func (UnimplementedTaskServiceServer) GetDiff(context.Context, *GetDiffRequest) 
 }
 func (UnimplementedTaskServiceServer) StreamPatch(*GetDiffRequest, grpc.ServerStreamingServer[StreamPatchResponse]) error {
 	return status.Error(codes.Unimplemented, "method StreamPatch not implemented")
+}
+func (UnimplementedTaskServiceServer) GetFileDiff(context.Context, *GetFileDiffRequest) (*GetFileDiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetFileDiff not implemented")
 }
 func (UnimplementedTaskServiceServer) GetModelRequest(context.Context, *GetModelRequestRequest) (*GetModelRequestResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetModelRequest not implemented")
@@ -728,6 +746,24 @@ func _TaskService_StreamPatch_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type TaskService_StreamPatchServer = grpc.ServerStreamingServer[StreamPatchResponse]
 
+func _TaskService_GetFileDiff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetFileDiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TaskServiceServer).GetFileDiff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TaskService_GetFileDiff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TaskServiceServer).GetFileDiff(ctx, req.(*GetFileDiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TaskService_GetModelRequest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetModelRequestRequest)
 	if err := dec(in); err != nil {
@@ -816,6 +852,10 @@ var TaskService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDiff",
 			Handler:    _TaskService_GetDiff_Handler,
+		},
+		{
+			MethodName: "GetFileDiff",
+			Handler:    _TaskService_GetFileDiff_Handler,
 		},
 		{
 			MethodName: "GetModelRequest",

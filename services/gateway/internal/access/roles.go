@@ -60,6 +60,7 @@ var rules = map[string]struct{ role, deed string }{
 	harnessv1.TaskService_ListEvents_FullMethodName:      {Viewer, "reading a journal"},
 	harnessv1.TaskService_WatchEvents_FullMethodName:     {Viewer, "following a task"},
 	harnessv1.TaskService_GetDiff_FullMethodName:         {Viewer, "reading a diff"},
+	harnessv1.TaskService_GetFileDiff_FullMethodName:     {Viewer, "reading a diff"},
 	harnessv1.TaskService_StreamPatch_FullMethodName:     {Viewer, "reading a diff"},
 	harnessv1.TaskService_GetModelRequest_FullMethodName: {Viewer, "reading a model request"},
 	harnessv1.BlobService_GetBlobs_FullMethodName:        {Viewer, "downloading files"},
