@@ -14,6 +14,7 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/api"
 	"github.com/piharness/pi-harness/services/gateway/internal/console"
+	"github.com/piharness/pi-harness/services/gateway/internal/oidc"
 	"github.com/piharness/pi-harness/services/gateway/internal/openapi"
 	"github.com/piharness/pi-harness/services/gateway/internal/rest"
 )
@@ -24,12 +25,20 @@ func routes(ctx context.Context, backend *api.Backend, self *grpc.ClientConn) (h
 	if err != nil {
 		return nil, err
 	}
+	provider, err := oidc.New(backend.Harness.OIDC)
+	if err != nil {
+		return nil, err
+	}
+	backend.Guard.AdmitPeople(provider.Rules())
+	signIn := console.OIDCHandler(backend.Guard, provider, backend.Log)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.Handle("GET /readyz", readiness(backend))
 	mux.Handle("GET /metrics", rest.RequireToken(backend.Guard, promhttp.Handler()))
 	mux.Handle("GET /openapi.json", rest.RequireToken(backend.Guard, http.HandlerFunc(openapi.Serve)))
 	mux.Handle("/v1/", rest.RequireToken(backend.Guard, restAPI))
+	mux.Handle("/console/api/oidc", signIn)
+	mux.Handle("/console/api/oidc/", signIn)
 	// Every other path is the web console's.
 	mux.Handle("/", console.Handler(backend.Guard, self))
 	return mux, nil

@@ -25,6 +25,7 @@ type Config struct {
 	// Secrets names environment variables whose values are masked wherever they appear in a tool's output.
 	Secrets       []string          `yaml:"secrets"`
 	API           API               `yaml:"api"`
+	OIDC          OIDC              `yaml:"oidc"`
 	Observability Observability     `yaml:"observability"`
 	Notify        map[string]Notify `yaml:"notify"`
 	SLA           string            `yaml:"sla"`

@@ -85,7 +85,7 @@ func Default() *Config {
 
 // Variables names, in order, the environment variables that decide this configuration and its secrets.
 func (c *Config) Variables() []string {
-	names := slices.Concat(c.variables, c.Secrets, []string{c.Observability.ExportOnAlert.SecretEnv})
+	names := slices.Concat(c.variables, c.Secrets, []string{c.Observability.ExportOnAlert.SecretEnv, c.OIDC.ClientSecretEnv})
 	if c.modelsFromEnvironment {
 		for _, p := range providers {
 			names = append(names, p.keyEnv, p.otherKeyEnv, p.urlEnv, p.modelEnv)

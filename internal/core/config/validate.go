@@ -120,7 +120,7 @@ func (c *Config) validateGrants() error {
 		oneOf("sandbox.tier", c.Sandbox.Tier, "auto", "namespaces", "landlock", "seatbelt", "none"),
 		oneOf("sandbox.packages", c.Sandbox.Packages, "ask", "allow", "existing", "off"),
 		checkHosts("sandbox.network", c.Sandbox.Network), checkHosts("sandbox.setup_network", c.Sandbox.SetupNetwork),
-		checkRules("policy.rules", c.Policy.Rules),
+		checkRules("policy.rules", c.Policy.Rules), c.validateOIDC(),
 	}
 	if c.Sandbox.Slots == 0 {
 		errs = append(errs, wrong("sandbox.slots", "must be at least 1"))

@@ -42,6 +42,8 @@ type Guard struct {
 	lookups  *semaphore.Weighted
 	operator digest
 	outage   func() error
+	// peoplesRules identifies the settings under which people sign in through a provider.
+	peoplesRules string
 
 	mu    sync.RWMutex
 	known map[digest]holder

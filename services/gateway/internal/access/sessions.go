@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ import (
 // sessionLife is a long working day.
 const sessionLife = 12 * time.Hour
 
+const personPrefix = "person:"
+
 // BeginSession returns the secret of a new session for the token in an Authorization header.
 func (g *Guard) BeginSession(ctx context.Context, header string) (string, error) {
 	caller, err := g.find(ctx, header)
@@ -32,20 +35,34 @@ func (g *Guard) BeginSession(ctx context.Context, header string) (string, error)
 	if caller.session != "" {
 		return "", refuse.Forbidden.Errorf("a session cannot begin another: sign in with a token")
 	}
-	session := proto.CloneOf(caller.token)
+	parent := caller.token.GetId()
+	if IsOperator(caller.token) {
+		parent = g.operatorAsParent()
+	}
+	return g.storeSession(ctx, caller.token, parent)
+}
+
+// AdmitPeople takes the sessions of people who signed in under these rules, and under no others, so that changing
+// who gets which role takes effect at once. Call it before the guard is used.
+func (g *Guard) AdmitPeople(rules string) { g.peoplesRules = rules }
+
+// BeginPersonsSession returns the secret of a new session, with the name, tenant and role in as, for a person whom a
+// provider knows by subject. No token is stored for the person.
+func (g *Guard) BeginPersonsSession(ctx context.Context, subject string, as *harnessv1.Token) (string, error) {
+	return g.storeSession(ctx, as, fmt.Sprintf("%s%s:%.8x", personPrefix, g.peoplesRules, sha256.Sum256([]byte(subject))))
+}
+
+func (g *Guard) storeSession(ctx context.Context, as *harnessv1.Token, parent string) (string, error) {
+	session := proto.CloneOf(as)
 	session.Id = "session-" + rand.Text()
 	end := time.Now().Add(sessionLife)
 	if session.GetExpireTime() == nil || end.Before(session.GetExpireTime().AsTime()) {
 		session.ExpireTime = timestamppb.New(end)
 	}
-	parent := caller.token.GetId()
-	if IsOperator(caller.token) {
-		parent = g.operatorAsParent()
-	}
 	secret, hash := NewSecret()
 	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
 	defer cancel()
-	_, err = g.store.PutToken(ctx, &checkpointv1.PutTokenRequest{Token: session, Hash: hash, SessionOf: parent})
+	_, err := g.store.PutToken(ctx, &checkpointv1.PutTokenRequest{Token: session, Hash: hash, SessionOf: parent})
 	switch status.Code(err) {
 	case codes.OK:
 		return secret, nil
@@ -81,9 +98,12 @@ func (g *Guard) actingAs(found *checkpointv1.FindTokenResponse) (token *harnessv
 		return token, ""
 	}
 	session, token.Id = token.GetId(), parent
-	if parent == g.operatorAsParent() {
+	switch {
+	case parent == g.operatorAsParent():
 		token.Id = operatorID
-	} else if strings.HasPrefix(parent, operatorID+":") {
+	case strings.HasPrefix(parent, personPrefix+g.peoplesRules+":"):
+	case strings.Contains(parent, ":"):
+		// The admin token or the rules for people have changed since it began.
 		return nil, ""
 	}
 	return token, session
