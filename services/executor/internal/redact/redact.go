@@ -31,7 +31,7 @@ func AddIncluded(masker tool.Masker, included []string) {
 
 // secrets returns every value that the configuration treats as one.
 func secrets(cfg *config.Config) []string {
-	names := append(slices.Clone(cfg.Secrets), cfg.Observability.ExportOnAlert.SecretEnv)
+	names := append(slices.Clone(cfg.Secrets), cfg.Observability.ExportOnAlert.SecretEnv, cfg.OIDC.ClientSecretEnv)
 	for _, declared := range cfg.Tools {
 		names = append(names, declared.Env...)
 	}
