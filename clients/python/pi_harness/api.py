@@ -21,7 +21,7 @@ class Agent(_Message, kw_only=True):
     """Names of configured models."""
     fallback_model: str = ""
     runtime: str = ""
-    """"builtin", "person", or the kind of outside worker that serves the agent."""
+    """"builtin", "person", an ACP agent such as "claude", or the kind of outside worker that serves the agent."""
     policy: Policy | None = None
     delegates_to: list[str] = []
     """The agents it may hand work to."""
@@ -31,6 +31,19 @@ class Agent(_Message, kw_only=True):
     """Per session."""
     answer_schema: str = ""
     """A JSON Schema that its final answer must satisfy."""
+    acp: bool = False
+    """The runtime is a program that executors run through the Agent Client Protocol."""
+
+
+class AgentState(_Message, kw_only=True):
+    """What an ACP agent needs in order to resume its conversation."""
+    snapshot: str = ""
+    """The agent's own files."""
+    session_id: str = ""
+    folder: str = ""
+    """The workspace's path, as the agent saw it."""
+    working: bool = False
+    """It was about to ask the model again."""
 
 
 class ApproveTaskBody(_Message, kw_only=True):
@@ -172,6 +185,8 @@ class CheckpointRestore(_Message, kw_only=True):
 
 class CheckpointSave(_Message, kw_only=True):
     snapshot: str = ""
+    agent: AgentState | None = None
+    """Set when the step of an ACP agent ran to its end. Otherwise the agent resumes from the state before."""
 
 
 class Claim(_Message, kw_only=True):
@@ -342,6 +357,7 @@ class Event(_Message, kw_only=True):
     model_incomplete: ModelIncomplete | None = None
     edits_merge: EditsMerge | None = None
     notice_queued: NoticeQueued | None = None
+    model_side: ModelSide | None = None
     task_submit: TaskSubmit | None = None
     task_start: TaskStart | None = None
     task_halt: TaskHalt | None = None
@@ -736,6 +752,8 @@ class ModelReply(_Message, kw_only=True):
     duration: str = ""
     stop_details: str = ""
     """What the provider said about a refusal."""
+    raw: RawReply | None = None
+    """The provider's own bytes, for an ACP agent. They are given to it again after a crash."""
 
 
 class ModelSettings(_Message, kw_only=True):
@@ -747,6 +765,11 @@ class ModelSettings(_Message, kw_only=True):
     max_output_tokens: int = 0
     reasoning: str = ""
     temperature: float = 0.0
+
+
+class ModelSide(_Message, kw_only=True):
+    """A reply that an ACP agent asked for outside its main conversation, such as a title or a subagent's step."""
+    reply: ModelReply | None = None
 
 
 class NoticeQueued(_Message, kw_only=True):
@@ -839,6 +862,11 @@ class PutBlobsRequest(_Message, kw_only=True):
 
 class PutBlobsResponse(_Message, kw_only=True):
     pass
+
+
+class RawReply(_Message, kw_only=True):
+    content_type: str = ""
+    body: bytes = b""
 
 
 class RejectTaskBody(_Message, kw_only=True):

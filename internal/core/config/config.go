@@ -10,6 +10,7 @@ import "time"
 type Config struct {
 	Models    map[string]Model     `yaml:"models"`
 	Agents    map[string]Agent     `yaml:"agents"`
+	Runtimes  map[string]Runtime   `yaml:"runtimes"`
 	Pipelines map[string]Pipeline  `yaml:"pipelines"`
 	Limits    Limits               `yaml:"limits"`
 	Checks    Checks               `yaml:"checks"`

@@ -40,6 +40,7 @@ func (c *Config) fillDefaults(unsetInModel map[string]string) {
 	c.fillModels(unsetInModel)
 	c.fillExtensions()
 	fillRules(c.Policy.Rules)
+	c.fillRuntimes()
 	c.fillAgents()
 	c.fillPipelines()
 }

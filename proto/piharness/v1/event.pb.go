@@ -134,6 +134,7 @@ type Event struct {
 	//	*Event_ModelIncomplete
 	//	*Event_EditsMerge
 	//	*Event_NoticeQueued
+	//	*Event_ModelSide
 	//	*Event_TaskSubmit
 	//	*Event_TaskStart
 	//	*Event_TaskHalt
@@ -473,6 +474,15 @@ func (x *Event) GetNoticeQueued() *NoticeQueued {
 	return nil
 }
 
+func (x *Event) GetModelSide() *ModelSide {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_ModelSide); ok {
+			return x.ModelSide
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetTaskSubmit() *TaskSubmit {
 	if x != nil {
 		if x, ok := x.Payload.(*Event_TaskSubmit); ok {
@@ -735,6 +745,10 @@ type Event_NoticeQueued struct {
 	NoticeQueued *NoticeQueued `protobuf:"bytes,38,opt,name=notice_queued,json=noticeQueued,proto3,oneof"`
 }
 
+type Event_ModelSide struct {
+	ModelSide *ModelSide `protobuf:"bytes,39,opt,name=model_side,json=modelSide,proto3,oneof"`
+}
+
 type Event_TaskSubmit struct {
 	TaskSubmit *TaskSubmit `protobuf:"bytes,40,opt,name=task_submit,json=taskSubmit,proto3,oneof"`
 }
@@ -854,6 +868,8 @@ func (*Event_ModelIncomplete) isEvent_Payload() {}
 func (*Event_EditsMerge) isEvent_Payload() {}
 
 func (*Event_NoticeQueued) isEvent_Payload() {}
+
+func (*Event_ModelSide) isEvent_Payload() {}
 
 func (*Event_TaskSubmit) isEvent_Payload() {}
 
@@ -1790,7 +1806,9 @@ type ModelReply struct {
 	Usage      *Usage                 `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	Duration   *durationpb.Duration   `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
 	// What the provider said about a refusal.
-	StopDetails   string `protobuf:"bytes,5,opt,name=stop_details,json=stopDetails,proto3" json:"stop_details,omitempty"`
+	StopDetails string `protobuf:"bytes,5,opt,name=stop_details,json=stopDetails,proto3" json:"stop_details,omitempty"`
+	// The provider's own bytes, for an ACP agent. They are given to it again after a crash.
+	Raw           *RawReply `protobuf:"bytes,6,opt,name=raw,proto3" json:"raw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1860,6 +1878,110 @@ func (x *ModelReply) GetStopDetails() string {
 	return ""
 }
 
+func (x *ModelReply) GetRaw() *RawReply {
+	if x != nil {
+		return x.Raw
+	}
+	return nil
+}
+
+type RawReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContentType   string                 `protobuf:"bytes,1,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
+	Body          []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RawReply) Reset() {
+	*x = RawReply{}
+	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RawReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RawReply) ProtoMessage() {}
+
+func (x *RawReply) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RawReply.ProtoReflect.Descriptor instead.
+func (*RawReply) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RawReply) GetContentType() string {
+	if x != nil {
+		return x.ContentType
+	}
+	return ""
+}
+
+func (x *RawReply) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+// A reply that an ACP agent asked for outside its main conversation, such as a title or a subagent's step.
+type ModelSide struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reply         *ModelReply            `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelSide) Reset() {
+	*x = ModelSide{}
+	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelSide) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelSide) ProtoMessage() {}
+
+func (x *ModelSide) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelSide.ProtoReflect.Descriptor instead.
+func (*ModelSide) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ModelSide) GetReply() *ModelReply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
 // A model request that the provider may bill, though it gave no reply to act on: it broke off, was stopped, or was lost
 // in a crash.
 type ModelIncomplete struct {
@@ -1873,7 +1995,7 @@ type ModelIncomplete struct {
 
 func (x *ModelIncomplete) Reset() {
 	*x = ModelIncomplete{}
-	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	mi := &file_piharness_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +2007,7 @@ func (x *ModelIncomplete) String() string {
 func (*ModelIncomplete) ProtoMessage() {}
 
 func (x *ModelIncomplete) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[12]
+	mi := &file_piharness_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +2020,7 @@ func (x *ModelIncomplete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelIncomplete.ProtoReflect.Descriptor instead.
 func (*ModelIncomplete) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ModelIncomplete) GetUsage() *Usage {
@@ -1929,7 +2051,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2063,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[13]
+	mi := &file_piharness_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2076,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -2015,7 +2137,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_piharness_v1_event_proto_msgTypes[14]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2027,7 +2149,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[14]
+	mi := &file_piharness_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2040,7 +2162,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -2158,7 +2280,7 @@ type Background struct {
 
 func (x *Background) Reset() {
 	*x = Background{}
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +2292,7 @@ func (x *Background) String() string {
 func (*Background) ProtoMessage() {}
 
 func (x *Background) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[15]
+	mi := &file_piharness_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +2305,7 @@ func (x *Background) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Background.ProtoReflect.Descriptor instead.
 func (*Background) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Background) GetCommands() []string {
@@ -2194,15 +2316,17 @@ func (x *Background) GetCommands() []string {
 }
 
 type CheckpointSave struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Snapshot      string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Snapshot string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Set when the step of an ACP agent ran to its end. Otherwise the agent resumes from the state before.
+	Agent         *AgentState `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckpointSave) Reset() {
 	*x = CheckpointSave{}
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2214,7 +2338,7 @@ func (x *CheckpointSave) String() string {
 func (*CheckpointSave) ProtoMessage() {}
 
 func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[16]
+	mi := &file_piharness_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2227,7 +2351,7 @@ func (x *CheckpointSave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointSave.ProtoReflect.Descriptor instead.
 func (*CheckpointSave) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CheckpointSave) GetSnapshot() string {
@@ -2235,6 +2359,85 @@ func (x *CheckpointSave) GetSnapshot() string {
 		return x.Snapshot
 	}
 	return ""
+}
+
+func (x *CheckpointSave) GetAgent() *AgentState {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
+}
+
+// What an ACP agent needs in order to resume its conversation.
+type AgentState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The agent's own files.
+	Snapshot  string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The workspace's path, as the agent saw it.
+	Folder string `protobuf:"bytes,3,opt,name=folder,proto3" json:"folder,omitempty"`
+	// It was about to ask the model again.
+	Working       bool `protobuf:"varint,4,opt,name=working,proto3" json:"working,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentState) Reset() {
+	*x = AgentState{}
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentState) ProtoMessage() {}
+
+func (x *AgentState) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentState.ProtoReflect.Descriptor instead.
+func (*AgentState) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *AgentState) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *AgentState) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *AgentState) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *AgentState) GetWorking() bool {
+	if x != nil {
+		return x.Working
+	}
+	return false
 }
 
 // A worker took the session over, or its files were set to a snapshot.
@@ -2249,7 +2452,7 @@ type CheckpointRestore struct {
 
 func (x *CheckpointRestore) Reset() {
 	*x = CheckpointRestore{}
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2464,7 @@ func (x *CheckpointRestore) String() string {
 func (*CheckpointRestore) ProtoMessage() {}
 
 func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[17]
+	mi := &file_piharness_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2477,7 @@ func (x *CheckpointRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRestore.ProtoReflect.Descriptor instead.
 func (*CheckpointRestore) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CheckpointRestore) GetSnapshot() string {
@@ -2306,7 +2509,7 @@ type StepEnd struct {
 
 func (x *StepEnd) Reset() {
 	*x = StepEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2318,7 +2521,7 @@ func (x *StepEnd) String() string {
 func (*StepEnd) ProtoMessage() {}
 
 func (x *StepEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[18]
+	mi := &file_piharness_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2331,7 +2534,7 @@ func (x *StepEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnd.ProtoReflect.Descriptor instead.
 func (*StepEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 type ErrorRaised struct {
@@ -2344,7 +2547,7 @@ type ErrorRaised struct {
 
 func (x *ErrorRaised) Reset() {
 	*x = ErrorRaised{}
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2559,7 @@ func (x *ErrorRaised) String() string {
 func (*ErrorRaised) ProtoMessage() {}
 
 func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[19]
+	mi := &file_piharness_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2572,7 @@ func (x *ErrorRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorRaised.ProtoReflect.Descriptor instead.
 func (*ErrorRaised) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ErrorRaised) GetFailure() *Failure {
@@ -2397,7 +2600,7 @@ type ErrorHandled struct {
 
 func (x *ErrorHandled) Reset() {
 	*x = ErrorHandled{}
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2409,7 +2612,7 @@ func (x *ErrorHandled) String() string {
 func (*ErrorHandled) ProtoMessage() {}
 
 func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[20]
+	mi := &file_piharness_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2422,7 +2625,7 @@ func (x *ErrorHandled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorHandled.ProtoReflect.Descriptor instead.
 func (*ErrorHandled) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ErrorHandled) GetAction() string {
@@ -2455,7 +2658,7 @@ type ContextCompact struct {
 
 func (x *ContextCompact) Reset() {
 	*x = ContextCompact{}
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2467,7 +2670,7 @@ func (x *ContextCompact) String() string {
 func (*ContextCompact) ProtoMessage() {}
 
 func (x *ContextCompact) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[21]
+	mi := &file_piharness_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2480,7 +2683,7 @@ func (x *ContextCompact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextCompact.ProtoReflect.Descriptor instead.
 func (*ContextCompact) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ContextCompact) GetSummary() string {
@@ -2533,7 +2736,7 @@ type EditsMerge struct {
 
 func (x *EditsMerge) Reset() {
 	*x = EditsMerge{}
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2545,7 +2748,7 @@ func (x *EditsMerge) String() string {
 func (*EditsMerge) ProtoMessage() {}
 
 func (x *EditsMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[22]
+	mi := &file_piharness_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2558,7 +2761,7 @@ func (x *EditsMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditsMerge.ProtoReflect.Descriptor instead.
 func (*EditsMerge) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EditsMerge) GetEditsId() string {
@@ -2598,7 +2801,7 @@ type ModelChange struct {
 
 func (x *ModelChange) Reset() {
 	*x = ModelChange{}
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +2813,7 @@ func (x *ModelChange) String() string {
 func (*ModelChange) ProtoMessage() {}
 
 func (x *ModelChange) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[23]
+	mi := &file_piharness_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +2826,7 @@ func (x *ModelChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChange.ProtoReflect.Descriptor instead.
 func (*ModelChange) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ModelChange) GetModel() *ModelSettings {
@@ -2643,7 +2846,7 @@ type WaitEnd struct {
 
 func (x *WaitEnd) Reset() {
 	*x = WaitEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2655,7 +2858,7 @@ func (x *WaitEnd) String() string {
 func (*WaitEnd) ProtoMessage() {}
 
 func (x *WaitEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[24]
+	mi := &file_piharness_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2668,7 +2871,7 @@ func (x *WaitEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitEnd.ProtoReflect.Descriptor instead.
 func (*WaitEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WaitEnd) GetWaitId() string {
@@ -2695,7 +2898,7 @@ type InvariantCheck struct {
 
 func (x *InvariantCheck) Reset() {
 	*x = InvariantCheck{}
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2707,7 +2910,7 @@ func (x *InvariantCheck) String() string {
 func (*InvariantCheck) ProtoMessage() {}
 
 func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[25]
+	mi := &file_piharness_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2720,7 +2923,7 @@ func (x *InvariantCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvariantCheck.ProtoReflect.Descriptor instead.
 func (*InvariantCheck) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *InvariantCheck) GetChecks() []*CheckResult {
@@ -2753,7 +2956,7 @@ type WorkerAction struct {
 
 func (x *WorkerAction) Reset() {
 	*x = WorkerAction{}
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2765,7 +2968,7 @@ func (x *WorkerAction) String() string {
 func (*WorkerAction) ProtoMessage() {}
 
 func (x *WorkerAction) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[26]
+	mi := &file_piharness_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2778,7 +2981,7 @@ func (x *WorkerAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerAction.ProtoReflect.Descriptor instead.
 func (*WorkerAction) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WorkerAction) GetKey() string {
@@ -2858,7 +3061,7 @@ type ModelQuestion struct {
 
 func (x *ModelQuestion) Reset() {
 	*x = ModelQuestion{}
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2870,7 +3073,7 @@ func (x *ModelQuestion) String() string {
 func (*ModelQuestion) ProtoMessage() {}
 
 func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[27]
+	mi := &file_piharness_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2883,7 +3086,7 @@ func (x *ModelQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelQuestion.ProtoReflect.Descriptor instead.
 func (*ModelQuestion) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ModelQuestion) GetKeep() int32 {
@@ -2926,7 +3129,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2938,7 +3141,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[28]
+	mi := &file_piharness_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2951,7 +3154,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WorkerEnd) GetOutcome() Outcome {
@@ -2984,7 +3187,7 @@ type TaskSubmit struct {
 
 func (x *TaskSubmit) Reset() {
 	*x = TaskSubmit{}
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2996,7 +3199,7 @@ func (x *TaskSubmit) String() string {
 func (*TaskSubmit) ProtoMessage() {}
 
 func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[29]
+	mi := &file_piharness_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3009,7 +3212,7 @@ func (x *TaskSubmit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskSubmit.ProtoReflect.Descriptor instead.
 func (*TaskSubmit) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TaskSubmit) GetSpec() *TaskSpec {
@@ -3031,7 +3234,7 @@ type TaskStart struct {
 
 func (x *TaskStart) Reset() {
 	*x = TaskStart{}
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3043,7 +3246,7 @@ func (x *TaskStart) String() string {
 func (*TaskStart) ProtoMessage() {}
 
 func (x *TaskStart) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[30]
+	mi := &file_piharness_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3056,7 +3259,7 @@ func (x *TaskStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskStart.ProtoReflect.Descriptor instead.
 func (*TaskStart) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TaskStart) GetPlan() *Plan {
@@ -3092,7 +3295,7 @@ type TaskHalt struct {
 
 func (x *TaskHalt) Reset() {
 	*x = TaskHalt{}
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3104,7 +3307,7 @@ func (x *TaskHalt) String() string {
 func (*TaskHalt) ProtoMessage() {}
 
 func (x *TaskHalt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[31]
+	mi := &file_piharness_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3117,7 +3320,7 @@ func (x *TaskHalt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskHalt.ProtoReflect.Descriptor instead.
 func (*TaskHalt) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TaskHalt) GetState() TaskState {
@@ -3156,7 +3359,7 @@ type TaskResume struct {
 
 func (x *TaskResume) Reset() {
 	*x = TaskResume{}
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3168,7 +3371,7 @@ func (x *TaskResume) String() string {
 func (*TaskResume) ProtoMessage() {}
 
 func (x *TaskResume) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[32]
+	mi := &file_piharness_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3181,7 +3384,7 @@ func (x *TaskResume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResume.ProtoReflect.Descriptor instead.
 func (*TaskResume) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TaskResume) GetLimits() *Limits {
@@ -3225,7 +3428,7 @@ type TaskEnd struct {
 
 func (x *TaskEnd) Reset() {
 	*x = TaskEnd{}
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3237,7 +3440,7 @@ func (x *TaskEnd) String() string {
 func (*TaskEnd) ProtoMessage() {}
 
 func (x *TaskEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[33]
+	mi := &file_piharness_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3250,7 +3453,7 @@ func (x *TaskEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEnd.ProtoReflect.Descriptor instead.
 func (*TaskEnd) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TaskEnd) GetState() TaskState {
@@ -3300,7 +3503,7 @@ type HandoffPlan struct {
 
 func (x *HandoffPlan) Reset() {
 	*x = HandoffPlan{}
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3312,7 +3515,7 @@ func (x *HandoffPlan) String() string {
 func (*HandoffPlan) ProtoMessage() {}
 
 func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[34]
+	mi := &file_piharness_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3325,7 +3528,7 @@ func (x *HandoffPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffPlan.ProtoReflect.Descriptor instead.
 func (*HandoffPlan) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *HandoffPlan) GetParent() string {
@@ -3381,7 +3584,7 @@ type HandoffReport struct {
 
 func (x *HandoffReport) Reset() {
 	*x = HandoffReport{}
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3393,7 +3596,7 @@ func (x *HandoffReport) String() string {
 func (*HandoffReport) ProtoMessage() {}
 
 func (x *HandoffReport) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[35]
+	mi := &file_piharness_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3406,7 +3609,7 @@ func (x *HandoffReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffReport.ProtoReflect.Descriptor instead.
 func (*HandoffReport) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *HandoffReport) GetHandoffId() string {
@@ -3444,7 +3647,7 @@ type HandoffMerge struct {
 
 func (x *HandoffMerge) Reset() {
 	*x = HandoffMerge{}
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3456,7 +3659,7 @@ func (x *HandoffMerge) String() string {
 func (*HandoffMerge) ProtoMessage() {}
 
 func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[36]
+	mi := &file_piharness_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3469,7 +3672,7 @@ func (x *HandoffMerge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffMerge.ProtoReflect.Descriptor instead.
 func (*HandoffMerge) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *HandoffMerge) GetHandoffId() string {
@@ -3512,7 +3715,7 @@ type HandoffVerify struct {
 
 func (x *HandoffVerify) Reset() {
 	*x = HandoffVerify{}
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3524,7 +3727,7 @@ func (x *HandoffVerify) String() string {
 func (*HandoffVerify) ProtoMessage() {}
 
 func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[37]
+	mi := &file_piharness_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3537,7 +3740,7 @@ func (x *HandoffVerify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffVerify.ProtoReflect.Descriptor instead.
 func (*HandoffVerify) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *HandoffVerify) GetHandoffId() string {
@@ -3574,7 +3777,7 @@ type HandoffRework struct {
 
 func (x *HandoffRework) Reset() {
 	*x = HandoffRework{}
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3586,7 +3789,7 @@ func (x *HandoffRework) String() string {
 func (*HandoffRework) ProtoMessage() {}
 
 func (x *HandoffRework) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[38]
+	mi := &file_piharness_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3599,7 +3802,7 @@ func (x *HandoffRework) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffRework.ProtoReflect.Descriptor instead.
 func (*HandoffRework) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *HandoffRework) GetHandoffId() string {
@@ -3635,7 +3838,7 @@ type HandoffDone struct {
 
 func (x *HandoffDone) Reset() {
 	*x = HandoffDone{}
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3647,7 +3850,7 @@ func (x *HandoffDone) String() string {
 func (*HandoffDone) ProtoMessage() {}
 
 func (x *HandoffDone) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[39]
+	mi := &file_piharness_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3660,7 +3863,7 @@ func (x *HandoffDone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffDone.ProtoReflect.Descriptor instead.
 func (*HandoffDone) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *HandoffDone) GetHandoffId() string {
@@ -3695,7 +3898,7 @@ type HandoffTimeout struct {
 
 func (x *HandoffTimeout) Reset() {
 	*x = HandoffTimeout{}
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3707,7 +3910,7 @@ func (x *HandoffTimeout) String() string {
 func (*HandoffTimeout) ProtoMessage() {}
 
 func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[40]
+	mi := &file_piharness_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3720,7 +3923,7 @@ func (x *HandoffTimeout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandoffTimeout.ProtoReflect.Descriptor instead.
 func (*HandoffTimeout) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *HandoffTimeout) GetHandoffId() string {
@@ -3748,7 +3951,7 @@ type TaskWaits struct {
 
 func (x *TaskWaits) Reset() {
 	*x = TaskWaits{}
-	mi := &file_piharness_v1_event_proto_msgTypes[41]
+	mi := &file_piharness_v1_event_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3760,7 +3963,7 @@ func (x *TaskWaits) String() string {
 func (*TaskWaits) ProtoMessage() {}
 
 func (x *TaskWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[41]
+	mi := &file_piharness_v1_event_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3773,7 +3976,7 @@ func (x *TaskWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWaits.ProtoReflect.Descriptor instead.
 func (*TaskWaits) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *TaskWaits) GetSession() string {
@@ -3800,7 +4003,7 @@ type TaskPush struct {
 
 func (x *TaskPush) Reset() {
 	*x = TaskPush{}
-	mi := &file_piharness_v1_event_proto_msgTypes[42]
+	mi := &file_piharness_v1_event_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3812,7 +4015,7 @@ func (x *TaskPush) String() string {
 func (*TaskPush) ProtoMessage() {}
 
 func (x *TaskPush) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[42]
+	mi := &file_piharness_v1_event_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3825,7 +4028,7 @@ func (x *TaskPush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPush.ProtoReflect.Descriptor instead.
 func (*TaskPush) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{42}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *TaskPush) GetBranch() string {
@@ -3857,7 +4060,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_piharness_v1_event_proto_msgTypes[43]
+	mi := &file_piharness_v1_event_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3869,7 +4072,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_event_proto_msgTypes[43]
+	mi := &file_piharness_v1_event_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3882,7 +4085,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_event_proto_rawDescGZIP(), []int{43}
+	return file_piharness_v1_event_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Preview) GetSession() string {
@@ -3924,7 +4127,7 @@ var File_piharness_v1_event_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xe3\x16\n" +
+	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\x9d\x17\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -3965,7 +4168,9 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x10model_incomplete\x18# \x01(\v2\x1d.piharness.v1.ModelIncompleteH\x00R\x0fmodelIncomplete\x12;\n" +
 	"\vedits_merge\x18$ \x01(\v2\x18.piharness.v1.EditsMergeH\x00R\n" +
 	"editsMerge\x12A\n" +
-	"\rnotice_queued\x18& \x01(\v2\x1a.piharness.v1.NoticeQueuedH\x00R\fnoticeQueued\x12;\n" +
+	"\rnotice_queued\x18& \x01(\v2\x1a.piharness.v1.NoticeQueuedH\x00R\fnoticeQueued\x128\n" +
+	"\n" +
+	"model_side\x18' \x01(\v2\x17.piharness.v1.ModelSideH\x00R\tmodelSide\x12;\n" +
 	"\vtask_submit\x18( \x01(\v2\x18.piharness.v1.TaskSubmitH\x00R\n" +
 	"taskSubmit\x128\n" +
 	"\n" +
@@ -4090,7 +4295,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\tStepBegin\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1d\n" +
 	"\n" +
-	"action_key\x18\x02 \x01(\tR\tactionKey\"\xfd\x01\n" +
+	"action_key\x18\x02 \x01(\tR\tactionKey\"\xa7\x02\n" +
 	"\n" +
 	"ModelReply\x12/\n" +
 	"\amessage\x18\x01 \x01(\v2\x15.piharness.v1.MessageR\amessage\x129\n" +
@@ -4098,7 +4303,13 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"stopReason\x12)\n" +
 	"\x05usage\x18\x03 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x125\n" +
 	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12!\n" +
-	"\fstop_details\x18\x05 \x01(\tR\vstopDetails\"P\n" +
+	"\fstop_details\x18\x05 \x01(\tR\vstopDetails\x12(\n" +
+	"\x03raw\x18\x06 \x01(\v2\x16.piharness.v1.RawReplyR\x03raw\"A\n" +
+	"\bRawReply\x12!\n" +
+	"\fcontent_type\x18\x01 \x01(\tR\vcontentType\x12\x12\n" +
+	"\x04body\x18\x02 \x01(\fR\x04body\";\n" +
+	"\tModelSide\x12.\n" +
+	"\x05reply\x18\x01 \x01(\v2\x18.piharness.v1.ModelReplyR\x05reply\"P\n" +
 	"\x0fModelIncomplete\x12)\n" +
 	"\x05usage\x18\x01 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"q\n" +
@@ -4134,9 +4345,17 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\t_snapshot\"(\n" +
 	"\n" +
 	"Background\x12\x1a\n" +
-	"\bcommands\x18\x01 \x03(\tR\bcommands\",\n" +
+	"\bcommands\x18\x01 \x03(\tR\bcommands\"\\\n" +
 	"\x0eCheckpointSave\x12\x1a\n" +
-	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\"]\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12.\n" +
+	"\x05agent\x18\x02 \x01(\v2\x18.piharness.v1.AgentStateR\x05agent\"y\n" +
+	"\n" +
+	"AgentState\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x16\n" +
+	"\x06folder\x18\x03 \x01(\tR\x06folder\x12\x18\n" +
+	"\aworking\x18\x04 \x01(\bR\aworking\"]\n" +
 	"\x11CheckpointRestore\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
@@ -4283,7 +4502,7 @@ func file_piharness_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_piharness_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_piharness_v1_event_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: piharness.v1.Outcome
 	(*Event)(nil),                 // 1: piharness.v1.Event
@@ -4298,178 +4517,185 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	(*NoticeQueued)(nil),          // 10: piharness.v1.NoticeQueued
 	(*StepBegin)(nil),             // 11: piharness.v1.StepBegin
 	(*ModelReply)(nil),            // 12: piharness.v1.ModelReply
-	(*ModelIncomplete)(nil),       // 13: piharness.v1.ModelIncomplete
-	(*ToolCall)(nil),              // 14: piharness.v1.ToolCall
-	(*ToolResult)(nil),            // 15: piharness.v1.ToolResult
-	(*Background)(nil),            // 16: piharness.v1.Background
-	(*CheckpointSave)(nil),        // 17: piharness.v1.CheckpointSave
-	(*CheckpointRestore)(nil),     // 18: piharness.v1.CheckpointRestore
-	(*StepEnd)(nil),               // 19: piharness.v1.StepEnd
-	(*ErrorRaised)(nil),           // 20: piharness.v1.ErrorRaised
-	(*ErrorHandled)(nil),          // 21: piharness.v1.ErrorHandled
-	(*ContextCompact)(nil),        // 22: piharness.v1.ContextCompact
-	(*EditsMerge)(nil),            // 23: piharness.v1.EditsMerge
-	(*ModelChange)(nil),           // 24: piharness.v1.ModelChange
-	(*WaitEnd)(nil),               // 25: piharness.v1.WaitEnd
-	(*InvariantCheck)(nil),        // 26: piharness.v1.InvariantCheck
-	(*WorkerAction)(nil),          // 27: piharness.v1.WorkerAction
-	(*ModelQuestion)(nil),         // 28: piharness.v1.ModelQuestion
-	(*WorkerEnd)(nil),             // 29: piharness.v1.WorkerEnd
-	(*TaskSubmit)(nil),            // 30: piharness.v1.TaskSubmit
-	(*TaskStart)(nil),             // 31: piharness.v1.TaskStart
-	(*TaskHalt)(nil),              // 32: piharness.v1.TaskHalt
-	(*TaskResume)(nil),            // 33: piharness.v1.TaskResume
-	(*TaskEnd)(nil),               // 34: piharness.v1.TaskEnd
-	(*HandoffPlan)(nil),           // 35: piharness.v1.HandoffPlan
-	(*HandoffReport)(nil),         // 36: piharness.v1.HandoffReport
-	(*HandoffMerge)(nil),          // 37: piharness.v1.HandoffMerge
-	(*HandoffVerify)(nil),         // 38: piharness.v1.HandoffVerify
-	(*HandoffRework)(nil),         // 39: piharness.v1.HandoffRework
-	(*HandoffDone)(nil),           // 40: piharness.v1.HandoffDone
-	(*HandoffTimeout)(nil),        // 41: piharness.v1.HandoffTimeout
-	(*TaskWaits)(nil),             // 42: piharness.v1.TaskWaits
-	(*TaskPush)(nil),              // 43: piharness.v1.TaskPush
-	(*Preview)(nil),               // 44: piharness.v1.Preview
-	nil,                           // 45: piharness.v1.SessionStart.EffectsEntry
-	nil,                           // 46: piharness.v1.SessionStart.LockFilesEntry
-	nil,                           // 47: piharness.v1.Assignment.AllowanceEntry
-	nil,                           // 48: piharness.v1.Assignment.DelegatesEntry
-	nil,                           // 49: piharness.v1.ToolResult.FilesReadEntry
-	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
-	(*Steering)(nil),              // 51: piharness.v1.Steering
-	(*Wait)(nil),                  // 52: piharness.v1.Wait
-	(*Decision)(nil),              // 53: piharness.v1.Decision
-	(*Baseline)(nil),              // 54: piharness.v1.Baseline
-	(*ToolSpec)(nil),              // 55: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 56: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 57: piharness.v1.TaskSpec
-	(*Service)(nil),               // 58: piharness.v1.Service
-	(*Invariant)(nil),             // 59: piharness.v1.Invariant
-	(*Handoff)(nil),               // 60: piharness.v1.Handoff
-	(*Usage)(nil),                 // 61: piharness.v1.Usage
-	(*Failure)(nil),               // 62: piharness.v1.Failure
-	(*TestChange)(nil),            // 63: piharness.v1.TestChange
-	(*Message)(nil),               // 64: piharness.v1.Message
-	(StopReason)(0),               // 65: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 66: google.protobuf.Duration
-	(*Image)(nil),                 // 67: piharness.v1.Image
-	(Effect)(0),                   // 68: piharness.v1.Effect
-	(*CheckResult)(nil),           // 69: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 70: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 71: piharness.v1.Plan
-	(TaskState)(0),                // 72: piharness.v1.TaskState
-	(*Limits)(nil),                // 73: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 74: piharness.v1.ForkPoint
-	(*Result)(nil),                // 75: piharness.v1.Result
-	(*Verification)(nil),          // 76: piharness.v1.Verification
+	(*RawReply)(nil),              // 13: piharness.v1.RawReply
+	(*ModelSide)(nil),             // 14: piharness.v1.ModelSide
+	(*ModelIncomplete)(nil),       // 15: piharness.v1.ModelIncomplete
+	(*ToolCall)(nil),              // 16: piharness.v1.ToolCall
+	(*ToolResult)(nil),            // 17: piharness.v1.ToolResult
+	(*Background)(nil),            // 18: piharness.v1.Background
+	(*CheckpointSave)(nil),        // 19: piharness.v1.CheckpointSave
+	(*AgentState)(nil),            // 20: piharness.v1.AgentState
+	(*CheckpointRestore)(nil),     // 21: piharness.v1.CheckpointRestore
+	(*StepEnd)(nil),               // 22: piharness.v1.StepEnd
+	(*ErrorRaised)(nil),           // 23: piharness.v1.ErrorRaised
+	(*ErrorHandled)(nil),          // 24: piharness.v1.ErrorHandled
+	(*ContextCompact)(nil),        // 25: piharness.v1.ContextCompact
+	(*EditsMerge)(nil),            // 26: piharness.v1.EditsMerge
+	(*ModelChange)(nil),           // 27: piharness.v1.ModelChange
+	(*WaitEnd)(nil),               // 28: piharness.v1.WaitEnd
+	(*InvariantCheck)(nil),        // 29: piharness.v1.InvariantCheck
+	(*WorkerAction)(nil),          // 30: piharness.v1.WorkerAction
+	(*ModelQuestion)(nil),         // 31: piharness.v1.ModelQuestion
+	(*WorkerEnd)(nil),             // 32: piharness.v1.WorkerEnd
+	(*TaskSubmit)(nil),            // 33: piharness.v1.TaskSubmit
+	(*TaskStart)(nil),             // 34: piharness.v1.TaskStart
+	(*TaskHalt)(nil),              // 35: piharness.v1.TaskHalt
+	(*TaskResume)(nil),            // 36: piharness.v1.TaskResume
+	(*TaskEnd)(nil),               // 37: piharness.v1.TaskEnd
+	(*HandoffPlan)(nil),           // 38: piharness.v1.HandoffPlan
+	(*HandoffReport)(nil),         // 39: piharness.v1.HandoffReport
+	(*HandoffMerge)(nil),          // 40: piharness.v1.HandoffMerge
+	(*HandoffVerify)(nil),         // 41: piharness.v1.HandoffVerify
+	(*HandoffRework)(nil),         // 42: piharness.v1.HandoffRework
+	(*HandoffDone)(nil),           // 43: piharness.v1.HandoffDone
+	(*HandoffTimeout)(nil),        // 44: piharness.v1.HandoffTimeout
+	(*TaskWaits)(nil),             // 45: piharness.v1.TaskWaits
+	(*TaskPush)(nil),              // 46: piharness.v1.TaskPush
+	(*Preview)(nil),               // 47: piharness.v1.Preview
+	nil,                           // 48: piharness.v1.SessionStart.EffectsEntry
+	nil,                           // 49: piharness.v1.SessionStart.LockFilesEntry
+	nil,                           // 50: piharness.v1.Assignment.AllowanceEntry
+	nil,                           // 51: piharness.v1.Assignment.DelegatesEntry
+	nil,                           // 52: piharness.v1.ToolResult.FilesReadEntry
+	(*timestamppb.Timestamp)(nil), // 53: google.protobuf.Timestamp
+	(*Steering)(nil),              // 54: piharness.v1.Steering
+	(*Wait)(nil),                  // 55: piharness.v1.Wait
+	(*Decision)(nil),              // 56: piharness.v1.Decision
+	(*Baseline)(nil),              // 57: piharness.v1.Baseline
+	(*ToolSpec)(nil),              // 58: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 59: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 60: piharness.v1.TaskSpec
+	(*Service)(nil),               // 61: piharness.v1.Service
+	(*Invariant)(nil),             // 62: piharness.v1.Invariant
+	(*Handoff)(nil),               // 63: piharness.v1.Handoff
+	(*Usage)(nil),                 // 64: piharness.v1.Usage
+	(*Failure)(nil),               // 65: piharness.v1.Failure
+	(*TestChange)(nil),            // 66: piharness.v1.TestChange
+	(*Message)(nil),               // 67: piharness.v1.Message
+	(StopReason)(0),               // 68: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 69: google.protobuf.Duration
+	(*Image)(nil),                 // 70: piharness.v1.Image
+	(Effect)(0),                   // 71: piharness.v1.Effect
+	(*CheckResult)(nil),           // 72: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 73: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 74: piharness.v1.Plan
+	(TaskState)(0),                // 75: piharness.v1.TaskState
+	(*Limits)(nil),                // 76: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 77: piharness.v1.ForkPoint
+	(*Result)(nil),                // 78: piharness.v1.Result
+	(*Verification)(nil),          // 79: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
-	50,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
+	53,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
 	2,   // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
 	7,   // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
 	11,  // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
-	19,  // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
+	22,  // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
 	12,  // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
-	14,  // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
-	15,  // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
-	17,  // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
-	18,  // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
-	20,  // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
-	21,  // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
+	16,  // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
+	17,  // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
+	19,  // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
+	21,  // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
+	23,  // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
+	24,  // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
 	6,   // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
 	9,   // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
-	51,  // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
-	22,  // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
-	24,  // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
-	52,  // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
-	25,  // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
+	54,  // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
+	25,  // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
+	27,  // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
+	55,  // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
+	28,  // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
 	8,   // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
-	26,  // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
-	27,  // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
-	13,  // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
-	23,  // 23: piharness.v1.Event.edits_merge:type_name -> piharness.v1.EditsMerge
+	29,  // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
+	30,  // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
+	15,  // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
+	26,  // 23: piharness.v1.Event.edits_merge:type_name -> piharness.v1.EditsMerge
 	10,  // 24: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
-	30,  // 25: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
-	31,  // 26: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
-	32,  // 27: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
-	33,  // 28: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
-	34,  // 29: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
-	35,  // 30: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
-	5,   // 31: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
-	36,  // 32: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
-	37,  // 33: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
-	38,  // 34: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
-	39,  // 35: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
-	40,  // 36: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
-	41,  // 37: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
-	42,  // 38: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
-	51,  // 39: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
-	53,  // 40: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
-	43,  // 41: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
-	54,  // 42: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
-	55,  // 43: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,   // 44: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	56,  // 45: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	45,  // 46: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	46,  // 47: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	57,  // 48: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	58,  // 49: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	59,  // 50: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	60,  // 51: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	47,  // 52: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	48,  // 53: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,   // 54: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	56,  // 55: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,   // 56: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,   // 57: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	61,  // 58: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	60,  // 59: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	62,  // 60: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	63,  // 61: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
-	64,  // 62: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	64,  // 63: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	65,  // 64: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	61,  // 65: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	66,  // 66: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	61,  // 67: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
-	67,  // 68: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	68,  // 69: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	66,  // 70: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	49,  // 71: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	16,  // 72: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
-	62,  // 73: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	50,  // 74: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	61,  // 75: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,   // 76: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	53,  // 77: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	69,  // 78: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	28,  // 79: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	70,  // 80: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	29,  // 81: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	64,  // 82: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	55,  // 83: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,   // 84: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	60,  // 85: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	57,  // 86: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	71,  // 87: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	72,  // 88: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	62,  // 89: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	73,  // 90: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	74,  // 91: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	72,  // 92: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	75,  // 93: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	62,  // 94: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	60,  // 95: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,   // 96: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	76,  // 97: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	62,  // 98: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	52,  // 99: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	68,  // 100: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	101, // [101:101] is the sub-list for method output_type
-	101, // [101:101] is the sub-list for method input_type
-	101, // [101:101] is the sub-list for extension type_name
-	101, // [101:101] is the sub-list for extension extendee
-	0,   // [0:101] is the sub-list for field type_name
+	14,  // 25: piharness.v1.Event.model_side:type_name -> piharness.v1.ModelSide
+	33,  // 26: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
+	34,  // 27: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
+	35,  // 28: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
+	36,  // 29: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
+	37,  // 30: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
+	38,  // 31: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
+	5,   // 32: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
+	39,  // 33: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
+	40,  // 34: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
+	41,  // 35: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
+	42,  // 36: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
+	43,  // 37: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
+	44,  // 38: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
+	45,  // 39: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
+	54,  // 40: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
+	56,  // 41: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
+	46,  // 42: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
+	57,  // 43: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
+	58,  // 44: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,   // 45: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	59,  // 46: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	48,  // 47: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	49,  // 48: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	60,  // 49: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	61,  // 50: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	62,  // 51: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	63,  // 52: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	50,  // 53: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	51,  // 54: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,   // 55: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	59,  // 56: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,   // 57: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,   // 58: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	64,  // 59: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	63,  // 60: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	65,  // 61: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	66,  // 62: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
+	67,  // 63: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	67,  // 64: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	68,  // 65: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	64,  // 66: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	69,  // 67: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	13,  // 68: piharness.v1.ModelReply.raw:type_name -> piharness.v1.RawReply
+	12,  // 69: piharness.v1.ModelSide.reply:type_name -> piharness.v1.ModelReply
+	64,  // 70: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	70,  // 71: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	71,  // 72: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	69,  // 73: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	52,  // 74: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	18,  // 75: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
+	20,  // 76: piharness.v1.CheckpointSave.agent:type_name -> piharness.v1.AgentState
+	65,  // 77: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	53,  // 78: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	64,  // 79: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,   // 80: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	56,  // 81: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	72,  // 82: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	31,  // 83: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	73,  // 84: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	32,  // 85: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	67,  // 86: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	58,  // 87: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,   // 88: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	63,  // 89: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	60,  // 90: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	74,  // 91: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	75,  // 92: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	65,  // 93: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	76,  // 94: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	77,  // 95: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	75,  // 96: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	78,  // 97: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	65,  // 98: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	63,  // 99: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,   // 100: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	79,  // 101: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	65,  // 102: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	55,  // 103: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	71,  // 104: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	105, // [105:105] is the sub-list for method output_type
+	105, // [105:105] is the sub-list for method input_type
+	105, // [105:105] is the sub-list for extension type_name
+	105, // [105:105] is the sub-list for extension extendee
+	0,   // [0:105] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4506,6 +4732,7 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_ModelIncomplete)(nil),
 		(*Event_EditsMerge)(nil),
 		(*Event_NoticeQueued)(nil),
+		(*Event_ModelSide)(nil),
 		(*Event_TaskSubmit)(nil),
 		(*Event_TaskStart)(nil),
 		(*Event_TaskHalt)(nil),
@@ -4527,21 +4754,21 @@ func file_piharness_v1_event_proto_init() {
 	}
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[14].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[26].OneofWrappers = []any{
+	file_piharness_v1_event_proto_msgTypes[16].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[29].OneofWrappers = []any{
 		(*WorkerAction_AskModel)(nil),
 		(*WorkerAction_CallTool)(nil),
 		(*WorkerAction_End)(nil),
 	}
-	file_piharness_v1_event_proto_msgTypes[27].OneofWrappers = []any{}
-	file_piharness_v1_event_proto_msgTypes[38].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[30].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[41].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_event_proto_rawDesc), len(file_piharness_v1_event_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   49,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -370,7 +370,7 @@ type Agent struct {
 	// Names of configured models.
 	Model         string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	FallbackModel string `protobuf:"bytes,5,opt,name=fallback_model,json=fallbackModel,proto3" json:"fallback_model,omitempty"`
-	// "builtin", "person", or the kind of outside worker that serves the agent.
+	// "builtin", "person", an ACP agent such as "claude", or the kind of outside worker that serves the agent.
 	Runtime string  `protobuf:"bytes,6,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	Policy  *Policy `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
 	// The agents it may hand work to.
@@ -380,7 +380,9 @@ type Agent struct {
 	// Per session.
 	Limits *Limits `protobuf:"bytes,10,opt,name=limits,proto3" json:"limits,omitempty"`
 	// A JSON Schema that its final answer must satisfy.
-	AnswerSchema  string `protobuf:"bytes,11,opt,name=answer_schema,json=answerSchema,proto3" json:"answer_schema,omitempty"`
+	AnswerSchema string `protobuf:"bytes,11,opt,name=answer_schema,json=answerSchema,proto3" json:"answer_schema,omitempty"`
+	// The runtime is a program that executors run through the Agent Client Protocol.
+	Acp           bool `protobuf:"varint,12,opt,name=acp,proto3" json:"acp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -490,6 +492,13 @@ func (x *Agent) GetAnswerSchema() string {
 		return x.AnswerSchema
 	}
 	return ""
+}
+
+func (x *Agent) GetAcp() bool {
+	if x != nil {
+		return x.Acp
+	}
+	return false
 }
 
 // What an agent's tool calls may do.
@@ -809,7 +818,7 @@ const file_piharness_v1_plan_proto_rawDesc = "" +
 	"\aService\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x14\n" +
-	"\x05ready\x18\x03 \x01(\tR\x05ready\"\xea\x02\n" +
+	"\x05ready\x18\x03 \x01(\tR\x05ready\"\xfc\x02\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
@@ -822,7 +831,8 @@ const file_piharness_v1_plan_proto_rawDesc = "" +
 	"\areviews\x18\t \x01(\bR\areviews\x12,\n" +
 	"\x06limits\x18\n" +
 	" \x01(\v2\x14.piharness.v1.LimitsR\x06limits\x12#\n" +
-	"\ranswer_schema\x18\v \x01(\tR\fanswerSchema\"\x9d\x01\n" +
+	"\ranswer_schema\x18\v \x01(\tR\fanswerSchema\x12\x10\n" +
+	"\x03acp\x18\f \x01(\bR\x03acp\"\x9d\x01\n" +
 	"\x06Policy\x12\x14\n" +
 	"\x05tools\x18\x01 \x03(\tR\x05tools\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\bR\x06writes\x12\x1f\n" +

@@ -129,6 +129,8 @@ type Environment struct {
 	ApprovedPackages []string `protobuf:"bytes,10,rep,name=approved_packages,json=approvedPackages,proto3" json:"approved_packages,omitempty"`
 	// Every new package is approved.
 	AllowPackages bool `protobuf:"varint,11,opt,name=allow_packages,json=allowPackages,proto3" json:"allow_packages,omitempty"`
+	// Gives the workspace the same path each time that it is opened under this name.
+	StableName    string `protobuf:"bytes,20,opt,name=stable_name,json=stableName,proto3" json:"stable_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +212,13 @@ func (x *Environment) GetAllowPackages() bool {
 		return x.AllowPackages
 	}
 	return false
+}
+
+func (x *Environment) GetStableName() string {
+	if x != nil {
+		return x.StableName
+	}
+	return ""
 }
 
 type InspectRequest struct {
@@ -1682,6 +1691,882 @@ func (x *RunModelHooksResponse) GetMessage() *v1.Message {
 	return nil
 }
 
+type RunAgentRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// As in PipeRequest.
+	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Types that are valid to be assigned to Input:
+	//
+	//	*RunAgentRequest_Start
+	//	*RunAgentRequest_ModelAnswer
+	//	*RunAgentRequest_ToolAnswer
+	//	*RunAgentRequest_Save
+	Input         isRunAgentRequest_Input `protobuf_oneof:"input"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunAgentRequest) Reset() {
+	*x = RunAgentRequest{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunAgentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunAgentRequest) ProtoMessage() {}
+
+func (x *RunAgentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunAgentRequest.ProtoReflect.Descriptor instead.
+func (*RunAgentRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RunAgentRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *RunAgentRequest) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *RunAgentRequest) GetInput() isRunAgentRequest_Input {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *RunAgentRequest) GetStart() *StartAgent {
+	if x != nil {
+		if x, ok := x.Input.(*RunAgentRequest_Start); ok {
+			return x.Start
+		}
+	}
+	return nil
+}
+
+func (x *RunAgentRequest) GetModelAnswer() *ModelAnswer {
+	if x != nil {
+		if x, ok := x.Input.(*RunAgentRequest_ModelAnswer); ok {
+			return x.ModelAnswer
+		}
+	}
+	return nil
+}
+
+func (x *RunAgentRequest) GetToolAnswer() *ToolAnswer {
+	if x != nil {
+		if x, ok := x.Input.(*RunAgentRequest_ToolAnswer); ok {
+			return x.ToolAnswer
+		}
+	}
+	return nil
+}
+
+func (x *RunAgentRequest) GetSave() *SaveAgent {
+	if x != nil {
+		if x, ok := x.Input.(*RunAgentRequest_Save); ok {
+			return x.Save
+		}
+	}
+	return nil
+}
+
+type isRunAgentRequest_Input interface {
+	isRunAgentRequest_Input()
+}
+
+type RunAgentRequest_Start struct {
+	// The first message, and only the first.
+	Start *StartAgent `protobuf:"bytes,3,opt,name=start,proto3,oneof"`
+}
+
+type RunAgentRequest_ModelAnswer struct {
+	ModelAnswer *ModelAnswer `protobuf:"bytes,4,opt,name=model_answer,json=modelAnswer,proto3,oneof"`
+}
+
+type RunAgentRequest_ToolAnswer struct {
+	ToolAnswer *ToolAnswer `protobuf:"bytes,5,opt,name=tool_answer,json=toolAnswer,proto3,oneof"`
+}
+
+type RunAgentRequest_Save struct {
+	Save *SaveAgent `protobuf:"bytes,6,opt,name=save,proto3,oneof"`
+}
+
+func (*RunAgentRequest_Start) isRunAgentRequest_Input() {}
+
+func (*RunAgentRequest_ModelAnswer) isRunAgentRequest_Input() {}
+
+func (*RunAgentRequest_ToolAnswer) isRunAgentRequest_Input() {}
+
+func (*RunAgentRequest_Save) isRunAgentRequest_Input() {}
+
+type RunAgentResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Output:
+	//
+	//	*RunAgentResponse_Started
+	//	*RunAgentResponse_ModelRequest
+	//	*RunAgentResponse_ToolRequest
+	//	*RunAgentResponse_StopReason
+	//	*RunAgentResponse_Saved
+	//	*RunAgentResponse_Refusal
+	Output        isRunAgentResponse_Output `protobuf_oneof:"output"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunAgentResponse) Reset() {
+	*x = RunAgentResponse{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunAgentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunAgentResponse) ProtoMessage() {}
+
+func (x *RunAgentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunAgentResponse.ProtoReflect.Descriptor instead.
+func (*RunAgentResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *RunAgentResponse) GetOutput() isRunAgentResponse_Output {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *RunAgentResponse) GetStarted() bool {
+	if x != nil {
+		if x, ok := x.Output.(*RunAgentResponse_Started); ok {
+			return x.Started
+		}
+	}
+	return false
+}
+
+func (x *RunAgentResponse) GetModelRequest() *ModelRequest {
+	if x != nil {
+		if x, ok := x.Output.(*RunAgentResponse_ModelRequest); ok {
+			return x.ModelRequest
+		}
+	}
+	return nil
+}
+
+func (x *RunAgentResponse) GetToolRequest() *ToolRequest {
+	if x != nil {
+		if x, ok := x.Output.(*RunAgentResponse_ToolRequest); ok {
+			return x.ToolRequest
+		}
+	}
+	return nil
+}
+
+func (x *RunAgentResponse) GetStopReason() string {
+	if x != nil {
+		if x, ok := x.Output.(*RunAgentResponse_StopReason); ok {
+			return x.StopReason
+		}
+	}
+	return ""
+}
+
+func (x *RunAgentResponse) GetSaved() *AgentSaved {
+	if x != nil {
+		if x, ok := x.Output.(*RunAgentResponse_Saved); ok {
+			return x.Saved
+		}
+	}
+	return nil
+}
+
+func (x *RunAgentResponse) GetRefusal() *StepRefusal {
+	if x != nil {
+		if x, ok := x.Output.(*RunAgentResponse_Refusal); ok {
+			return x.Refusal
+		}
+	}
+	return nil
+}
+
+type isRunAgentResponse_Output interface {
+	isRunAgentResponse_Output()
+}
+
+type RunAgentResponse_Started struct {
+	// The first message: the executor has taken the work.
+	Started bool `protobuf:"varint,1,opt,name=started,proto3,oneof"`
+}
+
+type RunAgentResponse_ModelRequest struct {
+	ModelRequest *ModelRequest `protobuf:"bytes,2,opt,name=model_request,json=modelRequest,proto3,oneof"`
+}
+
+type RunAgentResponse_ToolRequest struct {
+	ToolRequest *ToolRequest `protobuf:"bytes,3,opt,name=tool_request,json=toolRequest,proto3,oneof"`
+}
+
+type RunAgentResponse_StopReason struct {
+	// The agent has finished with the prompt, for this reason.
+	StopReason string `protobuf:"bytes,4,opt,name=stop_reason,json=stopReason,proto3,oneof"`
+}
+
+type RunAgentResponse_Saved struct {
+	Saved *AgentSaved `protobuf:"bytes,5,opt,name=saved,proto3,oneof"`
+}
+
+type RunAgentResponse_Refusal struct {
+	// The step cannot go on. Nothing follows it.
+	Refusal *StepRefusal `protobuf:"bytes,6,opt,name=refusal,proto3,oneof"`
+}
+
+func (*RunAgentResponse_Started) isRunAgentResponse_Output() {}
+
+func (*RunAgentResponse_ModelRequest) isRunAgentResponse_Output() {}
+
+func (*RunAgentResponse_ToolRequest) isRunAgentResponse_Output() {}
+
+func (*RunAgentResponse_StopReason) isRunAgentResponse_Output() {}
+
+func (*RunAgentResponse_Saved) isRunAgentResponse_Output() {}
+
+func (*RunAgentResponse_Refusal) isRunAgentResponse_Output() {}
+
+type StartAgent struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Environment *Environment           `protobuf:"bytes,1,opt,name=environment,proto3" json:"environment,omitempty"`
+	Policy      *v1.Policy             `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	Runtime     string                 `protobuf:"bytes,3,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Model       *v1.ModelSettings      `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	Snapshot    string                 `protobuf:"bytes,5,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Unset for a new conversation.
+	State  *v1.AgentState `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	Prompt []*v1.Message  `protobuf:"bytes,7,rep,name=prompt,proto3" json:"prompt,omitempty"`
+	// Offered to the agent over MCP.
+	Tools         []*v1.ToolSpec `protobuf:"bytes,8,rep,name=tools,proto3" json:"tools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartAgent) Reset() {
+	*x = StartAgent{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartAgent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartAgent) ProtoMessage() {}
+
+func (x *StartAgent) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartAgent.ProtoReflect.Descriptor instead.
+func (*StartAgent) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *StartAgent) GetEnvironment() *Environment {
+	if x != nil {
+		return x.Environment
+	}
+	return nil
+}
+
+func (x *StartAgent) GetPolicy() *v1.Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *StartAgent) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
+}
+
+func (x *StartAgent) GetModel() *v1.ModelSettings {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *StartAgent) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *StartAgent) GetState() *v1.AgentState {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *StartAgent) GetPrompt() []*v1.Message {
+	if x != nil {
+		return x.Prompt
+	}
+	return nil
+}
+
+func (x *StartAgent) GetTools() []*v1.ToolSpec {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+// An HTTP request that the agent has made of its model's provider, less its key.
+type ModelRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Headers       map[string]string      `protobuf:"bytes,3,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Body          []byte                 `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelRequest) Reset() {
+	*x = ModelRequest{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelRequest) ProtoMessage() {}
+
+func (x *ModelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelRequest.ProtoReflect.Descriptor instead.
+func (*ModelRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ModelRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ModelRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ModelRequest) GetHeaders() map[string]string {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+func (x *ModelRequest) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+type ModelAnswer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Status int32                  `protobuf:"varint,2,opt,name=status,proto3" json:"status,omitempty"`
+	Raw    *v1.RawReply           `protobuf:"bytes,3,opt,name=raw,proto3" json:"raw,omitempty"`
+	// The reply's calls, which policy has to allow before the agent sees them.
+	Calls []*v1.ToolUse `protobuf:"bytes,4,rep,name=calls,proto3" json:"calls,omitempty"`
+	// As in CallRequest.
+	Approvals []string `protobuf:"bytes,5,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	// The reply belongs to no step, so a call that is not allowed fails only this request.
+	Side          bool `protobuf:"varint,6,opt,name=side,proto3" json:"side,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelAnswer) Reset() {
+	*x = ModelAnswer{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelAnswer) ProtoMessage() {}
+
+func (x *ModelAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelAnswer.ProtoReflect.Descriptor instead.
+func (*ModelAnswer) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ModelAnswer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ModelAnswer) GetStatus() int32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *ModelAnswer) GetRaw() *v1.RawReply {
+	if x != nil {
+		return x.Raw
+	}
+	return nil
+}
+
+func (x *ModelAnswer) GetCalls() []*v1.ToolUse {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *ModelAnswer) GetApprovals() []string {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
+}
+
+func (x *ModelAnswer) GetSide() bool {
+	if x != nil {
+		return x.Side
+	}
+	return false
+}
+
+// The agent has called one of the harness's tools.
+type ToolRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Tool      string                 `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	Arguments string                 `protobuf:"bytes,3,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// The files at that moment.
+	Snapshot      string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolRequest) Reset() {
+	*x = ToolRequest{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolRequest) ProtoMessage() {}
+
+func (x *ToolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolRequest.ProtoReflect.Descriptor instead.
+func (*ToolRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ToolRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ToolRequest) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *ToolRequest) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
+func (x *ToolRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+type ToolAnswer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Result        *v1.ToolResult         `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolAnswer) Reset() {
+	*x = ToolAnswer{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolAnswer) ProtoMessage() {}
+
+func (x *ToolAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolAnswer.ProtoReflect.Descriptor instead.
+func (*ToolAnswer) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ToolAnswer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ToolAnswer) GetResult() *v1.ToolResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+// Asks for a checkpoint of an agent that is waiting for its model, or has finished.
+type SaveAgent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the agent says that the step's calls gave, each with the provider's id as call_id.
+	Results       []*v1.ToolResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveAgent) Reset() {
+	*x = SaveAgent{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveAgent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveAgent) ProtoMessage() {}
+
+func (x *SaveAgent) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveAgent.ProtoReflect.Descriptor instead.
+func (*SaveAgent) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *SaveAgent) GetResults() []*v1.ToolResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+type AgentSaved struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same results, shortened and with secrets masked.
+	Results       []*v1.ToolResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	Snapshot      string           `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	FilesChanged  []string         `protobuf:"bytes,3,rep,name=files_changed,json=filesChanged,proto3" json:"files_changed,omitempty"`
+	State         *v1.AgentState   `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentSaved) Reset() {
+	*x = AgentSaved{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentSaved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentSaved) ProtoMessage() {}
+
+func (x *AgentSaved) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentSaved.ProtoReflect.Descriptor instead.
+func (*AgentSaved) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *AgentSaved) GetResults() []*v1.ToolResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *AgentSaved) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *AgentSaved) GetFilesChanged() []string {
+	if x != nil {
+		return x.FilesChanged
+	}
+	return nil
+}
+
+func (x *AgentSaved) GetState() *v1.AgentState {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+type StepRefusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The position of the call that it is about, or -1 for the whole step.
+	Position int32 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// Types that are valid to be assigned to Reason:
+	//
+	//	*StepRefusal_Denial
+	//	*StepRefusal_Approval
+	Reason        isStepRefusal_Reason `protobuf_oneof:"reason"`
+	Packages      []string             `protobuf:"bytes,4,rep,name=packages,proto3" json:"packages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepRefusal) Reset() {
+	*x = StepRefusal{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepRefusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepRefusal) ProtoMessage() {}
+
+func (x *StepRefusal) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepRefusal.ProtoReflect.Descriptor instead.
+func (*StepRefusal) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *StepRefusal) GetPosition() int32 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *StepRefusal) GetReason() isStepRefusal_Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return nil
+}
+
+func (x *StepRefusal) GetDenial() string {
+	if x != nil {
+		if x, ok := x.Reason.(*StepRefusal_Denial); ok {
+			return x.Denial
+		}
+	}
+	return ""
+}
+
+func (x *StepRefusal) GetApproval() string {
+	if x != nil {
+		if x, ok := x.Reason.(*StepRefusal_Approval); ok {
+			return x.Approval
+		}
+	}
+	return ""
+}
+
+func (x *StepRefusal) GetPackages() []string {
+	if x != nil {
+		return x.Packages
+	}
+	return nil
+}
+
+type isStepRefusal_Reason interface {
+	isStepRefusal_Reason()
+}
+
+type StepRefusal_Denial struct {
+	Denial string `protobuf:"bytes,2,opt,name=denial,proto3,oneof"`
+}
+
+type StepRefusal_Approval struct {
+	// As in CallResponse.
+	Approval string `protobuf:"bytes,3,opt,name=approval,proto3,oneof"`
+}
+
+func (*StepRefusal_Denial) isStepRefusal_Reason() {}
+
+func (*StepRefusal_Approval) isStepRefusal_Reason() {}
+
 var File_piharness_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_piharness_executor_v1_executor_proto_rawDesc = "" +
@@ -1694,7 +2579,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x05epoch\x18\x04 \x01(\x03R\x05epoch\x12\x14\n" +
 	"\x05agent\x18\x05 \x01(\tR\x05agent\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12 \n" +
-	"\vtraceparent\x18\a \x01(\tR\vtraceparent\"\x98\x02\n" +
+	"\vtraceparent\x18\a \x01(\tR\vtraceparent\"\xb9\x02\n" +
 	"\vEnvironment\x12#\n" +
 	"\rbase_snapshot\x18\x01 \x01(\tR\fbaseSnapshot\x12-\n" +
 	"\x05local\x18\x02 \x01(\v2\x17.piharness.v1.LocalHostR\x05local\x12\x14\n" +
@@ -1703,7 +2588,9 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\aprotect\x18\x05 \x03(\tR\aprotect\x12+\n" +
 	"\x11approved_packages\x18\n" +
 	" \x03(\tR\x10approvedPackages\x12%\n" +
-	"\x0eallow_packages\x18\v \x01(\bR\rallowPackages\"u\n" +
+	"\x0eallow_packages\x18\v \x01(\bR\rallowPackages\x12\x1f\n" +
+	"\vstable_name\x18\x14 \x01(\tR\n" +
+	"stableName\"u\n" +
 	"\x0eInspectRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12,\n" +
 	"\x06source\x18\x02 \x01(\v2\x14.piharness.v1.SourceR\x06source\"\x95\x01\n" +
@@ -1822,7 +2709,73 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\amessage\x18\x03 \x01(\v2\x15.piharness.v1.MessageR\amessage\"b\n" +
 	"\x15RunModelHooksResponse\x12\x18\n" +
 	"\ablocked\x18\x01 \x01(\tR\ablocked\x12/\n" +
-	"\amessage\x18\x02 \x01(\v2\x15.piharness.v1.MessageR\amessage2\x81\a\n" +
+	"\amessage\x18\x02 \x01(\v2\x15.piharness.v1.MessageR\amessage\"\xe9\x02\n" +
+	"\x0fRunAgentRequest\x125\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x14\n" +
+	"\x05grant\x18\x02 \x01(\tR\x05grant\x129\n" +
+	"\x05start\x18\x03 \x01(\v2!.piharness.executor.v1.StartAgentH\x00R\x05start\x12G\n" +
+	"\fmodel_answer\x18\x04 \x01(\v2\".piharness.executor.v1.ModelAnswerH\x00R\vmodelAnswer\x12D\n" +
+	"\vtool_answer\x18\x05 \x01(\v2!.piharness.executor.v1.ToolAnswerH\x00R\n" +
+	"toolAnswer\x126\n" +
+	"\x04save\x18\x06 \x01(\v2 .piharness.executor.v1.SaveAgentH\x00R\x04saveB\a\n" +
+	"\x05input\"\xeb\x02\n" +
+	"\x10RunAgentResponse\x12\x1a\n" +
+	"\astarted\x18\x01 \x01(\bH\x00R\astarted\x12J\n" +
+	"\rmodel_request\x18\x02 \x01(\v2#.piharness.executor.v1.ModelRequestH\x00R\fmodelRequest\x12G\n" +
+	"\ftool_request\x18\x03 \x01(\v2\".piharness.executor.v1.ToolRequestH\x00R\vtoolRequest\x12!\n" +
+	"\vstop_reason\x18\x04 \x01(\tH\x00R\n" +
+	"stopReason\x129\n" +
+	"\x05saved\x18\x05 \x01(\v2!.piharness.executor.v1.AgentSavedH\x00R\x05saved\x12>\n" +
+	"\arefusal\x18\x06 \x01(\v2\".piharness.executor.v1.StepRefusalH\x00R\arefusalB\b\n" +
+	"\x06output\"\xf6\x02\n" +
+	"\n" +
+	"StartAgent\x12D\n" +
+	"\venvironment\x18\x01 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12,\n" +
+	"\x06policy\x18\x02 \x01(\v2\x14.piharness.v1.PolicyR\x06policy\x12\x18\n" +
+	"\aruntime\x18\x03 \x01(\tR\aruntime\x121\n" +
+	"\x05model\x18\x04 \x01(\v2\x1b.piharness.v1.ModelSettingsR\x05model\x12\x1a\n" +
+	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\x12.\n" +
+	"\x05state\x18\x06 \x01(\v2\x18.piharness.v1.AgentStateR\x05state\x12-\n" +
+	"\x06prompt\x18\a \x03(\v2\x15.piharness.v1.MessageR\x06prompt\x12,\n" +
+	"\x05tools\x18\b \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\"\xce\x01\n" +
+	"\fModelRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12J\n" +
+	"\aheaders\x18\x03 \x03(\v20.piharness.executor.v1.ModelRequest.HeadersEntryR\aheaders\x12\x12\n" +
+	"\x04body\x18\x04 \x01(\fR\x04body\x1a:\n" +
+	"\fHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbe\x01\n" +
+	"\vModelAnswer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\x05R\x06status\x12(\n" +
+	"\x03raw\x18\x03 \x01(\v2\x16.piharness.v1.RawReplyR\x03raw\x12+\n" +
+	"\x05calls\x18\x04 \x03(\v2\x15.piharness.v1.ToolUseR\x05calls\x12\x1c\n" +
+	"\tapprovals\x18\x05 \x03(\tR\tapprovals\x12\x12\n" +
+	"\x04side\x18\x06 \x01(\bR\x04side\"k\n" +
+	"\vToolRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x1c\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\x12\x1a\n" +
+	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\"N\n" +
+	"\n" +
+	"ToolAnswer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
+	"\x06result\x18\x02 \x01(\v2\x18.piharness.v1.ToolResultR\x06result\"?\n" +
+	"\tSaveAgent\x122\n" +
+	"\aresults\x18\x01 \x03(\v2\x18.piharness.v1.ToolResultR\aresults\"\xb1\x01\n" +
+	"\n" +
+	"AgentSaved\x122\n" +
+	"\aresults\x18\x01 \x03(\v2\x18.piharness.v1.ToolResultR\aresults\x12\x1a\n" +
+	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12#\n" +
+	"\rfiles_changed\x18\x03 \x03(\tR\ffilesChanged\x12.\n" +
+	"\x05state\x18\x04 \x01(\v2\x18.piharness.v1.AgentStateR\x05state\"\x87\x01\n" +
+	"\vStepRefusal\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x05R\bposition\x12\x18\n" +
+	"\x06denial\x18\x02 \x01(\tH\x00R\x06denial\x12\x1c\n" +
+	"\bapproval\x18\x03 \x01(\tH\x00R\bapproval\x12\x1a\n" +
+	"\bpackages\x18\x04 \x03(\tR\bpackagesB\b\n" +
+	"\x06reason2\xe2\a\n" +
 	"\x0fExecutorService\x12X\n" +
 	"\aInspect\x12%.piharness.executor.v1.InspectRequest\x1a&.piharness.executor.v1.InspectResponse\x12[\n" +
 	"\bDescribe\x12&.piharness.executor.v1.DescribeRequest\x1a'.piharness.executor.v1.DescribeResponse\x12O\n" +
@@ -1832,7 +2785,8 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\aRelease\x12%.piharness.executor.v1.ReleaseRequest\x1a&.piharness.executor.v1.ReleaseResponse\x12U\n" +
 	"\x06Verify\x12$.piharness.executor.v1.VerifyRequest\x1a%.piharness.executor.v1.VerifyResponse\x12R\n" +
 	"\x05Merge\x12#.piharness.executor.v1.MergeRequest\x1a$.piharness.executor.v1.MergeResponse\x12O\n" +
-	"\x04Push\x12\".piharness.executor.v1.PushRequest\x1a#.piharness.executor.v1.PushResponse\x12j\n" +
+	"\x04Push\x12\".piharness.executor.v1.PushRequest\x1a#.piharness.executor.v1.PushResponse\x12_\n" +
+	"\bRunAgent\x12&.piharness.executor.v1.RunAgentRequest\x1a'.piharness.executor.v1.RunAgentResponse(\x010\x01\x12j\n" +
 	"\rRunModelHooks\x12+.piharness.executor.v1.RunModelHooksRequest\x1a,.piharness.executor.v1.RunModelHooksResponseBLZJgithub.com/piharness/pi-harness/proto/piharness/executor/v1;executorv1b\x06proto3"
 
 var (
@@ -1847,7 +2801,7 @@ func file_piharness_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_piharness_executor_v1_executor_proto_rawDescData
 }
 
-var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*Caller)(nil),                // 0: piharness.executor.v1.Caller
 	(*Environment)(nil),           // 1: piharness.executor.v1.Environment
@@ -1872,78 +2826,117 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*PushResponse)(nil),          // 20: piharness.executor.v1.PushResponse
 	(*RunModelHooksRequest)(nil),  // 21: piharness.executor.v1.RunModelHooksRequest
 	(*RunModelHooksResponse)(nil), // 22: piharness.executor.v1.RunModelHooksResponse
-	nil,                           // 23: piharness.executor.v1.DescribeResponse.EffectsEntry
-	nil,                           // 24: piharness.executor.v1.DescribeResponse.LockFilesEntry
-	(*v1.LocalHost)(nil),          // 25: piharness.v1.LocalHost
-	(*v1.Service)(nil),            // 26: piharness.v1.Service
-	(*v1.Source)(nil),             // 27: piharness.v1.Source
-	(*v1.Policy)(nil),             // 28: piharness.v1.Policy
-	(*v1.ToolSpec)(nil),           // 29: piharness.v1.ToolSpec
-	(*v1.ToolResult)(nil),         // 30: piharness.v1.ToolResult
-	(*v1.TestChange)(nil),         // 31: piharness.v1.TestChange
-	(*v1.Verification)(nil),       // 32: piharness.v1.Verification
-	(*v1.Baseline)(nil),           // 33: piharness.v1.Baseline
-	(*v1.GitRemote)(nil),          // 34: piharness.v1.GitRemote
-	(*v1.Message)(nil),            // 35: piharness.v1.Message
-	(v1.Effect)(0),                // 36: piharness.v1.Effect
+	(*RunAgentRequest)(nil),       // 23: piharness.executor.v1.RunAgentRequest
+	(*RunAgentResponse)(nil),      // 24: piharness.executor.v1.RunAgentResponse
+	(*StartAgent)(nil),            // 25: piharness.executor.v1.StartAgent
+	(*ModelRequest)(nil),          // 26: piharness.executor.v1.ModelRequest
+	(*ModelAnswer)(nil),           // 27: piharness.executor.v1.ModelAnswer
+	(*ToolRequest)(nil),           // 28: piharness.executor.v1.ToolRequest
+	(*ToolAnswer)(nil),            // 29: piharness.executor.v1.ToolAnswer
+	(*SaveAgent)(nil),             // 30: piharness.executor.v1.SaveAgent
+	(*AgentSaved)(nil),            // 31: piharness.executor.v1.AgentSaved
+	(*StepRefusal)(nil),           // 32: piharness.executor.v1.StepRefusal
+	nil,                           // 33: piharness.executor.v1.DescribeResponse.EffectsEntry
+	nil,                           // 34: piharness.executor.v1.DescribeResponse.LockFilesEntry
+	nil,                           // 35: piharness.executor.v1.ModelRequest.HeadersEntry
+	(*v1.LocalHost)(nil),          // 36: piharness.v1.LocalHost
+	(*v1.Service)(nil),            // 37: piharness.v1.Service
+	(*v1.Source)(nil),             // 38: piharness.v1.Source
+	(*v1.Policy)(nil),             // 39: piharness.v1.Policy
+	(*v1.ToolSpec)(nil),           // 40: piharness.v1.ToolSpec
+	(*v1.ToolResult)(nil),         // 41: piharness.v1.ToolResult
+	(*v1.TestChange)(nil),         // 42: piharness.v1.TestChange
+	(*v1.Verification)(nil),       // 43: piharness.v1.Verification
+	(*v1.Baseline)(nil),           // 44: piharness.v1.Baseline
+	(*v1.GitRemote)(nil),          // 45: piharness.v1.GitRemote
+	(*v1.Message)(nil),            // 46: piharness.v1.Message
+	(*v1.ModelSettings)(nil),      // 47: piharness.v1.ModelSettings
+	(*v1.AgentState)(nil),         // 48: piharness.v1.AgentState
+	(*v1.RawReply)(nil),           // 49: piharness.v1.RawReply
+	(*v1.ToolUse)(nil),            // 50: piharness.v1.ToolUse
+	(v1.Effect)(0),                // 51: piharness.v1.Effect
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
-	25, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
-	26, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
+	36, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
+	37, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
 	0,  // 2: piharness.executor.v1.InspectRequest.caller:type_name -> piharness.executor.v1.Caller
-	27, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
+	38, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
 	0,  // 4: piharness.executor.v1.DescribeRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 5: piharness.executor.v1.DescribeRequest.environment:type_name -> piharness.executor.v1.Environment
-	28, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
-	29, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
-	23, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
-	24, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
+	39, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
+	40, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
+	33, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
+	34, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
 	0,  // 10: piharness.executor.v1.CallRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 11: piharness.executor.v1.CallRequest.environment:type_name -> piharness.executor.v1.Environment
-	28, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
+	39, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
 	0,  // 13: piharness.executor.v1.PeekRequest.caller:type_name -> piharness.executor.v1.Caller
-	30, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
+	41, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
 	6,  // 15: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
 	9,  // 16: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
 	0,  // 17: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
 	0,  // 18: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 19: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
 	15, // 20: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
-	31, // 21: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
-	32, // 22: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	33, // 23: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
+	42, // 21: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
+	43, // 22: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	44, // 23: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
 	0,  // 24: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
 	0,  // 25: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	34, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	45, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
 	0,  // 27: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	35, // 28: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	35, // 29: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	36, // 30: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 31: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 32: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 33: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	10, // 34: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
-	7,  // 35: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
-	12, // 36: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	14, // 37: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	17, // 38: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	19, // 39: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	21, // 40: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 41: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 42: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	9,  // 43: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	11, // 44: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
-	8,  // 45: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
-	13, // 46: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	16, // 47: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	18, // 48: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	20, // 49: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	22, // 50: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	41, // [41:51] is the sub-list for method output_type
-	31, // [31:41] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	46, // 28: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	46, // 29: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	0,  // 30: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
+	25, // 31: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
+	27, // 32: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
+	29, // 33: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
+	30, // 34: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
+	26, // 35: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
+	28, // 36: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
+	31, // 37: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
+	32, // 38: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
+	1,  // 39: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
+	39, // 40: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
+	47, // 41: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
+	48, // 42: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
+	46, // 43: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
+	40, // 44: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
+	35, // 45: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
+	49, // 46: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
+	50, // 47: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
+	41, // 48: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
+	41, // 49: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
+	41, // 50: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
+	48, // 51: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
+	51, // 52: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 53: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 54: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 55: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	10, // 56: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
+	7,  // 57: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
+	12, // 58: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	14, // 59: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	17, // 60: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	19, // 61: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	23, // 62: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
+	21, // 63: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 64: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 65: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	9,  // 66: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	11, // 67: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
+	8,  // 68: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
+	13, // 69: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	16, // 70: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	18, // 71: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	20, // 72: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	24, // 73: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
+	22, // 74: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	64, // [64:75] is the sub-list for method output_type
+	53, // [53:64] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
@@ -1956,13 +2949,31 @@ func file_piharness_executor_v1_executor_proto_init() {
 		(*CallResponse_NeedsCommit)(nil),
 		(*CallResponse_Approval)(nil),
 	}
+	file_piharness_executor_v1_executor_proto_msgTypes[23].OneofWrappers = []any{
+		(*RunAgentRequest_Start)(nil),
+		(*RunAgentRequest_ModelAnswer)(nil),
+		(*RunAgentRequest_ToolAnswer)(nil),
+		(*RunAgentRequest_Save)(nil),
+	}
+	file_piharness_executor_v1_executor_proto_msgTypes[24].OneofWrappers = []any{
+		(*RunAgentResponse_Started)(nil),
+		(*RunAgentResponse_ModelRequest)(nil),
+		(*RunAgentResponse_ToolRequest)(nil),
+		(*RunAgentResponse_StopReason)(nil),
+		(*RunAgentResponse_Saved)(nil),
+		(*RunAgentResponse_Refusal)(nil),
+	}
+	file_piharness_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{
+		(*StepRefusal_Denial)(nil),
+		(*StepRefusal_Approval)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_executor_v1_executor_proto_rawDesc), len(file_piharness_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

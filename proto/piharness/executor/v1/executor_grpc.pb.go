@@ -28,6 +28,7 @@ const (
 	ExecutorService_Verify_FullMethodName        = "/piharness.executor.v1.ExecutorService/Verify"
 	ExecutorService_Merge_FullMethodName         = "/piharness.executor.v1.ExecutorService/Merge"
 	ExecutorService_Push_FullMethodName          = "/piharness.executor.v1.ExecutorService/Push"
+	ExecutorService_RunAgent_FullMethodName      = "/piharness.executor.v1.ExecutorService/RunAgent"
 	ExecutorService_RunModelHooks_FullMethodName = "/piharness.executor.v1.ExecutorService/RunModelHooks"
 )
 
@@ -59,6 +60,8 @@ type ExecutorServiceClient interface {
 	Merge(ctx context.Context, in *MergeRequest, opts ...grpc.CallOption) (*MergeResponse, error)
 	// Pushes a deliverable to the task's git source, once.
 	Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error)
+	// Runs an ACP agent on one prompt. The agent's processes end with the stream.
+	RunAgent(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunAgentRequest, RunAgentResponse], error)
 	// Runs the operator's hooks for a model call.
 	RunModelHooks(ctx context.Context, in *RunModelHooksRequest, opts ...grpc.CallOption) (*RunModelHooksResponse, error)
 }
@@ -164,6 +167,19 @@ func (c *executorServiceClient) Push(ctx context.Context, in *PushRequest, opts 
 	return out, nil
 }
 
+func (c *executorServiceClient) RunAgent(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunAgentRequest, RunAgentResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[1], ExecutorService_RunAgent_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RunAgentRequest, RunAgentResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_RunAgentClient = grpc.BidiStreamingClient[RunAgentRequest, RunAgentResponse]
+
 func (c *executorServiceClient) RunModelHooks(ctx context.Context, in *RunModelHooksRequest, opts ...grpc.CallOption) (*RunModelHooksResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RunModelHooksResponse)
@@ -202,6 +218,8 @@ type ExecutorServiceServer interface {
 	Merge(context.Context, *MergeRequest) (*MergeResponse, error)
 	// Pushes a deliverable to the task's git source, once.
 	Push(context.Context, *PushRequest) (*PushResponse, error)
+	// Runs an ACP agent on one prompt. The agent's processes end with the stream.
+	RunAgent(grpc.BidiStreamingServer[RunAgentRequest, RunAgentResponse]) error
 	// Runs the operator's hooks for a model call.
 	RunModelHooks(context.Context, *RunModelHooksRequest) (*RunModelHooksResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
@@ -240,6 +258,9 @@ func (UnimplementedExecutorServiceServer) Merge(context.Context, *MergeRequest) 
 }
 func (UnimplementedExecutorServiceServer) Push(context.Context, *PushRequest) (*PushResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Push not implemented")
+}
+func (UnimplementedExecutorServiceServer) RunAgent(grpc.BidiStreamingServer[RunAgentRequest, RunAgentResponse]) error {
+	return status.Error(codes.Unimplemented, "method RunAgent not implemented")
 }
 func (UnimplementedExecutorServiceServer) RunModelHooks(context.Context, *RunModelHooksRequest) (*RunModelHooksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RunModelHooks not implemented")
@@ -416,6 +437,13 @@ func _ExecutorService_Push_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_RunAgent_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ExecutorServiceServer).RunAgent(&grpc.GenericServerStream[RunAgentRequest, RunAgentResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_RunAgentServer = grpc.BidiStreamingServer[RunAgentRequest, RunAgentResponse]
+
 func _ExecutorService_RunModelHooks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RunModelHooksRequest)
 	if err := dec(in); err != nil {
@@ -482,6 +510,12 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Pipe",
 			Handler:       _ExecutorService_Pipe_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "RunAgent",
+			Handler:       _ExecutorService_RunAgent_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},
