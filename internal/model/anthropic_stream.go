@@ -81,13 +81,7 @@ func (d *anthropicDecoder) event(data []byte, onDelta func(text, reasoning strin
 		d.response = Response{e.Message.ID, e.Message.Model}
 		return false, d.count(e.Message.Usage)
 	case "content_block_start":
-		b := &anthropicBlock{start: e.Block}
-		if err := json.Unmarshal(e.Block, b); err != nil {
-			return false, fmt.Errorf("malformed block: %w", err)
-		}
-		d.blocks, d.byIndex[e.Index] = append(d.blocks, b), b
-		b.content.WriteString(b.Text + b.Thinking)
-		onDelta(b.Text, b.Thinking)
+		return false, d.startBlock(e.Index, e.Block, onDelta)
 	case "content_block_delta":
 		b := d.byIndex[e.Index]
 		if b == nil {
@@ -112,6 +106,41 @@ func (d *anthropicDecoder) event(data []byte, onDelta func(text, reasoning strin
 		return false, errNotEvents
 	}
 	return d.ended, nil
+}
+
+func (d *anthropicDecoder) startBlock(index int, start json.RawMessage, onDelta func(text, reasoning string)) error {
+	b := &anthropicBlock{start: start}
+	if err := json.Unmarshal(start, b); err != nil {
+		return fmt.Errorf("malformed block: %w", err)
+	}
+	d.blocks, d.byIndex[index] = append(d.blocks, b), b
+	b.content.WriteString(b.Text + b.Thinking)
+	onDelta(b.Text, b.Thinking)
+	return nil
+}
+
+func (d *anthropicDecoder) whole(body []byte) error {
+	var message struct {
+		ID         string            `json:"id"`
+		Model      string            `json:"model"`
+		Error      json.RawMessage   `json:"error"`
+		Content    []json.RawMessage `json:"content"`
+		StopReason string            `json:"stop_reason"`
+		Usage      json.RawMessage   `json:"usage"`
+	}
+	if err := json.Unmarshal(body, &message); err != nil {
+		return fmt.Errorf("malformed message: %w", err)
+	}
+	if present(message.Error) {
+		return parseError(0, body)
+	}
+	for i, block := range message.Content {
+		if err := d.startBlock(i, block, ignoreDeltas); err != nil {
+			return err
+		}
+	}
+	d.response, d.stop, d.ended = Response{message.ID, message.Model}, message.StopReason, true
+	return d.count(message.Usage)
 }
 
 // count overwrites the counts that an event gives, since each is a running total.

@@ -24,6 +24,11 @@ const (
 // be nil, sees the text as it arrives. If ctx ends the error is ctx's; any other is a *failure.Error.
 // Either is wrapped in an *Incomplete if the provider may bill the request.
 func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning string)) (*harnessv1.ModelReply, error) {
+	return c.ask(ctx, nil, onDelta)
+}
+
+// ask sends f, or if that is nil the conversation itself.
+func (c *Conversation) ask(ctx context.Context, f *forwarded, onDelta func(text, reasoning string)) (*harnessv1.ModelReply, error) {
 	e := c.endpoint
 	closedFor, err := e.gate.enter(ctx, c.settings.Model)
 	if err != nil {
@@ -37,7 +42,7 @@ func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning str
 	defer e.gate.leave()
 
 	start := time.Now()
-	d, err := c.send(ctx, func(text, reasoning string) {
+	d, err := c.send(ctx, f, func(text, reasoning string) {
 		if onDelta != nil && (text != "" || reasoning != "") {
 			onDelta(validText(text), validText(reasoning))
 		}
@@ -55,9 +60,9 @@ func (c *Conversation) Ask(ctx context.Context, onDelta func(text, reasoning str
 }
 
 // send makes the request, and makes it again if the provider turns it away for something that can be put right at once.
-func (c *Conversation) send(ctx context.Context, onDelta func(text, reasoning string)) (*decoded, error) {
+func (c *Conversation) send(ctx context.Context, f *forwarded, onDelta func(text, reasoning string)) (*decoded, error) {
 	for tries := 0; ; tries++ {
-		x := &exchange{Conversation: c, endpoint: c.endpoint, decoder: c.endpoint.protocol.decoder(), mayAdapt: tries < mostAdaptations}
+		x := &exchange{Conversation: c, endpoint: c.endpoint, decoder: c.endpoint.protocol.decoder(), mayAdapt: tries < mostAdaptations, forwarded: f}
 		d, err := x.run(ctx, onDelta)
 		if err == nil {
 			return d, nil

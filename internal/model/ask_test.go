@@ -121,13 +121,13 @@ func TestKeyGoesOnlyWhereItWasConfigured(t *testing.T) {
 	server := serve(t, scripted.Steps(scripted.Text("ok")), scripted.Record(&seen))
 	eachAPI(t, func(t *testing.T, api string) { work(t, converse(t, registry(t, server.Config(api)), user("go")), 1) })
 	for _, r := range seen.Requests() {
-		assert.Empty(t, r.Header.Get("Authorization")+r.Header.Get("X-Api-Key"))
+		assert.Empty(t, r.Header.Get("Authorization")+r.Header.Get("X-Api-Key")+r.Header.Get("X-Goog-Api-Key"))
 	}
 
 	redirect := http.RedirectHandler(server.URL+"/v1/messages", http.StatusTemporaryRedirect)
 	f := failureOf(t, against(t, config.AnthropicMessages, "api_key_env: ANTHROPIC_API_KEY", redirect.ServeHTTP))
 	assert.Contains(t, f.Message, "redirects")
-	assert.Len(t, seen.Requests(), 3)
+	assert.Len(t, seen.Requests(), 4)
 }
 
 func TestUnreachableServerIsNamed(t *testing.T) {

@@ -40,11 +40,7 @@ func (chat) ids(e *endpoint) idRule {
 
 func (chat) head(w *buffer, e *endpoint, p preamble) {
 	s := p.settings
-	id := s.Model
-	if e.Provider == config.Vertex && !strings.Contains(id, "/") {
-		id = "google/" + id
-	}
-	w.raw(`{"model":`).str(id).raw(`,"stream":true`)
+	w.raw(`{"model":`).str(e.wireModel()).raw(`,"stream":true`)
 	// Mistral refuses the option and reports usage anyway.
 	if !e.serves("api.mistral.ai") {
 		w.raw(`,"stream_options":{"include_usage":true}`)
@@ -115,7 +111,7 @@ func (chat) assistant(w *buffer, e *endpoint, t turn) {
 			w.item(`{"id":`).str(c.id).raw(`,"type":"function","function":{"name":`).str(c.name).raw(`,"arguments":`).str(c.arguments).raw(`}`)
 			if extra := replay.Extras[i]; len(extra) > 0 {
 				w.raw(`,"extra_content":`).raw(string(extra))
-			} else if i == 0 && (e.serves("generativelanguage.googleapis.com") || e.Provider == config.Vertex && e.serves("gemini")) {
+			} else if i == 0 && (e.serves(geminiHost) || e.Provider == config.Vertex && e.serves("gemini")) {
 				// Gemini's stand-in for the signature of a call that it did not make, or whose signature was dropped.
 				w.raw(`,"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
 			}

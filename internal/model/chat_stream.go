@@ -128,6 +128,12 @@ func (d *chatDecoder) event(data []byte, onDelta func(text, reasoning string)) (
 	return false, nil
 }
 
+func (d *chatDecoder) whole(body []byte) error {
+	_, err := d.event(body, ignoreDeltas)
+	d.done = true
+	return err
+}
+
 func (d *chatDecoder) add(delta *chatDelta, onDelta func(text, reasoning string)) {
 	text, reasoning := blockText(delta.Content)
 	text += delta.Refusal

@@ -23,7 +23,15 @@ func (e *endpoint) invokesBedrock() bool {
 	return e.Provider == config.Bedrock && e.API == config.AnthropicMessages && !onMantle(e.Model)
 }
 
-// route sets the path of requests. Bedrock and Vertex want Claude's id there.
+// wireModel is the model's id in a request's body. Vertex wants its publisher too.
+func (e *endpoint) wireModel() string {
+	if e.Provider == config.Vertex && !strings.Contains(e.Model.Model, "/") {
+		return "google/" + e.Model.Model
+	}
+	return e.Model.Model
+}
+
+// route sets the path of requests. Bedrock, Vertex and Gemini want the model's id there.
 func (e *endpoint) route(base *url.URL) {
 	path, messages := strings.TrimRight(base.Path, "/"), e.API == config.AnthropicMessages
 	switch {
@@ -35,6 +43,17 @@ func (e *endpoint) route(base *url.URL) {
 	case e.Provider == config.Vertex && messages:
 		base.Path = path + "/publishers/anthropic/models/" + e.Model.Model + ":streamRawPredict"
 		return
+	case e.API == config.Gemini:
+		if e.Provider == config.Vertex {
+			path += "/publishers/google"
+		} else {
+			path = e.protocol.path(path)
+		}
+		id := strings.TrimPrefix(strings.TrimPrefix(e.Model.Model, "models/"), "google/")
+		base.Path, base.RawQuery = path+"/models/"+id+":streamGenerateContent", strings.TrimPrefix(base.RawQuery+"&alt=sse", "&")
+		return
+	case base.Hostname() == geminiHost:
+		path = gemini{}.path(path) + "/openai"
 	case e.Provider == config.Vertex:
 		path += "/endpoints/openapi"
 	case e.Provider != "" && path == "" && messages:
@@ -90,7 +109,7 @@ func readBedrockEvents(r io.Reader, handle func(data []byte) (last bool, err err
 var providerNames = []struct{ host, model, name string }{
 	{"api.anthropic.com", "claude-", "anthropic"},
 	{"api.openai.com", "gpt-", "openai"},
-	{"generativelanguage.googleapis.com", "gemini-", "gcp.gemini"},
+	{geminiHost, "gemini-", "gcp.gemini"},
 	{"api.x.ai", "grok-", "x_ai"},
 	{"api.deepseek.com", "", "deepseek"},
 	{"api.groq.com", "", "groq"},

@@ -29,6 +29,9 @@ type Conversation struct {
 	// toolNames gives the real names of the tools that go by others on the wire.
 	toolNames map[string]string
 
+	// forwardedTokens is the size of a request that another program wrote, whose messages are not held here.
+	forwardedTokens int64
+
 	messages []*harnessv1.Message
 	// encoded lets a quick step encode only what is new. It is weak, so that a session which waits holds its history once.
 	encoded weak.Pointer[encoding]

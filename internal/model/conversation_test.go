@@ -25,7 +25,7 @@ var (
 )
 
 func eachAPI(t *testing.T, test func(t *testing.T, api string)) {
-	for _, api := range []string{config.OpenAIChat, config.OpenAIResponses, config.AnthropicMessages} {
+	for _, api := range []string{config.OpenAIChat, config.OpenAIResponses, config.AnthropicMessages, config.Gemini} {
 		t.Run(api, func(t *testing.T) { test(t, api) })
 	}
 }
@@ -153,10 +153,10 @@ func TestSessionCanChangeProvider(t *testing.T) {
 		return reply
 	})
 	history := []*harnessv1.Message{user("go")}
-	for _, api := range []string{scripted.Chat, scripted.Messages, scripted.Responses, scripted.Chat, scripted.Responses, scripted.Messages} {
+	for _, api := range []string{scripted.Chat, scripted.Messages, scripted.Responses, scripted.Gemini, scripted.Chat, scripted.Responses, scripted.Messages, scripted.Gemini} {
 		history = work(t, converse(t, registry(t, server.Config(api)), history...), 2, history...)
 	}
-	assert.Len(t, history, 1+12*3)
+	assert.Len(t, history, 1+16*3)
 }
 
 func TestAnyHistoryMakesARequestThatProvidersAccept(t *testing.T) {

@@ -53,6 +53,8 @@ func (e *endpoint) setKey(header http.Header, key string) {
 	messages := e.API == config.AnthropicMessages
 	switch {
 	case key == "":
+	case e.API == config.Gemini && e.Provider == "":
+		header.Set("X-Goog-Api-Key", key)
 	case e.Provider == config.Azure && !messages:
 		header.Set("Api-Key", key)
 	case !messages, e.APIKeyEnv == config.AnthropicAuthToken, e.Provider == config.Bedrock, e.Provider == config.Vertex:

@@ -28,8 +28,8 @@ type encoding struct {
 }
 
 type openCall struct {
-	id, wireID string
-	result     *harnessv1.Message
+	id, wireID, name string
+	result           *harnessv1.Message
 }
 
 func newEncoding(e *endpoint, p preamble) *encoding {
@@ -67,8 +67,11 @@ func (c *encoding) addTurn(msg *harnessv1.Message) {
 	}
 	for _, use := range msg.ToolUses {
 		id := c.wireID(use.Id)
+		if c.idRule.omitted {
+			id = ""
+		}
 		t.calls = append(t.calls, call{id, wireName(use.Name), objectOr(use.Arguments, "{}")})
-		c.open = append(c.open, openCall{id: use.Id, wireID: id})
+		c.open = append(c.open, openCall{id: use.Id, wireID: id, name: wireName(use.Name)})
 	}
 	if len(t.calls) == 0 && blank(t.text) {
 		t = turn{text: "(no reply)"}
@@ -86,7 +89,7 @@ func (c *encoding) writeUnsettled(w *buffer) {
 	if len(c.open) > 0 {
 		results := make([]result, len(c.open))
 		for i, o := range c.open {
-			results[i] = result{id: o.wireID, text: "This call was interrupted and has no result.", isError: true}
+			results[i] = result{id: o.wireID, name: o.name, text: "This call was interrupted and has no result.", isError: true}
 			if o.result != nil {
 				results[i].text, results[i].images = e.content(o.result, "(no output)")
 				results[i].isError = o.result.IsError

@@ -197,15 +197,19 @@ func (e *endpoint) fail(class harnessv1.FailureClass, reason, format string, arg
 
 // quote makes a provider's words fit to show: one short line, with no secret and no control character.
 func (e *endpoint) quote(text string) string {
+	text = strings.Join(strings.FieldsFunc(e.hideSecrets(text), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	if len(text) > 500 {
+		text = text[:500] + "..."
+	}
+	return validText(text)
+}
+
+func (e *endpoint) hideSecrets(text string) string {
 	for i, secret := range e.secrets {
 		// The first is the key. Short header values are words such as "Bearer".
 		if len(secret) >= 8 || i == 0 && len(secret) >= 3 {
 			text = strings.ReplaceAll(text, secret, "[hidden]")
 		}
 	}
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
-	if len(text) > 500 {
-		text = text[:500] + "..."
-	}
-	return validText(text)
+	return text
 }

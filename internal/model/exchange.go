@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -31,6 +32,8 @@ type exchange struct {
 	endpoint *endpoint
 	decoder  decoder
 	mayAdapt bool
+	// forwarded is set when the request is another program's, and takes the place of the conversation's own.
+	forwarded *forwarded
 	// sent is set once the provider has the whole request.
 	sent atomic.Bool
 	// turnedAway is set if the provider answered with an error that it does not charge for by itself.
@@ -40,7 +43,7 @@ type exchange struct {
 func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)) (*decoded, error) {
 	request := x.request()
 	if x.endpoint.credentials != nil {
-		signed, err := x.endpoint.signedIn(ctx, request, x.pieces())
+		signed, err := x.endpoint.signedIn(ctx, request, x.body())
 		if err != nil {
 			return nil, err
 		}
@@ -69,18 +72,21 @@ func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)
 	if response.StatusCode != http.StatusOK {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
 		refusal := parseError(response.StatusCode, body)
-		if x.mayAdapt && x.adapt(refusal) {
+		if x.mayAdapt && (e.forgetRefusedKey(refusal) || x.forwarded == nil && x.adapt(refusal)) {
 			return nil, errAskAgain
+		}
+		if x.forwarded != nil {
+			x.forwarded.keepRefusal(response, e.hideSecrets(string(body)))
 		}
 		return nil, x.refused(refusal, response.Header)
 	}
 
 	stream := io.LimitReader(watchedReader{response.Body, func() { idle.Reset(patience) }}, maxStreamBytes)
-	read := readEvents
-	if e.invokesBedrock() {
-		read = readBedrockEvents
+	if x.forwarded != nil {
+		err = x.forwarded.read(x, response, stream, onDelta)
+	} else {
+		err = e.readStream(stream, func(data []byte) (bool, error) { return x.decoder.event(data, onDelta) })
 	}
-	err = read(stream, func(data []byte) (bool, error) { return x.decoder.event(data, onDelta) })
 	if refusal, ok := errors.AsType[*providerError](err); ok {
 		return nil, x.refused(refusal, nil)
 	}
@@ -95,11 +101,21 @@ func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)
 	}
 	idle.Reset(drainTime)
 	_, _ = io.CopyN(io.Discard, response.Body, maxErrorBytes)
+	if x.forwarded != nil && x.forwarded.Kind == TokenCount {
+		return &decoded{}, nil
+	}
 	d := x.decoder.reply()
 	if d == nil {
 		return nil, e.fail(failure.Transient, failure.ModelUnavailable, "ended its stream before the reply was complete")
 	}
 	return d, nil
+}
+
+func (e *endpoint) readStream(r io.Reader, handle func(data []byte) (last bool, err error)) error {
+	if e.invokesBedrock() {
+		return readBedrockEvents(r, handle)
+	}
+	return readEvents(r, handle)
 }
 
 func (x *exchange) refused(p *providerError, header http.Header) error {
@@ -122,12 +138,19 @@ func (x *exchange) counted(err error) error {
 	return incomplete
 }
 
-func (c *Conversation) request() *http.Request {
+func (x *exchange) body() net.Buffers {
+	if x.forwarded != nil {
+		return net.Buffers{x.forwarded.body}
+	}
+	return x.pieces()
+}
+
+func (x *exchange) request() *http.Request {
 	// The request lets go of each piece once it is sent.
-	body := &requestBody{c.pieces()}
+	body := &requestBody{x.body()}
 	request := &http.Request{
-		Method: http.MethodPost, URL: c.endpoint.url, Header: c.endpoint.header,
-		Body: body, GetBody: func() (io.ReadCloser, error) { return &requestBody{c.pieces()}, nil },
+		Method: http.MethodPost, URL: x.endpoint.url, Header: x.endpoint.header,
+		Body: body, GetBody: func() (io.ReadCloser, error) { return &requestBody{x.body()}, nil },
 	}
 	for _, piece := range body.Buffers {
 		request.ContentLength += int64(len(piece))

@@ -12,6 +12,8 @@ type idRule struct {
 	valid func(id string) bool
 	// unique is set where an id may appear only once in a whole conversation.
 	unique bool
+	// omitted is set where calls and results are paired by their order alone.
+	omitted bool
 }
 
 func plainRune(r rune) bool {

@@ -21,18 +21,23 @@ type protocol interface {
 	// results writes the answers to all the calls of one turn.
 	results(w *buffer, results []result)
 	decoder() decoder
+	// inspect reads a request that another program wrote.
+	inspect(in *Inspection, body document)
 }
 
 var protocols = map[string]protocol{
 	config.OpenAIChat:        chat{},
 	config.OpenAIResponses:   responses{},
 	config.AnthropicMessages: anthropic{},
+	config.Gemini:            gemini{},
 }
 
 // A decoder assembles one reply from the data of its events.
 type decoder interface {
 	// event reports whether the stream has said its last. It returns a *providerError for an error in the stream.
 	event(data []byte, onDelta func(text, reasoning string)) (last bool, err error)
+	// whole takes a response that was not streamed.
+	whole(body []byte) error
 	// reply is nil if the stream did not end properly.
 	reply() *decoded
 	// progress is how far the stream came, whether or not it ended properly.
@@ -90,9 +95,9 @@ type turn struct {
 type call struct{ id, name, arguments string }
 
 type result struct {
-	id, text string
-	images   []image
-	isError  bool
+	id, name, text string
+	images         []image
+	isError        bool
 }
 
 type image struct {
@@ -109,6 +114,8 @@ type part struct {
 	Call   bool   `json:"call,omitempty"`
 	ID     string `json:"id,omitempty"`
 	Phase  string `json:"phase,omitempty"`
+	// Signature is Gemini's, which comes with a call or with text.
+	Signature string `json:"signature,omitempty"`
 
 	text string
 	call call
@@ -148,6 +155,8 @@ func bearer(header http.Header, key string) {
 
 // withSuffix also takes a base URL that has the suffix already.
 func withSuffix(base, suffix string) string { return strings.TrimSuffix(base, suffix) + suffix }
+
+func ignoreDeltas(_, _ string) {}
 
 func blank(s string) bool { return strings.TrimSpace(s) == "" }
 

@@ -38,9 +38,6 @@ func (c *Conversation) adapt(p *providerError) bool {
 		e.quirks.cacheInBlocks.Store(true)
 	case e.APIGuessed && e.API == config.OpenAIResponses && (p.status == http.StatusNotFound || p.status == http.StatusMethodNotAllowed) && !e.namesModel(p):
 		e.quirks.chatOnly.Store(true)
-	case (p.status == http.StatusUnauthorized || p.status == http.StatusForbidden) && e.APIKeyCommand != "":
-		e.credentials.command.Forget()
-		return true
 	default:
 		return false
 	}
@@ -52,6 +49,15 @@ func (c *Conversation) adapt(p *providerError) bool {
 		c.settings = adapted.settings()
 	}
 	c.endpoint, c.encoded = adapted, weak.Pointer[encoding]{}
+	return true
+}
+
+// forgetRefusedKey reports whether the request was refused for a key that its command can print anew.
+func (e *endpoint) forgetRefusedKey(p *providerError) bool {
+	if e.APIKeyCommand == "" || p.status != http.StatusUnauthorized && p.status != http.StatusForbidden {
+		return false
+	}
+	e.credentials.command.Forget()
 	return true
 }
 

@@ -1,8 +1,10 @@
-// Package model talks to language models over OpenAI chat, OpenAI Responses and Anthropic Messages.
+// Package model talks to language models over OpenAI chat, OpenAI Responses, Anthropic Messages and Gemini's protocol.
 //
 // A Conversation encodes each message once and only ever appends, so the same messages always give the same
 // bytes and a long history costs almost nothing to send again. A reply is returned only when its stream has
 // ended properly. Nothing here waits to retry: every error is a *failure.Error that says whether to.
+//
+// Forward sends a request that another agent wrote, with the same keys, limits, errors and prices.
 package model
 
 import (
@@ -113,7 +115,10 @@ type endpoint struct {
 	noSummaries, cacheInBlocks bool
 }
 
-func (r *Registry) endpoint(name string) (*endpoint, error) {
+func (r *Registry) endpoint(name string) (*endpoint, error) { return r.endpointSpeaking(name, "") }
+
+// endpointSpeaking reaches the model over api, or over its configured protocol if api is empty.
+func (r *Registry) endpointSpeaking(name, api string) (*endpoint, error) {
 	name, m, err := r.config.ModelNamed(name)
 	if err != nil {
 		return nil, err
@@ -142,16 +147,20 @@ func (r *Registry) endpoint(name string) (*endpoint, error) {
 	if err != nil || base.Host == "" {
 		return nil, misconfigured("has no valid base_url; set one in harness.yaml")
 	}
+	if api != "" && !speaks(m, api) {
+		return nil, wrongProtocol(name, m, api)
+	}
 	q := r.quirks[name]
 	if q.chatOnly.Load() {
 		m.API = config.OpenAIChat
 	}
+	m.API = cmp.Or(api, m.API)
 	e := &endpoint{
 		Model: m, name: name, url: base, protocol: protocols[cmp.Or(m.API, config.OpenAIChat)], gate: r.gates[m.BaseURL], secrets: []string{key},
 		credentials: r.credentials[name], quirks: q, noSummaries: q.noSummaries.Load(), cacheInBlocks: q.cacheInBlocks.Load(),
 	}
 	if e.protocol == nil {
-		return nil, misconfigured("has the unknown api %q; use openai-chat, openai-responses or anthropic-messages", m.API)
+		return nil, misconfigured("has the unknown api %q; use openai-chat, openai-responses, anthropic-messages or gemini", m.API)
 	}
 	e.header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "User-Agent": {"pi-harness"}}
 	if password, ok := base.User.Password(); ok {

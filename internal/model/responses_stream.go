@@ -23,6 +23,8 @@ type responsesEvent struct {
 type responsesResult struct {
 	ID         string            `json:"id"`
 	Model      string            `json:"model"`
+	Object     string            `json:"object"`
+	Error      json.RawMessage   `json:"error"`
 	Status     string            `json:"status"`
 	Output     []json.RawMessage `json:"output"`
 	Incomplete struct {
@@ -36,12 +38,19 @@ type responsesResult struct {
 }
 
 type responsesItem struct {
-	Type      string          `json:"type"`
-	ID        string          `json:"id"`
-	Phase     string          `json:"phase"`
-	CallID    string          `json:"call_id"`
-	Name      string          `json:"name"`
-	Arguments string          `json:"arguments"`
+	Type      string `json:"type"`
+	ID        string `json:"id"`
+	Phase     string `json:"phase"`
+	CallID    string `json:"call_id"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Arguments is JSON in a string, or for a tool search the JSON itself.
+	Arguments any `json:"arguments"`
+	// Input is a free-form tool's, Action a shell call's and Operation a patch's.
+	Input     any             `json:"input"`
+	Action    any             `json:"action"`
+	Operation any             `json:"operation"`
+	Execution string          `json:"execution"`
 	Encrypted string          `json:"encrypted_content"`
 	Content   []responsesText `json:"content"`
 	Summary   []responsesText `json:"summary"`
@@ -71,9 +80,7 @@ func (d *responsesDecoder) event(data []byte, onDelta func(text, reasoning strin
 	if err := json.Unmarshal(data, &e); err != nil {
 		return false, fmt.Errorf("malformed event: %w", err)
 	}
-	if u := e.Response.Usage; u.Input+u.Output > 0 {
-		d.usage = u.Details.usage(u.Input, u.Output)
-	}
+	d.count(&e.Response)
 	if e.Type == "error" || e.Type == "response.failed" || e.Response.Status == "failed" || present(e.Error) {
 		return false, parseError(0, data)
 	}
@@ -96,12 +103,60 @@ func (d *responsesDecoder) event(data []byte, onDelta func(text, reasoning strin
 	return false, nil
 }
 
+func (d *responsesDecoder) count(r *responsesResult) {
+	if u := r.Usage; u.Input+u.Output > 0 {
+		d.usage = u.Details.usage(u.Input, u.Output)
+	}
+}
+
+func (d *responsesDecoder) whole(body []byte) error {
+	var r responsesResult
+	if err := json.Unmarshal(body, &r); err != nil {
+		return fmt.Errorf("malformed response: %w", err)
+	}
+	d.count(&r)
+	if r.Status == "failed" || present(r.Error) {
+		return parseError(0, body)
+	}
+	// A compaction's output is the history that is kept, and no reply.
+	if r.Object == "response.compaction" {
+		r.Output = nil
+	}
+	return d.end(&r, r.Status == "incomplete")
+}
+
+// call returns nil unless the item is a call for the client to run.
+func (item *responsesItem) call() *harnessv1.ToolUse {
+	use := &harnessv1.ToolUse{Id: item.CallID, Name: fullName(item.Namespace, cmp.Or(item.Name, strings.TrimSuffix(item.Type, "_call")))}
+	switch item.Type {
+	case "function_call":
+		use.Name, use.Arguments = fullName(item.Namespace, item.Name), jsonText(item.Arguments)
+	case "custom_tool_call":
+		use.Arguments = jsonText(map[string]any{"input": item.Input})
+	case "tool_search_call":
+		if item.Execution != "client" {
+			return nil
+		}
+		use.Arguments = jsonText(item.Arguments)
+	case "shell_call", "local_shell_call", "computer_call":
+		use.Arguments = jsonText(item.Action)
+	case "apply_patch_call":
+		use.Arguments = jsonText(item.Operation)
+	default:
+		return nil
+	}
+	return use
+}
+
 func (d *responsesDecoder) add(raw json.RawMessage) error {
 	var item responsesItem
 	if err := json.Unmarshal(raw, &item); err != nil {
 		return fmt.Errorf("malformed item: %w", err)
 	}
 	d.items++
+	if use := item.call(); use != nil {
+		d.calls, d.parts = append(d.calls, use), append(d.parts, part{Call: true, ID: item.ID})
+	}
 	switch item.Type {
 	case "message":
 		before := len(d.text)
@@ -112,9 +167,6 @@ func (d *responsesDecoder) add(raw json.RawMessage) error {
 			}
 		}
 		d.parts = append(d.parts, part{Length: len(d.text) - before, ID: item.ID, Phase: item.Phase})
-	case "function_call":
-		d.calls = append(d.calls, &harnessv1.ToolUse{Id: item.CallID, Name: item.Name, Arguments: item.Arguments})
-		d.parts = append(d.parts, part{Call: true, ID: item.ID})
 	case "reasoning":
 		for _, content := range slices.Concat(item.Summary, item.Content) {
 			if d.reasoning != "" {

@@ -57,7 +57,7 @@ func nonNegative(u *harnessv1.Usage) *harnessv1.Usage {
 
 // estimateTokens is the size of the request.
 func (c *Conversation) estimateTokens() int64 {
-	tokens := textTokens(c.system)
+	tokens := c.forwardedTokens + textTokens(c.system)
 	for _, t := range c.tools {
 		tokens += textTokens(t.description) + textTokens(t.parameters)
 	}

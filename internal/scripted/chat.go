@@ -65,10 +65,27 @@ func (chat) stream(s *stream, r *Request, reply Reply) {
 		return
 	}
 	chunk([]object{{"index": 0, "delta": object{}, "finish_reason": reply.ending("stop", "tool_calls", "length")}}, nil)
-	u := reply.Usage
-	chunk([]object{}, object{
+	chunk([]object{}, chatUsage(reply.Usage))
+	s.data([]byte("[DONE]"))
+}
+
+func (chat) whole(r *Request, reply Reply) object {
+	message := object{"role": Assistant, "content": reply.Text}
+	if reply.Thinking != "" {
+		message["reasoning_content"] = reply.Thinking
+	}
+	var calls []object
+	for _, c := range reply.Calls {
+		calls = append(calls, object{"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": c.Arguments}})
+		message["tool_calls"] = calls
+	}
+	choice := object{"index": 0, "message": message, "finish_reason": reply.ending("stop", "tool_calls", "length")}
+	return object{"id": "chatcmpl-scripted", "object": "chat.completion", "created": 0, "model": r.Model, "choices": []object{choice}, "usage": chatUsage(reply.Usage)}
+}
+
+func chatUsage(u *Usage) object {
+	return object{
 		"prompt_tokens": u.Input + u.CacheRead, "completion_tokens": u.Output, "total_tokens": u.Input + u.CacheRead + u.Output,
 		"prompt_tokens_details": object{"cached_tokens": u.CacheRead},
-	})
-	s.data([]byte("[DONE]"))
+	}
 }

@@ -1,6 +1,6 @@
 // Package scripted is a model server whose replies come from a Go function or a YAML file instead of a model.
 //
-// It streams over OpenAI chat, OpenAI Responses and Anthropic Messages, and refuses what real providers
+// It speaks OpenAI chat, OpenAI Responses, Anthropic Messages and Gemini, and refuses what real providers
 // refuse: a call without its result, a bad id, a changed history under a thinking block, an oversized context.
 // It keeps no state, so a script that looks only at its request answers a repeated request the same way.
 package scripted
@@ -10,6 +10,7 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -42,9 +43,12 @@ type handler struct {
 type wire interface {
 	parse(r *Request) error
 	stream(s *stream, r *Request, reply Reply)
+	// whole is the reply to a request that does not stream.
+	whole(r *Request, reply Reply) object
 }
 
-// Handler serves script at any path that ends in /chat/completions, /responses or /messages.
+// Handler serves script at any path that ends in /chat/completions, /responses, /messages or one of Gemini's methods.
+// It counts tokens without asking the script.
 func Handler(script Script, options ...Option) http.Handler {
 	h := &handler{script: script}
 	for _, option := range options {
@@ -53,7 +57,13 @@ func Handler(script Script, options ...Option) http.Handler {
 	return h
 }
 
+var tokenCounting = regexp.MustCompile(`(/count_tokens|/input_tokens|:countTokens)$`)
+
 func route(path string) (string, wire) {
+	if geminiPath.MatchString(path) {
+		return Gemini, gemini{}
+	}
+	path = tokenCounting.ReplaceAllString(path, "")
 	switch {
 	case strings.HasSuffix(path, "/chat/completions"):
 		return Chat, chat{}
@@ -76,7 +86,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		HTTPError(http.StatusRequestEntityTooLarge, err.Error()).refuse(w)
 		return
 	}
-	r := &Request{API: api, Header: req.Header, Body: body.Bytes(), Context: req.Context()}
+	r := &Request{API: api, Path: req.URL.RequestURI(), Header: req.Header, Body: body.Bytes(), Context: req.Context()}
+	r.counting = tokenCounting.MatchString(req.URL.Path)
 	if err := protocol.parse(r); err != nil {
 		HTTPError(http.StatusBadRequest, err.Error()).refuse(w)
 		return
@@ -89,6 +100,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 
+	if r.counting {
+		writeJSON(w, encode(object{"input_tokens": r.Tokens(), "totalTokens": r.Tokens()}))
+		return
+	}
+
 	reply := h.script(r)
 	if !r.wait(reply.Delay) {
 		return
@@ -98,16 +114,40 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	reply.addHeader(w)
+	if !r.Stream {
+		answerWhole(w, protocol, r, reply.filled(r))
+		return
+	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	s := &stream{writer: w, request: r, pace: reply.Pace}
 	protocol.stream(s, r, reply.filled(r))
 	s.end()
 }
 
+func answerWhole(w http.ResponseWriter, protocol wire, r *Request, reply Reply) {
+	body := encode(protocol.whole(r, reply))
+	switch {
+	case reply.Error != "":
+		HTTPError(http.StatusInternalServerError, reply.Error).refuse(w)
+	case reply.Cut:
+		writeJSON(w, body[:len(body)/2])
+	default:
+		writeJSON(w, body)
+	}
+}
+
+func writeJSON(w http.ResponseWriter, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(body)
+}
+
 func (h *handler) vet(r *Request) (refusal Reply, refused bool) {
 	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	if r.API == Messages {
+	switch r.API {
+	case Messages:
 		key = r.Header.Get("X-Api-Key")
+	case Gemini:
+		key = r.Header.Get("X-Goog-Api-Key")
 	}
 	if h.key != "" && subtle.ConstantTimeCompare([]byte(key), []byte(h.key)) != 1 {
 		return HTTPError(http.StatusUnauthorized, "Incorrect API key provided: "+key), true

@@ -21,6 +21,10 @@ type messagesBlock struct {
 	CallID    string          `json:"tool_use_id"`
 	Content   any             `json:"content"`
 	IsError   bool            `json:"is_error"`
+	// Tool is what a system message adds to the tools.
+	Tool struct {
+		Definition *declaration `json:"definition"`
+	} `json:"tool"`
 }
 
 func (p messages) parse(r *Request) error {
@@ -28,7 +32,7 @@ func (p messages) parse(r *Request) error {
 	if err != nil {
 		return err
 	}
-	if e.MaxTokens <= 0 || r.Header.Get("Anthropic-Version") == "" {
+	if e.MaxTokens <= 0 && !r.counting || r.Header.Get("Anthropic-Version") == "" {
 		return errors.New("max_tokens and the anthropic-version header are required")
 	}
 	for i, raw := range r.Items {
@@ -47,7 +51,7 @@ func (messages) parseItem(r *Request, i int, raw []byte) error {
 	if err := decode(raw, &item); err != nil {
 		return err
 	}
-	if item.Role != User && item.Role != Assistant {
+	if item.Role != User && item.Role != Assistant && item.Role != "system" {
 		return fmt.Errorf("unknown role %q", item.Role)
 	}
 	m := Message{Role: item.Role, item: i}
@@ -67,8 +71,13 @@ func (messages) parseItem(r *Request, i int, raw []byte) error {
 				return errors.New("text blocks must hold text")
 			}
 			m.Text += b.Text
-		case "image":
+		case "image", "document":
 			m.Images++
+		case "tool_addition":
+			if b.Tool.Definition != nil {
+				r.declareLater([]declaration{*b.Tool.Definition})
+			}
+		case "tool_removal", "redacted_thinking":
 		case "thinking":
 			m.Thinking, m.signature = b.Thinking, b.Signature
 		case "tool_use":
@@ -85,7 +94,9 @@ func (messages) parseItem(r *Request, i int, raw []byte) error {
 			return fmt.Errorf("unknown block type %q", b.Type)
 		}
 	}
-	if results == 0 || results < len(blocks) {
+	if m.Role == "system" {
+		r.System += m.Text
+	} else if results == 0 || results < len(blocks) {
 		r.Messages = append(r.Messages, m)
 	}
 	return nil
@@ -94,7 +105,7 @@ func (messages) parseItem(r *Request, i int, raw []byte) error {
 func (messages) stream(s *stream, r *Request, reply Reply) {
 	u := reply.Usage
 	s.event("message_start", object{"message": object{
-		"id": "msg_scripted", "type": "message", "role": Assistant, "model": r.Model, "content": []object{},
+		"id": r.replyID("msg"), "type": "message", "role": Assistant, "model": r.Model, "content": []object{},
 		"usage": object{"input_tokens": u.Input, "output_tokens": 1, "cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": 0},
 	}})
 	index := 0
@@ -123,4 +134,23 @@ func (messages) stream(s *stream, r *Request, reply Reply) {
 	}
 	s.event("message_delta", object{"delta": object{"stop_reason": reply.ending("end_turn", "tool_use", "max_tokens")}, "usage": object{"output_tokens": u.Output}})
 	s.event("message_stop", object{})
+}
+
+func (messages) whole(r *Request, reply Reply) object {
+	blocks := []object{}
+	if reply.Thinking != "" {
+		blocks = append(blocks, object{"type": "thinking", "thinking": reply.Thinking, "signature": r.signature(reply.Thinking)})
+	}
+	if reply.Text != "" {
+		blocks = append(blocks, object{"type": "text", "text": reply.Text})
+	}
+	for _, c := range reply.Calls {
+		blocks = append(blocks, object{"type": "tool_use", "id": c.ID, "name": c.Name, "input": c.argumentsObject()})
+	}
+	u := reply.Usage
+	return object{
+		"id": r.replyID("msg"), "type": "message", "role": Assistant, "model": r.Model, "content": blocks,
+		"stop_reason": reply.ending("end_turn", "tool_use", "max_tokens"),
+		"usage":       object{"input_tokens": u.Input, "output_tokens": u.Output, "cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": 0},
+	}
 }

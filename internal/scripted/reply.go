@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/segmentio/encoding/json"
@@ -40,7 +41,7 @@ type Args = map[string]any
 func Text(text string) Reply { return Reply{Text: text} }
 
 // Call is a reply with one tool call. A string is sent as the arguments' text, even if it is malformed;
-// anything else is written as JSON.
+// anything else is written as JSON. A free-form tool gets the string as its input.
 func Call(tool string, arguments any) Reply { return Reply{}.And(tool, arguments) }
 
 // Bash is a reply that runs one command.
@@ -146,7 +147,7 @@ func (r Reply) refuse(w http.ResponseWriter) {
 	_, _ = w.Write(encode(r.errorBody()))
 }
 
-// errorBody fits all three protocols.
+// errorBody fits every protocol.
 func (r Reply) errorBody() object {
 	kind := "invalid_request_error"
 	switch {
@@ -159,6 +160,16 @@ func (r Reply) errorBody() object {
 	}
 	return object{"type": "error", "error": object{"type": kind, "message": r.Error}}
 }
+
+// argumentsObject is for the places where a protocol has no way to send malformed arguments.
+func (c ToolCall) argumentsObject() json.RawMessage {
+	if !isObject(c.Arguments) {
+		return json.RawMessage("{}")
+	}
+	return json.RawMessage(c.Arguments)
+}
+
+func isObject(text string) bool { return strings.HasPrefix(text, "{") && json.Valid([]byte(text)) }
 
 type object = map[string]any
 

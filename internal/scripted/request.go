@@ -2,7 +2,8 @@ package scripted
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"hash/crc32"
 	"net/http"
 	"regexp"
 	"slices"
@@ -16,6 +17,7 @@ const (
 	Chat      = "openai-chat"
 	Responses = "openai-responses"
 	Messages  = "anthropic-messages"
+	Gemini    = "gemini"
 )
 
 // The roles of messages.
@@ -28,14 +30,17 @@ const (
 // Request is a model request in the same form for every protocol.
 type Request struct {
 	API, Model string
-	System     string
-	// Tools names the tools on offer.
+	Stream     bool
+	// System is the system prompt, followed by any system messages.
+	System string
+	// Tools names the tools on offer. One in a namespace is NAMESPACE__NAME.
 	Tools []string
 	// Messages leaves out the system prompt, and has one message for each tool result.
 	Messages []Message
 
 	// Items holds the request's own message list, each as it was sent.
 	Items  []json.RawMessage
+	Path   string
 	Body   []byte
 	Header http.Header
 	// Context ends when the client goes away. A script that blocks should watch it.
@@ -44,6 +49,10 @@ type Request struct {
 	Refused string
 
 	toolsJSON []byte
+	// declared holds the tools by their names in Tools.
+	declared map[string]declaration
+	// counting is set when the request asks only for its size.
+	counting bool
 }
 
 // Message is one message of a request.
@@ -53,7 +62,7 @@ type Message struct {
 	// Calls and Thinking are an assistant's.
 	Calls    []ToolCall
 	Thinking string
-	// CallID and IsError are a tool result's. Only Anthropic's protocol carries IsError.
+	// CallID and IsError are a tool result's. OpenAI's protocols do not carry IsError.
 	CallID  string
 	IsError bool
 
@@ -66,7 +75,7 @@ type Message struct {
 type ToolCall struct {
 	// ID may be left empty in a reply.
 	ID, Name string
-	// Arguments is JSON text.
+	// Arguments is JSON text. In a request, a free-form call has {"input": TEXT}.
 	Arguments string
 }
 
@@ -168,7 +177,7 @@ func content(value any) (text string, images int) {
 	return text, images
 }
 
-// envelope is what the three protocols' requests have in common.
+// envelope is what OpenAI's and Anthropic's requests have in common.
 type envelope struct {
 	Model        string            `json:"model"`
 	Stream       bool              `json:"stream"`
@@ -185,28 +194,17 @@ func (r *Request) open() (*envelope, error) {
 	if err := decode(r.Body, &e); err != nil {
 		return nil, err
 	}
-	if !e.Stream {
-		return nil, errors.New("the scripted model only streams; set stream to true")
-	}
-	r.Model, r.toolsJSON, r.Items = e.Model, e.Tools, e.Messages
+	r.Model, r.Stream, r.toolsJSON, r.Items = e.Model, e.Stream, e.Tools, e.Messages
 	if r.API == Responses {
 		r.Items = e.Input
 	}
 	r.System, _ = content(e.System)
 	r.System += e.Instructions
 	r.Messages = make([]Message, 0, len(r.Items))
-	if len(e.Tools) == 0 {
-		return &e, nil
-	}
-	var tools []struct {
-		Name     string `json:"name"`
-		Function struct {
-			Name string `json:"name"`
-		} `json:"function"`
-	}
-	err := decode(e.Tools, &tools)
-	for _, t := range tools {
-		r.Tools = append(r.Tools, t.Name+t.Function.Name)
-	}
-	return &e, err
+	return &e, r.declareAll()
+}
+
+// replyID differs from one request to the next, since agents join replies that share an id.
+func (r *Request) replyID(prefix string) string {
+	return fmt.Sprintf("%s_scripted_%d_%08x", prefix, r.Step(), crc32.ChecksumIEEE(r.Body))
 }

@@ -43,7 +43,7 @@ func (s *Server) Close() {
 
 // BaseURL is the base_url for one of the protocols.
 func (s *Server) BaseURL(api string) string {
-	if api == Messages {
+	if api == Messages || api == Gemini {
 		return s.URL
 	}
 	return s.URL + "/v1"

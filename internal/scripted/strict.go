@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/segmentio/encoding/json"
 )
 
 // check finds what a real provider would refuse.
@@ -22,7 +20,7 @@ func (r *Request) check() error {
 		return errors.New("the body is not valid UTF-8")
 	}
 	for i, name := range r.Tools {
-		if !plain(name, 64) || slices.Contains(r.Tools[:i], name) {
+		if !plain(r.tool(name).Name, 64) || slices.Contains(r.Tools[:i], name) {
 			return fmt.Errorf("the tool name %q is invalid or repeated", name)
 		}
 	}
@@ -36,7 +34,10 @@ func plain(s string, longest int) bool {
 }
 
 func (r *Request) validID(id string) bool {
-	if r.API == Chat {
+	switch r.API {
+	case Gemini:
+		return true
+	case Chat:
 		return id != "" && len(id) <= 40
 	}
 	return plain(id, 64)
@@ -64,7 +65,7 @@ func (r *Request) checkCalls() error {
 			if !r.validID(c.ID) || slices.Contains(open, c.ID) || used[c.ID] {
 				return fmt.Errorf("message %d: the call id %q is invalid or repeated", m.item, c.ID)
 			}
-			if !plain(c.Name, 64) || !strings.HasPrefix(c.Arguments, "{") || !json.Valid([]byte(c.Arguments)) {
+			if !plain(r.tool(c.Name).Name, 64) || !isObject(c.Arguments) {
 				return fmt.Errorf("message %d: call %q needs a valid name and a JSON object as its arguments", m.item, c.ID)
 			}
 			open = append(open, c.ID)
@@ -114,6 +115,10 @@ func (r *Request) signature(thinking string) string {
 func (r *Request) checkSignatures() error {
 	s := signer{request: r}
 	for i, m := range r.Messages {
+		if r.API == Gemini {
+			// Gemini signs calls, and takes them back without the thinking.
+			m.Thinking, m.signature = "", strings.TrimPrefix(m.signature, "skip_thought_signature_validator")
+		}
 		if r.API != Chat && m.Thinking+m.signature != "" && m.signature != s.sign(i, m.Thinking) {
 			return fmt.Errorf("message %d: invalid signature in thinking block; it, or the conversation before it, has changed", m.item)
 		}

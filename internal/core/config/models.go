@@ -17,6 +17,7 @@ const (
 	OpenAIChat        = "openai-chat"
 	OpenAIResponses   = "openai-responses"
 	AnthropicMessages = "anthropic-messages"
+	Gemini            = "gemini"
 )
 
 // DefaultModel is the name of the model that agents use unless they name another.
@@ -159,7 +160,7 @@ func (c *Config) validateModels() error {
 
 func (m Model) validate(path string) error {
 	errs := []error{
-		oneOf(path+".api", m.API, OpenAIChat, OpenAIResponses, AnthropicMessages), checkVariable(path+".api_key_env", m.APIKeyEnv), m.validateCloud(path),
+		oneOf(path+".api", m.API, OpenAIChat, OpenAIResponses, AnthropicMessages, Gemini), checkVariable(path+".api_key_env", m.APIKeyEnv), m.validateCloud(path),
 	}
 	if m.Reasoning != "" {
 		errs = append(errs, oneOf(path+".reasoning", m.Reasoning, reasoningLevels...))

@@ -81,6 +81,8 @@ func (m *Model) fillAddress() string {
 			m.BaseURL = providers[0].baseURL
 		case OpenAIChat, OpenAIResponses:
 			m.BaseURL = providers[1].baseURL
+		case Gemini:
+			m.BaseURL = origin(providers[2].baseURL)
 		}
 	}
 	p := providerAt(m.BaseURL)

@@ -4,7 +4,7 @@
 # With ANTHROPIC_API_KEY or OPENAI_API_KEY set, no model needs to be listed.
 # models:
 #   default:
-#     api: openai-chat            # or openai-responses, anthropic-messages
+#     api: openai-chat            # or openai-responses, anthropic-messages, gemini
 #     base_url: http://127.0.0.1:8080/v1
 #     model: qwen3-coder
 #     api_key_env: MY_KEY         # leave out for a server without keys
