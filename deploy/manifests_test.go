@@ -127,8 +127,8 @@ func TestEveryPodPassesTheRestrictedLevel(t *testing.T) {
 
 func TestEachSecretReachesOnlyThoseThatNeedIt(t *testing.T) {
 	needs := map[string][]string{
-		"gateway": {"admin", "gateway-credential", "nats"}, "orchestrator": {"orchestrator-credential", "models", "nats"},
-		"checkpoint": {"database", "checkpoint-credential", "nats"}, "executor": {"executor-credential", "tools"},
+		"gateway": {"admin", "gateway-credential", "nats", "forges", "sign-in"}, "orchestrator": {"orchestrator-credential", "models", "nats"},
+		"checkpoint": {"database", "checkpoint-credential", "nats"}, "executor": {"executor-credential", "forges", "tools"},
 		"postgres": {"database"}, "nats": {"nats"}, "pi-worker": {"pi-worker"},
 	}
 	inEachOverlay(t, func(t *testing.T, m manifests) {

@@ -92,7 +92,7 @@ func (m manifests) reach(from string) (reached []string) {
 func TestPoliciesAllowTheFlowsThatAreNeededAndNoOthers(t *testing.T) {
 	dev := render(t, "dev")
 	for from, want := range map[string][]string{
-		"gateway":      {"checkpoint:7421", "nats:4222", "jaeger:4318"},
+		"gateway":      {"checkpoint:7421", "nats:4222", "jaeger:4318", "public:443"},
 		"orchestrator": {"checkpoint:7421", "nats:4222", "jaeger:4318", "executor:7422", "public:443"},
 		"checkpoint":   {"checkpoint:7421", "nats:4222", "jaeger:4318", "postgres:5432", "private:5432"},
 		"executor":     {"checkpoint:7421", "jaeger:4318", "registry:8081", "public:22", "public:443"},

@@ -59,9 +59,17 @@ metadata:
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: gateway}
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: 7420}]
+  egress:
+    # Forges and the sign-in provider, on public addresses.
+    - to:
+        - ipBlock:
+            cidr: 0.0.0.0/0
+            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+        - ipBlock: {cidr: "2000::/3"}
+      ports: [{port: 443}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

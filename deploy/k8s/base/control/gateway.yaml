@@ -20,6 +20,8 @@ spec:
           command: [/usr/local/bin/pi-harness-gateway, "--listen=:7420"]
           envFrom:
             - configMapRef: {name: settings}
+            - secretRef: {name: forges, optional: true}
+            - secretRef: {name: sign-in, optional: true}
           env:
             - name: PI_HARNESS_CREDENTIAL
               valueFrom:

@@ -21,6 +21,7 @@ spec:
           command: [/usr/local/bin/pi-harness-executor, "--listen=:7422", "--advertise=[$(POD_IP)]:7422", --data-dir=/data/executor]
           envFrom:
             - configMapRef: {name: settings}
+            - secretRef: {name: forges, optional: true}
             - secretRef: {name: tools, optional: true}
           env:
             - name: PI_HARNESS_CREDENTIAL
