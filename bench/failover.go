@@ -69,9 +69,15 @@ func (b *bench) failover(ctx context.Context) error {
 		table.Add(s.Name, s.how, spread(s.times))
 	}
 	table.Print(b.out)
-	b.compare("failover", "`kill -9` to the next step", float64(slices.Min(medians[1:]))/float64(medians[0]), 2)
+	best := slices.Index(medians[1:], slices.Min(medians[1:])) + 1
+	b.compare(comparison{
+		key: "failover", measure: "ms from `kill -9` to the next step", target: 2,
+		ours: millis(medians[0]), peers: millis(medians[best]), peer: survivors[best].Name,
+	})
 	return nil
 }
+
+func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // spread writes a median and a range in milliseconds.
 func spread(times []time.Duration) string {

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -35,6 +34,7 @@ var parts = []part{
 	{"external", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, externalCalls) }},
 	{"workspace", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, workspaceCalls) }},
 	{"short", "main", func(b *bench, ctx context.Context) error { return b.steps(ctx, shortTasks) }},
+	{"remote", "main", (*bench).remote},
 	{"failover", "main", (*bench).failover},
 	{"storage", "main", (*bench).storage},
 	{"snapshot", "main", (*bench).snapshot},
@@ -57,6 +57,7 @@ var (
 	scale         = flag.Float64("scale", 1, "multiplies the counts of files, sessions and tasks and the soak's length")
 	dbosPool      = flag.Int("dbos-pool", 20, "DBOS's connections to Postgres")
 	partitions    = flag.Int("restate-partitions", 1, "Restate's partitions")
+	docs          = flag.String("docs", "", "a page whose marked tables a whole run replaces, such as docs/performance.md")
 	binaries      = flag.String("bin", "", "a folder with the product's binaries, instead of building them")
 )
 
@@ -66,9 +67,11 @@ type bench struct {
 	out    io.Writer
 	// running holds the systems that the parts about steps share.
 	running []contestant
-	// ratios says how many times better than the best peer, by measure.
-	ratios  map[string]float64
-	targets report.Table
+	// comparisons has those measured so far, by their keys in ratios.json.
+	comparisons map[string]comparison
+	// projects is the table of the part "repositories".
+	projects report.Table
+	targets  report.Table
 }
 
 func main() {
@@ -106,6 +109,9 @@ func run() error {
 	chosen, err := chooseParts()
 	if err != nil {
 		return err
+	}
+	if *docs != "" && (*chosenParts != "main" || *scale != 1) {
+		return errors.New("-docs needs a whole run: leave out -parts and -scale")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -147,14 +153,15 @@ func measure(ctx context.Context, chosen []part, site *systems.Site) (err error)
 	}
 	defer func() { _ = os.RemoveAll(site.Dir) }()
 	var markdown strings.Builder
-	b := &bench{Site: site, out: io.MultiWriter(os.Stdout, &markdown), ratios: map[string]float64{}}
-	b.targets = report.Table{Title: "Against the targets", Columns: []string{"measure", "result", "target", ""}}
+	b := &bench{Site: site, out: io.MultiWriter(os.Stdout, &markdown), comparisons: map[string]comparison{}}
+	b.targets = report.Table{Title: "Other targets", Columns: []string{"measure", "result", "target", ""}}
 	if err := b.prepare(); err != nil {
 		return err
 	}
 	defer b.Model.Close()
 	defer b.stopContestants()
-	_, _ = fmt.Fprintf(b.out, "`%s` on %s.\n\n", strings.Join(append([]string{"bench"}, os.Args[1:]...), " "), machine())
+	host := machine()
+	_, _ = fmt.Fprintf(b.out, "`%s` on %s.\n\n", strings.Join(append([]string{"bench"}, os.Args[1:]...), " "), host)
 	// One part's failure does not waste the others.
 	var failures []error
 	for _, p := range chosen {
@@ -167,7 +174,13 @@ func measure(ctx context.Context, chosen []part, site *systems.Site) (err error)
 			b.targets.Add(p.name, "not measured: it failed", "", "")
 		}
 	}
+	b.comparisonTable().Print(b.out)
 	b.targets.Print(b.out)
+	if *docs != "" && len(failures) == 0 {
+		failures = append(failures, updateDocs(*docs, map[string]string{
+			"machine": "Measured on " + host + ".\n", "projects": b.projects.Markdown(), "peers": b.comparisonTable().Markdown(),
+		}))
+	}
 	return errors.Join(append(failures, b.save(markdown.String()))...)
 }
 
@@ -185,38 +198,6 @@ func (b *bench) prepare() (err error) {
 	}
 	b.Model, err = workload.StartModel(b.corpus)
 	return err
-}
-
-// ratioKeys counts throughput, latency, failover, snapshot and storage.
-const ratioKeys = 5
-
-// save writes this run's Markdown and, if it measured them all at full scale, its ratios.
-func (b *bench) save(markdown string) error {
-	root, err := fleet.Root()
-	if err != nil {
-		return err
-	}
-	dir := filepath.Join(root, "bench", "out")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	err = os.WriteFile(filepath.Join(dir, *chosenParts+".md"), []byte(markdown), 0o644)
-	if err != nil || len(b.ratios) < ratioKeys || *scale != 1 {
-		return err
-	}
-	ratios, err := json.MarshalIndent(b.ratios, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, "ratios.json"), append(ratios, '\n'), 0o644)
-}
-
-// compare records how many times better than the best peer a figure is. With a key, it goes into ratios.json too.
-func (b *bench) compare(key, measure string, ratio, target float64) {
-	if key != "" {
-		b.ratios[key], measure = ratio, "`"+key+"`: "+measure
-	}
-	b.targets.Add(measure, report.Number(ratio)+"×", fmt.Sprintf("%g×", target), report.Verdict(ratio >= target))
 }
 
 func machine() string {

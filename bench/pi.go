@@ -156,8 +156,8 @@ func (b *bench) stockPi(ctx context.Context) (err error) {
 		medians = append(medians, median.Total())
 	}
 	table.Print(b.out)
-	b.compare("", "stock Pi's CPU for step 500 of a 500 KB conversation ÷ ours, one process", float64(medians[0])/float64(medians[1]), 10)
-	b.compare("", "the same in four processes, less NATS", float64(medians[0])/float64(medians[2]), 10)
+	b.judgeRatio("stock Pi's CPU for step 500 of a 500 KB conversation ÷ ours, one process", float64(medians[0])/float64(medians[1]), 10)
+	b.judgeRatio("the same in four processes, less NATS", float64(medians[0])/float64(medians[2]), 10)
 	return nil
 }
 

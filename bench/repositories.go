@@ -114,6 +114,7 @@ func (b *bench) repositories(ctx context.Context) error {
 		}
 	}
 	table.Print(b.out)
+	b.projects = table
 	return nil
 }
 

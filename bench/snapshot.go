@@ -53,40 +53,55 @@ func (b *bench) snapshot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h, err := systems.StartHarness(ctx, b.Site, fleet.Options{})
+	table := report.Table{Title: fmt.Sprintf("One file changed among %d", scaled(largeFiles)), Columns: []string{"what is timed", "ms (range)"}}
+	for _, tier := range []struct {
+		name string
+		comparison
+	}{
+		{"namespaces", comparison{key: "snapshot", measure: "ms to store one changed file of 50,000", target: 20}},
+		{"landlock", comparison{key: "snapshot_landlock", measure: "the same without overlays, as in a pod", target: 5}},
+	} {
+		ours, gits, err := b.timeChanges(ctx, dir, tier.name)
+		if err != nil {
+			return fmt.Errorf("the %s tier: %w", tier.name, err)
+		}
+		table.Add("Pi-Harness in the "+tier.name+" tier: the whole step, with the model request, the command, the snapshot and its commit", spread(ours))
+		table.Add("`git add -A; git write-tree` alone, which syncs nothing to disk", spread(gits))
+		tier.ours, tier.peers, tier.peer = millis(report.Median(ours)), millis(report.Median(gits)), "git"
+		b.compare(tier.comparison)
+	}
+	table.Print(b.out)
+	return nil
+}
+
+// timeChanges changes one file of the repository again and again, in a task and with git by turns.
+func (b *bench) timeChanges(ctx context.Context, dir, tier string) (ours, gits []time.Duration, err error) {
+	h, err := systems.StartHarness(ctx, b.Site, fleet.Options{Config: "sandbox: {tier: " + tier + "}\n"})
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	defer h.Stop()
 	if err := h.Upload(ctx, dir); err != nil {
-		return err
+		return nil, nil, err
 	}
 	const changes = 10
-	var ours, gits []time.Duration
 	for round := range *rounds {
 		task, err := h.Run(ctx, workload.Script{Kind: workload.Workspace, Steps: changes})
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		ours = append(ours, task.StepTimes()...)
 		for i := range changes {
 			if _, err := shell(ctx, dir, nil, "tee out.txt <"+workload.Path(round*changes+i)); err != nil {
-				return err
+				return nil, nil, err
 			}
 			took, err := shell(ctx, dir, nil, "git add -A && git write-tree")
 			if err != nil {
-				return err
+				return nil, nil, err
 			}
 			gits = append(gits, took)
 		}
 	}
-	if _, err := shell(ctx, dir, nil, "git rm -q -f out.txt"); err != nil {
-		return err
-	}
-	table := report.Table{Title: fmt.Sprintf("One file changed among %d", scaled(largeFiles)), Columns: []string{"what is timed", "ms (range)"}}
-	table.Add("Pi-Harness: the whole step, with the model request, the sandboxed command, the snapshot and its commit", spread(ours))
-	table.Add("`git add -A; git write-tree` alone, which syncs nothing to disk", spread(gits))
-	table.Print(b.out)
-	b.compare("snapshot", "a checkpoint of one changed file", float64(report.Median(gits))/float64(report.Median(ours)), 10)
-	return nil
+	_, err = shell(ctx, dir, nil, "git rm -q -f out.txt")
+	return ours, gits, err
 }

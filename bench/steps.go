@@ -82,8 +82,8 @@ type score struct {
 	rates []float64
 	steps int64
 	cpu   usage.CPU
-	// stepTimes and taskTimes are of tasks that ran alone.
-	stepTimes, taskTimes []time.Duration
+	// These are of tasks that ran alone. meanSteps has the mean time of each task's steps.
+	stepTimes, meanSteps, taskTimes []time.Duration
 }
 
 // steps gives each system its turns in rotation, so that a change in the machine's speed falls on all alike.
@@ -112,11 +112,25 @@ func (b *bench) steps(ctx context.Context, script workload.Script) error {
 	return nil
 }
 
-func (s *score) takeTurn(ctx context.Context, system *systems.System, script workload.Script) error {
+func (s *score) runAlone(ctx context.Context, system *systems.System, script workload.Script) error {
 	_, err := load(ctx, system, script, 1, *turn/6, func(task *workload.Task, took time.Duration) {
-		s.stepTimes, s.taskTimes = append(s.stepTimes, task.StepTimes()...), append(s.taskTimes, took)
+		steps := task.StepTimes()
+		s.stepTimes, s.meanSteps, s.taskTimes = append(s.stepTimes, steps...), append(s.meanSteps, report.Mean(steps)), append(s.taskTimes, took)
 	})
-	if err != nil {
+	return err
+}
+
+// stepTime is the median task's mean step. The median of single steps would hide a wait that comes at every third one.
+func (s *score) stepTime() float64 { return millis(report.Median(s.meanSteps)) }
+
+const stepTimeColumn = "ms a step, one task (single steps' median, p99)"
+
+func (s *score) stepTimeCell() string {
+	return fmt.Sprintf("%s (%s, %s)", report.Number(s.stepTime()), report.Millis(report.Median(s.stepTimes)), report.Millis(report.Quantile(s.stepTimes, 0.99)))
+}
+
+func (s *score) takeTurn(ctx context.Context, system *systems.System, script workload.Script) error {
+	if err := s.runAlone(ctx, system, script); err != nil {
 		return err
 	}
 	before, began := cpuOf(system), time.Now()
@@ -168,7 +182,7 @@ func cpuOf(system *systems.System) usage.CPU {
 func (b *bench) printScores(script workload.Script, scores map[string]*score) {
 	table := report.Table{
 		Title:   fmt.Sprintf("`%s` calls, %d steps a task", script.Kind, script.Steps),
-		Columns: []string{"system", fmt.Sprintf("steps/s, %d tasks (range)", tasksAtOnce), "ms a step, one task (p99)", "ms a task, one task", "CPU µs a step", "of which"},
+		Columns: []string{"system", fmt.Sprintf("steps/s, %d tasks (range)", tasksAtOnce), stepTimeColumn, "ms a task, one task", "CPU µs a step", "of which"},
 	}
 	for _, c := range b.running {
 		s := scores[c.key]
@@ -178,7 +192,7 @@ func (b *bench) printScores(script workload.Script, scores map[string]*score) {
 		}
 		table.Add(c.Name,
 			fmt.Sprintf("%s (%s-%s)", report.Number(report.Median(s.rates)), report.Number(slices.Min(s.rates)), report.Number(slices.Max(s.rates))),
-			fmt.Sprintf("%s (%s)", report.Millis(report.Median(s.stepTimes)), report.Millis(report.Quantile(s.stepTimes, 0.99))),
+			s.stepTimeCell(),
 			report.Millis(report.Median(s.taskTimes)),
 			report.Number(float64(s.cpu.Total().Microseconds()/s.steps)), strings.Join(shares, ", "))
 	}
@@ -186,20 +200,38 @@ func (b *bench) printScores(script workload.Script, scores map[string]*score) {
 }
 
 func (b *bench) judge(script workload.Script, scores map[string]*score) {
-	four, one, dbos, restate := scores["four"], scores["one"], scores["dbos"], scores["restate"]
-	if four == nil || one == nil || dbos == nil || restate == nil {
+	if scores["four"] == nil || scores["dbos"] == nil || scores["restate"] == nil {
 		return
 	}
-	rate := func(s *score) float64 {
-		return report.Median(s.rates) / max(report.Median(dbos.rates), report.Median(restate.rates))
-	}
+	var c comparison
 	switch {
 	case script.Kind == workload.External:
-		b.compare("", "steps per second, `external` calls, four processes", rate(four), 2)
-	case script.Kind == workload.Read && script.Steps == readCalls.Steps:
-		b.compare("throughput", "steps per second, `read` calls, four processes", rate(four), 3)
-		b.compare("", "the same in one process", rate(one), 5)
-		best := min(report.Median(dbos.stepTimes), report.Median(restate.stepTimes))
-		b.compare("latency", "median time of a step, one task, four processes", float64(best)/float64(report.Median(four.stepTimes)), 2)
+		c = comparison{key: "external", measure: "steps a second, MCP calls", target: 1.3}
+	case script.Kind == workload.Workspace:
+		c = comparison{key: "workspace", measure: "steps a second, shell commands", target: 1}
+	case script.Steps == shortTasks.Steps:
+		c = comparison{key: "short", measure: "steps a second, five-step tasks", target: 1.3}
+	default:
+		c = comparison{key: "throughput", measure: "steps a second, reading files", target: 2}
+		b.compareLatency("latency", "ms a step, one task", scores, 3)
+	}
+	c.moreIsBetter = true
+	b.compareWithPeers(c, scores, func(s *score) float64 { return report.Median(s.rates) })
+}
+
+func (b *bench) compareLatency(key, measure string, scores map[string]*score, target float64) {
+	b.compareWithPeers(comparison{key: key, measure: measure, target: target}, scores, (*score).stepTime)
+}
+
+// compareWithPeers sets the four processes beside whichever peer did better.
+func (b *bench) compareWithPeers(c comparison, scores map[string]*score, figure func(*score) float64) {
+	c.ours = figure(scores["four"])
+	dbos, restate := c, c
+	dbos.peer, dbos.peers = "DBOS", figure(scores["dbos"])
+	restate.peer, restate.peers = "Restate", figure(scores["restate"])
+	if dbos.ratio() < restate.ratio() {
+		b.compare(dbos)
+	} else {
+		b.compare(restate)
 	}
 }

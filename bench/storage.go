@@ -36,7 +36,7 @@ func (b *bench) storage(ctx context.Context) error {
 			report.Number(float64(running)/workload.Texts))
 	}
 	table.Print(b.out)
-	b.compare("storage", "Postgres bytes for ended tasks of 200 steps, against DBOS", perStep["dbos"][0]/perStep["four"][0], 2)
+	b.compare(comparison{key: "storage", measure: "bytes stored a step", ours: perStep["four"][0], peers: perStep["dbos"][0], peer: "DBOS", target: 2})
 	linearity := perStep["four"][1] / perStep["four"][0]
 	b.targets.Add("bytes a step at 2,000 steps ÷ at 200", report.Number(linearity), "linear (1.1 at most)", report.Verdict(linearity <= 1.1))
 	return nil

@@ -17,6 +17,15 @@ func Quantile[T ~int64 | ~float64](values []T, q float64) T {
 // Median is the middle value, or the greater of the middle two.
 func Median[T ~int64 | ~float64](values []T) T { return Quantile(values, 0.5) }
 
+// Mean is the average.
+func Mean(times []time.Duration) time.Duration {
+	var sum time.Duration
+	for _, t := range times {
+		sum += t
+	}
+	return sum / time.Duration(len(times))
+}
+
 // Number writes about three significant digits.
 func Number(x float64) string {
 	switch {
@@ -58,14 +67,17 @@ type Table struct {
 // Add appends a row.
 func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
 
-// Print writes the table, unless it is empty.
-func (t *Table) Print(w io.Writer) {
-	if len(t.Rows) == 0 {
-		return
-	}
-	text := "### " + t.Title + "\n\n"
+// Markdown is the table without its heading.
+func (t *Table) Markdown() (text string) {
 	for _, row := range slices.Concat([][]string{t.Columns, slices.Repeat([]string{"---"}, len(t.Columns))}, t.Rows) {
 		text += "| " + strings.Join(row, " | ") + " |\n"
 	}
-	_, _ = fmt.Fprintln(w, text)
+	return text
+}
+
+// Print writes the table, unless it is empty.
+func (t *Table) Print(w io.Writer) {
+	if len(t.Rows) > 0 {
+		_, _ = fmt.Fprintf(w, "### %s\n\n%s\n", t.Title, t.Markdown())
+	}
 }

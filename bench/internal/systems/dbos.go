@@ -29,7 +29,11 @@ func (s *System) startDBOS(ctx context.Context) error {
 		return err
 	}
 	s.DatabaseURL, s.postgresPid, s.stops = database.URL, database.Pid(), []func(){func() { _ = database.Stop() }}
-	p, err := s.spawnAgent("dbos", fmt.Sprintf("%s&pool_max_conns=%d", database.URL, s.site.DBOSPool))
+	databaseURL, err := s.distantDatabase(database.URL)
+	if err != nil {
+		return err
+	}
+	p, err := s.spawnAgent("dbos", fmt.Sprintf("%s&pool_max_conns=%d", databaseURL, s.site.DBOSPool))
 	s.Submit = poster("http://" + p.Address)
 	return err
 }

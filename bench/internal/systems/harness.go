@@ -1,6 +1,7 @@
 package systems
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -57,15 +58,21 @@ func (h *Harness) start(ctx context.Context, options fleet.Options) (err error) 
 	}
 	options.Bin, options.Config = h.site.Bin, h.site.Config()+options.Config
 	adjust := options.Adjust
+	var errDistant error
 	options.Adjust = func(f *fleet.Fleet, p *fleet.Process) {
-		if p.Env = append(p.Env, replicaVariable+"="+p.Name); adjust != nil {
+		p.Env = append(p.Env, replicaVariable+"="+p.Name)
+		if p.Service == "checkpoint" {
+			databaseURL, err := h.distantDatabase(f.Postgres.URL)
+			p.Env, errDistant = append(p.Env, "PI_HARNESS_DATABASE_URL="+databaseURL), cmp.Or(errDistant, err)
+		}
+		if adjust != nil {
 			adjust(f, p)
 		}
 	}
 	if h.Fleet, err = fleet.Start(ctx, options); err != nil {
-		return err
+		return cmp.Or(errDistant, err)
 	}
-	h.Processes, h.stops = h.Fleet.Processes, []func(){h.Fleet.Stop}
+	h.Processes, h.stops = h.Fleet.Processes, append(h.stops, h.Fleet.Stop)
 	if options.OneProcess {
 		url, err := os.ReadFile(filepath.Join(options.Dir, "home", "postgres", "url"))
 		if err != nil {

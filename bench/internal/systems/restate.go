@@ -47,6 +47,12 @@ func (s *System) startRestate(ctx context.Context, options RestateOptions) error
 			return err
 		}
 	}
+	// Restate's server is the application's durable store.
+	if s.site.RoundTrip > 0 {
+		if deployment, err = s.distant("tcp", deployment); err != nil {
+			return err
+		}
+	}
 	ingress, admin, err := s.spawnRestateServer(options)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,6 +27,8 @@ type Site struct {
 	Model     *workload.Model
 	// DBOSPool and RestatePartitions are the settings that most change those peers' speed.
 	DBOSPool, RestatePartitions int
+	// RoundTrip, if set, is added between the systems that start and their durable stores.
+	RoundTrip time.Duration
 }
 
 // NewDir makes a folder that a Postgres running as another user can reach.

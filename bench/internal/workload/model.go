@@ -182,7 +182,12 @@ func leadingNumber(text []byte) (n int, rest []byte) {
 
 func (m *Model) reply(b []byte, task *Task, step, size int) []byte {
 	const chunk = `data: {"id":"chatcmpl-scripted","object":"chat.completion.chunk","model":"scripted","choices":[{"index":0,"delta":`
-	b = append(append(b, chunk+`{"role":"assistant","content":`...), m.replies[task.text(step)]...)
+	text := m.replies[task.text(step)]
+	if step == task.Steps {
+		// A few pieces of the corpus read as a tool call written as text, which Pi-Harness does not take for a last word.
+		text = m.replies[0]
+	}
+	b = append(append(b, chunk+`{"role":"assistant","content":`...), text...)
 	b = append(b, "}}]}\n\n"...)
 	finish := "stop"
 	if step < task.Steps {
