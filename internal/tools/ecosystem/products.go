@@ -90,7 +90,9 @@ func Recognize(checkout fs.FS, name string) (Built, bool) {
 	}
 	built.Generated, built.inputs = true, namedInputs(string(head))
 	if len(built.inputs) > 0 || Matches(versionFiles, name) {
-		built.Sources = slices.DeleteFunc(slices.Clone(generatorInputs), func(kind string) bool { return !anyMatches([]string{kind}, built.inputs) })
+		built.Sources = slices.DeleteFunc(slices.Clone(generatorInputs), func(kind string) bool {
+			return !slices.ContainsFunc(built.inputs, func(input string) bool { return Matches([]string{kind}, input) })
+		})
 	}
 	return built, isGenerated(checkout, name, head)
 }

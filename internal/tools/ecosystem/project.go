@@ -90,8 +90,15 @@ func Find(files fs.FS, host Host) []Project {
 	return projects
 }
 
+// anyMatches takes base names.
 func anyMatches(patterns, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return Matches(patterns, name) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		// Nearly every pattern is a plain name, and this is asked of every file for every ecosystem.
+		if !strings.ContainsAny(pattern, `*?[\`) {
+			return slices.Contains(names, pattern)
+		}
+		return slices.ContainsFunc(names, func(name string) bool { return Matches([]string{pattern}, name) })
+	})
 }
 
 // Locked reports whether the project's own folder has a lock file.

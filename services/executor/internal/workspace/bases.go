@@ -25,7 +25,9 @@ type base struct {
 	setupKeys sync.Map
 	// setupPlans remembers the setup that was derived from each starting tree.
 	setupPlans sync.Map
-	twins      twins
+	// projects holds, for each host, a function that returns the projects in the tree.
+	projects sync.Map
+	twins    twins
 }
 
 // bases is the cache of restored snapshots.

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -36,12 +37,12 @@ type lentCache struct {
 	source, own, target string
 }
 
-// projects returns those of the starting tree.
+// projects returns those of the starting tree. The search lists many folders, so a base's workspaces share it.
 func (w *Workspace) projects() []ecosystem.Project {
-	if w.found == nil {
-		w.found = ecosystem.Find(w.base.root.FS(), HostOf(w.spec.Environment.GetLocal()))
-	}
-	return w.found
+	files, host := w.base.root.FS(), HostOf(w.spec.Environment.GetLocal())
+	find := sync.OnceValue(func() []ecosystem.Project { return ecosystem.Find(files, host) })
+	shared, _ := w.base.projects.LoadOrStore(fmt.Sprintf("%q", host), find)
+	return shared.(func() []ecosystem.Project)()
 }
 
 func (w *Workspace) uses(language string) bool {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
-	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
@@ -72,8 +71,6 @@ type Workspace struct {
 	env  map[string]string
 	// given is the disk space that the workspace had before any command ran, less its tree.
 	given int64
-	// found remembers the starting tree's projects.
-	found []ecosystem.Project
 	// lentAt is when the products were put in place, and stale lists those that a check has yet to remake.
 	lentAt time.Time
 	stale  []staleProject
