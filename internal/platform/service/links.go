@@ -44,9 +44,6 @@ type Links struct {
 // InProcess returns links that stay in memory. An address is a name given to Listen.
 func InProcess() *Links { return &Links{} }
 
-// InMemory reports whether the links are those of one process, where a unary call is the cheapest kind.
-func (l *Links) InMemory() bool { return l.tls == nil }
-
 // Listen returns an in-memory listener whose address is name. It replaces an earlier one of that name.
 func (l *Links) Listen(name string) net.Listener {
 	listener := &memoryListener{Listener: bufconn.Listen(2 * ioBuffer), name: name}
@@ -66,7 +63,7 @@ func (l *Links) Dial(address string) (*grpc.ClientConn, error) {
 
 // DialExecutor is Dial for an executor. Each request lets that executor use the store for the task that it names.
 func (l *Links) DialExecutor(address string) (*grpc.ClientConn, error) {
-	if l.InMemory() {
+	if l.tls == nil {
 		return l.dial(Executor, address)
 	}
 	return l.dial(Executor, address, l.granting()...)

@@ -76,9 +76,8 @@ type call struct {
 	err      error
 }
 
-// Call starts a call, or joins it if it is already running. With inline, a new call runs on this goroutine, so Call
-// may return later than ctx ends.
-func (d *Dispatcher) Call(ctx context.Context, req *executorv1.CallRequest, inline bool) (*executorv1.CallResponse, error) {
+// Call starts a call, or joins it if it is already running.
+func (d *Dispatcher) Call(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
 	if req.CallId == "" {
 		return nil, status.Error(codes.InvalidArgument, "the call has no id")
 	}
@@ -100,14 +99,12 @@ func (d *Dispatcher) Call(ctx context.Context, req *executorv1.CallRequest, inli
 			a.mu.Unlock()
 			return nil, replica.ErrUnavailable
 		default:
-			c = a.start(ctx, req, inline)
+			c = a.start(ctx, req)
 		}
-		if joined || !inline {
-			select {
-			case <-c.done:
-			case <-ctx.Done():
-				return nil, status.FromContextError(ctx.Err()).Err()
-			}
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			return nil, status.FromContextError(ctx.Err()).Err()
 		}
 		// An attempt made for another request may have lacked this one's commit, approvals or epoch.
 		if !joined || c.response.GetResult() != nil {
@@ -129,7 +126,7 @@ func (a *attachment) find(id string) *call {
 }
 
 // start begins a call, once whatever an older epoch left running has stopped. It unlocks the attachment.
-func (a *attachment) start(request context.Context, req *executorv1.CallRequest, inline bool) *call {
+func (a *attachment) start(request context.Context, req *executorv1.CallRequest) *call {
 	var before []chan struct{}
 	for _, old := range a.running {
 		if old.epoch < req.Caller.Epoch {
@@ -142,8 +139,9 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest,
 	}
 	parent := context.Background()
 	// Reading a file that is at hand takes less time than handing it to another goroutine.
-	if !inline && req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.replica.Hooks.Hooks) == 0 {
-		inline, parent = true, request
+	inline := req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.replica.Hooks.Hooks) == 0
+	if inline {
+		parent = request
 	}
 	ctx, stop := context.WithCancelCause(parent)
 	c := &call{id: req.CallId, epoch: req.Caller.Epoch, stop: stop, done: make(chan struct{})}

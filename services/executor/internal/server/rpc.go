@@ -18,15 +18,11 @@ func (s *Server) Describe(ctx context.Context, req *executorv1.DescribeRequest) 
 
 // Call implements ExecutorService.
 func (s *Server) Call(ctx context.Context, req *executorv1.CallRequest) (*executorv1.CallResponse, error) {
-	return s.call(ctx, req, false)
-}
-
-func (s *Server) call(ctx context.Context, req *executorv1.CallRequest, inline bool) (*executorv1.CallResponse, error) {
 	life, err := s.incarnation(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return life.calls.Call(ctx, req, inline)
+	return life.calls.Call(ctx, req)
 }
 
 // Peek implements ExecutorService.

@@ -86,9 +86,6 @@ func (f *Fleet) update(processes []*checkpointv1.Process) {
 			}
 			e = &executor{conn: conn, client: executorv1.NewExecutorServiceClient(conn)}
 			e.listed, e.unlist = context.WithCancel(context.Background())
-			if !f.links.InMemory() {
-				e.client = &piped{ExecutorServiceClient: e.client, life: e.listed}
-			}
 		}
 		e.process.Store(process)
 		f.executors[process.GetIncarnation()] = e
