@@ -38,7 +38,7 @@ func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest)
 			return nil, invalid("an append's number counts from 1")
 		}
 		appends[i] = &appendRow{Append: a, receipt: new(checkpointv1.Receipt)}
-		appends[i].data, appends[i].size = packEvents(a.Events, packQuickly)
+		appends[i].data, appends[i].size = packEvents(a.Events)
 	}
 	if err := s.apply(ctx, appends); err != nil {
 		return nil, err

@@ -81,7 +81,7 @@ func finishCall(request *checkpointv1.FinishCallRequest) (ledgerWrite, error) {
 	}
 	w := &write{
 		task: request.Stream.TaskId, sql: `SELECT * FROM finish_call($1, $2, $3, $4, $5)`,
-		args: []any{request.Stream.TaskId, request.CallId, packQuickly(request.Result), request.OutcomeUnknown, snapshot},
+		args: []any{request.Stream.TaskId, request.CallId, pack(request.Result), request.OutcomeUnknown, snapshot},
 		into: []any{&earlier},
 	}
 	return ledgerWrite{w, func() (*checkpointv1.LedgerAnswer, error) {

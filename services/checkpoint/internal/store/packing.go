@@ -16,17 +16,13 @@ import (
 const (
 	formatPlain = 0
 	formatZstd  = 1
-	// formatSnappy is a CRC-32 of the data, which zstd has of its own, and then a Snappy block.
+	// formatSnappy is a CRC-32 of the data and then a Snappy block. Only the first release wrote it.
 	formatSnappy = 2
 	snappyHeader = 1 + crc32.Size
 )
 
-const (
-	// minCompressed is the size under which compression seldom pays for its header.
-	minCompressed = 200
-	// maxQuick is the size over which zstd's fixed costs no longer matter.
-	maxQuick = 64 << 10
-)
+// minCompressed is the size under which compression seldom pays for its header.
+const minCompressed = 200
 
 // Neither constructor fails with these options.
 var (
@@ -45,17 +41,6 @@ func pack(data []byte) []byte {
 	}
 	packed[0] = formatPlain
 	return append(packed[:1], data...)
-}
-
-// packQuickly takes a third of pack's time and a fifth more room. It is for what a step waits on.
-func packQuickly(data []byte) []byte {
-	if len(data) > maxQuick {
-		return pack(data)
-	}
-	packed := make([]byte, snappyHeader+s2.MaxEncodedLen(len(data)))
-	packed[0] = formatSnappy
-	binary.BigEndian.PutUint32(packed[1:], crc32.ChecksumIEEE(data))
-	return packed[:snappyHeader+len(s2.EncodeSnappy(packed[snappyHeader:], data))]
 }
 
 func unpack(packed []byte) ([]byte, error) {
@@ -78,7 +63,7 @@ func unpack(packed []byte) ([]byte, error) {
 var errDamaged = status.Error(codes.DataLoss, "a stored row is damaged: restore the database from a backup")
 
 // packEvents returns events as one value, each after its length, and their size before compression.
-func packEvents(events [][]byte, pack func([]byte) []byte) (packed []byte, size int) {
+func packEvents(events [][]byte) (packed []byte, size int) {
 	for _, event := range events {
 		size += len(event)
 	}

@@ -2,8 +2,11 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"testing"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/stretchr/testify/require"
 )
 
@@ -13,13 +16,11 @@ func FuzzEventsSurvivePacking(f *testing.F) {
 	f.Add(bytes.Repeat([]byte("compress me,"), 100))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		events := bytes.Split(data, []byte(","))
-		for _, how := range []func([]byte) []byte{pack, packQuickly} {
-			packed, _ := packEvents(events, how)
-			unpacked, err := unpackEvents(packed)
-			require.NoError(t, err)
-			require.Len(t, unpacked, len(events))
-			require.True(t, bytes.Equal(data, bytes.Join(unpacked, []byte(","))))
-		}
+		packed, _ := packEvents(events)
+		unpacked, err := unpackEvents(packed)
+		require.NoError(t, err)
+		require.Len(t, unpacked, len(events))
+		require.True(t, bytes.Equal(data, bytes.Join(unpacked, []byte(","))))
 
 		if _, err := unpackEvents(append([]byte{formatPlain}, data...)); err != nil {
 			require.ErrorIs(t, err, errDamaged)
@@ -29,9 +30,14 @@ func FuzzEventsSurvivePacking(f *testing.F) {
 
 func TestAChangedByteNeverReadsAsOtherData(t *testing.T) {
 	data := bytes.Repeat([]byte("compress me, and check me; "), 20)
-	for _, how := range []func([]byte) []byte{pack, packQuickly} {
-		for i := 1; i < len(how(data)); i++ {
-			packed := how(data)
+	asFirstReleased := binary.BigEndian.AppendUint32([]byte{formatSnappy}, crc32.ChecksumIEEE(data))
+	asFirstReleased = append(asFirstReleased, s2.EncodeSnappy(nil, data)...)
+	for _, whole := range [][]byte{pack(data), asFirstReleased} {
+		unpacked, err := unpack(whole)
+		require.NoError(t, err)
+		require.Equal(t, data, unpacked)
+		for i := 1; i < len(whole); i++ {
+			packed := bytes.Clone(whole)
 			packed[i] ^= 1
 			if unpacked, err := unpack(packed); err == nil {
 				require.Equal(t, data, unpacked)

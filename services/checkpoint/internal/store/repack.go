@@ -29,7 +29,7 @@ type eventRow struct {
 // TaskEnded has a value after this replica commits the end of a task.
 func (s *Store) TaskEnded() <-chan struct{} { return s.taskEnded }
 
-// Repack moves events of ended tasks into large rows, where they take under half the room. A reader sees either form
+// Repack moves events of ended tasks into large rows, where they take a third less room. A reader sees either form
 // whole. It does a bounded part of the work, and reports whether there may be more.
 func (s *Store) Repack(ctx context.Context) (more bool, err error) {
 	moved := false
@@ -122,7 +122,7 @@ func join(rows []eventRow) (joined eventRow, taken int) {
 		// A damaged row moves as it is, so that it holds up no other.
 		return rows[0], 1
 	}
-	data, size := packEvents(all, pack)
+	data, size := packEvents(all)
 	joined.Data, joined.Size = data, int32(size)
 	return joined, taken
 }
