@@ -29,6 +29,7 @@ var deviceCalls = merged(olderDeviceCalls, map[uint32]deviceCall{
 func (s *supervisor) useDevice(t *trap, call deviceCall) (int, error) {
 	path, err := t.text(t.args[call.path])
 	if err != nil {
+		s.keeper.madeLinks.Store(true) // It may be one.
 		return 0, errProceed
 	}
 	return call.handle(s, t, path, t.args[call.path+1:])
@@ -70,6 +71,7 @@ func (s *supervisor) unlinkShared(_ *trap, path string, _ []uint64) (int, error)
 }
 
 func (s *supervisor) linkShared(t *trap, path string, rest []uint64) (int, error) {
+	s.keeper.madeLinks.Store(true)
 	from, fromShared := s.sharedFile(path)
 	if !fromShared && landlockVersion() < 2 {
 		return 0, s.linkBetweenFolders(t)

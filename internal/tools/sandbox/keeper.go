@@ -47,6 +47,8 @@ type keeper struct {
 	jobs chan func()
 
 	killing atomic.Bool
+	// madeLinks is set once the running command has tried to make a hard link.
+	madeLinks atomic.Bool
 }
 
 // mode is what differs in the confinement of a Box's commands.
@@ -302,7 +304,7 @@ func listenOnLoopback(port int) (*os.File, int, error) {
 // finish kills what is left of the command, and reports how it ended.
 func (k *keeper) finish(limit Limit) {
 	k.killAll()
-	end := reply{Op: opRun, Limit: limit, ExitCode: killedStatus, Signal: syscall.SIGKILL}
+	end := reply{Op: opRun, Limit: limit, ExitCode: killedStatus, Signal: syscall.SIGKILL, MadeLinks: k.madeLinks.Swap(false)}
 	if status := k.call.status; status != nil && status.Signaled() {
 		end.ExitCode, end.Signal = 128+int(status.Signal()), status.Signal()
 	} else if status != nil {

@@ -65,7 +65,7 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 	end, interrupted := b.await(watch, keeper)
 	if keeper.cgroup.ranOutOfMemory() {
 		// The kernel kills the largest process, which is the keeper if no process maps the memory.
-		end = reply{Limit: LimitMemory}
+		end = reply{Limit: LimitMemory, MadeLinks: end.MadeLinks}
 	}
 	pipes.drain()
 	if interrupted && ctx.Err() != nil {
@@ -78,7 +78,7 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 	if errors.As(context.Cause(watch), &cause) && (interrupted || Limit(cause) == LimitOutput) {
 		end.Limit = cmp.Or(end.Limit, Limit(cause))
 	}
-	result := Result{ExitCode: end.ExitCode, Limit: end.Limit, Duration: time.Since(started)}
+	result := Result{ExitCode: end.ExitCode, Limit: end.Limit, Duration: time.Since(started), MadeLinks: end.MadeLinks}
 	switch {
 	case end.Limit != "":
 		result.ExitCode, result.Note = killedStatus, limits.explain(end.Limit, cmd.Timeout)

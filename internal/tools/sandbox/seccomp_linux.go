@@ -110,8 +110,9 @@ func landlockRules(abi int, sharedNetwork bool) rules {
 			r[call] = slices.Concat(argument(0), is(unix.AT_FDCWD&math.MaxUint32, r[call]), allowed)
 		}
 	}
+	// Every hard link is reported: see Result.MadeLinks.
+	r[unix.SYS_LINKAT] = supervised
 	if abi < 2 {
-		r[unix.SYS_LINKAT] = supervised
 		for call, move := range moveCalls {
 			if move.to != unused {
 				r[call] = supervised

@@ -97,6 +97,8 @@ type Result struct {
 	NewPackages []string
 	// Reached says that it got through to a granted host, and Unanswered that a request such as a POST had no reply.
 	Reached, Unanswered bool
+	// MadeLinks says that it tried to make a hard link. Only the Landlock tier can tell.
+	MadeLinks bool
 }
 
 // OK reports whether the command succeeded.

@@ -42,6 +42,7 @@ type reply struct {
 	Signal     syscall.Signal
 	NotStarted syscall.Errno
 	Limit      Limit
+	MadeLinks  bool
 	Port       int
 
 	files []*os.File

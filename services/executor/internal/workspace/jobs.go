@@ -74,6 +74,7 @@ func (w *Workspace) StartJob(ctx context.Context, command Command) (*Job, error)
 	}
 	var r runner
 	if err := w.locked(func() (err error) {
+		w.unwatchCopy()
 		dir, given := w.dir, w.given
 		r = runner{box: w.box, diskUsed: func() int64 { return diskUsed(dir) - given }}
 		if r.env, err = w.writableCaches(ctx, script); w.box == nil {

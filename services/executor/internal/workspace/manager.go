@@ -47,6 +47,7 @@ type Manager struct {
 	packageHost atomic.Pointer[packageHost]
 	disk        *disk
 	bases       *bases
+	spares      spareCopies
 	boxes       sandbox.Pool
 	helpers     struct {
 		sync.Mutex

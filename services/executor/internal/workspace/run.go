@@ -124,6 +124,11 @@ func (w *Workspace) run(ctx context.Context, cmd Command) (sandbox.Result, error
 	} else {
 		result, err = r.box.Run(ctx, r.command(cmd))
 	}
+	if result.MadeLinks || err != nil {
+		w.mu.Lock()
+		w.unwatchCopy()
+		w.mu.Unlock()
+	}
 	w.explainPackages(ctx, r, &result)
 	return result, err
 }

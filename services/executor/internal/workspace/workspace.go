@@ -13,6 +13,7 @@ import (
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	"github.com/piharness/pi-harness/services/executor/internal/treecopy"
 )
 
 // defaultPath is where commands see a workspace that has no checkout.
@@ -65,7 +66,9 @@ type Workspace struct {
 	own   bool
 	root  *folder
 	stats *snapshot.StatCache
-	box   *sandbox.Box
+	// copy is set if the files are a plain copy whose changes are tracked.
+	copy *treecopy.Copy
+	box  *sandbox.Box
 	// seed holds the build cache that the box has mounted against the sweep.
 	seed *os.File
 	env  map[string]string
@@ -204,7 +207,7 @@ func (w *Workspace) materialize(ctx context.Context) (err error) {
 	if w.overlay {
 		err = w.startBox(ctx)
 	} else if !w.own {
-		err = copyTree(ctx, w.base.dir, w.tree(), copyOptions{})
+		err = w.copyBase(ctx)
 	}
 	if err != nil {
 		return err
@@ -273,7 +276,7 @@ func (w *Workspace) scan(ctx context.Context) (id string, err error) {
 	if w.overlay {
 		id, err = snapshot.CaptureUpper(ctx, w.store, upperOf(w.tree()), w.base.snapshot, w.snapshotOptions())
 	} else {
-		id, err = snapshot.Capture(ctx, w.store, w.tree(), w.snapshotOptions())
+		id, err = w.scanCopy(ctx)
 	}
 	// A wiped folder must not pass for one whose files were all deleted.
 	return id, cmp.Or(err, w.checkIntact())
@@ -328,6 +331,10 @@ func (w *Workspace) stop() {
 		_ = w.root.Close()
 	}
 	w.packages.stop()
+	if w.box != nil && !w.box.Alive() {
+		// Its commands may have outlived it.
+		w.forgetCopy()
+	}
 	if w.box != nil {
 		w.box.Close()
 	}
@@ -337,6 +344,7 @@ func (w *Workspace) stop() {
 
 func (w *Workspace) dropFiles() error {
 	w.stop()
+	w.forgetCopy()
 	w.own, w.dirty, w.stats = false, false, nil
 	if w.dir == "" {
 		return nil
@@ -350,6 +358,8 @@ func (w *Workspace) Close() error {
 	_ = w.locked(func() error { // Closing twice is harmless.
 		w.closed = true
 		w.stop()
+		w.spareCopy()
+		w.forgetCopy()
 		_ = w.reinstalled.Close()
 		w.m.disk.discard(w.dir)
 		w.m.bases.release(w.base)
