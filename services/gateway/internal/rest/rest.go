@@ -16,6 +16,7 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
@@ -73,6 +74,9 @@ func streamed(r *http.Request, part, mediaType string) (id string, ok bool) {
 	id, isPart := strings.CutSuffix(id, part)
 	return id, underTasks && isPart && r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), mediaType)
 }
+
+// Marshal writes a message as the API does.
+func Marshal(message proto.Message) ([]byte, error) { return encoding.Marshal(message) }
 
 // AsCaller returns a context for gRPC calls with the request's token.
 func AsCaller(r *http.Request) context.Context {
