@@ -128,7 +128,7 @@ func TestEveryPodPassesTheRestrictedLevel(t *testing.T) {
 func TestEachSecretReachesOnlyThoseThatNeedIt(t *testing.T) {
 	needs := map[string][]string{
 		"gateway": {"admin", "gateway-credential", "nats", "forges", "sign-in"}, "orchestrator": {"orchestrator-credential", "models", "nats"},
-		"checkpoint": {"database", "checkpoint-credential", "nats"}, "executor": {"executor-credential", "forges", "tools"},
+		"checkpoint": {"bucket", "database", "checkpoint-credential", "nats"}, "executor": {"executor-credential", "forges", "tools"},
 		"postgres": {"database"}, "nats": {"nats"}, "pi-worker": {"pi-worker"},
 	}
 	inEachOverlay(t, func(t *testing.T, m manifests) {

@@ -2,13 +2,15 @@ CHAOS_SEED ?= 1
 CHAOS_TASKS ?= 1000
 CHAOS_FAULTS ?= 2000
 CHAOS_KILLS ?= 20
+# CHAOS_S3=1 keeps large files in a SeaweedFS bucket.
+CHAOS_S3 ?=
 
-.PHONY: chaos failover endurance
+.PHONY: chaos failover endurance bucket-test
 
 chaos:
-	scripts/need git postgres curl
+	scripts/need git postgres curl $(if $(CHAOS_S3),weed)
 	go test ./test/chaos -v -count=1 -timeout 6h -run TestNoFaultBreaksAnInvariant \
-	  -seed $(CHAOS_SEED) -tasks $(CHAOS_TASKS) -faults $(CHAOS_FAULTS)
+	  -seed $(CHAOS_SEED) -tasks $(CHAOS_TASKS) -faults $(CHAOS_FAULTS) $(if $(CHAOS_S3),-s3)
 
 failover:
 	scripts/need git postgres curl
@@ -17,3 +19,7 @@ failover:
 endurance:
 	scripts/need git postgres curl
 	go test ./test/chaos -tags long -v -count=1 -timeout 30m -run TestEndurance
+
+bucket-test:
+	scripts/need postgres weed
+	go test ./services/checkpoint -tags long -count=1 -run TestBucket

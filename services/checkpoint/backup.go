@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/piharness/pi-harness/services/checkpoint/internal/bucket"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
 )
 
@@ -24,9 +25,16 @@ func contentsOf(manifest *store.Manifest) Contents {
 	return Contents{Taken: manifest.Taken, Tasks: manifest.Tasks, Unfinished: manifest.Unfinished}
 }
 
-// Backup writes a database to a file that only its owner can read, while tasks go on. It replaces an earlier
-// backup at that path once the new one is whole, and never any other file.
-func Backup(ctx context.Context, databaseURL, path string) (Contents, error) {
+// BucketVariable is the environment variable that holds Config.BucketURL.
+const BucketVariable = bucket.Variable
+
+// Backup writes a database, with the files in its bucket if it has one, to a file that only its owner can read, while tasks go on.
+// It replaces an earlier backup at that path once the new one is whole, and never any other file.
+func Backup(ctx context.Context, databaseURL, bucketURL, path string) (Contents, error) {
+	objects, err := bucket.Open(bucketURL)
+	if err != nil {
+		return Contents{}, err
+	}
 	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0 && CheckBackup(path) != nil) {
 		return Contents{}, fmt.Errorf("%s exists and is not a backup: name another file", path)
 	}
@@ -40,7 +48,7 @@ func Backup(ctx context.Context, databaseURL, path string) (Contents, error) {
 		return Contents{}, err
 	}
 	defer func() { _ = os.Remove(draft.Name()) }()
-	manifest, err := store.Backup(ctx, conn, draft)
+	manifest, err := store.Backup(ctx, conn, objects, draft)
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return Contents{}, err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/bucket"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/liveness"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/stall"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
@@ -38,6 +39,8 @@ type Config struct {
 	Links       *service.Links
 	NATS        *nats.Conn
 	DatabaseURL string
+	// BucketURL names an S3-compatible bucket for large blobs. Without one they stay in Postgres.
+	BucketURL string
 	// DatabaseFault may be set by whoever runs the database. It returns what is wrong with it, such as a full disk.
 	DatabaseFault func() error
 }
@@ -54,7 +57,13 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer db.Close()
+	if db.Bucket, err = bucket.Open(cfg.BucketURL); err != nil {
+		return err
+	}
 	if err := migrate(ctx, db, log); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err := checkBucket(ctx, db, log); err != nil {
 		return err
 	}
 	db.ExportMetrics()
@@ -103,4 +112,18 @@ func migrate(ctx context.Context, db *store.Store, log *slog.Logger) error {
 		case <-time.After(250 * time.Millisecond):
 		}
 	}
+}
+
+// checkBucket refuses a wrong setting. A bucket that is only away holds up just the tasks that need it.
+func checkBucket(ctx context.Context, db *store.Store, log *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	err := db.CheckBucket(ctx)
+	if errors.Is(err, store.ErrNoBucket) || errors.Is(err, store.ErrWrongBucket) {
+		return err
+	}
+	if err != nil && db.Bucket != nil {
+		log.Warn("cannot check the bucket", "error", err)
+	}
+	return nil
 }

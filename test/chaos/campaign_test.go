@@ -209,6 +209,10 @@ func (c *campaign) report() {
 			assert.Positive(c, counts["crash at "+point], "the crash point %s never struck", point)
 		}
 	}
+	if c.s3 != nil {
+		counts["~ objects in the bucket"] = c.s3.Objects(c.T)
+		assert.Positive(c, counts["~ objects in the bucket"])
+	}
 	for j, kind := range c.kinds {
 		counts["~ tasks: "+kind]++
 		for _, event := range j.events() {

@@ -30,9 +30,12 @@ func appendTwice(word string) scripted.Reply {
 func appends(w *world, _ string) work {
 	return solo(scripted.Steps(
 		appendTwice("first").And("write", scripted.Args{"path": "notes", "content": "head\n"}),
+		scripted.Bash("head -c 300000 /dev/urandom > large; cksum < large > large.sum"),
 		scripted.Call("edit", scripted.Args{"path": "notes", "edits": []scripted.Args{{"oldText": "head\n", "newText": "head\ntail\n"}}}),
 		scripted.Call("read", `{"path":"log"}`).And("read", `{"path":"notes"}`),
 		scripted.Bash(fmt.Sprintf("setsid %s >/dev/null 2>&1 & echo third >> log", w.stray)),
+		// The large file, which is in the bucket if there is one, stays in the patch unless it is whole.
+		scripted.Bash("cksum < large | cmp - large.sum && rm large large.sum"),
 		appendTwice("last"), done))
 }
 

@@ -30,6 +30,7 @@ import (
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
+	"github.com/piharness/pi-harness/test/s3server"
 )
 
 const (
@@ -40,6 +41,8 @@ const (
 	// replicaHeader tells the model which orchestrator is asking.
 	replicaHeader = "X-Replica"
 )
+
+var withS3 = flag.Bool("s3", false, "keep large files in a SeaweedFS bucket")
 
 var binaries = sync.OnceValues(func() (string, error) { return fleet.Build("chaos", "-tags", "crashpoints") })
 
@@ -60,7 +63,9 @@ func TestMain(m *testing.M) {
 type world struct {
 	*testing.T
 	*fleet.Fleet
-	outside  *outside
+	outside *outside
+	// s3 is nil without -s3.
+	s3       *s3server.Server
 	nats     *fleet.Process
 	natsURL  url.URL
 	gateways []*piharness.Client
@@ -110,6 +115,10 @@ func newWorld(t *testing.T, options ...option) *world {
 		apply(&settings)
 	}
 	w.outside.writeContract(t, settings.Dir)
+	if *withS3 {
+		w.s3 = s3server.Start(t)
+		settings.Env = append(settings.Env, "PI_HARNESS_BUCKET_URL="+w.s3.URL.String())
+	}
 	if !settings.OneProcess {
 		w.startNATS(settings.Dir)
 	}
@@ -184,6 +193,11 @@ func (w *world) wire(f *fleet.Fleet, p *fleet.Process) {
 			Host: w.stores[p][0].address, Path: database.Database, RawQuery: "sslmode=disable",
 		}
 		p.Env = append(p.Env, "PI_HARNESS_DATABASE_URL="+proxied.String())
+		if w.s3 != nil {
+			bucket := w.s3.URL
+			bucket.Host = link("tcp", bucket.Host).address
+			p.Env = append(p.Env, "PI_HARNESS_BUCKET_URL="+bucket.String())
+		}
 		return
 	}
 	var addresses []string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ It reads the database of PI_HARNESS_DATABASE_URL, or else the data folder's. You
 		}
 		var contents checkpoint.Contents
 		err := home.WithDatabase(ctx, func(databaseURL string) (err error) {
-			contents, err = checkpoint.Backup(ctx, databaseURL, path)
+			contents, err = checkpoint.Backup(ctx, databaseURL, os.Getenv(checkpoint.BucketVariable), path)
 			return err
 		})
 		if err != nil {

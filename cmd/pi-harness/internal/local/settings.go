@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/services/checkpoint"
 )
 
 // Settings is a digest of everything that a server read when it started. It holds no key.
@@ -46,7 +47,7 @@ func (h Home) LoadConfig(path string, extensions ...string) (*config.Config, Set
 		return nil, Settings{}, ConfigError{err}
 	}
 	settings.SLA = harness.SLA
-	for _, name := range append(harness.Variables(), DatabaseVariable) {
+	for _, name := range append(harness.Variables(), DatabaseVariable, checkpoint.BucketVariable) {
 		settings.Variables[name] = digestVariable(name)
 	}
 	for name, model := range harness.Models {

@@ -20,6 +20,7 @@ spec:
           command: [/usr/local/bin/pi-harness-checkpoint, "--listen=:7421"]
           envFrom:
             - configMapRef: {name: settings}
+            - secretRef: {name: bucket, optional: true}
           env:
             - name: PI_HARNESS_CREDENTIAL
               valueFrom:

@@ -1,5 +1,5 @@
-// Package stall finds the faults that hold tasks up and that no task's journal can record: Postgres or NATS being
-// away or out of room, work that no orchestrator takes or can run, and executors' full disks.
+// Package stall finds the faults that hold tasks up and that no task's journal can record: Postgres, the bucket or NATS
+// being away or out of room, work that no orchestrator takes or can run, and executors' full disks.
 package stall
 
 import (
@@ -33,6 +33,7 @@ const (
 // The parts that can stall, in the order in which their stalls are listed.
 const (
 	database = iota
+	bucket
 	queue
 	orchestrators
 	drivers
@@ -107,6 +108,7 @@ func (w *Watcher) look(ctx context.Context) (found findings) {
 		err = cmp.Or(w.DatabaseFault(), err)
 	}
 	found[database] = databaseStall(cmp.Or(err, w.Store.WriteFailure()))
+	found[bucket] = bucketStall(w.Store.BucketFailure())
 	found[queue] = w.queueStall(ctx)
 	if found[database] == nil && found[queue] == nil {
 		// Either of those leaves work untaken, and is the cause to name.
@@ -145,6 +147,16 @@ func databaseStall(err error) *checkpointv1.FleetStall {
 		return total("Postgres is not finishing writes: check its disk, its locks and any synchronous standby", err)
 	}
 	return total("Postgres is not answering: check that it is running and can be reached", err)
+}
+
+func bucketStall(err error) *checkpointv1.FleetStall {
+	if err == nil {
+		return nil
+	}
+	return &checkpointv1.FleetStall{Stall: &harnessv1.Stall{
+		Message: "the bucket is failing, so tasks that need a large file wait: check that it can be reached, and that it takes the key",
+		Detail:  strings.ToValidUTF8(err.Error(), "?"),
+	}}
 }
 
 func (w *Watcher) queueStall(ctx context.Context) *checkpointv1.FleetStall {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/piharness/pi-harness/services/checkpoint/internal/bucket"
 )
 
 // A backup is a zip file. It has a manifest, and each table in the binary format of COPY. pg_dump would not do: a fetched
@@ -38,7 +40,7 @@ func copyTarget(table string, columns []string) string {
 }
 
 // Backup writes the database as it is at one moment, while tasks go on. It changes nothing, so it can come before an upgrade.
-func Backup(ctx context.Context, conn *pgx.Conn, to io.Writer) (*Manifest, error) {
+func Backup(ctx context.Context, conn *pgx.Conn, objects *bucket.Bucket, to io.Writer) (*Manifest, error) {
 	// An upgrade waits until the connection closes.
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock_shared(1, 0)`); err != nil {
 		return nil, err
@@ -66,7 +68,10 @@ func Backup(ctx context.Context, conn *pgx.Conn, to io.Writer) (*Manifest, error
 				return fmt.Errorf("copy %s: %w", table, err)
 			}
 		}
-		return nil
+		if manifest.Schema < schemaWithObjects {
+			return nil
+		}
+		return backUpObjects(ctx, tx, objects, archive, manifest.Taken)
 	})
 	if err != nil {
 		return nil, err
@@ -121,6 +126,9 @@ func Restore(ctx context.Context, conn *pgx.Conn, archive fs.FS, manifest *Manif
 			}
 		}
 		if err := migrateTo(ctx, tx, newestSchema); err != nil {
+			return err
+		}
+		if err := restoreObjects(ctx, tx, archive); err != nil {
 			return err
 		}
 		// State 5 is success. Any other task may have gone on after the backup was taken.

@@ -84,36 +84,74 @@ func (s *Store) Put(ctx context.Context, request *checkpointv1.PutRequest) (*che
 	if err := checkHashes(request.Tenant, nil); err != nil {
 		return nil, err
 	}
-	var (
-		hashes, packed [][]byte
-		sizes          []int32
-		trees          []bool
-	)
+	var rows []*blobRow
 	for _, blob := range slices.SortedFunc(slices.Values(request.Blobs), func(a, b *harnessv1.Blob) int {
 		return bytes.Compare(a.GetHash(), b.GetHash())
 	}) {
 		if sum := sha256.Sum256(blob.GetData()); !bytes.Equal(sum[:], blob.GetHash()) {
 			return nil, invalid("the blob %.32x does not match its hash", blob.GetHash())
 		}
-		if len(hashes) == 0 || !bytes.Equal(hashes[len(hashes)-1], blob.Hash) {
-			hashes, packed = append(hashes, blob.Hash), append(packed, pack(blob.Data))
-			sizes, trees = append(sizes, int32(len(blob.Data))), append(trees, len(references(blob.Data)) > 0)
+		if len(rows) == 0 || !bytes.Equal(rows[len(rows)-1].hash, blob.Hash) {
+			rows = append(rows, &blobRow{hash: blob.Hash, packed: pack(blob.Data), size: int32(len(blob.Data)), isTree: len(references(blob.Data)) > 0})
 		}
 	}
-	crashpoint.Reach("checkpoint.before-put")
-	err := s.writeHealth.track(func() error {
-		_, err := s.pool.Exec(ctx, `
-			INSERT INTO blobs (tenant, hash, data, size, is_tree)
-			SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::integer[], $5::boolean[])
-			ON CONFLICT (tenant, hash) DO UPDATE SET condemned_at = NULL WHERE blobs.condemned_at IS NOT NULL`,
-			request.Tenant, hashes, packed, sizes, trees)
-		return err
-	})
+	uploaded, err := s.uploadLarge(ctx, rows)
 	if err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	crashpoint.Reach("checkpoint.before-put")
+	if err := s.writeHealth.track(func() error { return s.insertBlobs(ctx, request.Tenant, rows, uploaded) }); err != nil {
 		return nil, asStatus(ctx, err)
 	}
 	crashpoint.Reach("checkpoint.after-put")
 	return new(checkpointv1.PutResponse), nil
+}
+
+// blobRow is a blob on its way into the database.
+type blobRow struct {
+	hash, packed []byte
+	size         int32
+	isTree       bool
+	// object and objectSize are set, and packed is empty, once its bytes are in the bucket.
+	object     *string
+	objectSize *int32
+}
+
+// uploadLarge moves the bytes of large blobs to the bucket, if there is one. Trees stay, since clean-up reads them all.
+func (s *Store) uploadLarge(ctx context.Context, rows []*blobRow) ([]string, error) {
+	large := slices.DeleteFunc(slices.Clone(rows), func(b *blobRow) bool { return s.Bucket == nil || b.isTree || len(b.packed) < minObject })
+	if len(large) == 0 {
+		return nil, nil
+	}
+	names, err := s.upload(ctx, column(large, func(b *blobRow) []byte { return b.packed }))
+	if err != nil {
+		return nil, err
+	}
+	for i, b := range large {
+		b.object, b.objectSize, b.packed = &names[i], new(int32(len(b.packed))), []byte{}
+	}
+	return names, nil
+}
+
+func (s *Store) insertBlobs(ctx context.Context, tenant string, rows []*blobRow, uploaded []string) error {
+	const insert = `
+		INSERT INTO blobs (tenant, hash, data, size, is_tree, object, object_size)
+		SELECT $1, * FROM unnest($2::bytea[], $3::bytea[], $4::integer[], $5::boolean[], $6::text[], $7::integer[])
+		ON CONFLICT (tenant, hash) DO UPDATE SET condemned_at = NULL WHERE blobs.condemned_at IS NOT NULL`
+	args := []any{
+		tenant,
+		column(rows, func(b *blobRow) []byte { return b.hash }),
+		column(rows, func(b *blobRow) []byte { return b.packed }),
+		column(rows, func(b *blobRow) int32 { return b.size }),
+		column(rows, func(b *blobRow) bool { return b.isTree }),
+		column(rows, func(b *blobRow) *string { return b.object }),
+		column(rows, func(b *blobRow) *int32 { return b.objectSize }),
+	}
+	if len(uploaded) > 0 {
+		return s.adopt(ctx, uploaded, insert+` RETURNING coalesce(object, '')`, args...)
+	}
+	_, err := s.pool.Exec(ctx, insert, args...)
+	return err
 }
 
 // references returns the blobs that data refers to if it reads as a Tree. A file that happens to read as one
@@ -166,17 +204,36 @@ func (s *Store) Get(ctx context.Context, request *checkpointv1.GetRequest) (*che
 }
 
 func (s *Store) readBlobs(ctx context.Context, tenant string, hashes [][]byte, each func(digest, []byte)) error {
-	var hash, packed []byte
-	rows, _ := s.pool.Query(ctx, `
-		SELECT b.* FROM unnest($2::bytea[]) wanted, LATERAL (
-			SELECT hash, data FROM blobs WHERE tenant = $1 AND hash = wanted LIMIT 1) b`, tenant, hashes)
-	_, err := pgx.ForEachRow(rows, []any{&hash, &packed}, func() error {
+	deliver := func(hash digest, packed []byte) error {
 		data, err := unpack(packed)
 		if err == nil {
-			each(digest(hash), data)
+			each(hash, data)
 		}
 		return err
+	}
+	var (
+		hash, packed []byte
+		object       string
+		objects      []string
+		inBucket     []digest
+	)
+	rows, _ := s.pool.Query(ctx, `
+		SELECT b.* FROM unnest($2::bytea[]) wanted, LATERAL (
+			SELECT hash, data, coalesce(object, '') FROM blobs WHERE tenant = $1 AND hash = wanted LIMIT 1) b`, tenant, hashes)
+	_, err := pgx.ForEachRow(rows, []any{&hash, &packed, &object}, func() error {
+		if object == "" {
+			return deliver(digest(hash), packed)
+		}
+		objects, inBucket = append(objects, object), append(inBucket, digest(hash))
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	downloaded, err := s.download(ctx, objects)
+	for i := 0; i < len(objects) && err == nil; i++ {
+		err = deliver(inBucket[i], downloaded[i])
+	}
 	return err
 }
 

@@ -114,14 +114,18 @@ func (c collection) deleteDoomed(ctx context.Context, tx pgx.Tx, doomed int64) e
 		if err != nil {
 			return err
 		}
-		gone, err := tx.Exec(ctx, `DELETE FROM blobs WHERE (tenant, hash) IN (`+lockBlobs+`) AND condemned_at < $3`, c.tenant, chunk, c.cutoff)
+		var gone int64
+		err = tx.QueryRow(ctx, `
+			WITH gone AS (DELETE FROM blobs WHERE (tenant, hash) IN (`+lockBlobs+`) AND condemned_at < $3 RETURNING object),
+			loosened AS (INSERT INTO loose_objects (name) SELECT object FROM gone WHERE object IS NOT NULL)
+			SELECT count(*) FROM gone`, c.tenant, chunk, c.cutoff).Scan(&gone)
 		if err != nil {
 			return err
 		}
-		if int(gone.RowsAffected()) < len(chunk) {
+		if int(gone) < len(chunk) {
 			return errPlanOutdated
 		}
-		after, doomed = chunk[len(chunk)-1], doomed-gone.RowsAffected()
+		after, doomed = chunk[len(chunk)-1], doomed-gone
 	}
 	var pinned bool
 	err := tx.QueryRow(ctx, `

@@ -41,7 +41,7 @@ func measureFiles(ctx context.Context, w *walk, room *harnessv1.Storage) error {
 		return err
 	}
 	_, err := w.conn.Exec(ctx, `
-		INSERT INTO files SELECT task, sum(length(data)), sum(length(data)) FILTER (WHERE middle)
+		INSERT INTO files SELECT task, sum(coalesce(object_size, length(data))), sum(coalesce(object_size, length(data))) FILTER (WHERE middle)
 		FROM blobs b LEFT JOIN LATERAL (SELECT task, middle FROM reached WHERE hash = b.hash LIMIT 1) r ON true
 		WHERE tenant = $1 GROUP BY task`, w.tenant)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
+	"github.com/piharness/pi-harness/services/checkpoint/internal/bucket"
 )
 
 const (
@@ -33,6 +34,10 @@ type Store struct {
 	checkpointv1.UnimplementedLedgerServiceServer
 	checkpointv1.UnimplementedBlobStoreServiceServer
 	checkpointv1.UnimplementedTokenStoreServiceServer
+
+	// Bucket holds the large blobs, if there is one. Set it before the first call.
+	Bucket        *bucket.Bucket
+	bucketFailure atomic.Pointer[failure]
 
 	// Commits and liveness have connections of their own, so that neither waits behind a large read.
 	pool, commits, liveness *pgxpool.Pool

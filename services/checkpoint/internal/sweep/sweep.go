@@ -31,6 +31,8 @@ const (
 	collectInterval = time.Hour
 	// blobGrace is twice as long as a client may trust that the store has a blob.
 	blobGrace = 2 * time.Hour
+	// objectGrace is how long a backup may take to copy an object whose blob is deleted meanwhile.
+	objectGrace = 24 * time.Hour
 )
 
 // Sweeper holds what the sweeps need.
@@ -55,6 +57,10 @@ func (s *Sweeper) Run(ctx context.Context) {
 	loops.Go(func() { s.repeat(ctx, "apply retention", tidyEvery, nil, s.tidy) })
 	loops.Go(func() { s.repeat(ctx, "repack journals", tidyInterval, s.Store.TaskEnded(), s.repack) })
 	loops.Go(func() { s.repeat(ctx, "free repacked rows", collectInterval, s.Store.Repacked(), s.free) })
+	if s.Store.Bucket != nil {
+		loops.Go(func() { s.repeat(ctx, "move large files to the bucket", tidyInterval, nil, s.moveBlobs) })
+		loops.Go(func() { s.repeat(ctx, "delete from the bucket", collectInterval, nil, s.deleteObjects) })
+	}
 	loops.Wait()
 }
 
@@ -175,4 +181,31 @@ func (s *Sweeper) tidy(ctx context.Context) (time.Duration, error) {
 		s.Log.Info("deleted blobs that nothing needs", "blobs", deleted)
 	}
 	return 0, err
+}
+
+// moveBlobs rests for as long as it worked, which leaves Postgres to the tasks for half of the time.
+func (s *Sweeper) moveBlobs(ctx context.Context) (time.Duration, error) {
+	for moved := 0; ; {
+		began := time.Now()
+		pass, cancel := context.WithTimeout(ctx, 4*sweepTimeout)
+		found, err := s.Store.MoveBlobs(pass)
+		cancel()
+		if err != nil {
+			return stallInterval, err
+		}
+		if found == 0 {
+			if moved > 0 {
+				s.Log.Info("every large file is now in the bucket", "moved", moved)
+			}
+			return 0, nil
+		}
+		moved += found
+		rest(ctx, time.Since(began))
+	}
+}
+
+func (s *Sweeper) deleteObjects(ctx context.Context) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, collectInterval)
+	defer cancel()
+	return 0, s.Store.DeleteLooseObjects(ctx, objectGrace)
 }

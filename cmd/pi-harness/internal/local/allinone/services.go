@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -54,6 +55,7 @@ func (s Server) startServices(stores *stores, tracing *telemetry.Tracing, fail c
 		return checkpoint.Run(ctx, checkpoint.Config{
 			Name: checkpointName, Harness: s.Harness, Log: s.Log.With("service", "checkpoint"), Tracing: tracing,
 			Listener: checkpointListener, Links: links, NATS: stores.nats, DatabaseURL: stores.databaseURL, DatabaseFault: stores.databaseFault,
+			BucketURL: os.Getenv(checkpoint.BucketVariable),
 		})
 	})
 	start(executorName, func(ctx context.Context) error {

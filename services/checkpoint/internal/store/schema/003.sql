@@ -44,3 +44,11 @@ ALTER TABLE mail_keys ADD mail_hash bytea;
 ALTER TABLE heads ADD estimated_requests bigint NOT NULL DEFAULT 0;
 DROP VIEW named_tasks;
 CREATE VIEW named_tasks AS SELECT h.*, t.* FROM heads h, LATERAL (SELECT * FROM tasks WHERE key = h.task OFFSET 0) t;
+
+-- A blob whose packed bytes are in the bucket has an empty `data`, and the object's name and size here.
+ALTER TABLE blobs ADD object text COLLATE "C", ADD object_size integer;
+CREATE INDEX blobs_in_bucket ON blobs (object) WHERE object IS NOT NULL;
+CREATE INDEX blobs_to_move ON blobs (hash) WHERE length(data) >= 32768 AND NOT is_tree;
+-- Objects that no blob has: uploads that have not committed, and the contents of deleted blobs.
+CREATE TABLE loose_objects (name text COLLATE "C" PRIMARY KEY, since timestamptz NOT NULL DEFAULT clock_timestamp());
+CREATE INDEX loose_objects_since ON loose_objects (since);
