@@ -154,7 +154,7 @@ func awaitAllWaiting(ctx context.Context, h *systems.Harness) error {
 		if err != nil || len(page.GetTasks()) == 0 {
 			return err
 		}
-		if task := page.GetTasks()[0]; task.GetState() >= harnessv1.TaskState_TASK_STATE_SUCCEEDED {
+		if task := page.GetTasks()[0]; task.GetState().Ended() {
 			return fmt.Errorf("a task ended as %s: %s", task.GetState(), task.GetFailure().GetMessage())
 		}
 	}

@@ -155,7 +155,7 @@ func MeasureSLA(target string, share float64, within time.Duration, tasks []*har
 			sla.Tasks++
 			sla.InTime++
 		case state == harnessv1.TaskState_TASK_STATE_CANCELLED:
-		case Ended(task) || now.Sub(task.GetCreateTime().AsTime()) > within:
+		case state.Ended() || now.Sub(task.GetCreateTime().AsTime()) > within:
 			sla.Tasks++
 		}
 	}

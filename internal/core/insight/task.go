@@ -10,15 +10,6 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// Ended reports whether a task has succeeded, failed or been cancelled.
-func Ended(task *harnessv1.Task) bool {
-	switch task.GetState() {
-	case harnessv1.TaskState_TASK_STATE_SUCCEEDED, harnessv1.TaskState_TASK_STATE_FAILED, harnessv1.TaskState_TASK_STATE_CANCELLED:
-		return true
-	}
-	return false
-}
-
 // Elapsed is the time from an ended task's submission to its end, waiting included.
 func Elapsed(task *harnessv1.Task) time.Duration {
 	return max(0, task.GetEndTime().AsTime().Sub(task.GetCreateTime().AsTime()))

@@ -17,7 +17,6 @@ import (
 
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
-	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -129,7 +128,7 @@ func (c *conversation) steer(ctx context.Context, said *harnessv1.SteerTaskReque
 		return err
 	}
 	said.Id, said.RequestId = c.task.GetId(), rand.Text()
-	if _, err := insist(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) && !insight.Ended(c.task) {
+	if _, err := insist(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) && !c.task.GetState().Ended() {
 		return err
 	}
 	return c.resume(ctx)
@@ -173,14 +172,14 @@ func (c *conversation) decide(ctx context.Context, wait string, approve bool, co
 func (c *conversation) switchModel(ctx context.Context, name string, lastStep int32) error {
 	err := c.refresh(ctx)
 	switch {
-	case c.task == nil || err == nil && insight.Ended(c.task) && lastStep == 0:
+	case c.task == nil || err == nil && c.task.GetState().Ended() && lastStep == 0:
 		c.task, err = nil, nil
 	case err != nil:
 	case c.task.GetResult() != nil:
 		err = c.fork(ctx, &harnessv1.ForkTaskRequest{Step: lastStep, Model: name})
 	default:
 		// Until the session exists, there is nothing to switch.
-		if err = c.await(ctx, func(task *harnessv1.Task) bool { return hasSession(task) || insight.Ended(task) }); err == nil {
+		if err = c.await(ctx, func(task *harnessv1.Task) bool { return hasSession(task) || task.GetState().Ended() }); err == nil {
 			err = c.steer(ctx, &harnessv1.SteerTaskRequest{Model: name})
 		}
 	}
@@ -209,7 +208,7 @@ func (c *conversation) moveTo(ctx context.Context, task *harnessv1.Task) error {
 	if c.task = task; task == nil {
 		return left
 	}
-	if err := c.refresh(ctx); err != nil || !paused(c.task) && !insight.Ended(c.task) {
+	if err := c.refresh(ctx); err != nil || !paused(c.task) && !c.task.GetState().Ended() {
 		return errors.Join(left, err)
 	}
 	return errors.Join(left, c.resume(ctx))
@@ -230,5 +229,5 @@ func (c *conversation) rest(ctx context.Context) error {
 	if _, err := insist(ctx, c.Client.Tasks.PauseTask, &harnessv1.PauseTaskRequest{Id: c.task.GetId()}); err != nil {
 		return err
 	}
-	return c.await(ctx, func(task *harnessv1.Task) bool { return paused(task) || insight.Ended(task) })
+	return c.await(ctx, func(task *harnessv1.Task) bool { return paused(task) || task.GetState().Ended() })
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
-	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -19,7 +18,7 @@ func cancelCommand(a *app) *cobra.Command {
 		if _, err := server.Tasks.CancelTask(ctx, &harnessv1.CancelTaskRequest{Id: task.GetId()}); err != nil {
 			return err
 		}
-		task, err := server.await(ctx, task.GetId(), insight.Ended)
+		task, err := server.await(ctx, task.GetId(), func(task *harnessv1.Task) bool { return task.GetState().Ended() })
 		if err != nil {
 			return err
 		}

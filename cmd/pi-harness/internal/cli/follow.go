@@ -11,7 +11,6 @@ import (
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
-	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -57,8 +56,8 @@ func (f *follower) follow(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if f.task = task; !insight.Ended(task) || f.seq >= task.GetLastSeq() {
-				if err := f.attend(); err != nil || insight.Ended(task) {
+			if f.task = task; !task.GetState().Ended() || f.seq >= task.GetLastSeq() {
+				if err := f.attend(); err != nil || task.GetState().Ended() {
 					return err
 				}
 				stale = false
@@ -145,7 +144,7 @@ func (f *follower) attend() error {
 	f.asked = nil
 	id := f.task.GetId()
 	switch paused := f.task.GetState() == harnessv1.TaskState_TASK_STATE_PAUSED; {
-	case insight.Ended(f.task):
+	case f.task.GetState().Ended():
 	case paused:
 		return f.leaveToOthers(strings.TrimSpace(fmt.Sprintf("task %s is paused: go on with `pi-harness resume %[1]s`. %s", id, f.task.GetFailure().GetMessage())))
 	case len(waits) > 0:

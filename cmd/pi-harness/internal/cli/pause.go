@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -32,5 +31,5 @@ func pauseCommand(a *app) *cobra.Command {
 }
 
 func atRest(task *harnessv1.Task) bool {
-	return insight.Ended(task) || task.GetState() == harnessv1.TaskState_TASK_STATE_PAUSED
+	return task.GetState().Ended() || task.GetState() == harnessv1.TaskState_TASK_STATE_PAUSED
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
-	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -64,7 +63,7 @@ func (s *server) watchedTasks(ctx context.Context) ([]*harnessv1.Task, error) {
 	}
 	latest, err := s.listTasks(ctx, &harnessv1.ListTasksRequest{}, watchedPast)
 	return append(live, slices.DeleteFunc(latest, func(task *harnessv1.Task) bool {
-		return !insight.Ended(task) || indexOfTask(live, task.GetId()) >= 0
+		return !task.GetState().Ended() || indexOfTask(live, task.GetId()) >= 0
 	})...), err
 }
 

@@ -94,7 +94,7 @@ func (s *Store) judgeRefusals(ctx context.Context, appends []*appendRow) error {
 
 func (s *Store) announce(a *checkpointv1.Append) {
 	bus.PublishEvents(s.nats, a.Stream.TaskId)
-	ended := a.Task.GetState() >= harnessv1.TaskState_TASK_STATE_SUCCEEDED
+	ended := a.Task.GetState().Ended()
 	// With no summary, it may be an ended task's pipeline that has read its last mail.
 	if a.Stream.Name == journal.Pipeline && (a.Task == nil || ended) {
 		bus.PublishEnd(s.nats, a.Stream.TaskId)

@@ -22,7 +22,7 @@ const settleLimit = 2 * time.Second
 
 func (t *tasks) CancelTask(ctx context.Context, request *harnessv1.CancelTaskRequest) (*harnessv1.Task, error) {
 	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
-		if task.GetState() != harnessv1.TaskState_TASK_STATE_CANCELLED && ended(task.GetState()) {
+		if task.GetState() != harnessv1.TaskState_TASK_STATE_CANCELLED && task.GetState().Ended() {
 			return nil, wrongState(task, "there is nothing to cancel")
 		}
 		return halt(ctx, harnessv1.TaskState_TASK_STATE_CANCELLED), nil
@@ -31,7 +31,7 @@ func (t *tasks) CancelTask(ctx context.Context, request *harnessv1.CancelTaskReq
 
 func (t *tasks) PauseTask(ctx context.Context, request *harnessv1.PauseTaskRequest) (*harnessv1.Task, error) {
 	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
-		if ended(task.GetState()) {
+		if task.GetState().Ended() {
 			return nil, wrongState(task, "there is nothing to pause")
 		}
 		return halt(ctx, harnessv1.TaskState_TASK_STATE_PAUSED), nil
@@ -47,7 +47,7 @@ func (t *tasks) ResumeTask(ctx context.Context, request *harnessv1.ResumeTaskReq
 		switch state := task.GetState(); {
 		case state == harnessv1.TaskState_TASK_STATE_SUCCEEDED:
 			return nil, wrongState(task, "fork it to go on from one of its steps")
-		case state != harnessv1.TaskState_TASK_STATE_PAUSED && !ended(state):
+		case state != harnessv1.TaskState_TASK_STATE_PAUSED && !state.Ended():
 			return nil, wrongState(task, "only a paused, failed or cancelled task can be resumed")
 		}
 		if err := t.Harness.ResumeLimits(request.GetLimits()); err != nil {
@@ -95,7 +95,7 @@ func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTask
 	case task.GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED:
 		return wrongState(task, "fork it with an instruction to say more")
 	// A conversation that failed has to hear the next message before it is resumed, or it may fail again in the same way.
-	case ended(task.GetState()) && !task.GetSpec().GetInteractive():
+	case task.GetState().Ended() && !task.GetSpec().GetInteractive():
 		return wrongState(task, "resume it or fork it to say more")
 	case !knownMode:
 		return refuse.Invalid.Errorf("mode %d is not a steering mode", mode)

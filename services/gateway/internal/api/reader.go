@@ -45,7 +45,7 @@ func (r *reader) next(ctx context.Context, limit int32) (page, error) {
 	if err != nil {
 		return page{}, aboutTask(r.task, err)
 	}
-	read := page{more: stored.GetMore(), state: stored.GetState(), final: !stored.GetMore() && ended(stored.GetState()) && !stored.GetPipelineHasMail()}
+	read := page{more: stored.GetMore(), state: stored.GetState(), final: !stored.GetMore() && stored.GetState().Ended() && !stored.GetPipelineHasMail()}
 	for _, one := range stored.GetEvents() {
 		event, err := journal.Decode(r.task, one)
 		if err != nil {

@@ -77,7 +77,7 @@ func (s *Stalls) Outage() error {
 
 // waitsOf returns a wait for each stall that holds the task up.
 func (s *Stalls) waitsOf(task *harnessv1.Task) (waits []*harnessv1.Wait) {
-	if ended(task.GetState()) || task.GetState() == harnessv1.TaskState_TASK_STATE_PAUSED {
+	if task.GetState().Ended() || task.GetState() == harnessv1.TaskState_TASK_STATE_PAUSED {
 		return nil
 	}
 	for i, found := range s.latest.Load().GetStalls() {

@@ -31,7 +31,7 @@ func (s *storage) PruneTask(ctx context.Context, request *harnessv1.PruneTaskReq
 	if err != nil {
 		return nil, err
 	}
-	if !ended(task.GetState()) {
+	if !task.GetState().Ended() {
 		return nil, wrongState(task, "only a task that has ended can be pruned")
 	}
 	middle := middleSnapshots{current: map[string]string{}, leftAt: map[string]int64{}, needed: map[string]bool{}}

@@ -80,7 +80,7 @@ func (t *tasks) DeleteTask(ctx context.Context, request *harnessv1.DeleteTaskReq
 	if err != nil {
 		return nil, err
 	}
-	if !ended(task.GetState()) {
+	if !task.GetState().Ended() {
 		return nil, wrongState(task, "cancel it before deleting it")
 	}
 	_, err = t.Store.Journal.DeleteTask(ctx, &checkpointv1.DeleteTaskRequest{Tenant: tenant(ctx), Id: task.GetId()})
@@ -88,10 +88,6 @@ func (t *tasks) DeleteTask(ctx context.Context, request *harnessv1.DeleteTaskReq
 		return nil, err
 	}
 	return &harnessv1.DeleteTaskResponse{}, nil
-}
-
-func ended(state harnessv1.TaskState) bool {
-	return state == harnessv1.TaskState_TASK_STATE_SUCCEEDED || state == harnessv1.TaskState_TASK_STATE_FAILED || state == harnessv1.TaskState_TASK_STATE_CANCELLED
 }
 
 func wrongState(task *harnessv1.Task, advice string) error {

@@ -31,11 +31,11 @@ func (t *tasks) WaitTask(ctx context.Context, request *harnessv1.WaitTaskRequest
 			if err != nil {
 				return nil, err
 			}
-			counts, seenAtWork = head.final, !ended(head.state)
+			counts, seenAtWork = head.final, !head.state.Ended()
 		}
 		if late := !time.Now().Before(until); counts || late {
 			task, err := t.get(ctx, id)
-			if over := counts && ended(task.GetState()); over || late || err != nil {
+			if over := counts && task.GetState().Ended(); over || late || err != nil {
 				return &harnessv1.WaitTaskResponse{Task: task, Ended: over}, err
 			}
 		}

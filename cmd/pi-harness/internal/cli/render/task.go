@@ -32,7 +32,7 @@ func Task(out *terminal.Printer, task *harnessv1.Task) {
 	if fork := task.GetForkedFrom(); fork != nil {
 		Field(out, "Forked", fmt.Sprintf("from step %d of %s", fork.GetStep(), fork.GetTaskId()))
 	}
-	if !insight.Ended(task) {
+	if !task.GetState().Ended() {
 		Field(out, "Health", fmt.Sprintf("%d, after %s", task.GetHealth(), Plural(task.GetSetbacks(), "setback")))
 	}
 	Field(out, "Limits", limits(task.GetLimits()))
@@ -69,7 +69,7 @@ func Activity(out *terminal.Printer, task *harnessv1.Task) {
 		rows = append(rows, terminal.Row(terminal.Yellow, wait.GetSession(), describeWait(wait)))
 	}
 	for _, handoff := range task.GetHandoffs() {
-		if phase := handoff.GetPhase(); !insight.Ended(task) && (phase == "working" || phase == "verifying") {
+		if phase := handoff.GetPhase(); !task.GetState().Ended() && (phase == "working" || phase == "verifying") {
 			rows = append(rows, terminal.Row(terminal.Plain, handoff.GetSession(), phase+": "+handoff.GetTitle()))
 		}
 	}
@@ -110,7 +110,7 @@ func TaskHeader() []terminal.Span {
 // TaskRow is a task's line in a list.
 func TaskRow(task *harnessv1.Task, now time.Time) []terminal.Span {
 	health := Health(task.GetHealth())
-	if insight.Ended(task) {
+	if task.GetState().Ended() {
 		health = terminal.Dim.Of("-")
 	}
 	usage := task.GetUsage()
@@ -127,7 +127,7 @@ func Spending(usage *harnessv1.Usage) string {
 
 func headline(out *terminal.Printer, task *harnessv1.Task) {
 	out.Printf("Task %s %s", terminal.Bold.Of(task.GetId()), State(task.GetState()))
-	if insight.Ended(task) {
+	if task.GetState().Ended() {
 		out.Printf(" after %s", Duration(insight.Elapsed(task)))
 	}
 	out.Printf("\n")
