@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 func goTest(p Project) string {
@@ -145,7 +147,7 @@ func pythonTest(p Project) string {
 		case folder == "." || p.has(folder+"/__init__.py") && (path.Dir(folder) == "." || p.has(path.Dir(folder)+"/__init__.py")):
 			return "python3 -m unittest discover"
 		default:
-			return "python3 -m unittest discover -s " + quote(folder)
+			return "python3 -m unittest discover -s " + shellescape.Quote(folder)
 		}
 	}
 	return ""
@@ -232,7 +234,7 @@ func (p Project) buildFolder(sign string) string {
 	if p.has(free) {
 		free = "_build"
 	}
-	return quote(cmp.Or(p.lentFolder(sign), free))
+	return shellescape.Quote(cmp.Or(p.lentFolder(sign), free))
 }
 
 var cmakeTesting = regexp.MustCompile(`(?i)\b(enable_testing|add_test)\s*\(|\binclude\s*\(\s*CTest\b`)

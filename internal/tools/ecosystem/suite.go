@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 // TestCommand returns the shell command that builds and tests a tree, or "" if it has no tests. Of several parts it
@@ -93,22 +95,12 @@ func (p Project) InDir(command string) string {
 			venv = ".venv"
 		}
 		if venv != "" {
-			command = `export PATH="$PWD"/` + quote(venv) + `/bin:"$PATH" && ` + command
+			command = `export PATH="$PWD"/` + shellescape.Quote(venv) + `/bin:"$PATH" && ` + command
 		}
 	}
-	return "cd " + quote("./"+p.Dir) + " && " + command
+	return "cd " + shellescape.Quote("./"+p.Dir) + " && " + command
 }
 
 func named(name string) *Ecosystem {
 	return Table[slices.IndexFunc(Table, func(e *Ecosystem) bool { return e.Name == name })]
-}
-
-var plainWord = regexp.MustCompile(`^\.?/?\w[\w./-]*$|^\.\w+$`)
-
-// quote makes a file's name one word for the shell.
-func quote(name string) string {
-	if plainWord.MatchString(name) {
-		return name
-	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 // nodeHook makes Jest, Vitest and Mocha write a report, whichever script starts them.
@@ -83,7 +85,7 @@ func goPackages(files []string) string {
 		if !strings.HasSuffix(file, "_test.go") {
 			return ""
 		}
-		packages = append(packages, quote("./"+path.Dir(file)))
+		packages = append(packages, shellescape.Quote("./"+path.Dir(file)))
 	}
 	slices.Sort(packages)
 	return strings.Join(slices.Compact(packages), " ")
@@ -99,8 +101,6 @@ func onlyFiles(calls []Call, options Options) []string {
 }
 
 var unusualPath = regexp.MustCompile(`[^\w./@+-]|^-`)
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // reportingScript runs a command with the variables that ask runners for reports. After a line with the separator,
 // it prints those reports, and the JUnit files that the command wrote in the working folder. pytest and RSpec write to
@@ -132,7 +132,7 @@ find . "$PI_HARNESS_REPORTS" \( -name .git -o -name node_modules -o -name .venv 
   -type f -name '*.xml' -newer "$PI_HARNESS_REPORTS/start" -exec sh -c 'grep -l "<testsuite" "$@" | while IFS= read -r f; do cat "$f"; done' sh {} + 2>/dev/null
 printf '\n%%s\n' %[2]s
 cat "$PI_HARNESS_REPORTS"/*.json 2>/dev/null
-exit $code`, quote(command), separator, quote(nodeHook), quote(strings.Join(only, " ")), pythonFiles, askNodeForTAP(command))
+exit $code`, shellescape.Quote(command), separator, shellescape.Quote(nodeHook), shellescape.Quote(strings.Join(only, " ")), pythonFiles, askNodeForTAP(command))
 }
 
 // askNodeForTAP returns the statement that gives newer versions of Node the format that older ones have by default.

@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -148,7 +148,7 @@ func (golang) instructions(t target) string {
 
 // A block counts as reached if the test runs it more often than the package's initialisation alone does.
 func (golang) scripts(t target) (build, once string) {
-	folder := errand.Quote("./" + path.Dir(t.path()))
+	folder := shellescape.Quote("./" + path.Dir(t.path()))
 	build = fmt.Sprintf(`cd %s && rm -f ./*_test.go && cp "$work/test" differential_test.go &&
 go test -c -vet=off -cover -covermode=count -o "$work/binary" . &&
 "$work/binary" -test.list '^TestDifferential$' -test.gocoverdir "$work" | grep -qx TestDifferential &&
@@ -160,6 +160,6 @@ grep -v '^coverage: ' "$work/printed"
 [ $status = 0 ] || exit 1
 grep -Fxv -f "$work/idle" "$work/profile" | sed 's|.*/||; s|\.[0-9]*,[0-9. ]*$||' |
 while IFS= read -r line; do printf '%%s\n' %s"$line"; done >"$work/reached"`,
-		folder, testTimeout, errand.Quote(strings.TrimSuffix(t.path(), path.Base(t.path()))))
+		folder, testTimeout, shellescape.Quote(strings.TrimSuffix(t.path(), path.Base(t.path()))))
 	return build, once
 }

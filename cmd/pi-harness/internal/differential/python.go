@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
 )
 
@@ -38,5 +40,5 @@ func (python) instructions(t target) string {
 // With -B there is no cached bytecode, which could be taken for the other version's.
 func (python) scripts(t target) (build, once string) {
 	return "true", fmt.Sprintf(`python3 -B %s/run.py "$work" %s %s %.0f %d`,
-		errand.Folder, errand.Quote(t.path()), errand.Quote(t.module), testTimeout.Seconds(), brokenStatus)
+		errand.Folder, shellescape.Quote(t.path()), shellescape.Quote(t.module), testTimeout.Seconds(), brokenStatus)
 }

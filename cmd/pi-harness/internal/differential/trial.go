@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"al.essio.dev/pkg/shellescape"
 )
 
 const (
@@ -102,7 +102,7 @@ func (s *search) repeat(ctx context.Context, t target, test string, side, times 
 		return r, err
 	}
 	build, once := t.language.scripts(t)
-	printed, err := s.session.Output(ctx, fmt.Sprintf(trialScript, errand.Quote(test), build, once, times, passedStatus, failedStatus, brokenStatus))
+	printed, err := s.session.Output(ctx, fmt.Sprintf(trialScript, shellescape.Quote(test), build, once, times, passedStatus, failedStatus, brokenStatus))
 	if err != nil {
 		return r, err
 	}

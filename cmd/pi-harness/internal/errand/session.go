@@ -77,6 +77,3 @@ func (s *Session) Ask(ctx context.Context, system string, messages []*harnessv1.
 
 // Model is the provider's id for the task's model.
 func (s *Session) Model() string { return s.job.Session.GetModel().GetModel() }
-
-// Quote makes text one word of a shell command.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

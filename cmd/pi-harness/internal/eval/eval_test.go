@@ -60,7 +60,7 @@ const instanceLine = `{"instance_id": "a__b-1", "repo": "a/b", "base_commit": "c
 func TestAnInstanceRunsTheFilesOfItsPytestNames(t *testing.T) {
 	suite, err := LoadSuite(save(t, "lite.jsonl", instanceLine), LoadOptions{Repos: "clones"})
 	require.NoError(t, err)
-	require.Equal(t, `python3 -m pytest -rA --color=no -- 'it'\''s.py' 't/x.py'`, suite.Tasks[0].Test)
+	require.Equal(t, `python3 -m pytest -rA --color=no -- 'it'"'"'s.py' t/x.py`, suite.Tasks[0].Test)
 	for text, want := range map[string]string{
 		instanceLine + "\n\n{":                            "line 3 is not",
 		strings.Replace(instanceLine, "a/b", "../b", 1):   "OWNER/NAME",

@@ -14,7 +14,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -92,7 +93,7 @@ func pytestCommand(tests []string) string {
 		if !found {
 			return ""
 		}
-		files = append(files, errand.Quote(file))
+		files = append(files, shellescape.Quote(file))
 	}
 	slices.Sort(files)
 	return "python3 -m pytest -rA --color=no -- " + strings.Join(slices.Compact(files), " ")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 // Endpoint is how commands reach a Server.
@@ -145,15 +147,15 @@ esac`
 // saved in folder.
 func (s *Settings) Wrapper(program, folder string, e Endpoint) string {
 	// A command with hosts of its own has the general variables already.
-	prepare := `[ -n "$HTTPS_PROXY" ] || export NODE_EXTRA_CA_CERTS=` + quote(e.CAFile)
+	prepare := `[ -n "$HTTPS_PROXY" ] || export NODE_EXTRA_CA_CERTS=` + shellescape.Quote(e.CAFile)
 	switch program {
 	case "pnpm":
 		prepare = pnpmStore
 	case "yarn": // It lacks only a setting for the authority that all its versions accept.
 	default:
-		prepare += fmt.Sprintf(" HTTPS_PROXY=%s NO_PROXY=%s SSL_CERT_FILE=%s REQUESTS_CA_BUNDLE=%[3]s", quote(e.Proxy), quote(s.noProxy()), quote(e.CAFile))
+		prepare += fmt.Sprintf(" HTTPS_PROXY=%s NO_PROXY=%s SSL_CERT_FILE=%s REQUESTS_CA_BUNDLE=%[3]s", shellescape.Quote(e.Proxy), shellescape.Quote(s.noProxy()), shellescape.Quote(e.CAFile))
 		if len(plainHosts(slices.Concat(s.npmRegistries(), s.pypiIndexes()))) > 0 {
-			prepare += " HTTP_PROXY=" + quote(e.Proxy)
+			prepare += " HTTP_PROXY=" + shellescape.Quote(e.Proxy)
 		}
 		// uv and Hatch install before they run a command. The others do not, and so need not pass these on to tests.
 		if program != "uv" && program != "uvx" && program != "hatch" {
@@ -168,7 +170,5 @@ for folder in $PATH; do
 done
 echo "%[3]s: command not found" >&2
 exit 127
-`, prepare, quote(folder), program)
+`, prepare, shellescape.Quote(folder), program)
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/piharness/pi-harness/internal/platform/crashpoint"
 	"github.com/piharness/pi-harness/internal/tools/contract"
 	"github.com/piharness/pi-harness/internal/tools/tool"
@@ -189,10 +191,7 @@ func (x *external) script(ctx context.Context, callID, script string) (exitCode 
 	if x.attachment.files == nil {
 		return couldNotRun, "the workspace is lost"
 	}
-	arguments := "set --"
-	for _, word := range contract.Words(&x.checked.call) {
-		arguments += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
+	arguments := "set -- " + shellescape.QuoteCommand(contract.Words(&x.checked.call))
 	var tail tool.Tail
 	ended, err := x.attachment.files.Run(ctx, workspace.Command{
 		Script: arguments + "\n" + script, Env: tools.Variables(x.replica.Harness.Tools[x.req.Tool], callID),

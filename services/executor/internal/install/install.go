@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/packages/manifest"
@@ -118,7 +118,7 @@ func ForChange(before, after fs.FS, changed, virtualenvs []string) Plan {
 
 func step(p ecosystem.Project, script string, essential bool) string {
 	onFailure := map[bool]string{true: "exit", false: "true"}[essential]
-	return "(cd " + quote("./"+p.Dir) + " || exit\n" + script + "\n) || " + onFailure
+	return "(cd " + shellescape.Quote("./"+p.Dir) + " || exit\n" + script + "\n) || " + onFailure
 }
 
 // outermost drops the members of a workspace, which its top project installs.
@@ -213,12 +213,4 @@ func Needs(files fs.FS) (needs []manifest.Need) {
 		return nil
 	})
 	return needs
-}
-
-func quote(text string) string {
-	quoted, err := syntax.Quote(text, syntax.LangPOSIX)
-	if err != nil {
-		return "''"
-	}
-	return quoted
 }

@@ -7,6 +7,8 @@ import (
 	"path"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/packages/manifest"
 )
@@ -32,5 +34,5 @@ func nodeTool(files fs.FS, p ecosystem.Project) string {
 		version = ""
 	}
 	return "command -v " + tool.program + ` >/dev/null || npm install --global --prefix "$` + ToolsVariable + `" ` +
-		quote(tool.name+"@"+cmp.Or(version, tool.version)) + " || exit\n"
+		shellescape.Quote(tool.name+"@"+cmp.Or(version, tool.version)) + " || exit\n"
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
@@ -62,7 +63,7 @@ func pythonForChange(files fs.FS, p ecosystem.Project, c change, virtualenvs []s
 	if i := slices.IndexFunc(virtualenvs, func(name string) bool { return path.Dir(name) == p.Dir }); i >= 0 {
 		folder = path.Base(virtualenvs[i])
 	}
-	steps := []string{"use_virtualenv " + quote(folder)}
+	steps := []string{"use_virtualenv " + shellescape.Quote(folder)}
 	if p.Name != "pip" {
 		steps = append(steps, "if command -v "+p.Name+" >/dev/null; then "+p.InstallCommand()+"; fi")
 	}
@@ -114,7 +115,7 @@ func requirement(need manifest.Need) string {
 
 func arguments(words []string) (text string) {
 	for _, word := range words {
-		text += " " + quote(word)
+		text += " " + shellescape.Quote(word)
 	}
 	return text
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/tool"
@@ -70,12 +72,10 @@ func bashTool(grants config.Sandbox, unconfined bool) Tool {
 func repairCommand(args tool.Args) {
 	if list, _ := args["command"].([]any); len(list) > 0 && len(list) == len(args.Strings("command")) {
 		words := args.Strings("command")
-		for i := range words {
-			if len(words) > 1 {
-				words[i] = quote(words[i])
-			}
+		args["command"] = words[0]
+		if len(words) > 1 {
+			args["command"] = shellescape.QuoteCommand(words)
 		}
-		args["command"] = strings.Join(words, " ")
 	}
 	switch args["background"] {
 	case "true":
@@ -86,12 +86,10 @@ func repairCommand(args tool.Args) {
 	script, isText := args["command"].(string)
 	if folder, given := args["cwd"].(string); given && isText {
 		if delete(args, "cwd"); folder != "" && folder != "." {
-			args["command"] = "cd -- " + quote(folder) + " || exit\n" + script
+			args["command"] = "cd -- " + shellescape.Quote(folder) + " || exit\n" + script
 		}
 	}
 }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 func commandTool(name string, declared config.Tool, unconfined bool) (Tool, error) {
 	effect, ok := tool.ParseEffect(cmp.Or(declared.Effect, "external"))
