@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"io"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // goReport is the state of reading the events of `go test -json`.
 type goReport struct {
 	// running holds what each unfinished test has printed.
-	running map[string]*tail
+	running map[string]*tool.Tail
 	// explained holds the packages in which a test failed.
 	explained map[string]bool
 	// crash says which package's process died before all its tests had run.
@@ -33,7 +35,7 @@ func (r *reader) readGoEvent(line []byte) bool {
 			r.record(event.Package, Result{Outcome: Failed, Group: true})
 		}
 	case event.Action == "run" && len(state.running) < maxTests && !strings.HasPrefix(event.Test, "Benchmark"):
-		state.running[name] = &tail{}
+		state.running[name] = &tool.Tail{}
 	case outcome != Absent:
 		r.record(name, Result{Outcome: outcome})
 		delete(state.running, name)
@@ -46,13 +48,13 @@ func (r *reader) readGoEvent(line []byte) bool {
 	return true
 }
 
-func (r *reader) goTestFailed(pkg, test string, printed *tail) {
+func (r *reader) goTestFailed(pkg, test string, printed *tool.Tail) {
 	r.golang.explained[pkg] = true
 	if printed == nil {
 		return
 	}
-	_, _ = r.output.Write(printed.data)
-	if text := string(printed.data); strings.Contains(text, "\npanic: ") || strings.Contains(text, "\ngoroutine ") {
+	_, _ = io.WriteString(&r.output, printed.Kept())
+	if text := printed.Kept(); strings.Contains(text, "\npanic: ") || strings.Contains(text, "\ngoroutine ") {
 		r.golang.crash = test + " panicked"
 	}
 }
@@ -61,7 +63,7 @@ func (r *reader) goTestFailed(pkg, test string, printed *tail) {
 func (r *reader) finishGo() {
 	for name, printed := range r.golang.running {
 		r.record(name, Result{Outcome: Failed})
-		_, _ = r.output.Write(printed.data)
+		_, _ = io.WriteString(&r.output, printed.Kept())
 		r.golang.crash = max(r.golang.crash, name+" did not end")
 	}
 }

@@ -3,7 +3,11 @@ package testreport
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"regexp"
+	"strings"
+
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 const (
@@ -12,6 +16,9 @@ const (
 	maxTests  = 1_000_000
 	maxName   = 500
 )
+
+// tailSize is how much of a run's output is kept.
+const tailSize = 8 << 10
 
 // The parts of a reporting script's output, each after a separator line.
 const (
@@ -26,7 +33,7 @@ type reader struct {
 	part      int
 	line      []byte
 	// output is for people: of go test's events it has only what failing tests and packages printed.
-	output tail
+	output tool.Tail
 
 	tests     map[string]Result
 	xml, json []byte
@@ -41,7 +48,7 @@ type reader struct {
 func newReader(separator string) *reader {
 	return &reader{
 		separator: separator, tests: map[string]Result{}, text: newTextReport(),
-		golang: goReport{running: map[string]*tail{}, explained: map[string]bool{}}, unittest: unittestReport{tests: map[string]Result{}},
+		golang: goReport{running: map[string]*tool.Tail{}, explained: map[string]bool{}}, unittest: unittestReport{tests: map[string]Result{}},
 	}
 }
 
@@ -65,7 +72,9 @@ func (r *reader) readLine(line []byte) {
 	switch {
 	case r.separator != "" && string(bytes.TrimSpace(line)) == r.separator:
 		if r.part == inOutput { // The script put a line end before the separator.
-			r.output.data = bytes.TrimSuffix(r.output.data, []byte("\n"))
+			printed := strings.TrimSuffix(r.output.Kept(), "\n") // The script printed that newline.
+			r.output = tool.Tail{}
+			_, _ = io.WriteString(&r.output, printed)
 		}
 		r.part++
 	case r.part >= inJSON:
@@ -95,7 +104,7 @@ func appendBounded(report, line []byte) []byte {
 }
 
 func (r *reader) record(name string, result Result) {
-	name = printable(name[:min(len(name), maxName)])
+	name = tool.Clean(name[:min(len(name), maxName)])
 	if result.Outcome > r.tests[name].Outcome && len(r.tests) < maxTests {
 		r.tests[name] = result
 	}
@@ -112,7 +121,7 @@ func (r *reader) finish(exitCode int) *Run {
 	r.readJUnit(r.xml)
 	r.readJSON(r.json)
 	r.finishGo()
-	run := &Run{Tests: r.tests, ExitCode: exitCode, Output: r.output.String(), StoppedEarly: printable(cmp.Or(r.golang.crash, r.text.stoppedEarly))}
+	run := &Run{Tests: r.tests, ExitCode: exitCode, Output: r.output.Last(tailSize), StoppedEarly: tool.Clean(cmp.Or(r.golang.crash, r.text.stoppedEarly))}
 	if len(r.tests) == 0 {
 		run.Unnamed = r.text.ran
 	}

@@ -170,6 +170,18 @@ func (t *Tail) Text(masker Masker) (text string, cut bool) {
 	return text, cut || t.total > int64(len(t.kept))
 }
 
+// Last returns about the last limit bytes as clean text, after a note if anything is left out. limit must be
+// under twice MaxBytes.
+func (t *Tail) Last(limit int) string {
+	text := t.Kept()
+	if len(text) <= limit {
+		return Clean(text)
+	}
+	text = text[len(text)-limit:]
+	// Half of a secret would get past masking, so the word that was cut goes too.
+	return "[earlier output is cut]\n" + Clean(text[strings.IndexAny(text[:limit/2], " \n")+1:])
+}
+
 // End returns the last lines of valid UTF-8 that fit both limits, and whether anything is left out.
 func End(text string, maxBytes, maxLines int) (_ string, cut bool) {
 	if len(text) > maxBytes {

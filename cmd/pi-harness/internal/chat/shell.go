@@ -11,6 +11,7 @@ import (
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/files/secret"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 const (
@@ -25,18 +26,18 @@ func (s *screen) shell(command string) {
 	s.print(spaced(s.page.prose("! ", terminal.Bold, command)))
 	s.do("running your command", func(_ context.Context, j *job) error {
 		defer stop()
-		output := &tail{}
+		output := &tool.Tail{}
 		cmd := exec.CommandContext(stopped, cmp.Or(os.Getenv("SHELL"), "sh"), "-c", command)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = j.Repository, output, output, time.Second
 		inOwnSession(cmd)
 		err := cmd.Run()
-		text := strings.TrimRight(strings.ToValidUTF8(string(output.newest()), "\uFFFD"), "\n")
+		text := strings.TrimRight(output.Last(keptShellBytes), "\n")
 		if err != nil {
 			text += fmt.Sprintf("\n(%v)", err)
 		}
 		j.out.Block("  ", terminal.Dim.Of(text))
 		// Masking comes first, so that the cut cannot make a credential unrecognisable.
-		text = secret.Mask(strings.ReplaceAll(text, "\x00", ""))
+		text = secret.Mask(text)
 		if len(text) > sentShellBytes {
 			text = "[its start is cut]\n" + strings.ToValidUTF8(text[len(text)-sentShellBytes:], "")
 		}
@@ -44,14 +45,4 @@ func (s *screen) shell(command string) {
 		return nil
 	})
 	s.jobs[len(s.jobs)-1].stop = stop
-}
-
-// tail keeps the end of what is written to it.
-type tail struct{ data []byte }
-
-func (t *tail) newest() []byte { return t.data[max(0, len(t.data)-keptShellBytes):] }
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.data = append(t.newest(), p...)
-	return len(p), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // unrunnable reports whether a command failed before it could test anything.
@@ -75,13 +76,9 @@ func (j *judge) obstacle(run *testreport.Run) string {
 	}
 	complaints := strings.Join(missingFile.FindAllString(run.Output, -1), "\n")
 	for _, name := range j.req.GetEnvironment().GetLocal().GetLeftOut() {
-		if regexp.MustCompile(`(^|[\s'"/])` + regexp.QuoteMeta(printable(path.Clean(name))) + `($|[\s'":/])`).MatchString(complaints) {
+		if regexp.MustCompile(`(^|[\s'"/])` + regexp.QuoteMeta(tool.Clean(path.Clean(name))) + `($|[\s'":/])`).MatchString(complaints) {
 			return fmt.Sprintf("it needs %s, which git ignores and the sandbox leaves out. Bring it in with --include", snapshot.QuotePath(name))
 		}
 	}
 	return ""
-}
-
-func printable(text string) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\ufffd"), "\ufffd")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -51,5 +52,5 @@ func Patch(ctx context.Context, store snapshot.Store, base string, v *harnessv1.
 	if left > 0 {
 		fmt.Fprintf(&patch, "[%d large or binary %s not shown]\n", left, plural(left, "file is", "files are"))
 	}
-	return printable(patch.String()), nil
+	return tool.Clean(patch.String()), nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -32,7 +33,7 @@ type services struct {
 type service struct {
 	box    *sandbox.Box
 	stop   context.CancelFunc
-	output tail
+	output tool.Tail
 	// ended is closed once result is set.
 	ended  chan struct{}
 	result sandbox.Result
@@ -100,9 +101,9 @@ func (s *service) awaitReady(ctx context.Context, r runner, declared *harnessv1.
 		select {
 		case <-s.ended:
 			problem := fmt.Sprintf("ended with status %d before it was ready. Its command must stay in the foreground. %s", s.result.ExitCode, s.result.Note)
-			return &ServiceError{declared.GetName(), problem, s.output.String()}
+			return &ServiceError{declared.GetName(), problem, strings.TrimSpace(s.output.Last(tailSize))}
 		case <-time.After(readyInterval):
 		}
 	}
-	return &ServiceError{declared.GetName(), fmt.Sprintf("was not ready after %s: `%s` kept failing.", readyTimeout, declared.GetReady()), s.output.String()}
+	return &ServiceError{declared.GetName(), fmt.Sprintf("was not ready after %s: `%s` kept failing.", readyTimeout, declared.GetReady()), strings.TrimSpace(s.output.Last(tailSize))}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/packages/manifest"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 	"github.com/piharness/pi-harness/services/executor/internal/install"
 	"github.com/piharness/pi-harness/services/executor/internal/snapshotfs"
 )
@@ -203,7 +204,7 @@ func (w *Workspace) runInstallation(ctx context.Context, dir string, job install
 	}
 	defer func() { _ = s.Close() }()
 	s.overlay, s.setupDir, s.installed = false, dir, filepath.Join(dir, "installed")
-	var output tail
+	var output tool.Tail
 	command := Command{Script: job.script, Output: &output, Network: w.m.options.Sandbox.SetupNetwork, ownProxy: true}
 	if job.forResult {
 		// An agent's scripts run here, so it reaches nothing that the agent could not.
@@ -221,7 +222,7 @@ func (w *Workspace) runInstallation(ctx context.Context, dir string, job install
 		if len(command.Network) == 0 && !w.m.installsPackages() {
 			result.Note = strings.TrimSpace(result.Note + " It had no network, because sandbox.packages is off and sandbox.setup_network is empty.")
 		}
-		return setupRecord{}, &SetupError{job.script, result, output.String()}
+		return setupRecord{}, &SetupError{job.script, result, strings.TrimSpace(output.Last(tailSize))}
 	}
 	record := setupRecord{Origin: s.Path()}
 	before := snapshotfs.New(ctx, w.store, job.snapshot)

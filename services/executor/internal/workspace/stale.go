@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
+	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
 // A check must not pass on what was built from other sources than its own, even if its command builds nothing. So a
@@ -142,13 +143,13 @@ func (w *Workspace) rebuild(ctx context.Context, cmd Command) error {
 			if s.build == "" || s.project.Dir == "." && strings.Contains(cmd.Script, s.build+" && ") {
 				continue
 			}
-			var output tail
+			var output tool.Tail
 			result, err := w.run(ctx, Command{Script: s.project.InDir(s.build), Output: &output, Timeout: cmd.Timeout})
 			if err != nil {
 				return err
 			}
 			if !result.OK() {
-				s.output = output.String()
+				s.output = strings.TrimSpace(output.Last(tailSize))
 				failed = append(failed, s)
 			}
 		}
