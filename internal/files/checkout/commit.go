@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -116,7 +117,7 @@ func (c committer) commit(ctx context.Context, parent string, changes []snapshot
 
 func (c committer) submoduleOf(path string) *snapshot.Submodule {
 	for i, submodule := range c.submodules {
-		if snapshot.Within(path, submodule.Path) {
+		if pathname.Within(path, submodule.Path) {
 			return &c.submodules[i]
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/files/git"
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/secret"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
@@ -122,7 +123,7 @@ func installFinder(root string, index []indexEntry) func(path string) bool {
 		if !holdsAny(root, folder, "pyvenv.cfg", "CMakeCache.txt", ".rustc_info.json", "maven-status") && filepath.Base(folder) != "node_modules" {
 			return false
 		}
-		return !slices.ContainsFunc(index, func(entry indexEntry) bool { return snapshot.Within(entry.path, folder) })
+		return !slices.ContainsFunc(index, func(entry indexEntry) bool { return pathname.Within(entry.path, folder) })
 	}
 	return func(path string) bool {
 		for end, c := range []byte(path) {

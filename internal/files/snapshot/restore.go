@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // worthSeeding is the number of files from which waiting for their stamps to settle beats reading them again.
@@ -70,7 +72,7 @@ func (r *restorer) run(ctx context.Context, changes []Change) error {
 	}
 	// All removals come first, for file systems that take a removed "a" and an added "A" for one name.
 	for _, change := range slices.Backward(changes) {
-		holdsExcluded := slices.ContainsFunc(r.Exclude, func(path string) bool { return Within(path, change.Path) })
+		holdsExcluded := slices.ContainsFunc(r.Exclude, func(path string) bool { return pathname.Within(path, change.Path) })
 		if change.Old == nil || isFolder(change.Old) && (isFolder(change.New) || change.New == nil && holdsExcluded) {
 			continue
 		}

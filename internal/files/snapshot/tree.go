@@ -133,12 +133,6 @@ func join(folder, name string) string {
 	return folder + "/" + name
 }
 
-// Within reports whether path is folder, or lies under it.
-func Within(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, folder)
-	return ok && (rest == "" || rest[0] == '/')
-}
-
 // QuotePath makes a path fit for a protobuf string: one that is not UTF-8 is quoted as Go does. UnquotePath undoes it.
 func QuotePath(path string) string {
 	if utf8.ValidString(path) && !strings.HasPrefix(path, `"`) {

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 var platformTiers = []Tier{Namespaces, Landlock}
@@ -100,7 +102,7 @@ func (k *keeper) confine(mode mode) error {
 	if mode.asNobody {
 		filter.addNobodyRules()
 	}
-	overlaid := !readOnly && slices.ContainsFunc(k.spec.Mounts, func(m Mount) bool { return m.Upper != "" && Within(k.spec.Dir, m.Target) })
+	overlaid := !readOnly && slices.ContainsFunc(k.spec.Mounts, func(m Mount) bool { return m.Upper != "" && pathname.Within(m.Target, k.spec.Dir) })
 	if overlaid {
 		filter.addMoveRules()
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 func TestGarbageCollectionCannotHangAFork(t *testing.T) {
@@ -30,6 +32,6 @@ func TestThePasswordFileIsNotGranted(t *testing.T) {
 	paths, _ := SystemView().expand()
 	assert.Contains(t, paths, "/etc/passwd")
 	for _, path := range paths {
-		assert.False(t, Within(path, "/etc/shadow"), path)
+		assert.False(t, pathname.Within("/etc/shadow", path), path)
 	}
 }

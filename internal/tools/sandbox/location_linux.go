@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // location is a file as a command names it: a path from a folder or file that it has open, or an absolute path.
@@ -85,7 +87,7 @@ func withFileIn(folders []string, at location, flags int, use func(file string) 
 	defer func() { _ = unix.Close(fd) }()
 	file := ownDescriptorPath(fd)
 	place, err := os.Readlink(file)
-	if err != nil || !slices.ContainsFunc(folders, func(folder string) bool { return Within(folder, place) }) {
+	if err != nil || !slices.ContainsFunc(folders, func(folder string) bool { return pathname.Within(place, folder) }) {
 		return unix.EACCES
 	}
 	return use(file)

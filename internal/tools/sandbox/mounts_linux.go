@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // staging is where the new root is put together. It is mounted over, in the keeper's namespace alone, so it has to be
@@ -42,7 +44,7 @@ type root struct {
 func buildRoot(spec Spec) (*root, error) {
 	own := ownSteps(spec)
 	covered := func(path string) bool {
-		return slices.ContainsFunc(own, func(s step) bool { return Within(s.target, path) })
+		return slices.ContainsFunc(own, func(s step) bool { return pathname.Within(path, s.target) })
 	}
 	paths, links := spec.View.expand()
 	r := &root{paths: slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !covered(path) }), links: maps.Clone(links)}

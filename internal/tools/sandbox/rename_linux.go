@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // In the Namespaces tier a workspace is an overlay, with more overlays mounted in it as layers. The kernel then refuses
@@ -55,7 +57,7 @@ func move(t *trap, call moveCall, workspace string) error {
 		flags = t.integer(call.flags)
 	}
 	to, ok := tree.nameOf(t, call.toDir, call.to)
-	if !ok || flags&^unix.RENAME_NOREPLACE != 0 || Within(from, to) || Within(to, from) {
+	if !ok || flags&^unix.RENAME_NOREPLACE != 0 || pathname.Within(to, from) || pathname.Within(from, to) {
 		return errProceed
 	}
 	if err := tree.rename(from, to, flags); !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EBUSY) {

@@ -3,8 +3,9 @@ package sandbox
 import (
 	"fmt"
 	"io"
-	"strings"
 	"time"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // Spec describes a Box.
@@ -115,17 +116,11 @@ func (l Limits) explain(limit Limit, timeout time.Duration) string {
 	}[limit]
 }
 
-// Within reports whether path is dir or lies under it. Both must be clean.
-func Within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // writable returns the folders that a command may change, in the tiers without mounts.
 func (s Spec) writable(readOnly bool) []string {
 	var folders []string
 	for _, m := range s.Mounts {
-		if !m.ReadOnly && (!readOnly || !Within(s.Dir, m.Source)) {
+		if !m.ReadOnly && (!readOnly || !pathname.Within(m.Source, s.Dir)) {
 			folders = append(folders, m.Source)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 )
 
@@ -144,7 +145,7 @@ func (t *Toolchain) add(path string) bool {
 		return false
 	}
 	real := realPath(path)
-	if t.checkout != "" && Within(t.checkout, real) || slices.ContainsFunc(t.homes, func(home string) bool { return Within(real, home) }) ||
+	if t.checkout != "" && pathname.Within(real, t.checkout) || slices.ContainsFunc(t.homes, func(home string) bool { return pathname.Within(home, real) }) ||
 		slices.Contains([]string{"/", "/tmp", "/var", "/run", "/home", "/mnt", "/srv", "/opt"}, real) {
 		return false
 	}
@@ -191,7 +192,7 @@ func (t *Toolchain) addLinkedPrograms(folder string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		// A checkout's links are the repository's to write, and must grant nothing.
-		if entry.Type() == os.ModeSymlink && (t.checkout == "" || !Within(t.checkout, realPath(folder))) {
+		if entry.Type() == os.ModeSymlink && (t.checkout == "" || !pathname.Within(realPath(folder), t.checkout)) {
 			t.addLink(filepath.Join(folder, entry.Name()))
 		}
 	}
@@ -212,7 +213,7 @@ func (t *Toolchain) addLink(link string) {
 		if !filepath.IsAbs(target) {
 			target = filepath.Join(realPath(filepath.Dir(link)), target)
 		}
-		if link = target; link != realPath(link) && !Within("/usr", link) && !Within("/etc", link) {
+		if link = target; link != realPath(link) && !pathname.Within(link, "/usr") && !pathname.Within(link, "/etc") {
 			t.add(link)
 		}
 	}
@@ -224,7 +225,7 @@ func isProgram(path string) bool {
 }
 
 func (t *Toolchain) addProgram(program string) {
-	if !isProgram(program) || Within("/usr", program) {
+	if !isProgram(program) || pathname.Within(program, "/usr") {
 		return
 	}
 	if folder := filepath.Dir(program); filepath.Base(folder) != "bin" {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // expand returns the paths that may be read whole, and the symlinks among them. A folder with something to hide is
@@ -21,7 +23,7 @@ func (v View) expand() (paths []string, links map[string]string) {
 		if slices.Contains(v.Hidden, path) {
 			return
 		}
-		if !slices.ContainsFunc(v.Hidden, func(hidden string) bool { return Within(path, hidden) }) {
+		if !slices.ContainsFunc(v.Hidden, func(hidden string) bool { return pathname.Within(hidden, path) }) {
 			paths = append(paths, path)
 			return
 		}

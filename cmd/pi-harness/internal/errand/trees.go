@@ -12,6 +12,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/git"
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -41,7 +42,7 @@ func stow(ctx context.Context, store snapshot.Store, base string, trees []string
 			return "", err
 		}
 		for _, change := range changes {
-			if !snapshot.Within(change.Path, Folder) {
+			if !pathname.Within(change.Path, Folder) {
 				paths[change.Path] = true
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 func save(t *testing.T, name, text string) string {
@@ -78,7 +78,7 @@ func FuzzSuiteText(f *testing.F) {
 		_ = decodeYAML(text, &Suite{})
 		tasks, _ := readInstances(bytes.Lines(text), "clones")
 		for _, task := range tasks {
-			require.True(t, snapshot.Within(task.Repo, "clones"))
+			require.True(t, pathname.Within(task.Repo, "clones"))
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
 	"github.com/piharness/pi-harness/internal/tools/tool"
@@ -50,7 +51,7 @@ func (j *judge) couldBeWritten(program string) bool {
 		return false
 	case path.IsAbs(program):
 		root := j.req.GetEnvironment().GetLocal().GetPath()
-		return root != "" && snapshot.Within(program, root)
+		return root != "" && pathname.Within(program, root)
 	}
 	return true
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -57,7 +58,7 @@ func (r rules) forbiddenEdits(ctx context.Context) (found []string, err error) {
 			found = append(found, fmt.Sprintf("%s is protected by %q and has changed: put it back as it was", name, glob))
 		}
 		for _, submodule := range submodules {
-			if snapshot.Within(change.Path, submodule.Path) {
+			if pathname.Within(change.Path, submodule.Path) {
 				found = append(found, fmt.Sprintf("%s is in the submodule %s, where edits cannot be delivered: put it back as it was",
 					name, snapshot.QuotePath(submodule.Path)))
 			}
@@ -79,7 +80,7 @@ func (r rules) missingArtifacts(ctx context.Context) (found []string, err error)
 		case err != nil:
 			return nil, err
 		case entry != nil:
-		case slices.ContainsFunc(r.verification.LeftBehind, func(left string) bool { return snapshot.Within(name, path.Clean(left)) }):
+		case slices.ContainsFunc(r.verification.LeftBehind, func(left string) bool { return pathname.Within(name, path.Clean(left)) }):
 			found = append(found, fmt.Sprintf("the required artifact %s is ignored by git, so it would not be delivered", artifact))
 		default:
 			found = append(found, fmt.Sprintf("the required artifact %s is missing", artifact))

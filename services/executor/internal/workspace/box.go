@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	"github.com/piharness/pi-harness/services/executor/internal/install"
 )
@@ -101,7 +102,7 @@ func (w *Workspace) startBox(ctx context.Context) error {
 	}
 	view := sandbox.View{
 		Read: slices.DeleteFunc(slices.Concat(toolchain.View.Read, lent.read, settings.Read), func(path string) bool {
-			return slices.ContainsFunc(lent.overlaid, func(overlaid string) bool { return sandbox.Within(overlaid, path) })
+			return slices.ContainsFunc(lent.overlaid, func(overlaid string) bool { return pathname.Within(path, overlaid) })
 		}),
 		Hidden: slices.Concat(toolchain.View.Hidden, lent.hidden, []string{w.m.disk.dir}, w.m.options.Hidden),
 	}
@@ -162,7 +163,7 @@ func (w *Workspace) pointAtCopy(env map[string]string) {
 	for _, name := range []string{"PATH", "VIRTUAL_ENV", "CONDA_PREFIX"} {
 		paths := filepath.SplitList(env[name])
 		for i, path := range paths {
-			if sandbox.Within(w.checkout(), path) {
+			if pathname.Within(path, w.checkout()) {
 				paths[i] = w.path() + strings.TrimPrefix(path, w.checkout())
 				env[name] = strings.Join(paths, ":")
 			}
@@ -182,7 +183,7 @@ func (w *Workspace) pointAtCopy(env map[string]string) {
 // editablePaths returns the folders of a moved copy that stand for those which a Python environment outside the
 // checkout imports from the checkout.
 func (w *Workspace) editablePaths(environment string) (paths []string) {
-	if environment == "" || w.path() == w.checkout() || sandbox.Within(w.path(), environment) {
+	if environment == "" || w.path() == w.checkout() || pathname.Within(environment, w.path()) {
 		return nil
 	}
 	files := os.DirFS(environment)
@@ -190,7 +191,7 @@ func (w *Workspace) editablePaths(environment string) (paths []string) {
 	for _, name := range names {
 		text, _ := fs.ReadFile(files, name)
 		for line := range strings.Lines(string(text)) {
-			if folder := strings.TrimSpace(line); sandbox.Within(w.checkout(), folder) {
+			if folder := strings.TrimSpace(line); pathname.Within(folder, w.checkout()) {
 				paths = append(paths, w.path()+strings.TrimPrefix(folder, w.checkout()))
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
@@ -123,8 +124,8 @@ func (w *Workspace) cacheSource(cache ecosystem.Cache) string {
 	source := cache.Path(env)
 	real, err := filepath.EvalSymlinks(source)
 	ownHome, _ := os.UserHomeDir()
-	if err != nil || !filepath.IsAbs(source) || !isFolder(real) || sandbox.Within(w.checkout(), real) ||
-		slices.ContainsFunc([]string{env["HOME"], ownHome, w.checkout(), w.m.disk.dir}, func(private string) bool { return sandbox.Within(real, private) }) {
+	if err != nil || !filepath.IsAbs(source) || !isFolder(real) || pathname.Within(real, w.checkout()) ||
+		slices.ContainsFunc([]string{env["HOME"], ownHome, w.checkout(), w.m.disk.dir}, func(private string) bool { return pathname.Within(private, real) }) {
 		return ""
 	}
 	return source

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 const (
@@ -106,7 +106,7 @@ func copyTree(ctx context.Context, from, to string, options copyOptions) error {
 			if err != nil {
 				return err
 			}
-			if moved != nil && sandbox.Within(moved.from, link) {
+			if moved != nil && pathname.Within(link, moved.from) {
 				link = moved.to + strings.TrimPrefix(link, moved.from)
 			}
 			return os.Symlink(link, target)

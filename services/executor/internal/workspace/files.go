@@ -9,8 +9,8 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
-	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // ErrOutside means that a path leads out of the workspace.
@@ -24,7 +24,7 @@ func (w *Workspace) Rel(name string) (string, error) {
 		roots := []string{w.path(), w.checkout()}
 		w.mu.Unlock()
 		for _, root := range roots {
-			if sandbox.Within(root, clean) {
+			if pathname.Within(clean, root) {
 				return filepath.Rel(root, clean)
 			}
 		}

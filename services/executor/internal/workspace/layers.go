@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
-	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -51,8 +51,8 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 	}
 	for _, name := range w.spec.Environment.GetLocal().GetLayers() {
 		source, err := filepath.EvalSymlinks(filepath.Join(w.checkout(), name))
-		if home, _ := os.UserHomeDir(); err == nil && isFolder(source) && !sandbox.Within(source, w.checkout()) &&
-			!sandbox.Within(source, home) && !sandbox.Within(source, w.m.disk.dir) {
+		if home, _ := os.UserHomeDir(); err == nil && isFolder(source) && !pathname.Within(w.checkout(), source) &&
+			!pathname.Within(home, source) && !pathname.Within(w.m.disk.dir, source) {
 			if source, err = w.withoutLogins(name, source); err != nil {
 				return err
 			}
@@ -61,7 +61,7 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 	}
 	for _, l := range candidates {
 		fits := !slices.ContainsFunc(w.layers, func(other *layer) bool {
-			return sandbox.Within(other.name, l.name) || sandbox.Within(l.name, other.name)
+			return pathname.Within(l.name, other.name) || pathname.Within(other.name, l.name)
 		})
 		for _, id := range []string{w.base.snapshot, w.snapshot} {
 			room, err := hasRoom(ctx, w.store, id, l.name)

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
-	"github.com/piharness/pi-harness/internal/tools/sandbox"
 )
 
 // A product up to this size is copied, which takes a tenth of a second. A copy can be removed whole, as builds often
@@ -60,7 +60,7 @@ func (w *Workspace) findProducts(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if free && !slices.ContainsFunc(taken, func(other string) bool { return sandbox.Within(other, p.Path) || sandbox.Within(p.Path, other) }) {
+		if free && !slices.ContainsFunc(taken, func(other string) bool { return pathname.Within(p.Path, other) || pathname.Within(other, p.Path) }) {
 			p.mounted = w.overlay && p.Large && exists(filepath.Join(w.base.dir, path.Dir(p.Path))) && isLarge(w.sourceOf(p)) && !w.m.isBuilding(w.checkout())
 			w.products, taken = append(w.products, p), append(taken, p.Path)
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	"github.com/piharness/pi-harness/services/executor/internal/install"
@@ -44,7 +45,7 @@ func (w *Workspace) reinstall(ctx context.Context) error {
 	}
 	made := record.layers(dir)
 	replaced := func(name string) bool {
-		return plan.Installs(name) || slices.ContainsFunc(made, func(l *layer) bool { return sandbox.Within(l.name, name) })
+		return plan.Installs(name) || slices.ContainsFunc(made, func(l *layer) bool { return pathname.Within(name, l.name) })
 	}
 	w.products = slices.DeleteFunc(w.products, func(p *product) bool { return replaced(p.Path) })
 	w.layers = append(slices.DeleteFunc(w.layers, func(l *layer) bool { return replaced(l.name) }), made...)

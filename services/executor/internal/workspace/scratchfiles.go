@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 const (
@@ -66,7 +66,7 @@ func (w *Workspace) InTemp(path string) (*TempFiles, string, error) {
 		return "$" + name
 	}))
 	name, err := filepath.Rel(temp.Path, path)
-	if err != nil || !sandbox.Within(temp.Path, path) {
+	if err != nil || !pathname.Within(path, temp.Path) {
 		temp.Close()
 		return nil, "", ErrOutside
 	}
