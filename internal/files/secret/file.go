@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
 // Files of credentials are small. A larger file is judged by its name alone.
@@ -22,7 +24,6 @@ var (
 	harmlessParts = strings.Fields("example sample template tmpl dist defaults schema js mjs cjs jsx ts tsx mts py go rb rs java md")
 	// backupEnding is what editors and people add to the name of a copy.
 	backupEnding = regexp.MustCompile(`(\.(bak|backup|old|orig|save|local|\d+)|~)+$`)
-	testFile     = regexp.MustCompile(`(?i)(^|[/._-])(tests?|specs?|testdata|fixtures?)[/._-]|(?-i:[a-z]Tests?\.\w+$)`)
 	dockerLogin  = regexp.MustCompile(`"auths"\s*:[\s\S]*"(auth|identitytoken|password)"\s*:\s*"[^"$]`)
 )
 
@@ -66,7 +67,7 @@ func IsFile(files fs.FS, name string) bool {
 	if path.Base(name) == ".npmrc" && bytes.Contains(content, []byte(":_")) && !bytes.Contains(content, []byte("${")) {
 		return true
 	}
-	if testFile.MatchString(name) {
+	if pathname.IsTest(name) {
 		return len(FindUnmarked(string(content))) > 0
 	}
 	return len(Find(string(content))) > 0

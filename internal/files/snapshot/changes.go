@@ -3,8 +3,8 @@ package snapshot
 import (
 	"bytes"
 	"context"
-	"regexp"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -14,9 +14,6 @@ const (
 	// maxDiffWork keeps the comparison of one file to tens of milliseconds.
 	maxDiffWork = 20_000_000
 )
-
-var testPath = regexp.MustCompile(`(^|/)(tests?|__tests__|specs?|testdata|__snapshots__)/` +
-	`|(^|/)(test_[^/]*|tests?|conftest)\.\w+$|[._](tests?|spec)\.\w+$|[a-z0-9]Tests?\.(java|kt|cs|swift|scala|php)$`)
 
 // IsBinary applies git's test to the start of a file.
 func IsBinary(content []byte) bool {
@@ -28,7 +25,7 @@ func Describe(ctx context.Context, store Store, changes []Change) ([]*harnessv1.
 	described := make([]*harnessv1.FileChange, len(changes))
 	sides := make([]*Entry, 2*len(changes))
 	for i, change := range changes {
-		d := &harnessv1.FileChange{Path: QuotePath(change.Path), Test: testPath.MatchString(change.Path)}
+		d := &harnessv1.FileChange{Path: QuotePath(change.Path), Test: pathname.IsTest(change.Path)}
 		switch described[i] = d; {
 		case change.Old == nil:
 			d.Kind = harnessv1.ChangeKind_CHANGE_KIND_ADDED

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -30,14 +31,6 @@ const (
 )
 
 var (
-	caseFile = regexp.MustCompile(`_test\.go$|(^|/)(test_[^/]*|[^/]*_test)\.py$|\.(test|spec)\.[cm]?[jt]sx?$|_(spec|test)\.rb$` +
-		`|(^|/)src/test/.*(Tests?|IT|/Test[A-Z]\w*)\.(java|kt|scala|groovy)$|^([^/]+/)*tests/[^/]+\.rs$`)
-	supportFile = regexp.MustCompile(`(^|/)(tests?|testing|__tests__|__mocks__|__snapshots__|__fixtures__|specs?|test[_-]?(data|utils?|helpers?|support|suite)` +
-		`|fixtures?|goldens?|e2e|testFixtures|[a-z]+Test)/` +
-		`|(^|/)(test[_-][^/]*|tests?|test[_-]?(utils?|helpers?))(\.\w+)?$|(^|/)expected([^/.]*|[^/]*\.(txt|out|json|ya?ml|csv|xml|html))$|[._-](tests?|spec|expected)\.\w+$|\.(snap|golden|expected|bats)$` +
-		`|[a-z0-9]Tests?\.(java|kt|cs|swift|scala|php)$`)
-	// productFile overrides supportFile, for code that only happens to be about tests or specifications.
-	productFile  = regexp.MustCompile(`(^|/)src/main/|^\.github/|(^|/)(specs?|testing)/[^/]*\.(go|py|rs)$|(^|/)spec\.(go|py|rs)$`)
 	settingsFile = regexp.MustCompile(`(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py|[^/]+\.pth` +
 		`|(jest|vitest|karma|ava|playwright)[.-](config|conf|setup|workspace)[^/]*|setupTests\.\w+|\.mocharc[^/]*|\.nycrc[^/]*|\.c8rc[^/]*|\.taprc|bunfig\.toml` +
 		`|\.npmrc|\.yarnrc[^/]*|\.rspec[^/]*|\.cargo/config[^/]*|\.config/nextest\.toml|\.mvn/.+|mvnw|gradlew|gradle/wrapper/.+|junit-platform\.properties|CTestCustom\.cmake)$`)
@@ -60,9 +53,9 @@ func roleOf(change snapshot.Change, used *Trace) Role {
 	switch {
 	case settingsFile.MatchString(name), added && shadowingFile.MatchString(name), used.scripts[name] == Settings:
 		return Settings
-	case caseFile.MatchString(name):
+	case pathname.IsTestCase(name):
 		return Case
-	case supportFile.MatchString(name) && !productFile.MatchString(name):
+	case pathname.IsTest(name):
 		return Support
 	case used.scripts[name] == Doubtful, lintSettings.MatchString(name), used.matchesGlob(name) && (change.New == nil || caseFolder.MatchString(name)):
 		return Doubtful
