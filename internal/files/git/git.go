@@ -50,7 +50,8 @@ var locating = []string{
 	"GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_NOGLOB_PATHSPECS",
 }
 
-func newRepo(dir string, env []string) Repo {
+// New returns the repository at dir, for a git that has exactly these variables.
+func New(dir string, env []string) Repo {
 	return Repo{Dir: dir, env: env}.
 		WithEnv("LC_ALL=C", "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "GIT_LITERAL_PATHSPECS=1").
 		WithConfig("core.hooksPath="+os.DevNull, "gc.auto=0", "maintenance.auto=false")
@@ -58,7 +59,7 @@ func newRepo(dir string, env []string) Repo {
 
 // User returns the user's repository at dir. Commands that only read it leave its index alone.
 func User(dir string) Repo {
-	return newRepo(dir, slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	return New(dir, slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(locating, name)
 	}))
@@ -78,7 +79,7 @@ func Private() (repo Repo, remove func(), err error) {
 		remove()
 		return Repo{}, nil, err
 	}
-	return newRepo(dir, []string{
+	return New(dir, []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "GIT_CEILING_DIRECTORIES=" + home,
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
 	}), remove, nil

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os/exec"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/files/git"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -71,5 +71,5 @@ func (a *app) applyResult(ctx context.Context, server *server, task *harnessv1.T
 }
 
 func hasCommit(ctx context.Context, dir, commit string) bool {
-	return commit != "" && exec.CommandContext(ctx, "git", "-C", dir, "cat-file", "-e", "--end-of-options", commit+"^{commit}").Run() == nil
+	return commit != "" && git.User(dir).Pipe(ctx, nil, nil, "cat-file", "-e", "--end-of-options", commit+"^{commit}") == nil
 }

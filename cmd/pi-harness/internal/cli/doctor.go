@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/platform/postgres"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -82,11 +82,8 @@ func (e *examination) note(check, detail string, err error) {
 }
 
 func (e *examination) git(ctx context.Context) {
-	version, err := exec.CommandContext(ctx, "git", "--version").Output()
-	if err != nil {
-		err = fmt.Errorf("%w; install git", err)
-	}
-	e.note("git", strings.TrimSpace(string(version)), err)
+	version, err := git.User("").Run(ctx, "--version")
+	e.note("git", version, err)
 }
 
 func (e *examination) localServer(ctx context.Context, home local.Home, configFlag string, offline bool) {

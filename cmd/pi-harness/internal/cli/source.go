@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/tools/packages/registry"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -119,8 +119,8 @@ func includePatterns(repo string, given []string) (patterns []string, err error)
 func readRepositoryConfig(ctx context.Context, repo, ref string) (string, error) {
 	if ref != "" {
 		// An unknown ref is the import's to report.
-		text, _ := exec.CommandContext(ctx, "git", "-C", repo, "cat-file", "blob", "--end-of-options", ref+":"+config.RepositoryFile).Output()
-		return string(text), nil
+		text, _ := git.User(repo).Feed(ctx, "", "cat-file", "blob", "--end-of-options", ref+":"+config.RepositoryFile)
+		return text, nil
 	}
 	path := filepath.Join(repo, config.RepositoryFile)
 	// The server follows no link, so neither does this.

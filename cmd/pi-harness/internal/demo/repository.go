@@ -3,10 +3,10 @@ package demo
 import (
 	"context"
 	"embed"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
+
+	"github.com/piharness/pi-harness/internal/files/git"
 )
 
 //go:embed sample
@@ -30,11 +30,5 @@ func (d *demo) createRepository(ctx context.Context) error {
 }
 
 func (d *demo) git(ctx context.Context, args ...string) (string, error) {
-	git := exec.CommandContext(ctx, "git", args...)
-	git.Dir, git.Env = d.repo, d.env
-	output, err := git.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("git %s: %w: %s", args[0], err, output)
-	}
-	return string(output), nil
+	return git.New(d.repo, d.env).Feed(ctx, "", args...)
 }
