@@ -74,7 +74,7 @@ func TestRulesAndContractsApply(t *testing.T) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for config, want := range map[string]string{
-		"folder: [~/a]":                               `unknown field "folder"`,
+		"folder: [~/a]":                               `unknown key "folder"`,
 		"folders: [Documents]":                        "must start with ~/",
 		"folders: ['~']":                              "inside a folder that agents may use",
 		"tools: [file_read]":                          "names no tool",

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 )
 
 // ExtensionFile makes a folder an extension.
@@ -34,26 +36,26 @@ func FindExtensions(dir string, named []string) (found []string) {
 // LoadExtension reads the tools, MCP servers and hooks of the extension in dir.
 func LoadExtension(dir string) (*Config, error) {
 	path := filepath.Join(dir, ExtensionFile)
-	text, err := readBounded(path)
+	text, err := yamlfile.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, refusal("%s is not an extension: that is a folder with an %s, which may be empty", dir, ExtensionFile)
 	} else if err != nil {
 		return nil, refusal("cannot read an extension: %v", err)
 	}
-	e, d := &Config{Dir: dir}, &decoder{operator: true}
-	err = d.read(text, e)
-	for _, key := range names(d.lines) {
+	e, d := &Config{Dir: dir}, operatorDecoder()
+	err = d.Decode(text, e)
+	for _, key := range names(d.Lines) {
 		if !strings.ContainsAny(key, ".[") && !slices.Contains([]string{"tools", "mcp", "hooks"}, key) {
 			err = wrong(key, "is for harness.yaml: an extension has only tools, mcp and hooks")
 		}
 	}
 	if err == nil {
-		e.variables = d.variables
+		e.variables = d.Variables
 		e.fillExtensions()
 		err = e.validateExtensions()
 	}
 	if err != nil {
-		return nil, locate(path, d.lines, err)
+		return nil, refusal("%v", d.Locate(path, err))
 	}
 	return e, nil
 }

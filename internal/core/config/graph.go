@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -34,7 +35,7 @@ func CheckGraph(handoffs []*harnessv1.Handoff, done []string) error {
 		}
 		for _, id := range h.After {
 			if byID[id] == nil && !slices.Contains(done, id) {
-				return fmt.Errorf("%q comes after %q, which does not exist; %s", h.Id, id, suggest(id, append(names(byID), done...)))
+				return fmt.Errorf("%q comes after %q, which does not exist; %s", h.Id, id, yamlfile.Suggest(id, append(names(byID), done...)))
 			}
 		}
 	}

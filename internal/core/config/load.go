@@ -2,19 +2,15 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"os"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 )
-
-// MaxBytes bounds the size of any configuration text.
-const MaxBytes = 1 << 20
 
 // Load reads the operator's file. With an empty path, the defaults and the environment are all there is.
 // No model key has to be set.
@@ -33,20 +29,11 @@ func Load(path string) (*Config, error) {
 func LoadIn(dir, path string, named []string) (c *Config, err error) {
 	var text []byte
 	if path != "" {
-		if text, err = readBounded(path); err != nil {
+		if text, err = yamlfile.ReadFile(path); err != nil {
 			return nil, fmt.Errorf("cannot read the configuration: %w; check the path, or write one with `pi-harness init`", err)
 		}
 	}
 	return parse(cmp.Or(path, "the environment"), text, dir, FindExtensions(dir, named))
-}
-
-func readBounded(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
 }
 
 // Parse reads the text of an operator's file. Errors begin with name and, where there is one, the line.
@@ -54,11 +41,11 @@ func Parse(name string, text []byte) (*Config, error) { return parse(name, text,
 
 func parse(name string, text []byte, dir string, extensions []string) (*Config, error) {
 	c := baseline()
-	d := &decoder{operator: true}
-	if err := d.read(text, c); err != nil {
-		return nil, locate(name, d.lines, err)
+	d := operatorDecoder()
+	if err := d.Decode(text, c); err != nil {
+		return nil, refusal("%v", d.Locate(name, err))
 	}
-	c.written, c.variables = d.lines, d.variables
+	c.written, c.variables = d.Lines, d.Variables
 	hooks, err := c.extend(extensions)
 	if err != nil {
 		return nil, err
@@ -67,9 +54,9 @@ func parse(name string, text []byte, dir string, extensions []string) (*Config, 
 	if c.catalogue, err = readCatalogue(dir); err != nil {
 		return nil, err
 	}
-	c.fillDefaults(d.unsetInModel)
+	c.fillDefaults(d.Unset)
 	if err := c.validate(); err != nil {
-		return nil, locate(name, d.lines, err)
+		return nil, refusal("%v", d.Locate(name, err))
 	}
 	// The file's own hooks have the last word.
 	c.Hooks = append(hooks, c.Hooks...)
@@ -110,33 +97,18 @@ func (c *Config) Variables() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// A problem is a mistake at one key. Its line is looked up from the path unless it is given.
-type problem struct {
-	path string
-	line int
-	text string
-}
-
-func (p *problem) Error() string { return strings.TrimSpace(p.path + " " + p.text) }
-
-func wrong(path, format string, args ...any) error {
-	return &problem{path: path, text: fmt.Sprintf(format, args...)}
-}
-
-// locate turns a mistake into the message that the user sees.
-func locate(name string, lines map[string]int, err error) error {
-	if p, ok := errors.AsType[*problem](err); ok {
-		line := p.line
-		for path := p.path; line == 0 && path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
-			line = lines[path]
-		}
-		if line > 0 {
-			return refusal("%s line %d: %v", name, line, err)
-		}
-	}
-	return refusal("%s: %v", name, err)
-}
-
 func refusal(format string, args ...any) error {
 	return failure.New(failure.Fatal, failure.Configuration, format, args...)
 }
+
+func operatorDecoder() *yamlfile.Decoder {
+	return &yamlfile.Decoder{Expand: true, MayBeUnset: func(path string) bool {
+		// Each service loads the whole file, but only orchestrators hold the models' secrets, and only executors MCP's.
+		return strings.HasPrefix(path, "models.") ||
+			strings.HasPrefix(path, "mcp.") && (strings.Contains(path, ".env.") || strings.Contains(path, ".headers."))
+	}}
+}
+
+func wrong(path, format string, args ...any) error { return yamlfile.Wrong(path, format, args...) }
+
+func names[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

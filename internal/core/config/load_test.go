@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -61,11 +62,11 @@ func TestMistakesNameTheirLineAndTheNextStep(t *testing.T) {
 		"pipelines: {p: {stages: [{agent: coder, id: a, after: [a]}]}}":        "a -> a is a cycle",
 		"tools: {t: {command: x, effect: workspace, network: [example.test]}}": "needs `effect: external`",
 		"checks: {suite: é, acceptance: [é, &a ! false]}":                      `checks.acceptance[1] starts with "!"`,
-		"sla: fast":                            `write it as "95% in 300s"`,
-		"setup: caf\xe9":                       "save it as UTF-8",
-		"s\x00e\x00":                           "save it as UTF-8",
-		"tools: {t: {parameters: &a {x: *a}}}": "too many values or nests too deeply",
-		strings.Repeat("#", config.MaxBytes+1): "larger than 1 MiB",
+		"sla: fast":                              `write it as "95% in 300s"`,
+		"setup: caf\xe9":                         "save it as UTF-8",
+		"s\x00e\x00":                             "save it as UTF-8",
+		"tools: {t: {parameters: &a {x: *a}}}":   "too many values or nests too deeply",
+		strings.Repeat("#", yamlfile.MaxBytes+1): "larger than 1 MiB",
 	} {
 		_, err := config.Parse("harness.yaml", []byte(text))
 		assert.ErrorContains(t, err, want, "%.80s", text)

@@ -10,6 +10,8 @@ import (
 
 	"charm.land/catwalk/pkg/catwalk"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 )
 
 // The wire protocols of models.
@@ -200,7 +202,7 @@ func (c *Config) ModelNamed(name string) (string, Model, error) {
 	}
 	m, ok := c.Models[name]
 	if !ok {
-		return "", Model{}, refusal("model %q is not configured; %s", name, suggest(name, names(c.Models)))
+		return "", Model{}, refusal("model %q is not configured; %s", name, yamlfile.Suggest(name, names(c.Models)))
 	}
 	return name, m, nil
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 )
 
 // maxAdditions bounds the agents, the pipelines and the rules, each, in a text that anyone may send.
@@ -21,9 +23,9 @@ func (c *Config) narrowed(name, text string, operator *Config) (*Config, error) 
 		return c, nil
 	}
 	var file Config
-	d := &decoder{}
+	d := &yamlfile.Decoder{Allowed: []string{"agents", "checks", "limits", "pipelines", "services", "setup"}}
 	next := *c
-	err := d.read([]byte(text), &file)
+	err := d.Decode([]byte(text), &file)
 	if err == nil {
 		err = next.apply(&file, operator)
 	}
@@ -31,11 +33,11 @@ func (c *Config) narrowed(name, text string, operator *Config) (*Config, error) 
 		err = next.validateWork()
 	}
 	if err != nil {
-		return nil, locate(name, d.lines, err)
+		return nil, refusal("%v", d.Locate(name, err))
 	}
 	if file.Limits.CostUSD > 0 {
 		// The cost limit now counts as chosen, even if it equals the default.
-		next.written = d.lines
+		next.written = d.Lines
 	}
 	return &next, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -46,7 +47,7 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	}
 	pipeline, ok := task.Pipelines[name]
 	if !ok {
-		return nil, refusal("there is no pipeline %q; %s", name, suggest(name, names(task.Pipelines)))
+		return nil, refusal("there is no pipeline %q; %s", name, yamlfile.Suggest(name, names(task.Pipelines)))
 	}
 	plan := &harnessv1.Plan{
 		Pipeline: name, Stages: pipeline.handoffs(),

@@ -68,7 +68,7 @@ var runtimesFile []byte
 
 var builtinRuntimes = sync.OnceValue(func() map[string]Runtime {
 	var file Config
-	if err := (&decoder{operator: true}).read(runtimesFile, &file); err != nil {
+	if err := operatorDecoder().Decode(runtimesFile, &file); err != nil {
 		panic(err)
 	}
 	return file.Runtimes

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 )
 
@@ -83,7 +84,7 @@ func (c *Config) checkToolNames(path string, tools []string) error {
 		if _, configured := c.Tools[tool]; configured || isGlob(tool) {
 			continue
 		}
-		if near := nearest(tool, builtin); near != "" && near != tool {
+		if near := yamlfile.Nearest(tool, builtin); near != "" && near != tool {
 			return wrong(path, "names the unknown tool %q; did you mean %q?", tool, near)
 		}
 	}
@@ -209,14 +210,14 @@ func (c *Config) checkModel(path, name string) error {
 	if _, ok := c.Models[name]; ok || name == "" || c.modelsFromEnvironment {
 		return nil
 	}
-	return wrong(path, "names the model %q, which the operator has not configured; %s", name, suggest(name, names(c.Models)))
+	return wrong(path, "names the model %q, which the operator has not configured; %s", name, yamlfile.Suggest(name, names(c.Models)))
 }
 
 func (c *Config) checkAgent(path, name string) error {
 	if _, ok := c.Agents[name]; ok {
 		return nil
 	}
-	return wrong(path, "names the unknown agent %q; %s", name, suggest(name, names(c.Agents)))
+	return wrong(path, "names the unknown agent %q; %s", name, yamlfile.Suggest(name, names(c.Agents)))
 }
 
 func required(path, value string) error {
@@ -230,7 +231,7 @@ func oneOf(path, value string, choices ...string) error {
 	if slices.Contains(choices, value) {
 		return nil
 	}
-	return wrong(path, "is %q; %s", value, suggest(value, choices))
+	return wrong(path, "is %q; %s", value, yamlfile.Suggest(value, choices))
 }
 
 func checkName(path, name string) error {

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 )
 
 // The variables that move the daemon's folder and its socket.
@@ -80,14 +80,13 @@ func Load(dir string) (*Settings, error) {
 		return nil, err
 	}
 	s := &Settings{Dir: dir, Home: home}
-	text, err := readText(s.Path(FileName))
+	text, err := yamlfile.ReadFile(s.Path(FileName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if err := yaml.UnmarshalWithOptions(text, s, yaml.Strict()); err != nil {
-		return nil, fmt.Errorf("%s: %s", s.Path(FileName), yaml.FormatError(err, false, false))
+	if err := yamlfile.Unmarshal(s.Path(FileName), text, s); err != nil {
+		return nil, err
 	}
-	s.Dir, s.Home = dir, home // a file of comments alone clears them
 	s.fillIn()
 	if err := s.check(); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Path(FileName), err)
@@ -123,8 +122,6 @@ func (s *Settings) check() error {
 		}
 	}
 	switch {
-	case s.Slots < 0:
-		return errors.New("slots must be at least 1")
 	case s.TCP.Listen != "" && (s.TCP.CertFile == "" || s.TCP.KeyFile == "" || s.TCP.TokenFile == ""):
 		return errors.New("tcp.listen needs tcp.cert_file, tcp.key_file and tcp.token_file")
 	case s.Fleet.Server != "" && s.Fleet.TokenFile == "":

@@ -30,13 +30,14 @@ func TestTheSkeletonIsValidHoweverItIsSaved(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	const sound = "tool: a\nguarantee: {expression: 'true'}\n"
 	for text, want := range map[string]string{
-		"":                                       "tool is missing",
-		"tool: a":                                "guarantee.expression is missing",
-		sound + "rolback: x":                     "[3:1] unknown field",
-		sound + "rollback: \"'\"":                "rollback",
-		sound + "when: stdout == ''":             "when",
-		sound + "preconditions: {files: [../x]}": "inside the workspace",
-		sound + "preconditions: {tree: same}":    "preconditions.tree",
+		"":                   "tool is missing",
+		"tool: a":            "guarantee.expression is missing",
+		sound + "rolback: x": `line 3: unknown key "rolback"; did you mean "rollback"?`,
+		sound + "preconditions: {command: ! test -f lock}": `starts with "!"`,
+		sound + "rollback: \"'\"":                          "rollback",
+		sound + "when: stdout == ''":                       "when",
+		sound + "preconditions: {files: [../x]}":           "inside the workspace",
+		sound + "preconditions: {tree: same}":              "preconditions.tree",
 	} {
 		_, err := Parse("a"+Suffix, []byte(text))
 		require.ErrorContains(t, err, want, text)

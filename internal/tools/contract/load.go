@@ -1,7 +1,6 @@
 package contract
 
 import (
-	"bytes"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -10,8 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 )
 
@@ -79,10 +77,9 @@ func read(path string) (*Contract, error) {
 
 // Parse reads the text of the file at path.
 func Parse(path string, text []byte) (*Contract, error) {
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
 	c := &Contract{}
-	if err := yaml.UnmarshalWithOptions(text, c, yaml.Strict()); err != nil {
-		return nil, fmt.Errorf("%s: %s", path, yaml.FormatError(err, false, false))
+	if err := yamlfile.Unmarshal(path, text, c); err != nil {
+		return nil, err
 	}
 	c.Name = strings.TrimSuffix(filepath.Base(path), Suffix)
 	if err := c.compile(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -27,7 +28,7 @@ func stow(ctx context.Context, store snapshot.Store, base string, trees []string
 	editor := snapshot.NewEditor(store, base)
 	editor.Remove(Folder)
 	paths := map[string]bool{}
-	if text, err := snapshot.ReadFile(ctx, store, base, config.RepositoryFile, config.MaxBytes); err == nil {
+	if text, err := snapshot.ReadFile(ctx, store, base, config.RepositoryFile, yamlfile.MaxBytes); err == nil {
 		if text, err = environmentOnly(text); err != nil {
 			return "", fmt.Errorf("%s: %w", config.RepositoryFile, err)
 		}

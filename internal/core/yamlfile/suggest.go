@@ -1,15 +1,13 @@
-package config
+package yamlfile
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 )
 
-// suggest is the next step after a name that is not among the choices.
-func suggest(name string, choices []string) string {
-	if near := nearest(name, choices); near != "" {
+// Suggest tells a user what to write instead of a name that is not among the choices.
+func Suggest(name string, choices []string) string {
+	if near := Nearest(name, choices); near != "" {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	if len(choices) == 0 {
@@ -18,8 +16,8 @@ func suggest(name string, choices []string) string {
 	return "use one of " + strings.Join(choices, ", ")
 }
 
-// nearest is the choice that name is most likely a slip for, if any.
-func nearest(name string, choices []string) string {
+// Nearest returns the choice that name is most likely a typo of, or "".
+func Nearest(name string, choices []string) string {
 	if len(name) > 64 {
 		return ""
 	}
@@ -54,5 +52,3 @@ func distance(a, b string) int {
 	}
 	return d[len(a)][len(b)]
 }
-
-func names[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -1,4 +1,6 @@
-package config
+// Package yamlfile reads the YAML files that people write: strictly, in any usual encoding, and with errors that name
+// the line and say what to do.
+package yamlfile
 
 import (
 	"errors"
@@ -21,32 +23,48 @@ const (
 	maxDepth  = 64
 )
 
-// repositoryKeys are the top-level keys open to anyone but the operator.
-var repositoryKeys = []string{"agents", "checks", "limits", "pipelines", "services", "setup"}
+// A Decoder fills a struct by its yaml tags. Keys that the text leaves out keep their values.
+type Decoder struct {
+	// Expand replaces ${VAR} and ${VAR:-default} in values from the environment.
+	Expand bool
+	// MayBeUnset reports whether the text at a path can do without its variable. It may be nil.
+	MayBeUnset func(path string) bool
+	// Allowed, if set, lists the top-level keys of a file that is not the operator's.
+	Allowed []string
+	// Partial skips top-level keys that the struct lacks.
+	Partial bool
 
-// A decoder fills a Config from YAML, and knows the line and the path of whatever is wrong.
-// Keys that the text leaves out keep their values.
-type decoder struct {
-	operator bool
-
-	lines     map[string]int
-	variables []string
-	// unsetInModel holds a variable with no value, by the path of the key that needed it.
-	unsetInModel map[string]string
+	// Decode sets the next three: each key's line by its path, the variables that it read, and the name of each
+	// variable that had no value by the path that needed it.
+	Lines     map[string]int
+	Variables []string
+	Unset     map[string]string
 
 	references references
 	// source holds the text's lines, if it has a "!".
 	source        [][]rune
 	values, bytes int
+	// untyped counts the enclosing values of type any.
+	untyped int
 }
 
-func (d *decoder) read(raw []byte, into *Config) error {
-	d.lines, d.unsetInModel = map[string]int{}, map[string]string{}
+// Unmarshal decodes the text of the file called name, with no options.
+func Unmarshal(name string, raw []byte, into any) error {
+	var d Decoder
+	if err := d.Decode(raw, into); err != nil {
+		return d.Locate(name, err)
+	}
+	return nil
+}
+
+// Decode fills the struct that into points to.
+func (d *Decoder) Decode(raw []byte, into any) error {
+	d.Lines, d.Unset = map[string]int{}, map[string]string{}
 	text, err := cleanText(raw)
 	if err != nil {
 		return err
 	}
-	if d.operator {
+	if d.Expand {
 		text = d.references.hide(text)
 	}
 	if strings.Contains(text, "!") {
@@ -83,7 +101,7 @@ func at(n *yaml.Node, path, format string, args ...any) error {
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 // enter follows an alias and counts the work done.
-func (d *decoder) enter(n *yaml.Node, path string, depth int) (*yaml.Node, error) {
+func (d *Decoder) enter(n *yaml.Node, path string, depth int) (*yaml.Node, error) {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
@@ -95,7 +113,7 @@ func (d *decoder) enter(n *yaml.Node, path string, depth int) (*yaml.Node, error
 	return n, nil
 }
 
-func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string, depth int) error {
+func (d *Decoder) decode(n *yaml.Node, v reflect.Value, path string, depth int) error {
 	n, err := d.enter(n, path, depth)
 	if err != nil || isNull(n) {
 		return err
@@ -114,7 +132,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string, depth int) 
 		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 		for i, item := range n.Content {
 			path := fmt.Sprintf("%s[%d]", path, i)
-			d.lines[path] = item.Line
+			d.Lines[path] = item.Line
 			if err := d.decode(item, v.Index(i), path, depth+1); err != nil {
 				return err
 			}
@@ -122,7 +140,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string, depth int) 
 		return nil
 	case reflect.Interface:
 		free := reflect.New(freeType(n)).Elem()
+		d.untyped++
 		err := d.decode(n, free, path, depth)
+		d.untyped--
 		v.Set(free)
 		return err
 	default:
@@ -146,7 +166,7 @@ func freeType(n *yaml.Node) reflect.Type {
 	}
 }
 
-func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int) error {
+func (d *Decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int) error {
 	if n.Kind != yaml.MappingNode {
 		if path == "" {
 			return at(n, "", "the file must hold `key: value` lines")
@@ -174,7 +194,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int)
 		}
 		seen[key] = true
 		if !isNull(pair[1]) {
-			d.lines[child] = pair[0].Line
+			d.Lines[child] = pair[0].Line
 		}
 		var value reflect.Value
 		var err error
@@ -182,6 +202,9 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int)
 			value = reflect.New(v.Type().Elem()).Elem()
 		} else if value, err = d.field(pair[0], v, path, key); err != nil {
 			return err
+		}
+		if !value.IsValid() {
+			continue
 		}
 		if err := d.decode(pair[1], value, child, depth+1); err != nil {
 			return err
@@ -194,7 +217,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int)
 }
 
 // merges applies a mapping's `<<` keys. The first source wins, and the mapping's own keys win over all.
-func (d *decoder) merges(n *yaml.Node, v reflect.Value, path string, depth int) error {
+func (d *Decoder) merges(n *yaml.Node, v reflect.Value, path string, depth int) error {
 	for pair := range slices.Chunk(n.Content, 2) {
 		if pair[0].ShortTag() != "!!merge" {
 			continue
@@ -212,7 +235,8 @@ func (d *decoder) merges(n *yaml.Node, v reflect.Value, path string, depth int) 
 	return nil
 }
 
-func (d *decoder) field(n *yaml.Node, v reflect.Value, path, key string) (reflect.Value, error) {
+// field returns the zero Value for a key that is to be skipped.
+func (d *Decoder) field(n *yaml.Node, v reflect.Value, path, key string) (reflect.Value, error) {
 	fields := map[string]int{}
 	for i := range v.NumField() {
 		if tag := v.Type().Field(i).Tag.Get("yaml"); tag != "" && tag != "-" {
@@ -221,21 +245,23 @@ func (d *decoder) field(n *yaml.Node, v reflect.Value, path, key string) (reflec
 	}
 	index, known := fields[key]
 	choices := slices.Sorted(maps.Keys(fields))
-	if path == "" && !d.operator {
-		choices = repositoryKeys
+	if path == "" && d.Allowed != nil {
+		choices = d.Allowed
 	}
 	switch {
+	case !known && path == "" && d.Partial:
+		return reflect.Value{}, nil
 	case !known && path == "":
-		return v, at(n, "", "unknown key %q; %s", key, suggest(key, choices))
+		return v, at(n, "", "unknown key %q; %s", key, Suggest(key, choices))
 	case !known:
-		return v, at(n, "", "unknown key %q in %s; %s", key, path, suggest(key, choices))
+		return v, at(n, "", "unknown key %q in %s; %s", key, path, Suggest(key, choices))
 	case !slices.Contains(choices, key):
 		return v, at(n, key, "can be set only in the operator's harness.yaml; move it there")
 	}
 	return v.Field(index), nil
 }
 
-func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
+func (d *Decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
 	if n.Kind != yaml.ScalarNode {
 		return at(n, path, "must be a single value; put it in quotes if it contains \": \" or starts with a bracket")
 	}
@@ -243,13 +269,11 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
 		return at(n, path, "starts with \"!\"; put it in quotes")
 	}
 	text, read, unset := d.references.expand(n.Value)
-	d.variables = append(d.variables, read...)
+	d.Variables = append(d.Variables, read...)
 	switch {
 	case unset == "":
-	case v.Kind() == reflect.String && strings.HasPrefix(path, "models."):
-		d.unsetInModel[path] = unset
-	case strings.HasPrefix(path, "mcp.") && (strings.Contains(path, ".env.") || strings.Contains(path, ".headers.")):
-		// Only executors hold these secrets, and every service loads this file.
+	case v.Kind() == reflect.String && d.MayBeUnset != nil && d.MayBeUnset(path):
+		d.Unset[path] = unset
 	default:
 		return at(n, path, "needs the variable %[1]s, which is not set; set it, give a default as ${%[1]s:-value}, or write $${%[1]s} to keep the text", unset)
 	}
@@ -260,7 +284,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
 	if want := setScalar(v, strings.TrimSpace(text)); want != "" {
 		return at(n, path, "must be %s", want)
 	}
-	if v.CanInt() && v.Int() < 0 || v.CanFloat() && v.Float() < 0 && !strings.Contains(path, ".parameters.") && !strings.Contains(path, ".answer_schema.") {
+	if v.CanInt() && v.Int() < 0 || v.CanFloat() && v.Float() < 0 && d.untyped == 0 {
 		return at(n, path, "must not be negative")
 	}
 	return nil
@@ -268,7 +292,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, path string) error {
 
 // tagged reports whether a value starts with "!". YAML reads that as a tag and drops it without a trace,
 // which would invert a check such as `! grep -q TODO`.
-func (d *decoder) tagged(n *yaml.Node) bool {
+func (d *Decoder) tagged(n *yaml.Node) bool {
 	if n.Line < 1 || n.Line > len(d.source) || n.Column < 1 || n.Column > len(d.source[n.Line-1]) {
 		return false
 	}

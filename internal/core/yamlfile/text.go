@@ -1,10 +1,11 @@
-package config
+package yamlfile
 
 import (
 	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strconv"
@@ -14,6 +15,19 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
+
+// MaxBytes bounds the size of a file.
+const MaxBytes = 1 << 20
+
+// ReadFile reads no more of a file than Decode needs in order to refuse it as too large.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
+}
 
 // cleanText gives a file's text as UTF-8 with LF line ends, however an editor saved it.
 func cleanText(raw []byte) (string, error) {
