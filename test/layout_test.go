@@ -36,12 +36,13 @@ func requireNone(t *testing.T, subject string, packages, banned []string) {
 
 func TestPackagesKeepToTheirOwnConcerns(t *testing.T) {
 	const sql, keys, files = "github.com/jackc/pgx", module + "/internal/model", module + "/internal/tools/sandbox"
+	const cel, git = "cel.dev/cel-go", module + "/internal/files/git"
 	service := func(name string) string { return module + "/services/" + name }
 	for pattern, banned := range map[string][]string{
 		service("gateway") + "/cmd/...":      {service("orchestrator"), service("executor"), service("checkpoint"), sql, files},
 		service("orchestrator") + "/cmd/...": {service("gateway"), service("executor"), service("checkpoint"), sql, files},
 		service("executor") + "/cmd/...":     {service("gateway"), service("orchestrator"), service("checkpoint"), sql, keys},
-		service("checkpoint") + "/cmd/...":   {service("gateway"), service("orchestrator"), service("executor"), keys, files},
+		service("checkpoint") + "/cmd/...":   {service("gateway"), service("orchestrator"), service("executor"), keys, files, cel, git},
 		module + "/clients/go":               {sql, "github.com/nats-io", module + "/services"},
 		module + "/internal/...":             {module + "/services", module + "/cmd"},
 	} {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
@@ -29,10 +28,9 @@ import (
 	"github.com/piharness/pi-harness/services/checkpoint/internal/sweep"
 )
 
-// Config is what a replica needs. Harness, Log and Tracing may be nil.
+// Config is what a replica needs. Log and Tracing may be nil.
 type Config struct {
 	Name        string
-	Harness     *config.Config
 	Log         *slog.Logger
 	Tracing     *telemetry.Tracing
 	Listener    net.Listener
@@ -41,6 +39,8 @@ type Config struct {
 	DatabaseURL string
 	// BucketURL names an S3-compatible bucket for large blobs. Without one they stay in Postgres.
 	BucketURL string
+	// Retention is how long an ended task is kept. Zero keeps it for ever.
+	Retention time.Duration
 	// DatabaseFault may be set by whoever runs the database. It returns what is wrong with it, such as a full disk.
 	DatabaseFault func() error
 }
@@ -77,9 +77,7 @@ func Run(ctx context.Context, cfg Config) error {
 	monitor := liveness.New(ctx, db, cfg.NATS, log)
 	background.Go(monitor.Run)
 	sweeper := &sweep.Sweeper{Store: db, NATS: cfg.NATS, Log: log}
-	if cfg.Harness != nil {
-		sweeper.Retention = cfg.Harness.Retention
-	}
+	sweeper.Retention = cfg.Retention
 	background.Go(func() { sweeper.Run(ctx) })
 	watcher := &stall.Watcher{Store: db, NATS: cfg.NATS, Log: log, DatabaseFault: cfg.DatabaseFault}
 	background.Go(func() { watcher.Run(ctx) })

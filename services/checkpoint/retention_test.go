@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/internal/core/config"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/checkpoint"
@@ -141,7 +140,7 @@ func TestOnlyTasksThatEndedLongAgoExpire(t *testing.T) {
 	r.send(pipelineOf("resuming"), "resume")
 	must(r.sql().Exec(r.ctx, `
 		UPDATE tasks SET ended_at = now() - interval '2 days' WHERE key IN (SELECT task FROM heads WHERE id IN ('old', 'resuming'))`))
-	r.Replica(t, func(cfg *checkpoint.Config) { cfg.Harness = &config.Config{Retention: 24 * time.Hour} })
+	r.Replica(t, func(cfg *checkpoint.Config) { cfg.Retention = 24 * time.Hour })
 	r.eventually(func() bool { return r.count(`SELECT count(*) FROM events`) < 3 }, "the old task's events go")
 	assert.Equal(t, 3, r.count(`SELECT count(*) FROM heads`))
 	assert.Equal(t, codes.NotFound, codeOf(r.Client.Journal.GetTask(r.ctx, &checkpointv1.GetTaskRequest{Tenant: tenant, Id: "old"})))

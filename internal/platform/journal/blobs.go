@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/piharness/pi-harness/internal/files/snapshot"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -20,14 +19,16 @@ const (
 )
 
 // Blobs returns one tenant's blobs.
-func (c *Client) Blobs(tenant string) snapshot.Store { return blobs{c.BlobStore, tenant} }
+func (c *Client) Blobs(tenant string) Blobs { return Blobs{c.BlobStore, tenant} }
 
-type blobs struct {
+// Blobs is a snapshot.Store.
+type Blobs struct {
 	service checkpointv1.BlobStoreServiceClient
 	tenant  string
 }
 
-func (b blobs) FindMissing(ctx context.Context, hashes [][]byte) ([][]byte, error) {
+// FindMissing returns the hashes that the store lacks.
+func (b Blobs) FindMissing(ctx context.Context, hashes [][]byte) ([][]byte, error) {
 	var missing [][]byte
 	for chunk := range slices.Chunk(hashes, blobsPerCall) {
 		response, err := b.service.FindMissing(ctx, &checkpointv1.FindMissingRequest{Tenant: b.tenant, Hashes: chunk})
@@ -40,7 +41,7 @@ func (b blobs) FindMissing(ctx context.Context, hashes [][]byte) ([][]byte, erro
 }
 
 // Put stores its batches in order, so a Tree that follows its contents is never there without them.
-func (b blobs) Put(ctx context.Context, all []*harnessv1.Blob) error {
+func (b Blobs) Put(ctx context.Context, all []*harnessv1.Blob) error {
 	for len(all) > 0 {
 		n, size := 1, len(all[0].Data)
 		for ; n < min(len(all), blobsPerCall) && size+len(all[n].Data) <= bytesPerPut; n++ {
@@ -54,7 +55,8 @@ func (b blobs) Put(ctx context.Context, all []*harnessv1.Blob) error {
 	return nil
 }
 
-func (b blobs) Get(ctx context.Context, hashes [][]byte) ([]*harnessv1.Blob, error) {
+// Get returns the blobs in the order asked.
+func (b Blobs) Get(ctx context.Context, hashes [][]byte) ([]*harnessv1.Blob, error) {
 	found := make([]*harnessv1.Blob, len(hashes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelGets)

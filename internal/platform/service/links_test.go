@@ -35,7 +35,8 @@ func newCredentials(t *testing.T) map[string]string {
 
 func TestMain(m *testing.M) {
 	if os.Getenv(replicaVariable) != "" {
-		Main("checkpoint", nil, func(ctx context.Context, env *Env) error {
+		noConfig := func(string) (struct{}, error) { return struct{}{}, nil }
+		Main("checkpoint", noConfig, nil, func(ctx context.Context, env *Env, _ struct{}) error {
 			server := env.Links.NewServer()
 			checkpointv1.RegisterTokenStoreServiceServer(server, &echo{name: env.Name})
 			return Serve(ctx, env.Listener, server)

@@ -18,7 +18,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/pflag"
 
-	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	"github.com/piharness/pi-harness/internal/platform/version"
 )
@@ -27,7 +26,6 @@ import (
 type Env struct {
 	// Name is the replica's, stable across restarts.
 	Name       string
-	Harness    *config.Config
 	Log        *slog.Logger
 	Tracing    *telemetry.Tracing
 	Listener   net.Listener
@@ -43,12 +41,12 @@ type usageError struct{ error }
 
 // Main is the whole of a service's main function. Every flag, those that addFlags defines included, can be
 // given as a variable too: --database-url is PI_HARNESS_DATABASE_URL. The first SIGTERM or SIGINT ends run's
-// context, and a second ends the process.
-func Main(name string, addFlags func(*pflag.FlagSet), run func(context.Context, *Env) error) {
+// context, and a second ends the process. load reads what the service needs of the --config file, whose path may be "".
+func Main[C any](name string, load func(path string) (C, error), addFlags func(*pflag.FlagSet), run func(context.Context, *Env, C) error) {
 	name = strings.TrimPrefix(name, "pi-harness-")
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop)
-	err := start(ctx, name, os.Args[1:], addFlags, run)
+	err := start(ctx, name, os.Args[1:], load, addFlags, run)
 	if err == nil || errors.Is(err, pflag.ErrHelp) || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return
 	}
@@ -59,7 +57,7 @@ func Main(name string, addFlags func(*pflag.FlagSet), run func(context.Context, 
 	os.Exit(1)
 }
 
-func start(ctx context.Context, service string, args []string, addFlags func(*pflag.FlagSet), run func(context.Context, *Env) error) error {
+func start[C any](ctx context.Context, service string, args []string, load func(string) (C, error), addFlags func(*pflag.FlagSet), run func(context.Context, *Env, C) error) error {
 	flags, err := parseFlags(service, args, addFlags)
 	if errors.Is(err, pflag.ErrHelp) {
 		return err
@@ -75,7 +73,8 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 	if env.Links, err = OverNetwork(service, os.Getenv(CredentialVariable)); err != nil {
 		return usageError{err}
 	}
-	if env.Harness, err = config.Load(flags.config); err != nil {
+	settings, err := load(flags.config)
+	if err != nil {
 		return usageError{err}
 	}
 	if env.Listener, err = Listen(flags.listen, "--listen"); err != nil {
@@ -106,7 +105,7 @@ func start(ctx context.Context, service string, args []string, addFlags func(*pf
 	defer env.closeNATS()
 
 	env.Log.Info("starting", "address", env.Listener.Addr().String(), "version", version.String())
-	return run(ctx, env)
+	return run(ctx, env, settings)
 }
 
 // Listen opens a TCP port. If it is taken, the error names the flag that chooses another.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/services/gateway"
 )
@@ -17,13 +18,13 @@ import (
 func main() {
 	var certFile, keyFile string
 	var localSources bool
-	service.Main("gateway", func(flags *pflag.FlagSet) {
+	service.Main("gateway", config.Load, func(flags *pflag.FlagSet) {
 		flags.StringVar(&certFile, "tls-cert", "", "a PEM certificate chain; with it, every connection uses TLS")
 		flags.StringVar(&keyFile, "tls-key", "", "that certificate's key")
 		flags.BoolVar(&localSources, "local-sources", false, "let admins lend tasks the toolchains and dependencies of the executors' machine")
-	}, func(ctx context.Context, env *service.Env) error {
+	}, func(ctx context.Context, env *service.Env, harness *config.Config) error {
 		cfg := gateway.Config{
-			Name: env.Name, Harness: env.Harness, Log: env.Log, Tracing: env.Tracing, Listener: env.Listener,
+			Name: env.Name, Harness: harness, Log: env.Log, Tracing: env.Tracing, Listener: env.Listener,
 			Links: env.Links, Checkpoint: env.Checkpoint, AdminToken: os.Getenv("PI_HARNESS_TOKEN"), LocalSources: localSources,
 		}
 		if cfg.AdminToken == "" {

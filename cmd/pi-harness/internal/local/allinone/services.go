@@ -53,7 +53,7 @@ func (s Server) startServices(stores *stores, tracing *telemetry.Tracing, fail c
 	checkpointListener, executorListener, orchestratorListener := links.Listen(checkpointName), links.Listen(executorName), links.Listen(orchestratorName)
 	start(checkpointName, func(ctx context.Context) error {
 		return checkpoint.Run(ctx, checkpoint.Config{
-			Name: checkpointName, Harness: s.Harness, Log: s.Log.With("service", "checkpoint"), Tracing: tracing,
+			Name: checkpointName, Retention: s.Harness.Retention, Log: s.Log.With("service", "checkpoint"), Tracing: tracing,
 			Listener: checkpointListener, Links: links, NATS: stores.nats, DatabaseURL: stores.databaseURL, DatabaseFault: stores.databaseFault,
 			BucketURL: os.Getenv(checkpoint.BucketVariable),
 		})
