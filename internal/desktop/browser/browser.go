@@ -7,12 +7,20 @@ package browser
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
-	"os"
+	"os/exec"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/chromedp/cdproto"
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/target"
+	"github.com/chromedp/chromedp"
 
 	"github.com/piharness/pi-harness/internal/desktop/jsonrpc"
 	"github.com/piharness/pi-harness/internal/desktop/system"
@@ -24,8 +32,10 @@ type Browser struct {
 	Command func() ([]string, error)
 	Profile string
 
-	mu      sync.Mutex
-	running *devTools
+	mu sync.Mutex
+	// running ends when the browser does, and kill ends the browser.
+	running context.Context
+	kill    context.CancelFunc
 }
 
 // Tab is an open page.
@@ -35,43 +45,74 @@ type Tab struct {
 	Title string `json:"title"`
 }
 
-func (b *Browser) connect(ctx context.Context) (*devTools, error) {
+func (b *Browser) connect(ctx context.Context) (context.Context, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.running != nil && !b.running.ended() {
+	if b.running != nil && b.running.Err() == nil {
 		return b.running, nil
 	}
+	b.stop()
 	command, err := b.Command()
 	if err != nil {
 		return nil, err
 	}
-	command = slices.Concat(command, []string{
-		"--remote-debugging-pipe", "--user-data-dir=" + b.Profile, "--no-first-run", "--no-default-browser-check",
-		"--disable-background-networking", "--disable-component-update", "--disable-sync", "about:blank",
-	})
-	if os.Geteuid() == 0 {
-		command = append(command, "--no-sandbox") // it does not start as root otherwise
-	}
-	d, err := start(command)
-	if err != nil {
-		return nil, err
-	}
+	flags := slices.Concat(command[1:], []string{"--disable-background-networking", "--disable-component-update", "--disable-sync"})
+	allocator, kill := chromedp.NewExecAllocator(context.Background(),
+		chromedp.ExecPath(command[0]), chromedp.UserDataDir(b.Profile), chromedp.NoFirstRun, chromedp.NoDefaultBrowserCheck,
+		chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) { cmd.Args = slices.Insert(cmd.Args, 1, flags...) }))
+	defer context.AfterFunc(ctx, kill)()
+	running, _ := chromedp.NewContext(allocator, chromedp.WithNewWindow(false)) // kill cancels it
 	// A download would put any file in Downloads, past the checks of file/write.
-	if err := d.call(ctx, "", "Browser.setDownloadBehavior", params{"behavior": "deny"}, nil); err != nil {
-		d.stop()
-		return nil, err
+	_, err = chromedp.CallBrowser(running, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: browser.SetDownloadBehaviorBehaviorDeny})
+	if err != nil {
+		kill()
+		return nil, fmt.Errorf("start the browser: %w", err)
 	}
-	b.running = d
-	return d, nil
+	b.running, b.kill = running, kill
+	return running, nil
 }
 
 // Close ends the browser, if it runs.
 func (b *Browser) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.running != nil {
-		b.running.stop()
+	b.stop()
+}
+
+// stop gives the browser time to save its profile.
+func (b *Browser) stop() {
+	if b.running == nil {
+		return
 	}
+	saving, cancel := context.WithTimeout(b.running, 10*time.Second)
+	defer cancel()
+	_ = chromedp.Cancel(saving) // It may have ended already.
+	b.kill()
+	b.running = nil
+}
+
+// use runs work on the browser, or on one of its tabs, until ctx ends. The tab stays open.
+func (b *Browser) use(ctx context.Context, tab string, work func(context.Context) error) error {
+	running, err := b.connect(ctx)
+	if err != nil {
+		return err
+	}
+	attached, detach := chromedp.NewContext(running, chromedp.WithTargetID(target.ID(tab)), chromedp.WithDetachOnCancel(), chromedp.WithRuntimeDisabled())
+	defer detach()
+	defer context.AfterFunc(ctx, detach)()
+	err = work(attached)
+	if refusal, ok := errors.AsType[*cdproto.Error](err); ok {
+		return jsonrpc.Errorf(jsonrpc.Failed, "the browser says: %s", refusal.Message)
+	}
+	return err
+}
+
+// inTab is use for a tab that has to exist. Without an id, chromedp would open a new one.
+func (b *Browser) inTab(ctx context.Context, tab string, work func(context.Context) error) error {
+	if tab == "" {
+		return jsonrpc.Errorf(jsonrpc.Failed, "no tab is named")
+	}
+	return b.use(ctx, tab, work)
 }
 
 func checkWeb(address string) error {
@@ -83,121 +124,94 @@ func checkWeb(address string) error {
 
 // Tabs lists the tabs that show web pages.
 func (b *Browser) Tabs(ctx context.Context) ([]Tab, error) {
-	d, err := b.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var found struct {
-		TargetInfos []struct{ TargetID, Type, URL, Title string }
-	}
-	err = d.call(ctx, "", "Target.getTargets", nil, &found)
 	tabs := []Tab{}
-	for _, target := range found.TargetInfos {
-		if target.Type == "page" && checkWeb(target.URL) == nil {
-			tabs = append(tabs, Tab{target.TargetID, target.URL, target.Title})
+	err := b.use(ctx, "", func(ctx context.Context) error {
+		targets, err := chromedp.Targets(ctx)
+		for _, found := range targets {
+			if found.Type == "page" && checkWeb(found.URL) == nil {
+				tabs = append(tabs, Tab{string(found.TargetID), found.URL, found.Title})
+			}
 		}
-	}
+		return err
+	})
 	return tabs, err
 }
 
-type page struct {
-	*devTools
-	session string
-}
+type pageState struct{ URL, Title, Ready, Text string }
 
-func (b *Browser) inTab(ctx context.Context, tab string, work func(page) error) error {
-	d, err := b.connect(ctx)
-	if err != nil {
-		return err
+// read evaluates text, an expression, in the same instant as it learns which page the tab shows.
+func read(ctx context.Context, text string) (pageState, error) {
+	state, err := chromedp.Run(ctx, chromedp.Evaluate[pageState](`({URL: location.href, Title: document.title, Ready: document.readyState, Text: `+text+`})`))
+	if thrown, ok := errors.AsType[*chromedp.ExceptionError](err); ok {
+		return state, jsonrpc.Errorf(jsonrpc.Failed, "the page cannot be read: %v", thrown)
 	}
-	var attached struct{ SessionID string }
-	if err := d.call(ctx, "", "Target.attachToTarget", params{"targetId": tab, "flatten": true}, &attached); err != nil {
-		return err
-	}
-	defer func() { _ = d.call(ctx, "", "Target.detachFromTarget", params{"sessionId": attached.SessionID}, nil) }()
-	return work(page{d, attached.SessionID})
-}
-
-type state struct{ URL, Title, Ready, Text string }
-
-// look evaluates text, an expression, in the same instant as it learns which page this is.
-func (p page) look(ctx context.Context, text string) (state, error) {
-	var evaluated struct {
-		Result           struct{ Value state }
-		ExceptionDetails *struct{ Text string }
-	}
-	err := p.call(ctx, p.session, "Runtime.evaluate", params{
-		"expression": `({url: location.href, title: document.title, ready: document.readyState, text: ` + text + `})`, "returnByValue": true,
-	}, &evaluated)
-	if err != nil {
-		return state{}, err
-	} else if evaluated.ExceptionDetails != nil {
-		return state{}, jsonrpc.Errorf(jsonrpc.Failed, "the page cannot be read: %s", evaluated.ExceptionDetails.Text)
-	}
-	return evaluated.Result.Value, checkWeb(evaluated.Result.Value.URL)
+	return state, cmp.Or(err, checkWeb(state.URL))
 }
 
 // Navigate loads a page in a tab, or in a new one if tab is empty.
-func (b *Browser) Navigate(ctx context.Context, tab, address string) (Tab, error) {
+func (b *Browser) Navigate(ctx context.Context, tab, address string) (loaded Tab, err error) {
 	if err := checkWeb(address); err != nil {
 		return Tab{}, err
 	}
-	d, err := b.connect(ctx)
-	target := struct{ TargetID string }{tab}
-	if err == nil && tab == "" {
-		err = d.call(ctx, "", "Target.createTarget", params{"url": "about:blank"}, &target)
-	}
-	if err != nil {
-		return Tab{}, err
-	}
-	var now state
-	err = b.inTab(ctx, target.TargetID, func(p page) (err error) {
-		var navigated struct{ ErrorText string }
-		if err := p.call(ctx, p.session, "Page.navigate", params{"url": address}, &navigated); err != nil {
-			return err
-		} else if navigated.ErrorText != "" {
-			return jsonrpc.Errorf(jsonrpc.Failed, "%s did not load: %s", address, navigated.ErrorText)
-		}
-		// Looking fails for a moment whenever the page sends the browser on to another.
-		const loadLimit = 30 * time.Second
-		for began := time.Now(); ctx.Err() == nil && !p.ended() && time.Since(began) < loadLimit; time.Sleep(50 * time.Millisecond) {
-			if now, err = p.look(ctx, `""`); err == nil && now.Ready == "complete" {
-				break
+	err = b.use(ctx, tab, func(ctx context.Context) error {
+		state, err := load(ctx, address)
+		if attached := chromedp.FromContext(ctx).Target; attached != nil {
+			loaded = Tab{string(attached.TargetID), state.URL, state.Title}
+			if err != nil && tab == "" {
+				_, _ = chromedp.CallBrowser(ctx, target.CloseTarget, target.CloseTargetParams{TargetID: attached.TargetID}) // err says more
 			}
 		}
-		return cmp.Or(ctx.Err(), err)
+		return err
 	})
-	if err != nil && tab == "" {
-		_ = d.call(ctx, "", "Target.closeTarget", params{"targetId": target.TargetID}, nil)
+	return loaded, err
+}
+
+// load waits for the page to load, but returns one that takes too long as it is.
+func load(ctx context.Context, address string) (state pageState, err error) {
+	const limit = 30 * time.Second
+	navigated, err := chromedp.Call(ctx, page.Navigate, page.NavigateParams{URL: address})
+	if err != nil {
+		return state, err
 	}
-	return Tab{target.TargetID, now.URL, now.Title}, err
+	if navigated.ErrorText != "" {
+		return state, jsonrpc.Errorf(jsonrpc.Failed, "%s did not load: %s", address, navigated.ErrorText)
+	}
+	// Reading fails for a moment whenever the page redirects.
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < limit; time.Sleep(50 * time.Millisecond) {
+		state, err = read(ctx, `""`)
+		if err == nil && state.Ready == "complete" {
+			break
+		}
+	}
+	return state, cmp.Or(ctx.Err(), err)
 }
 
 // Text returns a tab's visible text.
 func (b *Browser) Text(ctx context.Context, tab string) (Tab, string, error) {
-	var now state
-	err := b.inTab(ctx, tab, func(p page) (err error) {
-		now, err = p.look(ctx, fmt.Sprintf(`(document.body?.innerText ?? "").slice(0, %d)`, system.MaxOutput+1))
+	var state pageState
+	err := b.inTab(ctx, tab, func(ctx context.Context) (err error) {
+		state, err = read(ctx, fmt.Sprintf(`(document.body?.innerText ?? "").slice(0, %d)`, system.MaxOutput+1))
 		return err
 	})
-	if len(now.Text) > system.MaxOutput {
+	if len(state.Text) > system.MaxOutput {
 		err = jsonrpc.Errorf(jsonrpc.TooLarge, "the page's text is over 10 MB")
 	}
-	return Tab{tab, now.URL, now.Title}, now.Text, err
+	return Tab{tab, state.URL, state.Title}, state.Text, err
 }
 
 // Screenshot brings a tab to the front and returns what it shows, as a PNG.
-func (b *Browser) Screenshot(ctx context.Context, tab string) ([]byte, error) {
-	var captured struct{ Data []byte }
-	err := b.inTab(ctx, tab, func(p page) error {
-		if err := p.call(ctx, p.session, "Page.bringToFront", nil, nil); err != nil {
+func (b *Browser) Screenshot(ctx context.Context, tab string) (png []byte, err error) {
+	err = b.inTab(ctx, tab, func(ctx context.Context) error {
+		if _, err := chromedp.Call(ctx, page.BringToFront, cdp.Empty{}); err != nil {
 			return err
 		}
-		if err := p.call(ctx, p.session, "Page.captureScreenshot", params{"format": "png"}, &captured); err != nil {
+		captured, err := chromedp.Call(ctx, page.CaptureScreenshot, page.CaptureScreenshotParams{Format: page.CaptureScreenshotFormatPng})
+		if err != nil {
 			return err
 		}
-		_, err := p.look(ctx, `""`)
+		png = captured.Data
+		_, err = read(ctx, `""`) // Only a web page may be shown.
 		return err
 	})
-	return captured.Data, err
+	return png, err
 }
