@@ -55,6 +55,9 @@ http:
     - selector: piharness.v1.BlobService.PutBlobs
       post: /v1/blobs:put
       body: "*"
+    - selector: piharness.v1.BlobService.BuildSnapshot
+      post: /v1/blobs:buildSnapshot
+      body: "*"
     - selector: piharness.v1.BlobService.GetBlobs
       post: /v1/blobs:get
       body: "*"

@@ -1,5 +1,6 @@
-"""Turns a git working tree into a snapshot, as proto/piharness/v1/snapshot.proto defines one."""
+"""Uploads a git working tree. The server makes the snapshot from the list of files."""
 
+import contextlib
 import hashlib
 import os
 import stat
@@ -11,27 +12,30 @@ from pi_harness import api
 from pi_harness._transport import HarnessError, Transport
 
 _CHUNK = 1 << 20
-# A call takes 3 MiB, so a batch that has reached this still has room for its last chunk.
-_BATCH_BYTES, _BATCH_BLOBS = 3 << 19, 4096
-_FILE, _FOLDER, _SYMLINK = 1, 2, 3
-
-_Folder = dict[bytes, "_Folder"]
+# A call takes 3 MiB, so a batch that has reached this still has room for its last item.
+_BATCH_BYTES, _BATCH_ITEMS = 3 << 19, 4096
+# A call takes 65,536 names in all its paths, and no path has more than 256.
+_BATCH_NAMES = 65_000
 
 
 def upload(transport: Transport, repository: Path) -> api.Source:
     # Paths are bytes from here on, since making a Path for each file takes longer than reading it.
     root = _git(os.fsencode(repository), "rev-parse", "--show-toplevel").removesuffix(b"\n")
-    tree: _Folder = {}
-    for path in _files(root):
-        folder = tree
-        for name in path.split(b"/"):
-            folder = folder.setdefault(name, {})
+    nested: list[bytes] = []
     uploader = _Uploader(transport)
-    # The root is one blob, however large.
-    entries = b"".join(uploader.entries(root, tree))
-    snapshot = uploader.add(entries).hex() if entries else ""
+    files, below = [], b"/"
+    for name in sorted(_files(root, nested), key=lambda name: name.split(b"/")):
+        # Git still lists the files of a folder that a symlink has replaced. They would be read through the link.
+        if not name.startswith(below) and (entry := uploader.add_file(root, name)):
+            files.append(entry)
+            below = name + b"/"
     uploader.flush()
-    return api.Source(snapshot=snapshot)
+    snapshot = ""
+    for batch in _batches(files):
+        request = api.BuildSnapshotRequest(snapshot=snapshot, files=batch)
+        snapshot = transport.call("/v1/blobs:buildSnapshot", api.BuildSnapshotResponse, request).snapshot
+    # A nested repository is uploaded as plain files, so the tree no longer matches any commit.
+    return api.Source(snapshot=snapshot, checkout=None if nested else _checkout(root))
 
 
 def _git(folder: bytes, *arguments: str) -> bytes:
@@ -42,15 +46,42 @@ def _git(folder: bytes, *arguments: str) -> bytes:
     return done.stdout
 
 
-def _files(root: bytes) -> Iterator[bytes]:
-    """Yields what git tracks or would add, in submodules and nested repositories too."""
+def _files(root: bytes, nested: list[bytes]) -> Iterator[bytes]:
+    """Yields what git tracks or would add, in submodules and other repositories too. It lists those in nested."""
     for listed in _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split(b"\0")[:-1]:
         name = listed.removesuffix(b"/")
         path = root + b"/" + name
         if os.access(path + b"/.git", os.F_OK) and not os.path.islink(path):
-            yield from (name + b"/" + inner for inner in _files(path))
+            nested.append(path)
+            yield from (name + b"/" + inner for inner in _files(path, nested))
         else:
             yield name
+
+
+def _checkout(root: bytes) -> api.Checkout:
+    """Names the commit that the result's branch starts from, and the files that differ from it."""
+    commit = _git(root, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--").decode().strip()
+    status = _git(root, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    uncommitted = [_path_text(record[3:]) for record in status.split(b"\0")[:-1]]
+    return api.Checkout(path=_path_text(root), commit=commit, uncommitted=uncommitted)
+
+
+def _path_text(path: bytes) -> str:
+    """The API takes a path that is not UTF-8, or starts with a quote, in quotes and with escapes."""
+    if not path.startswith(b'"'):
+        with contextlib.suppress(UnicodeDecodeError):
+            return path.decode()
+    return '"' + "".join(f"\\x{byte:02x}" for byte in path) + '"'
+
+
+def _batches(files: list[api.TreeEntry]) -> Iterator[list[api.TreeEntry]]:
+    start = size = names = 0
+    for end, file in enumerate(files, 1):
+        size += len(file.name) + len(file.target) + 40 * len(file.blobs)
+        names += file.name.count(b"/") + 1
+        if size >= _BATCH_BYTES or names >= _BATCH_NAMES or end - start == _BATCH_ITEMS or end == len(files):
+            yield files[start:end]
+            start, size, names = end, 0, 0
 
 
 class _Uploader:
@@ -63,7 +94,7 @@ class _Uploader:
         digest = hashlib.sha256(data).digest()
         self._batch[digest] = data
         self._size += len(data)
-        if self._size >= _BATCH_BYTES or len(self._batch) >= _BATCH_BLOBS:
+        if self._size >= _BATCH_BYTES or len(self._batch) >= _BATCH_ITEMS:
             self.flush()
         return digest
 
@@ -74,53 +105,23 @@ class _Uploader:
             call("/v1/blobs:put", api.PutBlobsResponse, api.PutBlobsRequest(blobs=blobs))
         self._batch, self._size = {}, 0
 
-    def entries(self, folder: bytes, tree: _Folder) -> Iterator[bytes]:
-        for name in sorted(tree):
-            if entry := self._entry(folder + b"/" + name, tree[name]):
-                yield _bytes_field(1, _bytes_field(1, name) + entry)
-
-    def _entry(self, path: bytes, children: _Folder) -> bytes:
-        """Returns a TreeEntry less its name, or nothing for what is gone or cannot be kept."""
+    def add_file(self, root: bytes, name: bytes) -> api.TreeEntry | None:
+        """Returns None for what is gone or cannot be kept."""
+        path = root + b"/" + name
         try:
-            status = os.lstat(path)
-        except FileNotFoundError:
-            return b""
-        mode = status.st_mode
+            mode = os.lstat(path).st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         if stat.S_ISLNK(mode):
-            return _int_field(2, _SYMLINK) + _bytes_field(6, os.readlink(path))
-        if stat.S_ISDIR(mode):
-            blobs = b"".join(_bytes_field(5, self.add(part)) for part in _parts(self.entries(path, children)))
-            return blobs and _int_field(2, _FOLDER) + _int_field(3, 0o755) + blobs
+            return api.TreeEntry(name=name, kind="ENTRY_KIND_SYMLINK", target=os.readlink(path))
         if not stat.S_ISREG(mode):
-            return b""
-        size, blobs = 0, b""
+            return None
+        size, blobs = 0, []
         with open(path, "rb") as file:
             length = os.fstat(file.fileno()).st_size
             # Asking for more than there is would allocate a whole chunk for each small file.
             while chunk := file.read(min(_CHUNK, length - size)):
-                size, blobs = size + len(chunk), blobs + _bytes_field(5, self.add(chunk))
-        return _int_field(2, _FILE) + _int_field(3, 0o755 if mode & 0o100 else 0o644) + _int_field(4, size) + blobs
-
-
-def _parts(entries: Iterator[bytes]) -> Iterator[bytes]:
-    part = bytearray()
-    for entry in entries:
-        if part and len(part) + len(entry) > _CHUNK:
-            yield bytes(part)
-            part.clear()
-        part += entry
-    if part:
-        yield bytes(part)
-
-
-# A tree needs only these two of protobuf's encodings, which is no reason to depend on it.
-def _int_field(number: int, value: int) -> bytes:
-    return bytes([number << 3]) + _varint(value) if value else b""
-
-
-def _bytes_field(number: int, value: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(value)) + value
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+                size += len(chunk)
+                blobs.append(self.add(chunk))
+        mode = 0o755 if mode & 0o100 else 0o644
+        return api.TreeEntry(name=name, kind="ENTRY_KIND_FILE", mode=mode, size=size, blobs=blobs)

@@ -127,6 +127,17 @@ class BranchState(_Message, kw_only=True):
     conflicts: list[str] = []
 
 
+class BuildSnapshotRequest(_Message, kw_only=True):
+    snapshot: str = ""
+    """The snapshot to add to, such as the previous batch's. Empty starts a new one."""
+    files: list[TreeEntry] = []
+    """Files and symlinks. Each one's name is its whole path, with slashes."""
+
+
+class BuildSnapshotResponse(_Message, kw_only=True):
+    snapshot: str = ""
+
+
 class CallToolRequest(_Message, kw_only=True):
     claim: Claim | None = None
     key: str = ""
@@ -304,6 +315,14 @@ class EndHandoffRequest(_Message, kw_only=True):
 
 class EndHandoffResponse(_Message, kw_only=True):
     pass
+
+
+EntryKind = Literal[
+    "ENTRY_KIND_UNSPECIFIED",
+    "ENTRY_KIND_FILE",
+    "ENTRY_KIND_FOLDER",
+    "ENTRY_KIND_SYMLINK",
+]
 
 
 class ErrorHandled(_Message, kw_only=True):
@@ -1362,6 +1381,19 @@ class ToolUse(_Message, kw_only=True):
     name: str = ""
     arguments: str = ""
     """JSON text as the model wrote it, which may be malformed."""
+
+
+class TreeEntry(_Message, kw_only=True):
+    name: bytes = b""
+    kind: EntryKind = "ENTRY_KIND_UNSPECIFIED"
+    mode: int = 0
+    """Permission bits."""
+    size: int = 0
+    blobs: list[bytes] = []
+    """A file's content, cut after every 1 MiB. A folder's entries, as one Tree or, past 1 MiB, as several in order.
+    An empty file or folder has none."""
+    target: bytes = b""
+    """A symlink's target."""
 
 
 class Usage(_Message, kw_only=True):

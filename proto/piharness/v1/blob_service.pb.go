@@ -277,6 +277,104 @@ func (x *GetBlobsResponse) GetBlobs() []*Blob {
 	return nil
 }
 
+type BuildSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The snapshot to add to, such as the previous batch's. Empty starts a new one.
+	Snapshot string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Files and symlinks. Each one's name is its whole path, with slashes.
+	Files         []*TreeEntry `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BuildSnapshotRequest) Reset() {
+	*x = BuildSnapshotRequest{}
+	mi := &file_piharness_v1_blob_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BuildSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BuildSnapshotRequest) ProtoMessage() {}
+
+func (x *BuildSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_blob_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BuildSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*BuildSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_blob_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BuildSnapshotRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *BuildSnapshotRequest) GetFiles() []*TreeEntry {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type BuildSnapshotResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Snapshot      string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BuildSnapshotResponse) Reset() {
+	*x = BuildSnapshotResponse{}
+	mi := &file_piharness_v1_blob_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BuildSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BuildSnapshotResponse) ProtoMessage() {}
+
+func (x *BuildSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_blob_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BuildSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*BuildSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_blob_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BuildSnapshotResponse) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
 var File_piharness_v1_blob_service_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_blob_service_proto_rawDesc = "" +
@@ -292,11 +390,17 @@ const file_piharness_v1_blob_service_proto_rawDesc = "" +
 	"\x0fGetBlobsRequest\x12\x16\n" +
 	"\x06hashes\x18\x01 \x03(\fR\x06hashes\"<\n" +
 	"\x10GetBlobsResponse\x12(\n" +
-	"\x05blobs\x18\x01 \x03(\v2\x12.piharness.v1.BlobR\x05blobs2\x86\x02\n" +
+	"\x05blobs\x18\x01 \x03(\v2\x12.piharness.v1.BlobR\x05blobs\"a\n" +
+	"\x14BuildSnapshotRequest\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12-\n" +
+	"\x05files\x18\x02 \x03(\v2\x17.piharness.v1.TreeEntryR\x05files\"3\n" +
+	"\x15BuildSnapshotResponse\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot2\xe0\x02\n" +
 	"\vBlobService\x12a\n" +
 	"\x10FindMissingBlobs\x12%.piharness.v1.FindMissingBlobsRequest\x1a&.piharness.v1.FindMissingBlobsResponse\x12I\n" +
 	"\bPutBlobs\x12\x1d.piharness.v1.PutBlobsRequest\x1a\x1e.piharness.v1.PutBlobsResponse\x12I\n" +
-	"\bGetBlobs\x12\x1d.piharness.v1.GetBlobsRequest\x1a\x1e.piharness.v1.GetBlobsResponseBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
+	"\bGetBlobs\x12\x1d.piharness.v1.GetBlobsRequest\x1a\x1e.piharness.v1.GetBlobsResponse\x12X\n" +
+	"\rBuildSnapshot\x12\".piharness.v1.BuildSnapshotRequest\x1a#.piharness.v1.BuildSnapshotResponseBBZ@github.com/piharness/pi-harness/proto/piharness/v1;harnessv1b\x06proto3"
 
 var (
 	file_piharness_v1_blob_service_proto_rawDescOnce sync.Once
@@ -310,7 +414,7 @@ func file_piharness_v1_blob_service_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_blob_service_proto_rawDescData
 }
 
-var file_piharness_v1_blob_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_piharness_v1_blob_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_piharness_v1_blob_service_proto_goTypes = []any{
 	(*FindMissingBlobsRequest)(nil),  // 0: piharness.v1.FindMissingBlobsRequest
 	(*FindMissingBlobsResponse)(nil), // 1: piharness.v1.FindMissingBlobsResponse
@@ -318,22 +422,28 @@ var file_piharness_v1_blob_service_proto_goTypes = []any{
 	(*PutBlobsResponse)(nil),         // 3: piharness.v1.PutBlobsResponse
 	(*GetBlobsRequest)(nil),          // 4: piharness.v1.GetBlobsRequest
 	(*GetBlobsResponse)(nil),         // 5: piharness.v1.GetBlobsResponse
-	(*Blob)(nil),                     // 6: piharness.v1.Blob
+	(*BuildSnapshotRequest)(nil),     // 6: piharness.v1.BuildSnapshotRequest
+	(*BuildSnapshotResponse)(nil),    // 7: piharness.v1.BuildSnapshotResponse
+	(*Blob)(nil),                     // 8: piharness.v1.Blob
+	(*TreeEntry)(nil),                // 9: piharness.v1.TreeEntry
 }
 var file_piharness_v1_blob_service_proto_depIdxs = []int32{
-	6, // 0: piharness.v1.PutBlobsRequest.blobs:type_name -> piharness.v1.Blob
-	6, // 1: piharness.v1.GetBlobsResponse.blobs:type_name -> piharness.v1.Blob
-	0, // 2: piharness.v1.BlobService.FindMissingBlobs:input_type -> piharness.v1.FindMissingBlobsRequest
-	2, // 3: piharness.v1.BlobService.PutBlobs:input_type -> piharness.v1.PutBlobsRequest
-	4, // 4: piharness.v1.BlobService.GetBlobs:input_type -> piharness.v1.GetBlobsRequest
-	1, // 5: piharness.v1.BlobService.FindMissingBlobs:output_type -> piharness.v1.FindMissingBlobsResponse
-	3, // 6: piharness.v1.BlobService.PutBlobs:output_type -> piharness.v1.PutBlobsResponse
-	5, // 7: piharness.v1.BlobService.GetBlobs:output_type -> piharness.v1.GetBlobsResponse
-	5, // [5:8] is the sub-list for method output_type
-	2, // [2:5] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	8, // 0: piharness.v1.PutBlobsRequest.blobs:type_name -> piharness.v1.Blob
+	8, // 1: piharness.v1.GetBlobsResponse.blobs:type_name -> piharness.v1.Blob
+	9, // 2: piharness.v1.BuildSnapshotRequest.files:type_name -> piharness.v1.TreeEntry
+	0, // 3: piharness.v1.BlobService.FindMissingBlobs:input_type -> piharness.v1.FindMissingBlobsRequest
+	2, // 4: piharness.v1.BlobService.PutBlobs:input_type -> piharness.v1.PutBlobsRequest
+	4, // 5: piharness.v1.BlobService.GetBlobs:input_type -> piharness.v1.GetBlobsRequest
+	6, // 6: piharness.v1.BlobService.BuildSnapshot:input_type -> piharness.v1.BuildSnapshotRequest
+	1, // 7: piharness.v1.BlobService.FindMissingBlobs:output_type -> piharness.v1.FindMissingBlobsResponse
+	3, // 8: piharness.v1.BlobService.PutBlobs:output_type -> piharness.v1.PutBlobsResponse
+	5, // 9: piharness.v1.BlobService.GetBlobs:output_type -> piharness.v1.GetBlobsResponse
+	7, // 10: piharness.v1.BlobService.BuildSnapshot:output_type -> piharness.v1.BuildSnapshotResponse
+	7, // [7:11] is the sub-list for method output_type
+	3, // [3:7] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_blob_service_proto_init() }
@@ -348,7 +458,7 @@ func file_piharness_v1_blob_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_blob_service_proto_rawDesc), len(file_piharness_v1_blob_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

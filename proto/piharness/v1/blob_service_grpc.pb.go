@@ -22,6 +22,7 @@ const (
 	BlobService_FindMissingBlobs_FullMethodName = "/piharness.v1.BlobService/FindMissingBlobs"
 	BlobService_PutBlobs_FullMethodName         = "/piharness.v1.BlobService/PutBlobs"
 	BlobService_GetBlobs_FullMethodName         = "/piharness.v1.BlobService/GetBlobs"
+	BlobService_BuildSnapshot_FullMethodName    = "/piharness.v1.BlobService/BuildSnapshot"
 )
 
 // BlobServiceClient is the client API for BlobService service.
@@ -34,6 +35,8 @@ type BlobServiceClient interface {
 	PutBlobs(ctx context.Context, in *PutBlobsRequest, opts ...grpc.CallOption) (*PutBlobsResponse, error)
 	// Returns as many of the blobs as fit in a batch, in the order asked.
 	GetBlobs(ctx context.Context, in *GetBlobsRequest, opts ...grpc.CallOption) (*GetBlobsResponse, error)
+	// Makes a snapshot from files whose content is uploaded, for a client that does not encode Trees itself.
+	BuildSnapshot(ctx context.Context, in *BuildSnapshotRequest, opts ...grpc.CallOption) (*BuildSnapshotResponse, error)
 }
 
 type blobServiceClient struct {
@@ -74,6 +77,16 @@ func (c *blobServiceClient) GetBlobs(ctx context.Context, in *GetBlobsRequest, o
 	return out, nil
 }
 
+func (c *blobServiceClient) BuildSnapshot(ctx context.Context, in *BuildSnapshotRequest, opts ...grpc.CallOption) (*BuildSnapshotResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BuildSnapshotResponse)
+	err := c.cc.Invoke(ctx, BlobService_BuildSnapshot_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BlobServiceServer is the server API for BlobService service.
 // All implementations must embed UnimplementedBlobServiceServer
 // for forward compatibility.
@@ -84,6 +97,8 @@ type BlobServiceServer interface {
 	PutBlobs(context.Context, *PutBlobsRequest) (*PutBlobsResponse, error)
 	// Returns as many of the blobs as fit in a batch, in the order asked.
 	GetBlobs(context.Context, *GetBlobsRequest) (*GetBlobsResponse, error)
+	// Makes a snapshot from files whose content is uploaded, for a client that does not encode Trees itself.
+	BuildSnapshot(context.Context, *BuildSnapshotRequest) (*BuildSnapshotResponse, error)
 	mustEmbedUnimplementedBlobServiceServer()
 }
 
@@ -102,6 +117,9 @@ func (UnimplementedBlobServiceServer) PutBlobs(context.Context, *PutBlobsRequest
 }
 func (UnimplementedBlobServiceServer) GetBlobs(context.Context, *GetBlobsRequest) (*GetBlobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBlobs not implemented")
+}
+func (UnimplementedBlobServiceServer) BuildSnapshot(context.Context, *BuildSnapshotRequest) (*BuildSnapshotResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method BuildSnapshot not implemented")
 }
 func (UnimplementedBlobServiceServer) mustEmbedUnimplementedBlobServiceServer() {}
 func (UnimplementedBlobServiceServer) testEmbeddedByValue()                     {}
@@ -178,6 +196,24 @@ func _BlobService_GetBlobs_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BlobService_BuildSnapshot_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BuildSnapshotRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BlobServiceServer).BuildSnapshot(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BlobService_BuildSnapshot_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BlobServiceServer).BuildSnapshot(ctx, req.(*BuildSnapshotRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // BlobService_ServiceDesc is the grpc.ServiceDesc for BlobService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -196,6 +232,10 @@ var BlobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetBlobs",
 			Handler:    _BlobService_GetBlobs_Handler,
+		},
+		{
+			MethodName: "BuildSnapshot",
+			Handler:    _BlobService_BuildSnapshot_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

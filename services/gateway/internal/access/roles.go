@@ -75,6 +75,7 @@ var rules = map[string]struct{ role, deed string }{
 	harnessv1.TaskService_SyncTask_FullMethodName:         {Submitter, "syncing a task"},
 	harnessv1.BlobService_FindMissingBlobs_FullMethodName: {Submitter, "submitting a task or its files"},
 	harnessv1.BlobService_PutBlobs_FullMethodName:         {Submitter, "submitting a task or its files"},
+	harnessv1.BlobService_BuildSnapshot_FullMethodName:    {Submitter, "submitting a task or its files"},
 
 	harnessv1.WorkerService_ClaimHandoff_FullMethodName: {Worker, "being a worker"},
 	harnessv1.WorkerService_Heartbeat_FullMethodName:    {Worker, "being a worker"},
