@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/core/config"
@@ -32,8 +31,6 @@ type Config struct {
 	Links    *service.Links
 	// Checkpoint is the checkpoint service's address.
 	Checkpoint string
-	// NATS is unused: an executor is only ever called.
-	NATS *nats.Conn
 
 	// Address is where orchestrators reach this replica. The default is the listener's.
 	Address string

@@ -51,8 +51,8 @@ func (s Standalone) Run(ctx context.Context, suite string, options testreport.Op
 	if err != nil {
 		return nil, err
 	}
-	return testreport.Collect(ctx, func(ctx context.Context, script string, output io.Writer) (int, error) {
-		result, err := files.Run(ctx, workspace.Command{Script: script, Output: output})
+	return testreport.Collect(ctx, func(ctx context.Context, command, script string, output io.Writer) (int, error) {
+		result, err := files.Run(ctx, workspace.Command{Script: script, Wrapped: command, Output: output})
 		if result.Note != "" {
 			_, _ = fmt.Fprintf(output, "\n[%s]\n", result.Note)
 		}

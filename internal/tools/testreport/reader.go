@@ -72,7 +72,7 @@ func (r *reader) readLine(line []byte) {
 	switch {
 	case r.separator != "" && string(bytes.TrimSpace(line)) == r.separator:
 		if r.part == inOutput { // The script put a line end before the separator.
-			printed := strings.TrimSuffix(r.output.Kept(), "\n") // The script printed that newline.
+			printed := strings.TrimSuffix(r.output.Kept(), "\n")
 			r.output = tool.Tail{}
 			_, _ = io.WriteString(&r.output, printed)
 		}

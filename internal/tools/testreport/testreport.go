@@ -74,7 +74,8 @@ type Options struct {
 }
 
 // Shell runs a bash script with a writable $TMPDIR, writes all that it prints to output, and returns its exit code.
-type Shell func(ctx context.Context, script string, output io.Writer) (exitCode int, err error)
+// The script is a wrapper that runs command, or is the command itself.
+type Shell func(ctx context.Context, command, script string, output io.Writer) (exitCode int, err error)
 
 // Collect runs a command and reads its reports. A failing command is a result; the error is the shell's or the context's.
 func Collect(ctx context.Context, shell Shell, command string, options Options) (*Run, error) {
@@ -86,7 +87,7 @@ func Collect(ctx context.Context, shell Shell, command string, options Options) 
 	}
 	reader := newReader(separator)
 	started := time.Now()
-	code, err := shell(ctx, script, reader)
+	code, err := shell(ctx, command, script, reader)
 	if ctx.Err() != nil {
 		return nil, ctx.Err() // A command that was killed has not failed.
 	}
@@ -94,6 +95,10 @@ func Collect(ctx context.Context, shell Shell, command string, options Options) 
 		return nil, err
 	}
 	run := reader.finish(code)
+	// Maven was told to go on after a failed test, and then exits with 0.
+	if separator != "" && code == 0 && len(run.Failing()) > 0 && slices.ContainsFunc(calls, func(call Call) bool { return call.Runner() == "mvn" }) {
+		run.ExitCode = 1
+	}
 	run.Duration = time.Since(started)
 	return run, nil
 }

@@ -30,7 +30,7 @@ func collect(t *testing.T, tree files, command string, options Options) *Run {
 		require.DirExists(t, modules, "run `make test-runners`")
 		require.NoError(t, os.Symlink(modules, filepath.Join(dir, "node_modules")))
 	}
-	run, err := Collect(t.Context(), func(ctx context.Context, script string, output io.Writer) (int, error) {
+	run, err := Collect(t.Context(), func(ctx context.Context, _, script string, output io.Writer) (int, error) {
 		cmd := exec.CommandContext(ctx, "bash", "-c", script)
 		cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
 		cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir(), "CI=true", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1")

@@ -144,7 +144,7 @@ func checkoutShell(repo string, lent *harnessv1.LocalHost) testreport.Shell {
 	if venv != "" && os.Getenv("VIRTUAL_ENV") == "" {
 		env = append(env, "VIRTUAL_ENV="+venv, "PATH="+venv+"/bin:"+os.Getenv("PATH"))
 	}
-	return func(ctx context.Context, script string, output io.Writer) (int, error) {
+	return func(ctx context.Context, _, script string, output io.Writer) (int, error) {
 		cmd := hostcmd.New(ctx, repo, nil, "bash", "-c", script)
 		cmd.Env, cmd.Stdout, cmd.Stderr = env, output, output
 		wait, err := hostcmd.Start(cmd)

@@ -125,8 +125,8 @@ func (c checkCopy) Watch(ctx context.Context, paths []string) (opened func() []s
 	return c.files.Watch(ctx, paths)
 }
 
-func (c checkCopy) Run(ctx context.Context, command string, output io.Writer) (int, error) {
-	ended, err := c.files.Run(ctx, workspace.Command{Script: command, Output: output})
+func (c checkCopy) Run(ctx context.Context, command, script string, output io.Writer) (int, error) {
+	ended, err := c.files.Run(ctx, workspace.Command{Script: script, Wrapped: command, Output: output})
 	var service *workspace.ServiceError
 	switch {
 	case !c.files.Intact():

@@ -125,15 +125,16 @@ func (j *judge) judge(v *harnessv1.Verification, changes []snapshot.Change) (err
 	}
 
 	j.runChecks()
-	v.Checks = j.checkResults()
-	// The suite is the slowest part, and can only refuse what is not refused yet.
-	if len(v.Violations) == 0 && allPassed(v.Checks) {
-		changed := j.examine()
-		v.Checks, v.Suite, v.Violations = j.checkResults(), j.suiteReport(), abridge(j.violations())
-		v.Passed = len(v.Violations) == 0 && allPassed(v.Checks) && (v.Suite == nil || v.Suite.Passed)
-		if v.Passed && j.req.Whole != nil {
-			v.Proof = j.prove(len(changes) > 0, changed)
-		}
+	// The suite is the slowest part, so it does not run on a result that is already refused.
+	if len(v.Violations) > 0 || slices.ContainsFunc(j.checks, func(c *command) bool { return c.after.ExitCode != 0 }) {
+		v.Checks = j.checkResults()
+		return context.Cause(j.ctx)
+	}
+	changed := j.examine()
+	v.Checks, v.Suite, v.Violations = j.checkResults(), j.suiteReport(), abridge(j.violations())
+	v.Passed = len(v.Violations) == 0 && allPassed(v.Checks) && (v.Suite == nil || v.Suite.Passed)
+	if v.Passed && j.req.Whole != nil {
+		v.Proof = j.prove(len(changes) > 0, changed)
 	}
 	return context.Cause(j.ctx)
 }
@@ -176,7 +177,7 @@ func (j *judge) checkResults() []*harnessv1.CheckResult {
 			continue
 		}
 		result := j.checkResult(text, c.after)
-		if c.trace.Runners["mvn"] || c == j.suite && len(c.flaky) > 0 { // Maven is told to go on after a failure, and then exits with 0.
+		if c == j.suite && len(c.flaky) > 0 {
 			result.Passed = len(c.stillFailing()) == 0
 		}
 		cause := j.obstacle(c.after)
@@ -211,9 +212,11 @@ func (j *judge) suiteReport() *harnessv1.SuiteReport {
 
 // violations lists what the comparisons found, less what the suite's report holds.
 func (j *judge) violations() (found []string) {
+	seen := map[string]bool{}
 	add := func(names []string, format string, c *command) {
 		for _, name := range names {
-			if violation := fmt.Sprintf(format, c.label(name)); !slices.Contains(found, violation) {
+			if violation := fmt.Sprintf(format, c.label(name)); !seen[violation] {
+				seen[violation] = true
 				found = append(found, violation)
 			}
 		}

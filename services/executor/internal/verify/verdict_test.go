@@ -45,7 +45,7 @@ func (b *bench) after(command string) string {
 	f := folder{b.TempDir(), b.TempDir()}
 	require.NoError(b, snapshot.Restore(b.Context(), &b.store, f.dir, "", b.base, snapshot.Options{}))
 	var output strings.Builder
-	code, err := f.Run(b.Context(), "set -e\n"+command, &output)
+	code, err := f.Run(b.Context(), "", "set -e\n"+command, &output)
 	require.NoError(b, err)
 	require.Zero(b, code, output.String())
 	id, err := snapshot.Capture(b.Context(), &b.store, f.dir, snapshot.Options{})

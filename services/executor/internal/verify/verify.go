@@ -19,9 +19,9 @@ type Opener func(ctx context.Context, snapshot string, trusted bool) (Copy, erro
 
 // Copy is a sandboxed folder that is thrown away after use.
 type Copy interface {
-	// Run runs a shell command at the copy's root, with a writable $TMPDIR, and writes all that it prints to output.
+	// Run is a testreport.Shell that works at the copy's root.
 	// When ctx ends it kills the command and returns. A command that fails or times out gives an exit code, not an error.
-	Run(ctx context.Context, command string, output io.Writer) (exitCode int, err error)
+	Run(ctx context.Context, command, script string, output io.Writer) (exitCode int, err error)
 	// Watch starts to watch files. The function that it returns stops, and lists those that were opened.
 	Watch(ctx context.Context, paths []string) (opened func() []string, err error)
 	Close() error

@@ -63,7 +63,7 @@ func (b *bench) open(ctx context.Context, id string, _ bool) (Copy, error) {
 	return f, snapshot.Restore(ctx, &b.store, f.dir, "", id, snapshot.Options{})
 }
 
-func (f folder) Run(ctx context.Context, command string, output io.Writer) (int, error) {
+func (f folder) Run(ctx context.Context, _, command string, output io.Writer) (int, error) {
 	cmd := exec.CommandContext(ctx, "bash", "-c", command)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.dir, append(os.Environ(), "TMPDIR="+f.scratch, "CI=true", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"), output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

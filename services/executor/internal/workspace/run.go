@@ -21,8 +21,10 @@ import (
 // Command is a shell script to run in the workspace's folder.
 type Command struct {
 	Script string
-	Env    map[string]string
-	Stdin  io.Reader
+	// Wrapped is the command as its author wrote it, if Script is a wrapper around that.
+	Wrapped string
+	Env     map[string]string
+	Stdin   io.Reader
 	// Output gets stdout, and stderr too unless Stderr is set.
 	Output, Stderr io.Writer
 	// ReadOnly keeps the script from changing the workspace.
@@ -34,6 +36,8 @@ type Command struct {
 	// ownProxy sets the general proxy variables even with no Network, so that any program reaches the registries.
 	ownProxy bool
 }
+
+func (c Command) written() string { return cmp.Or(c.Wrapped, c.Script) }
 
 var shell = sync.OnceValue(func() string {
 	shells := []string{"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh"}
@@ -104,7 +108,7 @@ func (w *Workspace) run(ctx context.Context, cmd Command) (sandbox.Result, error
 			return err
 		}
 		w.dirty = w.dirty || !cmd.ReadOnly || w.m.tier == sandbox.None
-		env, err := w.writableCaches(ctx, cmd.Script)
+		env, err := w.writableCaches(ctx, cmd.written())
 		dir, given := w.dir, w.given
 		r = runner{w.box, env, func() int64 { return diskUsed(dir) + diskUsed(w.setupDir) - given }, w.packages.server, w.packages.call}
 		return err

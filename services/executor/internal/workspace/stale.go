@@ -139,8 +139,8 @@ func (w *Workspace) rebuild(ctx context.Context, cmd Command) error {
 	for before := len(stale) + 1; len(stale) < before; {
 		var failed []staleProject
 		for _, s := range stale {
-			s.build = s.project.RebuildCommand(cmd.Script)
-			if s.build == "" || s.project.Dir == "." && strings.Contains(cmd.Script, s.build+" && ") {
+			s.build = s.project.RebuildCommand(cmd.written())
+			if s.build == "" || s.project.Dir == "." && strings.Contains(cmd.written(), s.build+" && ") {
 				continue
 			}
 			var output tool.Tail

@@ -5,8 +5,10 @@ package testfiles
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
+	"sync"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
@@ -36,6 +38,8 @@ type Split struct {
 
 	store        snapshot.Store
 	base, result string
+	// built holds the trees that have been made, by a key that says which files went into them.
+	built sync.Map
 }
 
 // New sorts the changes from base to result. traces are those of the task's checks, on base.
@@ -103,17 +107,19 @@ func (s *Split) OnlyCases() bool {
 
 // WithOldTests returns the result with its tests as they were at the start, except for the files to keep.
 func (s *Split) WithOldTests(ctx context.Context, keep func(File) bool) (string, error) {
-	editor := snapshot.NewEditor(s.store, s.result)
-	for _, file := range s.Files {
+	editor, kept := snapshot.NewEditor(s.store, s.result), []int(nil)
+	for i, file := range s.Files {
 		switch {
-		case !file.ChangesTests() || keep(file):
+		case !file.ChangesTests():
+		case keep(file):
+			kept = append(kept, i)
 		case file.withOldTests != nil:
 			editor.SetFile(file.Path, fs.FileMode(file.New.GetMode()), file.withOldTests)
 		default:
 			editor.Set(file.Path, file.Old)
 		}
 	}
-	return editor.Commit(ctx)
+	return s.commitOnce(ctx, fmt.Sprint("old tests but ", kept), editor)
 }
 
 // WithNewTests returns the starting tree with the result's tests.
@@ -127,5 +133,10 @@ func (s *Split) WithNewTests(ctx context.Context) (string, error) {
 			editor.Set(file.Path, file.New)
 		}
 	}
-	return editor.Commit(ctx)
+	return s.commitOnce(ctx, "new tests", editor)
+}
+
+func (s *Split) commitOnce(ctx context.Context, key string, editor *snapshot.Editor) (string, error) {
+	commit, _ := s.built.LoadOrStore(key, sync.OnceValues(func() (string, error) { return editor.Commit(ctx) }))
+	return commit.(func() (string, error))()
 }
