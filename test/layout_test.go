@@ -2,8 +2,13 @@
 package test
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
 	"os"
 	"os/exec"
+	"path"
 	"strings"
 	"testing"
 
@@ -68,4 +73,30 @@ func TestTheModuleHasNoReplaceDirective(t *testing.T) {
 	text, err := os.ReadFile("../go.mod")
 	require.NoError(t, err)
 	require.NotContains(t, string(text), "\nreplace")
+}
+
+// Another module cannot name an internal type, so it could not use a declaration that has one.
+func TestTheClientsSignaturesNameNoInternalType(t *testing.T) {
+	for _, name := range list(t, "-f", `{{range .GoFiles}}{{$.Dir}}/{{.}} {{end}}`, module+"/clients/...", module+"/proto/...") {
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
+		require.NoError(t, err)
+		internal := map[string]bool{}
+		for _, imported := range file.Imports {
+			folder := strings.Trim(imported.Path.Value, `"`)
+			if imported.Name != nil {
+				internal[imported.Name.Name] = strings.Contains(folder, "/internal/")
+			} else {
+				internal[path.Base(folder)] = strings.Contains(folder, "/internal/")
+			}
+		}
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool {
+			if selector, ok := node.(*ast.SelectorExpr); ok {
+				qualifier := types.ExprString(selector.X)
+				require.False(t, internal[qualifier], "%s exposes %s.%s", name, qualifier, selector.Sel)
+			}
+			_, isBody := node.(*ast.BlockStmt)
+			return !isBody
+		})
+	}
 }

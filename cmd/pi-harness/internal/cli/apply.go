@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/files/checkout"
 	"github.com/piharness/pi-harness/internal/files/git"
+	"github.com/piharness/pi-harness/internal/files/taskcommit"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -39,7 +39,7 @@ func (a *app) applyResult(ctx context.Context, server *server, task *harnessv1.T
 	if err != nil {
 		return err
 	}
-	result, err := repository.Describe(ctx, server.Client, task, files.name, files.snapshot)
+	result, err := taskcommit.Describe(ctx, server.Client, task, files.name, files.snapshot)
 	if err != nil {
 		return err
 	}

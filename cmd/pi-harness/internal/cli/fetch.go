@@ -13,6 +13,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/files/checkout"
+	"github.com/piharness/pi-harness/internal/files/taskcommit"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -116,7 +117,7 @@ func (s *server) ownCheckout(task *harnessv1.Task) string {
 }
 
 func (a *app) deliver(ctx context.Context, server *server, repo string, task *harnessv1.Task, files delivery) (checkout.Branch, error) {
-	result, err := repository.Describe(ctx, server.Client, task, files.name, files.snapshot)
+	result, err := taskcommit.Describe(ctx, server.Client, task, files.name, files.snapshot)
 	if err != nil {
 		return checkout.Branch{}, err
 	}
@@ -132,7 +133,7 @@ func (a *app) deliver(ctx context.Context, server *server, repo string, task *ha
 }
 
 func (a *app) bundle(ctx context.Context, server *server, repo string, task *harnessv1.Task, files delivery, file string) error {
-	result, err := repository.Describe(ctx, server.Client, task, files.name, files.snapshot)
+	result, err := taskcommit.Describe(ctx, server.Client, task, files.name, files.snapshot)
 	if err != nil {
 		return err
 	}
