@@ -2,6 +2,7 @@
 package test
 
 import (
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -9,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,5 +101,17 @@ func TestTheClientsSignaturesNameNoInternalType(t *testing.T) {
 			_, isBody := node.(*ast.BlockStmt)
 			return !isBody
 		})
+	}
+}
+
+func TestPackagesThatStartAServiceCheckForLeakedGoroutines(t *testing.T) {
+	const users = `{{range .TestImports}}{{if eq . "%[1]s"}}{{$.Dir}} {{end}}{{end}}{{range .XTestImports}}{{if eq . "%[1]s"}}{{$.Dir}} {{end}}{{end}}`
+	for _, dir := range list(t, "-f", fmt.Sprintf(users, module+"/services/checkpoint/checkpointtest"), module+"/...") {
+		names, err := filepath.Glob(dir + "/*_test.go")
+		require.NoError(t, err)
+		require.True(t, slices.ContainsFunc(names, func(name string) bool {
+			text, _ := os.ReadFile(name)
+			return strings.Contains(string(text), "checkpointtest.Main(m)")
+		}), "%s needs a TestMain that calls checkpointtest.Main", dir)
 	}
 }

@@ -29,7 +29,7 @@ const (
 // TestMain runs more tests at once than there are cores, because the long ones only wait for timeouts.
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "4")
-	m.Run()
+	checkpointtest.Main(m)
 }
 
 // rig is a replica and one live process that works through it.

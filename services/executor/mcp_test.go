@@ -60,7 +60,13 @@ func TestALargeSetOfMCPToolsIsSearched(t *testing.T) {
 
 func TestMCPOverHTTPSurvivesARestartAndSpeaksTheOlderTransport(t *testing.T) {
 	t.Parallel()
-	serve := func(*http.Request) *mcp.Server { return newMCPServer() }
+	server := newMCPServer()
+	t.Cleanup(func() { // No client ends the session that the restart forgets.
+		for session := range server.Sessions() {
+			_ = session.Close()
+		}
+	})
+	serve := func(*http.Request) *mcp.Server { return server }
 	var current atomic.Pointer[mcp.StreamableHTTPHandler]
 	var status atomic.Int32
 	current.Store(mcp.NewStreamableHTTPHandler(serve, nil))

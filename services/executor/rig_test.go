@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(serveMCPVariable) != "" {
 		serveMCPOnStdio()
 	}
-	os.Exit(m.Run())
+	checkpointtest.Main(m)
 }
 
 // rig is a real checkpoint service, and the configuration that its executors share.
