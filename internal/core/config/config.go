@@ -23,6 +23,7 @@ type Config struct {
 	MCP       map[string]MCPServer `yaml:"mcp"`
 	Hooks     []Hook               `yaml:"hooks"`
 	Git       []GitRemote          `yaml:"git"`
+	Forges    []Forge              `yaml:"forges"`
 	// Secrets names environment variables whose values are masked wherever they appear in a tool's output.
 	Secrets       []string          `yaml:"secrets"`
 	API           API               `yaml:"api"`
@@ -225,6 +226,9 @@ type GitRemote struct {
 	PasswordEnv string   `yaml:"password_env"`
 	Push        bool     `yaml:"push"`
 	Tenants     []string `yaml:"tenants"`
+	// Forge and Repository are set on an entry that comes from `forges`. The forge supplies its credentials.
+	Forge      *Forge `yaml:"-"`
+	Repository string `yaml:"-"`
 }
 
 // API bounds what one token may ask of a gateway.

@@ -43,6 +43,7 @@ func (c *Config) fillDefaults(unsetInModel map[string]string) {
 	c.fillRuntimes()
 	c.fillAgents()
 	c.fillPipelines()
+	c.fillForges()
 }
 
 func (c *Config) fillExtensions() {

@@ -90,6 +90,9 @@ func (c *Config) Variables() []string {
 	for _, n := range c.Notify {
 		names = append(names, n.WebhookEnv, n.SecretEnv)
 	}
+	for _, forge := range c.Forges {
+		names = append(names, forge.Variables()...)
+	}
 	for _, remote := range c.Git {
 		names = append(names, remote.PasswordEnv)
 	}

@@ -25,7 +25,7 @@ var (
 
 // validate returns the first mistake in a filled configuration.
 func (c *Config) validate() error {
-	return cmp.Or(c.validateModels(), c.validateRuntimes(), c.validateWork(), c.validateGrants(), c.validateExtensions(), c.validateReporting())
+	return cmp.Or(c.validateModels(), c.validateRuntimes(), c.validateWork(), c.validateForges(), c.validateGrants(), c.validateExtensions(), c.validateReporting())
 }
 
 // validateWork checks the keys that a repository may set too.

@@ -38,6 +38,9 @@ func secrets(cfg *config.Config) []string {
 	for _, n := range cfg.Notify {
 		names = append(names, n.WebhookEnv, n.SecretEnv)
 	}
+	for _, forge := range cfg.Forges {
+		names = append(names, forge.Variables()...)
+	}
 	for _, remote := range cfg.Git {
 		names = append(names, remote.PasswordEnv)
 	}

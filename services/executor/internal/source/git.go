@@ -20,10 +20,13 @@ import (
 	"github.com/piharness/pi-harness/services/executor/internal/ledger"
 )
 
-func (s *Service) remote(tenant, url string, push bool) (checkout.Remote, error) {
+func (s *Service) remote(ctx context.Context, tenant, url string, push bool) (checkout.Remote, error) {
 	allowed, err := gitsource.Allow(s.replica.Harness.Git, tenant, url, push)
 	if err != nil {
 		return checkout.Remote{}, s.replica.Fatal("%v", err)
+	}
+	if allowed.Forge != nil {
+		return s.forgeRemote(ctx, allowed)
 	}
 	password := strings.TrimSpace(os.Getenv(allowed.PasswordEnv))
 	if allowed.PasswordEnv != "" && password == "" {
@@ -48,7 +51,7 @@ func (s *Service) remoteStatus(ctx context.Context, err error) error {
 // another, and one that worked is never repeated. An interrupted try is repeated, which is safe because the same
 // request always makes the same commit.
 func (s *Service) Push(ctx context.Context, record *ledger.Client, req *executorv1.PushRequest) (*executorv1.PushResponse, error) {
-	remote, err := s.remote(req.Caller.GetTenant(), req.Remote.GetUrl(), true)
+	remote, err := s.remote(ctx, req.Caller.GetTenant(), req.Remote.GetUrl(), true)
 	if err != nil {
 		return nil, err
 	}

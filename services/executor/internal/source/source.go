@@ -48,7 +48,7 @@ func (s *Service) Inspect(ctx context.Context, req *executorv1.InspectRequest) (
 	tenant := req.Caller.GetTenant()
 	store, id, commit := s.replica.Store(tenant), req.Source.GetSnapshot(), req.Source.GetCheckout().GetCommit()
 	if git := req.Source.GetGit(); git != nil {
-		remote, err := s.remote(tenant, git.Url, git.Push)
+		remote, err := s.remote(ctx, tenant, git.Url, git.Push)
 		if err != nil {
 			return nil, err
 		}
