@@ -22,4 +22,4 @@ plugins:
       - disable_service_tags=true
       - simple_operation_ids=true
     strategy: all
-    types: [piharness.v1.TaskService, piharness.v1.BlobService, piharness.v1.AccessService, piharness.v1.WorkerService, piharness.v1.StorageService]
+    types: [piharness.v1.TaskService, piharness.v1.BlobService, piharness.v1.AccessService, piharness.v1.WorkerService, piharness.v1.StorageService, piharness.v1.ForgeService]

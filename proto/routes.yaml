@@ -90,3 +90,10 @@ http:
     - selector: piharness.v1.WorkerService.EndHandoff
       post: /v1/worker:end
       body: "*"
+    - selector: piharness.v1.ForgeService.OpenPullRequest
+      post: /v1/tasks/{id}:openPullRequest
+      body: "*"
+    - selector: piharness.v1.ForgeService.GetPullRequest
+      get: /v1/tasks/{id}/pull-request
+    - selector: piharness.v1.ForgeService.ListRepositories
+      get: /v1/repositories

@@ -31,6 +31,7 @@ type Client struct {
 	Access  harnessv1.AccessServiceClient
 	Workers harnessv1.WorkerServiceClient
 	Storage harnessv1.StorageServiceClient
+	Forges  harnessv1.ForgeServiceClient
 	// Desktops is for the desktop daemon.
 	Desktops harnessv1.DesktopServiceClient
 
@@ -95,6 +96,7 @@ func Dial(server, token string, options ...Option) (*Client, error) {
 	client.Access = harnessv1.NewAccessServiceClient(client.conn)
 	client.Workers = harnessv1.NewWorkerServiceClient(client.conn)
 	client.Storage = harnessv1.NewStorageServiceClient(client.conn)
+	client.Forges = harnessv1.NewForgeServiceClient(client.conn)
 	client.Desktops = harnessv1.NewDesktopServiceClient(client.conn)
 	return client, nil
 }

@@ -88,6 +88,7 @@ func Run(ctx context.Context, cfg Config) error {
 	checkpointv1.RegisterLedgerServiceServer(server, db)
 	checkpointv1.RegisterBlobStoreServiceServer(server, db)
 	checkpointv1.RegisterTokenStoreServiceServer(server, db)
+	checkpointv1.RegisterForgeStoreServiceServer(server, db)
 	checkpointv1.RegisterRelayServiceServer(server, &relayService{store: db, nats: cfg.NATS})
 	return service.Serve(ctx, cfg.Listener, server)
 }

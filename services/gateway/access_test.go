@@ -116,6 +116,9 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"CreateToken":      {"admin", `"name": "x", "role": "admin", "tenant": "default"`, codes.PermissionDenied},
 		"ListTokens":       {"admin", ``, codes.OK},
 		"RevokeToken":      {"admin", `"id": "` + victim + `"`, codes.NotFound},
+		"OpenPullRequest":  {"submitter", id, codes.NotFound},
+		"GetPullRequest":   {"viewer", id, codes.NotFound},
+		"ListRepositories": {"viewer", ``, codes.OK},
 		// A real request would wait. TestOffersStayInTheirTenant makes one.
 		"ClaimHandoff": {"worker", ``, codes.InvalidArgument},
 		"Heartbeat":    {"worker", claim, codes.FailedPrecondition},

@@ -30,6 +30,7 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
 	"github.com/piharness/pi-harness/services/gateway/internal/api"
+	"github.com/piharness/pi-harness/services/gateway/internal/forges"
 	"github.com/piharness/pi-harness/services/gateway/internal/port"
 )
 
@@ -81,6 +82,9 @@ func Run(ctx context.Context, cfg Config) error {
 		Stalls:    stalls,
 		Snapshots: snapshot.NewCache(snapshotCache), LocalSources: cfg.LocalSources, Draining: ctx,
 	}
+	backend.Forges = forges.New(cfg.Harness.Forges, backend.Tasks(), store.Forges, cfg.NATS, backend.Log)
+	stalls.OfForges = backend.Forges.Stalls
+	background.Go(func() { backend.Forges.Run(ctx) })
 
 	// gRPC cannot drain the calls that net/http carries, so those have a server of their own. REST calls it too.
 	status := health.NewServer()

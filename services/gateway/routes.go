@@ -36,6 +36,7 @@ func routes(ctx context.Context, backend *api.Backend, self *grpc.ClientConn) (h
 	mux.Handle("GET /readyz", readiness(backend))
 	mux.Handle("GET /metrics", rest.RequireToken(backend.Guard, promhttp.Handler()))
 	mux.Handle("GET /openapi.json", rest.RequireToken(backend.Guard, http.HandlerFunc(openapi.Serve)))
+	mux.Handle("POST /webhooks/{kind}", backend.Forges)
 	mux.Handle("/v1/", rest.RequireToken(backend.Guard, restAPI))
 	mux.Handle("/console/api/oidc", signIn)
 	mux.Handle("/console/api/oidc/", signIn)

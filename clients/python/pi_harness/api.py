@@ -448,6 +448,16 @@ class FindMissingBlobsResponse(_Message, kw_only=True):
     hashes: list[bytes] = []
 
 
+class ForgeRepository(_Message, kw_only=True):
+    kind: str = ""
+    """"gitea", "github" or "gitlab"."""
+    name: str = ""
+    url: str = ""
+    """What to give as a task's git source."""
+    problem: str = ""
+    """What is wrong with it now, if anything."""
+
+
 class ForkPoint(_Message, kw_only=True):
     task_id: str = ""
     seq: int = 0
@@ -692,6 +702,10 @@ class ListEventsResponse(_Message, kw_only=True):
     more: bool = False
 
 
+class ListRepositoriesResponse(_Message, kw_only=True):
+    repositories: list[ForgeRepository] = []
+
+
 class ListTasksResponse(_Message, kw_only=True):
     tasks: list[Task] = []
     next_page_token: str = ""
@@ -796,6 +810,10 @@ class NoticeQueued(_Message, kw_only=True):
     text: str = ""
 
 
+class OpenPullRequestBody(_Message, kw_only=True):
+    pass
+
+
 Outcome = Literal[
     "OUTCOME_UNSPECIFIED",
     "OUTCOME_DONE",
@@ -873,6 +891,29 @@ class PruneTaskBody(_Message, kw_only=True):
 class PruneTaskResponse(_Message, kw_only=True):
     snapshots: int = 0
     """How many snapshots it let go of. Those that a fork shares are kept."""
+
+
+class PullRequest(_Message, kw_only=True):
+    state: PullRequestState = "PULL_REQUEST_STATE_UNSPECIFIED"
+    repository: str = ""
+    """Such as "team/service"."""
+    number: int = 0
+    """These two are set once it has been opened."""
+    url: str = ""
+    problem: str = ""
+    """Why the task cannot have one, or what is holding it up."""
+
+
+PullRequestState = Literal[
+    "PULL_REQUEST_STATE_UNSPECIFIED",
+    "PULL_REQUEST_STATE_UNAVAILABLE",
+    "PULL_REQUEST_STATE_AVAILABLE",
+    "PULL_REQUEST_STATE_REQUESTED",
+    "PULL_REQUEST_STATE_DRAFT",
+    "PULL_REQUEST_STATE_OPEN",
+    "PULL_REQUEST_STATE_MERGED",
+    "PULL_REQUEST_STATE_CLOSED",
+]
 
 
 class PutBlobsRequest(_Message, kw_only=True):

@@ -28,6 +28,7 @@ type Client struct {
 	Ledger    *Ledger
 	BlobStore checkpointv1.BlobStoreServiceClient
 	Tokens    checkpointv1.TokenStoreServiceClient
+	Forges    checkpointv1.ForgeStoreServiceClient
 	// Relay never retries, since that could repeat an effect.
 	Relay checkpointv1.RelayServiceClient
 
@@ -43,6 +44,7 @@ func New(conn grpc.ClientConnInterface) *Client {
 		Ledger:    newLedger(checkpointv1.NewLedgerServiceClient(conn)),
 		BlobStore: checkpointv1.NewBlobStoreServiceClient(patient),
 		Tokens:    checkpointv1.NewTokenStoreServiceClient(patient),
+		Forges:    checkpointv1.NewForgeStoreServiceClient(patient),
 		Relay:     checkpointv1.NewRelayServiceClient(conn),
 		conn:      conn,
 		appends:   newAppender(checkpointv1.NewJournalServiceClient(conn)),

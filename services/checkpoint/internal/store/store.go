@@ -27,13 +27,14 @@ const (
 	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';`
 )
 
-// Store is one replica's access to the database. It serves three of the checkpoint service's four APIs, and
+// Store is one replica's access to the database. It serves four of the checkpoint service's five APIs, and
 // all of the journal's but Attend.
 type Store struct {
 	checkpointv1.UnimplementedJournalServiceServer
 	checkpointv1.UnimplementedLedgerServiceServer
 	checkpointv1.UnimplementedBlobStoreServiceServer
 	checkpointv1.UnimplementedTokenStoreServiceServer
+	checkpointv1.UnimplementedForgeStoreServiceServer
 
 	// Bucket holds the large blobs, if there is one. Set it before the first call.
 	Bucket        *bucket.Bucket

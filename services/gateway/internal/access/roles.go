@@ -86,6 +86,10 @@ var rules = map[string]struct{ role, deed string }{
 	harnessv1.DesktopService_AttachDesktop_FullMethodName: {Submitter, "attaching a desktop"},
 	harnessv1.DesktopService_AnswerDesktop_FullMethodName: {Submitter, "attaching a desktop"},
 
+	harnessv1.ForgeService_GetPullRequest_FullMethodName:   {Viewer, "looking at a pull request"},
+	harnessv1.ForgeService_ListRepositories_FullMethodName: {Viewer, "listing repositories"},
+	harnessv1.ForgeService_OpenPullRequest_FullMethodName:  {Submitter, "opening a pull request"},
+
 	harnessv1.TaskService_ApproveTask_FullMethodName: {Approver, "approving"},
 	harnessv1.TaskService_RejectTask_FullMethodName:  {Approver, "rejecting"},
 

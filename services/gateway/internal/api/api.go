@@ -23,6 +23,7 @@ import (
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
+	"github.com/piharness/pi-harness/services/gateway/internal/forges"
 )
 
 const (
@@ -42,6 +43,7 @@ type Backend struct {
 	Guard        *access.Guard
 	Stalls       *Stalls
 	Snapshots    *snapshot.Cache
+	Forges       *forges.Service
 	LocalSources bool
 	// Draining ends the calls that wait, whose callers then go to another replica.
 	Draining context.Context
@@ -55,7 +57,11 @@ func (b *Backend) Register(server grpc.ServiceRegistrar) {
 	harnessv1.RegisterWorkerServiceServer(server, &workers{Backend: b})
 	harnessv1.RegisterStorageServiceServer(server, &storage{tasks: &tasks{Backend: b}})
 	harnessv1.RegisterDesktopServiceServer(server, &desktops{Backend: b})
+	harnessv1.RegisterForgeServiceServer(server, forges.API{Service: b.Forges})
 }
+
+// Tasks returns the task API for calls from inside the gateway, which name their caller with access.As.
+func (b *Backend) Tasks() harnessv1.TaskServiceServer { return &tasks{Backend: b} }
 
 func tenant(ctx context.Context) string { return access.Caller(ctx).GetTenant() }
 

@@ -26,6 +26,8 @@ const (
 // Stalls keeps the checkpoint service's list of stalls at hand, so that no call has to wait for it.
 type Stalls struct {
 	latest atomic.Pointer[checkpointv1.ListStallsResponse]
+	// OfForges, if set, adds those that only gateways know of.
+	OfForges func() []*harnessv1.Stall
 }
 
 // Follow keeps the list fresh until ctx ends.
@@ -56,11 +58,15 @@ func (s *Stalls) Follow(ctx context.Context, journal checkpointv1.JournalService
 // List returns the stalls. Their details can name hosts and accounts, and are left out unless asked for.
 func (s *Stalls) List(withDetails bool) (stalls []*harnessv1.Stall) {
 	for _, found := range s.latest.Load().GetStalls() {
-		stall := found.GetStall()
-		if !withDetails {
-			stall = &harnessv1.Stall{Message: stall.GetMessage(), Total: stall.GetTotal()}
+		stalls = append(stalls, found.GetStall())
+	}
+	if s.OfForges != nil {
+		stalls = append(stalls, s.OfForges()...)
+	}
+	if !withDetails {
+		for i, stall := range stalls {
+			stalls[i] = &harnessv1.Stall{Message: stall.GetMessage(), Total: stall.GetTotal()}
 		}
-		stalls = append(stalls, stall)
 	}
 	return stalls
 }

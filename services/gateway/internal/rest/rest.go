@@ -51,6 +51,7 @@ func Handler(ctx context.Context, conn *grpc.ClientConn) (http.Handler, error) {
 		harnessv1.RegisterAccessServiceHandler(ctx, routes, conn),
 		harnessv1.RegisterWorkerServiceHandler(ctx, routes, conn),
 		harnessv1.RegisterStorageServiceHandler(ctx, routes, conn),
+		harnessv1.RegisterForgeServiceHandler(ctx, routes, conn),
 	)
 	tasks := harnessv1.NewTaskServiceClient(conn)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -52,3 +52,17 @@ CREATE INDEX blobs_to_move ON blobs (hash) WHERE length(data) >= 32768 AND NOT i
 -- Objects that no blob has: uploads that have not committed, and the contents of deleted blobs.
 CREATE TABLE loose_objects (name text COLLATE "C" PRIMARY KEY, since timestamptz NOT NULL DEFAULT clock_timestamp());
 CREATE INDEX loose_objects_since ON loose_objects (since);
+
+-- What gateways remember of each forge's issues and pull requests. Only they read the data.
+CREATE TABLE forge_records (
+    key  text COLLATE "C" PRIMARY KEY,
+    data bytea NOT NULL
+);
+
+-- Which gateway acts on forges, and what it last had to report. There is at most one row.
+CREATE TABLE forge_lease (
+    one     boolean PRIMARY KEY DEFAULT true CHECK (one),
+    holder  text NOT NULL,
+    ends_at timestamptz NOT NULL,
+    status  bytea
+);
