@@ -17,9 +17,6 @@ const (
 	maxName   = 500
 )
 
-// tailSize is how much of a run's output is kept.
-const tailSize = 8 << 10
-
 // The parts of a reporting script's output, each after a separator line.
 const (
 	inOutput = iota
@@ -121,7 +118,7 @@ func (r *reader) finish(exitCode int) *Run {
 	r.readJUnit(r.xml)
 	r.readJSON(r.json)
 	r.finishGo()
-	run := &Run{Tests: r.tests, ExitCode: exitCode, Output: r.output.Last(tailSize), StoppedEarly: tool.Clean(cmp.Or(r.golang.crash, r.text.stoppedEarly))}
+	run := &Run{Tests: r.tests, ExitCode: exitCode, Output: tailOf(&r.output), StoppedEarly: tool.Clean(cmp.Or(r.golang.crash, r.text.stoppedEarly))}
 	if len(r.tests) == 0 {
 		run.Unnamed = r.text.ran
 	}

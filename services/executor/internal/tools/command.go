@@ -14,6 +14,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/tools/policy"
+	"github.com/piharness/pi-harness/internal/tools/repeats"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
@@ -163,6 +164,8 @@ func (e *Env) command(ctx context.Context, command workspace.Command) (tool.Resu
 		notes = append(notes, ended.Note)
 	}
 	if ended.ExitCode != 0 {
+		// What a command prints when it succeeds may be a file, which has to stay exact.
+		text = repeats.Strip(text)
 		notes = append(notes, fmt.Sprintf("The command exited with code %d.", ended.ExitCode))
 	}
 	return tool.Result{Output: tool.WithNotes(cmp.Or(text, "(no output)"), notes...), IsError: !ended.OK()}, nil
