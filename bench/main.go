@@ -39,6 +39,7 @@ var parts = []part{
 	{"storage", "main", (*bench).storage},
 	{"snapshot", "main", (*bench).snapshot},
 	{"repositories", "main", (*bench).repositories},
+	{"tokens", "main", (*bench).tokens},
 	{"bash", "also", (*bench).bash},
 	{"cli", "also", (*bench).cli},
 	{"large", "also", (*bench).largeTasks},

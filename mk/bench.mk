@@ -1,12 +1,16 @@
-.PHONY: bench bench-also bench-soak bench-peers bench-test bench-lint
+.PHONY: bench bench-also bench-soak bench-peers bench-agents bench-test bench-lint
 
 # bench/ is a module of its own, which reaches the product through go.work.
 WORKSPACE := GOWORK=$(CURDIR)/go.work
 BENCH := $(WORKSPACE) go build -o bin/ ./bench && bin/bench
 
-bench: bench-peers
+bench: bench-peers bench-agents
 	scripts/need python node cargo cmake g++ make mvn
 	$(BENCH) $(BENCH_FLAGS)
+
+bench-agents:
+	scripts/need-clients pi
+	scripts/need-agents claude codex
 
 bench-also: bench-peers clients-tools
 	$(BENCH) -parts also $(BENCH_FLAGS)
@@ -23,7 +27,7 @@ bench-peers: .tools/restate/node_modules
 
 test: bench-test
 bench-test:
-	$(WORKSPACE) go test ./bench/internal/workload
+	$(WORKSPACE) go test ./bench/internal/workload ./bench/internal/bill
 
 lint: bench-lint
 bench-lint:
