@@ -7,6 +7,8 @@ import (
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/platform/forge"
 	"github.com/piharness/pi-harness/internal/platform/forge/gitea"
+	"github.com/piharness/pi-harness/internal/platform/forge/github"
+	"github.com/piharness/pi-harness/internal/platform/forge/gitlab"
 )
 
 // To returns the adapter, with its credentials from the environment. It sends no request.
@@ -18,6 +20,13 @@ func To(settings config.Forge) (forge.Forge, error) {
 	switch settings.Kind {
 	case "gitea":
 		return gitea.New(settings.URL, secret), nil
+	case "github":
+		if settings.AppID != 0 {
+			return github.NewApp(settings.URL, settings.AppID, secret)
+		}
+		return github.New(settings.URL, secret)
+	case "gitlab":
+		return gitlab.New(settings.URL, secret)
 	default:
 		return nil, fmt.Errorf("there is no adapter for %s", settings.Kind)
 	}
