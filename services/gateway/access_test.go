@@ -109,6 +109,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"GetModelRequest":  {"viewer", id, codes.NotFound},
 		"FindMissingBlobs": {"submitter", `"hashes": ["` + hash + `"]`, codes.OK},
 		"PutBlobs":         {"submitter", `"blobs": [{"hash": "` + hash + `", "data": "AAAA"}]`, codes.InvalidArgument},
+		"BuildSnapshot":    {"submitter", `"snapshot": "` + root + `", "files": [{"name": "Yg==", "kind": "ENTRY_KIND_FILE"}]`, codes.NotFound},
 		"GetBlobs":         {"viewer", `"hashes": ["` + hash + `"]`, codes.NotFound},
 		"GetStorage":       {"admin", ``, codes.OK},
 		"PruneTask":        {"admin", id, codes.NotFound},

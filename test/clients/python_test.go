@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
+	gitrepo "github.com/piharness/pi-harness/clients/go/repository"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )
@@ -52,6 +53,14 @@ func TestThePythonPackageInACleanEnvironment(t *testing.T) {
 		require.NoError(t, gateways[0].Start())
 		require.NoError(t, user.Wait())
 		require.Equal(t, "one\ntwo\nblue\n", execute(t, repo, nil, "cat", "log", "said"))
+
+		// The result's branch grows from the checkout's commit, by way of the uncommitted work.
+		task, err := other.Wait(t.Context(), id)
+		require.NoError(t, err)
+		branch, err := gitrepo.Fetch(t.Context(), other, task, repo)
+		require.NoError(t, err)
+		require.Equal(t, execute(t, repo, nil, "git", "rev-parse", "HEAD"), execute(t, repo, nil, "git", "rev-parse", branch+"~2"))
+		require.Equal(t, "D\tgone\nA\tuntracked\n", execute(t, repo, nil, "git", "diff", "--name-status", "HEAD", branch+"~1"))
 	})
 
 	t.Run("acts as a worker", func(t *testing.T) {
