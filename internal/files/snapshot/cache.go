@@ -20,12 +20,14 @@ type Cache struct {
 	blobs  memo[[]byte]
 	pinned memo[time.Time]
 	gitIDs memo[gitID]
+	stats  memo[[]*harnessv1.FileChange]
 }
 
 // NewCache returns a cache that holds about maxBytes at most.
 func NewCache(maxBytes int64) *Cache {
 	c := &Cache{}
 	c.trees.limit, c.blobs.limit, c.pinned.limit, c.gitIDs.limit = maxBytes*3/8, maxBytes/4, maxBytes/4, maxBytes/8
+	c.stats.limit = maxBytes / 4 // Only a gateway fills this, and it pins little.
 	return c
 }
 

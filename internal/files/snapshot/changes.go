@@ -25,15 +25,8 @@ func Describe(ctx context.Context, store Store, changes []Change) ([]*harnessv1.
 	described := make([]*harnessv1.FileChange, len(changes))
 	sides := make([]*Entry, 2*len(changes))
 	for i, change := range changes {
-		d := &harnessv1.FileChange{Path: QuotePath(change.Path), Test: pathname.IsTest(change.Path)}
-		switch described[i] = d; {
-		case change.Old == nil:
-			d.Kind = harnessv1.ChangeKind_CHANGE_KIND_ADDED
-		case change.New == nil:
-			d.Kind = harnessv1.ChangeKind_CHANGE_KIND_DELETED
-		default:
-			d.Kind = harnessv1.ChangeKind_CHANGE_KIND_MODIFIED
-		}
+		d := describePath(change)
+		described[i] = d
 		if d.Binary = max(change.Old.GetSize(), change.New.GetSize()) > MaxTextSize; !d.Binary {
 			sides[2*i], sides[2*i+1] = change.Old, change.New
 		}
@@ -51,6 +44,19 @@ func Describe(ctx context.Context, store Store, changes []Change) ([]*harnessv1.
 		return nil
 	})
 	return described, err
+}
+
+func describePath(change Change) *harnessv1.FileChange {
+	file := &harnessv1.FileChange{Path: QuotePath(change.Path), Test: pathname.IsTest(change.Path)}
+	switch {
+	case change.Old == nil:
+		file.Kind = harnessv1.ChangeKind_CHANGE_KIND_ADDED
+	case change.New == nil:
+		file.Kind = harnessv1.ChangeKind_CHANGE_KIND_DELETED
+	default:
+		file.Kind = harnessv1.ChangeKind_CHANGE_KIND_MODIFIED
+	}
+	return file
 }
 
 func countLines(before, after []byte) (added, removed int32) {

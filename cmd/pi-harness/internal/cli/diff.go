@@ -29,6 +29,7 @@ Piped or redirected, the patch is byte for byte what git apply takes.`,
 		if !a.json && !request.GetSummaryOnly() {
 			return a.printPatch(ctx, server, &request)
 		}
+		request.FindRenames = !a.json // Programs that read the JSON expect a move as a deletion and an addition.
 		diff, err := repository.WholeDiff(ctx, server.Client, &request)
 		if err != nil {
 			return err

@@ -46,18 +46,28 @@ func pageOfChanges(ctx context.Context, files snapshot.Store, from, to string, r
 	if err != nil {
 		return nil, "", refuse.Invalid.Errorf("page_token is not the next_page_token of a diff")
 	}
+	size := min(cmp.Or(int(request.GetPageSize()), maxChanges), maxChanges)
 	files = snapshot.Cached(files)
+	if request.GetFindRenames() {
+		all, err := snapshot.Stat(ctx, files, from, to)
+		page, next = cutPage(all, int(first), size)
+		return page, next, err
+	}
 	changes, err := snapshot.DiffContent(ctx, files, from, to)
 	if err != nil {
 		return nil, "", err
 	}
-	changes = changes[min(int(first), len(changes)):]
-	size := min(cmp.Or(int(request.GetPageSize()), maxChanges), maxChanges)
-	if len(changes) > size {
-		changes, next = changes[:size], strconv.Itoa(int(first)+size)
-	}
+	changes, next = cutPage(changes, int(first), size)
 	page, err = snapshot.Describe(ctx, files, changes)
 	return page, next, err
+}
+
+func cutPage[T any](all []T, first, size int) (page []T, next string) {
+	page = all[min(first, len(all)):]
+	if len(page) > size {
+		return page[:size], strconv.Itoa(first + size)
+	}
+	return page, ""
 }
 
 func (t *tasks) StreamPatch(request *harnessv1.GetDiffRequest, stream grpc.ServerStreamingServer[harnessv1.StreamPatchResponse]) error {
@@ -91,6 +101,12 @@ func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnes
 	base := task.GetBaseSnapshot()
 	var at step
 	switch {
+	case request.ToSnapshot != nil && (request.GetStep() > 0 || request.GetStepOnly() || request.GetSession() != ""):
+		err = refuse.Invalid.Errorf("to_snapshot names the files already: leave out step, step_only and session")
+	case request.ToSnapshot != nil:
+		at = step{before: request.GetFromSnapshot(), after: request.GetToSnapshot()}
+	case request.FromSnapshot != nil:
+		err = refuse.Invalid.Errorf("from_snapshot needs to_snapshot")
 	case request.GetStep() > 0:
 		at, err = t.findStep(ctx, task.GetId(), request.GetStep(), request.GetSession())
 		if pruned := task.GetPrunedBeforeSeq(); err == nil && (at.endSeq < pruned || request.GetStepOnly() && at.beginSeq < pruned) {
@@ -107,7 +123,7 @@ func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnes
 		return "", "", err
 	}
 	after, err := snapshot.Deliverable(ctx, files, base, at.after)
-	if err != nil || !request.GetStepOnly() {
+	if err != nil || !request.GetStepOnly() && request.FromSnapshot == nil {
 		return base, after.Snapshot, err
 	}
 	before, err := snapshot.Deliverable(ctx, files, base, at.before)

@@ -54,8 +54,12 @@ func Diffstat(out *terminal.Printer, indent string, changes []*harnessv1.FileCha
 		if change.GetBinary() {
 			plus, minus = "binary", ""
 		}
+		path := change.GetPath()
+		if change.GetOldPath() != "" {
+			path = change.GetOldPath() + " => " + path
+		}
 		rows = append(rows, []terminal.Span{
-			terminal.Dim.Of(lowerName(change.GetKind(), "CHANGE_KIND_")), terminal.Plain.Of(change.GetPath()),
+			terminal.Dim.Of(lowerName(change.GetKind(), "CHANGE_KIND_")), terminal.Plain.Of(path),
 			terminal.Green.Of(plus), terminal.Red.Of(minus),
 		})
 	}
