@@ -56,7 +56,7 @@ func TestListingPagesAndFilters(t *testing.T) {
 	r := newRig(t)
 	for i := range 7 {
 		labels := map[string]string{"odd": strconv.FormatBool(i%2 == 1), "team": "a"}
-		must(r.tryCreate(&harnessv1.Task{Id: strconv.Itoa(i), Tenant: tenant, Spec: &harnessv1.TaskSpec{Labels: labels}}))
+		must(r.tryCreate(&harnessv1.Task{Id: strconv.Itoa(i), Tenant: tenant, Spec: &harnessv1.TaskSpec{Labels: labels, Goal: []string{"Fix the Émail 100%", "fix a typo"}[i%3/2]}}))
 	}
 	r.claim(pipelineOf("3")).end()
 	r.claim(pipelineOf("4")).end()
@@ -76,6 +76,10 @@ func TestListingPagesAndFilters(t *testing.T) {
 	assert.Equal(t, "43", list(&checkpointv1.ListTasksRequest{States: ended}))
 	assert.Equal(t, "531", list(&checkpointv1.ListTasksRequest{Labels: odd}))
 	assert.Equal(t, "3", list(&checkpointv1.ListTasksRequest{States: ended, Labels: odd}))
+	for search, want := range map[string]string{"émail FIX": "64310", "%": "64310", "typo 5": "5", "typo mail": ""} {
+		assert.Equal(t, want, list(&checkpointv1.ListTasksRequest{Search: search}), search)
+	}
+	assert.Equal(t, "31", list(&checkpointv1.ListTasksRequest{Search: "mail", Labels: odd}))
 	assert.Equal(t, codes.InvalidArgument, codeOf(r.Client.Journal.ListTasks(r.ctx, &checkpointv1.ListTasksRequest{PageToken: "?"})))
 }
 

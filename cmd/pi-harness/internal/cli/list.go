@@ -52,6 +52,7 @@ func listCommand(a *app) *cobra.Command {
 	}
 	command.Flags().StringSliceVar(&states, "state", nil, "only tasks in this `STATE`; repeatable")
 	command.Flags().StringArrayVar(&request.Labels, "label", nil, "only tasks with this `KEY=VALUE`; repeatable")
+	command.Flags().StringVar(&request.Search, "search", "", "only tasks whose goal or id has all of these `WORDS`")
 	command.Flags().Uint32VarP(&limit, "limit", "n", 50, "at most `N` tasks; 0 for all")
 	_ = command.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(stateNames, cobra.ShellCompDirectiveNoFileComp))
 	return command

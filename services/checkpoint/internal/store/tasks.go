@@ -119,6 +119,15 @@ func (s *Store) readTask(ctx context.Context, tenant, id string) (*harnessv1.Tas
 	return row.task()
 }
 
+// newestKeys selects up to $5 tasks of tenant $1 that are in the states $2, come before the key $3 and have the labels $4.
+// Each state's newest tasks come straight off the index.
+const newestKeys = `
+	SELECT newest.key FROM (SELECT DISTINCT unnest($2::integer[])) wanted (state), LATERAL (
+		SELECT key FROM tasks
+		WHERE state > 0 AND state = wanted.state AND tenant = $1 AND key < $3 AND ($4::bytea[] IS NULL OR labels @> $4)
+		ORDER BY key DESC LIMIT $5) newest
+	ORDER BY 1 DESC LIMIT $5`
+
 // ListTasks returns the tenant's tasks, newest first.
 func (s *Store) ListTasks(ctx context.Context, request *checkpointv1.ListTasksRequest) (*checkpointv1.ListTasksResponse, error) {
 	before, err := strconv.ParseInt(cmp.Or(request.PageToken, "1000000000000"), 36, 64)
@@ -138,16 +147,16 @@ func (s *Store) ListTasks(ctx context.Context, request *checkpointv1.ListTasksRe
 			states = append(states, state)
 		}
 	}
-	// Each state's newest tasks come straight off the index. The plan is made afresh, for these very labels.
-	rows, _ := s.pool.Query(ctx, `
-		SELECT `+taskColumns+` FROM (
-			SELECT newest.key FROM (SELECT DISTINCT unnest($2::integer[])) wanted (state), LATERAL (
-				SELECT key FROM tasks
-				WHERE state > 0 AND state = wanted.state AND tenant = $1 AND key < $3 AND ($4::bytea[] IS NULL OR labels @> $4)
-				ORDER BY key DESC LIMIT $5) newest
-			ORDER BY 1 DESC LIMIT $5) page
-		JOIN tasks USING (key) JOIN heads ON task = key ORDER BY key DESC`,
-		pgx.QueryExecModeCacheDescribe, request.Tenant, states, before, labelHashes(request.Labels), size+1)
+	// The plan is made afresh, for these very labels.
+	keys, args := newestKeys, []any{pgx.QueryExecModeCacheDescribe, request.Tenant, states, before, labelHashes(request.Labels), size + 1}
+	if request.Search != "" {
+		found, err := s.searchKeys(ctx, request, states, before, size+1)
+		if err != nil {
+			return nil, asStatus(ctx, err)
+		}
+		keys, args = `SELECT unnest($1::bigint[]) AS key`, []any{found}
+	}
+	rows, _ := s.pool.Query(ctx, `SELECT `+taskColumns+` FROM (`+keys+`) page JOIN tasks USING (key) JOIN heads ON task = key ORDER BY key DESC`, args...)
 	defer rows.Close()
 
 	page, bytes := new(checkpointv1.ListTasksResponse), 0

@@ -55,7 +55,7 @@ func (t *tasks) describe(task *harnessv1.Task) *harnessv1.Task {
 func (t *tasks) ListTasks(ctx context.Context, request *harnessv1.ListTasksRequest) (*harnessv1.ListTasksResponse, error) {
 	query := &checkpointv1.ListTasksRequest{
 		Tenant: tenant(ctx), PageToken: request.GetPageToken(), States: request.GetStates(), Labels: map[string]string{},
-		PageSize: request.GetPageSize(),
+		PageSize: request.GetPageSize(), Search: strings.TrimSpace(request.GetSearch()),
 	}
 	for _, label := range request.GetLabels() {
 		key, value, ok := strings.Cut(label, "=")
@@ -64,7 +64,8 @@ func (t *tasks) ListTasks(ctx context.Context, request *harnessv1.ListTasksReque
 		}
 		query.Labels[key] = value
 	}
-	err := cmp.Or(checkNotNegative("page_size", query.GetPageSize()), checkName("page_token", query.GetPageToken()), checkLabels(query.GetLabels()))
+	err := cmp.Or(checkNotNegative("page_size", query.GetPageSize()), checkName("page_token", query.GetPageToken()), checkLabels(query.GetLabels()),
+		checkName("search", query.GetSearch()))
 	if err != nil {
 		return nil, err
 	}
