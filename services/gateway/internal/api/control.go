@@ -56,6 +56,9 @@ func (t *tasks) ResumeTask(ctx context.Context, request *harnessv1.ResumeTaskReq
 		if request.GetLimits().GetCostUsd() > 0 && task.GetUsage().GetUnpriced() {
 			return nil, refuse.Configuration.Errorf("a cost_usd limit cannot hold task %s, which has used a model with no known price; limit tokens instead", task.GetId())
 		}
+		if err := checkLimitsHelp(task, request.GetLimits()); err != nil {
+			return nil, err
+		}
 		resume := &harnessv1.TaskResume{Limits: request.GetLimits(), By: access.Caller(ctx).GetName()}
 		return &mailv1.Mail{Body: &mailv1.Mail_Resume{Resume: resume}}, nil
 	})
