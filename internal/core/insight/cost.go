@@ -2,7 +2,6 @@ package insight
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -52,7 +51,7 @@ type Waste struct {
 
 // Cost breaks the task's spending down by agent and by step.
 func (t *Trace) Cost() Cost {
-	cost := Cost{Total: &harnessv1.Usage{}}
+	cost := Cost{Total: &harnessv1.Usage{}, Waste: t.Waste()}
 	for _, session := range t.Sessions {
 		i := slices.IndexFunc(cost.Agents, func(a AgentCost) bool { return a.Agent == session.Agent })
 		if i < 0 {
@@ -60,7 +59,6 @@ func (t *Trace) Cost() Cost {
 		}
 		addUsage(cost.Agents[i].Usage, session.Usage)
 		addUsage(cost.Total, session.Usage)
-		cost.Waste = append(cost.Waste, session.waste()...)
 	}
 	for _, step := range t.Steps {
 		cost.Steps = append(cost.Steps, StepCost{step.Session, step.Number, step.Intent(), step.Usage})
@@ -68,39 +66,41 @@ func (t *Trace) Cost() Cost {
 	slices.SortStableFunc(cost.Steps, func(a, b StepCost) int {
 		return cmp.Or(cmp.Compare(b.Usage.GetCostUsd(), a.Usage.GetCostUsd()), cmp.Compare(Tokens(b.Usage), Tokens(a.Usage)))
 	})
-	slices.SortStableFunc(cost.Waste, func(a, b Waste) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return cost
 }
 
-// waste finds calls that gave the same answer many times. Reading a long file a part at a time is not one.
-func (s *Session) waste() []Waste {
-	type answer struct{ tool, subject, output string }
-	repeats := map[answer]*Waste{}
-	for _, step := range s.Steps {
-		for _, call := range step.Calls {
-			kind := RepeatedFailure
-			if call.Outcome == OK && len(call.FilesRead) > 0 && len(call.FilesChanged) == 0 {
-				kind = RepeatedRead
-			} else if call.Outcome != Failed && call.Outcome != Denied {
-				continue
-			}
-			key := answer{call.Tool, Subject(call.Arguments), call.Output}
-			if repeats[key] == nil {
-				repeats[key] = &Waste{Kind: kind, Session: s.Name, Subject: call.Tool + " " + key.subject}
-			} else {
-				repeats[key].Bytes += len(call.Output)
-			}
-			repeats[key].Steps = append(repeats[key].Steps, step.Number)
-		}
-	}
+// Waste lists what sessions did again and again to no effect, from what cost the most.
+func (t *Trace) Waste() []Waste {
 	var found []Waste
-	for waste := range maps.Values(repeats) {
-		if len(waste.Steps) >= wastefulRepeats {
+	for _, session := range t.Sessions {
+		for _, waste := range session.wasted {
 			found = append(found, *waste)
 		}
 	}
-	slices.SortFunc(found, func(a, b Waste) int {
-		return cmp.Or(slices.Compare(a.Steps, b.Steps), cmp.Compare(a.Subject, b.Subject))
-	})
+	slices.SortStableFunc(found, func(a, b Waste) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return found
+}
+
+type answer struct{ tool, subject, output string }
+
+// countRepeat looks for calls that give the same answer many times. Reading a long file a part at a time is not one.
+func (s *Session) countRepeat(step *Step, call *Call) {
+	kind := RepeatedFailure
+	if call.Outcome == OK && len(call.FilesRead) > 0 && len(call.FilesChanged) == 0 {
+		kind = RepeatedRead
+	} else if call.Outcome != Failed && call.Outcome != Denied {
+		return
+	}
+	key := answer{call.Tool, Subject(call.Arguments), call.Output}
+	waste := s.repeats[key]
+	if waste == nil {
+		waste = &Waste{Kind: kind, Session: s.Name, Subject: call.Tool + " " + key.subject}
+		s.repeats[key] = waste
+	} else {
+		waste.Bytes += len(call.Output)
+	}
+	waste.Steps = append(waste.Steps, step.Number)
+	if len(waste.Steps) == wastefulRepeats {
+		s.wasted = append(s.wasted, waste)
+	}
 }

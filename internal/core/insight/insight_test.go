@@ -29,7 +29,7 @@ func (s *story) after(seconds int, session string, step int32, format string, ar
 	event := &harnessv1.Event{}
 	require.NoError(s, prototext.Unmarshal(fmt.Appendf(nil, format, args...), event))
 	s.now = s.now.Add(time.Duration(seconds) * time.Second)
-	event.Time, event.Session, event.Step = timestamppb.New(s.now), session, step
+	event.Seq, event.Time, event.Session, event.Step = s.Seq+1, timestamppb.New(s.now), session, step
 	if session != "" {
 		event.Agent = session[:len(session)-2]
 	}

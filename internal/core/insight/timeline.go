@@ -1,6 +1,7 @@
 package insight
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -10,14 +11,15 @@ type Activity string
 
 // The activities of a timeline.
 const (
-	Model   Activity = "model"
-	Tools   Activity = "tools"
-	Checks  Activity = "checks"
-	Waiting Activity = "waiting"
+	Model      Activity = "model"
+	Compaction Activity = "compaction"
+	Tools      Activity = "tools"
+	Checks     Activity = "checks"
+	Waiting    Activity = "waiting"
 )
 
 // Activities lists them in the order of a legend.
-var Activities = []Activity{Model, Tools, Checks, Waiting}
+var Activities = []Activity{Model, Compaction, Tools, Checks, Waiting}
 
 // Interval is time spent on one activity.
 type Interval struct {
@@ -42,28 +44,12 @@ type Timeline struct {
 
 // Timeline lays the task's activities out in the order in which they began.
 func (t *Trace) Timeline() Timeline {
-	line := Timeline{Elapsed: t.End.Sub(t.Start), Totals: map[Activity]time.Duration{}}
-	add := func(interval Interval) {
-		if interval.Duration > 0 {
-			line.Intervals = append(line.Intervals, interval)
-			line.Totals[interval.Activity] += interval.Duration
-		}
-	}
+	line := Timeline{Elapsed: t.End.Sub(t.Start), Intervals: t.ChecksAndWaits(t.End), Totals: map[Activity]time.Duration{}}
 	for _, step := range t.Steps {
-		add(Interval{step.Session, Model, step.Number, "model reply", step.Replied.Add(-step.ModelTime), step.ModelTime})
-		for _, call := range step.Calls {
-			add(Interval{step.Session, Tools, step.Number, call.Tool + " " + Subject(call.Arguments), call.End.Add(-call.Duration), call.Duration})
-		}
+		line.Intervals = append(line.Intervals, step.Intervals...)
 	}
-	for _, check := range t.Checks {
-		add(Interval{"", Checks, 0, "checks of " + check.Handoff, check.Start, check.End.Sub(check.Start)})
-	}
-	for _, wait := range t.Waits {
-		end := wait.End
-		if end.IsZero() {
-			end = t.End
-		}
-		add(Interval{wait.Session, Waiting, 0, wait.Reason, wait.Start, end.Sub(wait.Start)})
+	for _, interval := range line.Intervals {
+		line.Totals[interval.Activity] += interval.Duration
 	}
 	slices.SortStableFunc(line.Intervals, func(a, b Interval) int { return a.Start.Compare(b.Start) })
 
@@ -76,4 +62,18 @@ func (t *Trace) Timeline() Timeline {
 	}
 	line.Other += max(0, t.End.Sub(covered))
 	return line
+}
+
+// ChecksAndWaits returns the intervals that belong to no step. A wait that has not ended lasts until now.
+func (t *Trace) ChecksAndWaits(now time.Time) []Interval {
+	var intervals []Interval
+	for _, check := range t.Checks {
+		if !check.Inherited {
+			intervals = append(intervals, Interval{"", Checks, 0, "checks of " + cmp.Or(check.Handoff, "the result"), check.Start, check.End.Sub(check.Start)})
+		}
+	}
+	for _, wait := range t.Waits {
+		intervals = append(intervals, Interval{wait.Session, Waiting, 0, wait.Reason, wait.Start, cmp.Or(wait.End, now).Sub(wait.Start)})
+	}
+	return slices.DeleteFunc(intervals, func(interval Interval) bool { return interval.Duration <= 0 })
 }

@@ -37,15 +37,25 @@ func Tasks(ctx context.Context, api harnessv1.TaskServiceClient, request *harnes
 	return tasks, nil
 }
 
-// Trace reads a task's journal. Its events are numbered without gaps, so several parts can be fetched at once.
+// Trace reads a task's journal.
 func Trace(ctx context.Context, api harnessv1.TaskServiceClient, task *harnessv1.Task) (*insight.Trace, error) {
+	trace := insight.NewTrace(task)
+	return trace, CatchUp(ctx, api, trace, task)
+}
+
+// CatchUp adds to a trace the events that the task has had since. On an error it leaves the trace as it was.
+// Events are numbered without gaps, so several parts can be fetched at once.
+func CatchUp(ctx context.Context, api harnessv1.TaskServiceClient, trace *insight.Trace, task *harnessv1.Task) error {
 	const partsAtOnce = 4
-	parts := make([][]*harnessv1.Event, (task.GetLastSeq()+eventPage-1)/eventPage)
+	if task.GetLastSeq() <= trace.Seq {
+		return nil
+	}
+	parts := make([][]*harnessv1.Event, (task.GetLastSeq()-trace.Seq+eventPage-1)/eventPage)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(partsAtOnce)
 	for i := range parts {
 		group.Go(func() error {
-			after := int64(i) * eventPage
+			after := trace.Seq + int64(i)*eventPage
 			for event, err := range piharness.Events(ctx, api.ListEvents, &harnessv1.ListEventsRequest{Id: task.GetId(), AfterSeq: after}) {
 				if err != nil {
 					return fmt.Errorf("read the journal: %w", err)
@@ -58,13 +68,13 @@ func Trace(ctx context.Context, api harnessv1.TaskServiceClient, task *harnessv1
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return err
 	}
-	trace := insight.NewTrace(task)
+	trace.Update(task)
 	for _, event := range slices.Concat(parts...) {
 		trace.Add(event)
 	}
-	return trace, nil
+	return nil
 }
 
 // Tools sums up the tool calls of tasks. It passes over a task that has been deleted meanwhile.

@@ -42,6 +42,9 @@ func Decisions(out *terminal.Printer, trace *insight.Trace) {
 				line("got", terminal.Red, call.Outcome+": "+lastLines(call.Output, 2))
 			}
 		}
+		for _, setback := range step.Setbacks {
+			line("then", terminal.Red, setback)
+		}
 	}
 }
 
@@ -67,11 +70,16 @@ func Step(out *terminal.Printer, trace *insight.Trace, step *insight.Step) {
 		out.Block("  │ ", terminal.Plain.Of(call.Output))
 		listed(out, "  ", terminal.Green.Of("changed"), call.FilesChanged)
 	}
+	block("Not accepted", terminal.Red, strings.Join(step.Setbacks, "\n\n"))
 }
 
 func stepHeading(out *terminal.Printer, trace *insight.Trace, step *insight.Step) {
+	when := "at " + Duration(step.Start.Sub(trace.Start))
+	if step.Inherited {
+		when = "before the fork"
+	}
 	out.Printf("%s %s %s\n", terminal.Bold.Of(fmt.Sprintf("step %-3d", step.Number)), speaker(step.Session),
-		terminal.Dim.Of(fmt.Sprintf("at %s, took %s, files %.12s", Duration(step.Start.Sub(trace.Start)),
+		terminal.Dim.Of(fmt.Sprintf("%s, took %s, files %.12s", when,
 			Duration(step.End.Sub(step.Start)), cmp.Or(step.Snapshot, "none"))))
 }
 
@@ -85,10 +93,11 @@ func hashes(byPath map[string]string) string {
 
 // Each activity has a glyph of its own, so that the chart reads without colour.
 var activityGlyphs = map[insight.Activity]terminal.Span{
-	insight.Model:   terminal.Blue.Of("█"),
-	insight.Tools:   terminal.Green.Of("▒"),
-	insight.Checks:  terminal.Magenta.Of("▓"),
-	insight.Waiting: terminal.Yellow.Of("░"),
+	insight.Model:      terminal.Blue.Of("█"),
+	insight.Compaction: terminal.Cyan.Of("▄"),
+	insight.Tools:      terminal.Green.Of("▒"),
+	insight.Checks:     terminal.Magenta.Of("▓"),
+	insight.Waiting:    terminal.Yellow.Of("░"),
 }
 
 // Timeline draws a lane for each session, and lists the totals and the slowest things.
@@ -110,6 +119,13 @@ func Timeline(out *terminal.Printer, trace *insight.Trace) {
 		rows = append(rows, total(activityGlyphs[activity], string(activity), timeline.Totals[activity]))
 	}
 	out.Table("  ", append(rows, total(terminal.Dim.Of("·"), "other (queue, set-up, recovery)", timeline.Other)))
+	var busy time.Duration
+	for _, spent := range timeline.Totals {
+		busy += spent
+	}
+	if float64(busy+timeline.Other) > 1.01*float64(timeline.Elapsed) {
+		out.Printf("  Work ran in parallel, so the shares add up to more than 100%%.\n")
+	}
 
 	section(out, "Slowest")
 	slices.SortStableFunc(timeline.Intervals, func(a, b insight.Interval) int { return cmp.Compare(b.Duration, a.Duration) })
