@@ -92,7 +92,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		HTTPError(http.StatusBadRequest, err.Error()).refuse(w)
 		return
 	}
-	refusal, refused := h.vet(r)
+	refusal, refused := h.validateRequest(r)
 	r.Refused = refusal.Error
 	h.recorder.add(r)
 	if refused {
@@ -141,7 +141,7 @@ func writeJSON(w http.ResponseWriter, body []byte) {
 	_, _ = w.Write(body)
 }
 
-func (h *handler) vet(r *Request) (refusal Reply, refused bool) {
+func (h *handler) validateRequest(r *Request) (refusal Reply, refused bool) {
 	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	switch r.API {
 	case Messages:

@@ -78,7 +78,7 @@ func TestOneReplicaTakesAChoreInEachPeriod(t *testing.T) {
 	r := newRig(t)
 	db := must(store.Open(r.DatabaseURL, r.NATS))
 	defer db.Close()
-	begin := func() bool { return must(db.BeginChore(r.ctx, "test", time.Hour)) }
+	begin := func() bool { return must(db.BeginPeriodicJob(r.ctx, "test", time.Hour)) }
 	assert.False(t, begin())
 	must(r.sql().Exec(r.ctx, `UPDATE chores SET began_at = began_at - interval '2 hours' WHERE name = 'test'`))
 	assert.Equal(t, []bool{true, false}, []bool{begin(), begin()})

@@ -42,13 +42,13 @@ type streamKey struct{ task, name string }
 // live works until ctx ends or the incarnation is given up for dead.
 func live(ctx context.Context, cfg Config, shared worker.Worker) error {
 	in := &incarnation{Worker: shared}
-	presence, err := in.Journal.Attend(ctx, &checkpointv1.Process{Name: cfg.Name, Port: portOf(cfg.Listener)}, in.nudge)
+	presence, err := in.Journal.Attend(ctx, &checkpointv1.Process{Name: cfg.Name, Port: portOf(cfg.Listener)}, in.fetchMail)
 	if err != nil {
 		return fmt.Errorf("register with the checkpoint service: %w", err)
 	}
 	defer presence.Leave()
 	in.id, in.presence = presence.Incarnation(), presence
-	unsubscribe, err := bus.OnMail(cfg.NATS, in.id, in.nudge)
+	unsubscribe, err := bus.OnMail(cfg.NATS, in.id, in.fetchMail)
 	if err != nil {
 		return fmt.Errorf("listen for mail: %w", err)
 	}
@@ -64,9 +64,9 @@ func live(ctx context.Context, cfg Config, shared worker.Worker) error {
 	go func() {
 		defer die()
 		defer drain()
-		if in.outlast(presence, alive, ctx.Done()) && in.outlast(presence, alive, timeout(alive, cfg.Drain)) {
+		if in.survives(presence, alive, ctx.Done()) && in.survives(presence, alive, timeout(alive, cfg.Drain)) {
 			stop()
-			in.outlast(presence, alive, timeout(alive, lastWrites))
+			in.survives(presence, alive, timeout(alive, lastWrites))
 		}
 	}()
 	return bus.ConsumeWork(draining, cfg.NATS, cfg.Slots, func(_ context.Context, work bus.Work) {
@@ -88,8 +88,8 @@ func portOf(listener net.Listener) int32 {
 	return 0
 }
 
-// outlast reports whether the incarnation is still alive when done closes.
-func (in *incarnation) outlast(presence *journal.Presence, alive context.Context, done <-chan struct{}) bool {
+// survives reports whether the incarnation is still alive when done closes.
+func (in *incarnation) survives(presence *journal.Presence, alive context.Context, done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
@@ -106,7 +106,7 @@ func timeout(ctx context.Context, after time.Duration) <-chan struct{} {
 	return ctx.Done()
 }
 
-func (in *incarnation) nudge(stream *checkpointv1.StreamId) {
+func (in *incarnation) fetchMail(stream *checkpointv1.StreamId) {
 	if held, ok := in.leases.Load(streamKey{stream.GetTaskId(), stream.GetName()}); ok {
 		held.(*lease.Lease).Nudge()
 	}

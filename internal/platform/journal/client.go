@@ -94,8 +94,8 @@ func (r retrying) Invoke(ctx context.Context, method string, request, reply any,
 	}
 }
 
-// closedHere reports whether a call failed because its connection has been closed for good.
-func closedHere(err error) bool {
+// closedLocally reports whether a call failed because its connection has been closed for good.
+func closedLocally(err error) bool {
 	return status.Code(err) == codes.Canceled && strings.Contains(err.Error(), "client connection is closing")
 }
 
@@ -114,7 +114,7 @@ func (a *attempts) try(ctx context.Context, call func(context.Context) error) (a
 	case codes.Unavailable:
 	case codes.Canceled:
 		// Unless it was cancelled here, a replica that was stopping did it.
-		if closedHere(err) {
+		if closedLocally(err) {
 			return false, err
 		}
 	case codes.DeadlineExceeded:

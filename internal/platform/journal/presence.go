@@ -31,11 +31,11 @@ type Presence struct {
 	service checkpointv1.JournalServiceClient
 	onMail  func(*checkpointv1.StreamId)
 
-	process   atomic.Pointer[checkpointv1.Process]
-	executors atomic.Pointer[[]*checkpointv1.Process]
-	leaving   atomic.Bool
-	unheard   atomic.Bool
-	troubles  troubles
+	process      atomic.Pointer[checkpointv1.Process]
+	executors    atomic.Pointer[[]*checkpointv1.Process]
+	leaving      atomic.Bool
+	unheard      atomic.Bool
+	faultReports faultReports
 
 	beatNow    chan struct{}
 	changed    chan struct{}
@@ -169,7 +169,7 @@ func (p *Presence) run(ctx context.Context) {
 			callCtx, cancel := context.WithCancel(ctx)
 			c := &call{number: newest, beat: make(chan struct{}, 1), cancel: cancel}
 			calls = append(calls, c)
-			running.Go(func() { p.converse(callCtx, c, answers, &running) })
+			running.Go(func() { p.exchangeHeartbeats(callCtx, c, answers, &running) })
 		case <-ticker.C:
 			if missed++; missed > 1 {
 				p.unheard.Store(missed > 2)
@@ -183,7 +183,7 @@ func (p *Presence) run(ctx context.Context) {
 		case a := <-answers:
 			switch {
 			case a.err != nil:
-				if p.failure = a.err; p.hopeless(a.err) {
+				if p.failure = a.err; p.isPermanent(a.err) {
 					return
 				}
 				hangUp(func(c *call) bool { return c == a.call })
@@ -205,13 +205,13 @@ func (p *Presence) run(ctx context.Context) {
 	}
 }
 
-// hopeless reports whether the connection was closed here, or the service refuses to register the process.
-func (p *Presence) hopeless(err error) bool {
+// isPermanent reports whether the connection was closed here, or the service refuses to register the process.
+func (p *Presence) isPermanent(err error) bool {
 	switch status.Code(err) {
 	case codes.InvalidArgument, codes.Unauthenticated, codes.PermissionDenied, codes.Unimplemented:
 		return p.executors.Load() == nil
 	}
-	return closedHere(err)
+	return closedLocally(err)
 }
 
 func (p *Presence) accept(response *checkpointv1.AttendResponse) {
@@ -228,13 +228,13 @@ func (p *Presence) accept(response *checkpointv1.AttendResponse) {
 	}
 }
 
-// converse sends a call's heartbeats and passes on its answers, until it fails or is hung up.
-func (p *Presence) converse(ctx context.Context, c *call, answers chan<- answer, running *sync.WaitGroup) {
+// exchangeHeartbeats sends a call's heartbeats and passes on its answers, until it fails or is hung up.
+func (p *Presence) exchangeHeartbeats(ctx context.Context, c *call, answers chan<- answer, running *sync.WaitGroup) {
 	stream, err := p.service.Attend(ctx)
 	if err == nil {
 		running.Go(func() {
 			// Recv reports why a send failed.
-			for stream.Send(&checkpointv1.AttendRequest{Process: p.troubles.addTo(p.process.Load()), Leave: p.leaving.Load(), Connection: c.number}) == nil {
+			for stream.Send(&checkpointv1.AttendRequest{Process: p.faultReports.addTo(p.process.Load()), Leave: p.leaving.Load(), Connection: c.number}) == nil {
 				select {
 				case <-c.beat:
 				case <-ctx.Done():

@@ -14,8 +14,8 @@ import (
 // maxFaultyTasks keeps a heartbeat small.
 const maxFaultyTasks = 1000
 
-// troubles are what a process reports with each heartbeat, because no journal can hold them.
-type troubles struct {
+// faultReports are what a process reports with each heartbeat, because no journal can hold them.
+type faultReports struct {
 	mu       sync.Mutex
 	diskFull bool
 	// faultyUntil has, for each task, when to stop reporting it.
@@ -24,14 +24,14 @@ type troubles struct {
 
 // ReportDisk tells the fleet whether the process's disk is full.
 func (p *Presence) ReportDisk(full bool) {
-	p.troubles.mu.Lock()
-	defer p.troubles.mu.Unlock()
-	p.troubles.diskFull = full
+	p.faultReports.mu.Lock()
+	defer p.faultReports.mu.Unlock()
+	p.faultReports.diskFull = full
 }
 
 // ReportFault tells the fleet, for a while, that the process could not run a task.
 func (p *Presence) ReportFault(taskID string, lasting time.Duration) {
-	t := &p.troubles
+	t := &p.faultReports
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.faultyUntil == nil {
@@ -40,7 +40,7 @@ func (p *Presence) ReportFault(taskID string, lasting time.Duration) {
 	t.faultyUntil[taskID] = time.Now().Add(lasting)
 }
 
-func (t *troubles) addTo(process *checkpointv1.Process) *checkpointv1.Process {
+func (t *faultReports) addTo(process *checkpointv1.Process) *checkpointv1.Process {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.faultyUntil, func(_ string, until time.Time) bool { return time.Now().After(until) })

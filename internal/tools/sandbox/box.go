@@ -160,12 +160,12 @@ func (k *keeperProcess) killIfStuck() func() bool { return time.AfterFunc(2*kill
 
 func (k *keeperProcess) stop() {
 	defer k.killIfStuck()()
-	hangUp(k.first)
+	disconnect(k.first)
 	_ = k.process.Wait()
 }
 
-// hangUp returns once the keepers have killed their commands and ended.
-func hangUp(links ...*link) {
+// disconnect returns once the keepers have killed their commands and ended.
+func disconnect(links ...*link) {
 	for _, l := range links {
 		_ = l.conn.CloseWrite()
 	}
@@ -231,11 +231,11 @@ func (b *Box) Close() {
 	inTime := b.killIfStuck()
 	vacant := b.recycle != nil && !b.first.busy
 	if vacant {
-		hangUp(b.all[1:]...)
+		disconnect(b.all[1:]...)
 		_, err := b.first.ask(request{Op: opClose})
 		vacant = err == nil
 	} else {
-		hangUp(b.all...)
+		disconnect(b.all...)
 	}
 	if inTime() && vacant {
 		b.recycle()

@@ -33,13 +33,13 @@ func (k *keeper) isolate(bool) error {
 // Only Linux has namespaces, and with them keepers that serve one Box after another.
 type isolation struct{}
 
-func (k *keeper) furnish() error { return nil }
-func (k *keeper) vacate() error  { return errors.ErrUnsupported }
-func (View) identity() string    { return "" }
-func threadID() int              { return 0 }
+func (k *keeper) createNamespaces() error { return nil }
+func (k *keeper) removeNamespaces() error { return errors.ErrUnsupported }
+func (View) identity() string             { return "" }
+func threadID() int                       { return 0 }
 
-func (k *keeper) inheritance() []uintptr { return nil }
-func (k *keeper) cleanUp()               {}
+func (k *keeper) inheritedFiles() []uintptr { return nil }
+func (k *keeper) cleanUp()                  {}
 
 // listen takes any free port, since the loopback is the host's.
 func (k *keeper) listen(int) (*os.File, int, error) { return listenOnLoopback(0) }

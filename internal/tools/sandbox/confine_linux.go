@@ -154,8 +154,8 @@ func (k *keeper) listen(port int) (*os.File, int, error) {
 	return listenOnLoopback(port)
 }
 
-// inheritance returns the descriptors that a nested keeper gets after its control socket.
-func (k *keeper) inheritance() []uintptr {
+// inheritedFiles returns the descriptors that a nested keeper gets after its control socket.
+func (k *keeper) inheritedFiles() []uintptr {
 	if k.brokerSocket == nil {
 		return nil
 	}

@@ -164,7 +164,7 @@ func (k *keeper) prepare(nested bool) error {
 
 // open sets a Box up, and returns Spec.Dir.
 func (k *keeper) open() (files []*os.File, err error) {
-	if err := k.furnish(); err != nil {
+	if err := k.createNamespaces(); err != nil {
 		return nil, err
 	}
 	err = k.inside.do(func() (err error) {
@@ -211,7 +211,7 @@ func (k *keeper) serve(in incoming) {
 		clear(k.nested)
 		k.killAll()
 		closeAll(k.null)
-		err = k.vacate()
+		err = k.removeNamespaces()
 	case opOpen:
 		k.spec.Mounts = in.Mounts
 		answer.files, err = k.open()
@@ -282,7 +282,7 @@ func (k *keeper) nest(control *os.File, cgroup []*os.File) error {
 	}
 	pid, err := syscall.ForkExec(program, []string{keeperName}, &syscall.ProcAttr{
 		Env:   keeperEnvironment(k.spec.Tier),
-		Files: append([]uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()}, k.inheritance()...),
+		Files: append([]uintptr{k.null.Fd(), k.null.Fd(), k.null.Fd(), control.Fd()}, k.inheritedFiles()...),
 		Sys:   startIn(keeperAttributes(k.spec.Tier, true), cgroup),
 	})
 	if err == nil {

@@ -36,8 +36,8 @@ func currentLimits() (limits resourceLimits) {
 
 func threadID() int { return unix.Gettid() }
 
-// furnish makes the Box's namespaces, if it has any, and leaves k.inside in them.
-func (k *keeper) furnish() (err error) {
+// createNamespaces makes the Box's namespaces, if it has any, and leaves k.inside in them.
+func (k *keeper) createNamespaces() (err error) {
 	if k.root == nil {
 		return nil
 	}
@@ -75,8 +75,8 @@ func join(thread int, kinds ...string) error {
 	return nil
 }
 
-// vacate returns nil once nothing of the Box is left, and the keeper is as it was before it.
-func (k *keeper) vacate() error {
+// removeNamespaces returns nil once nothing of the Box is left, and the keeper is as it was before it.
+func (k *keeper) removeNamespaces() error {
 	if k.root == nil || k.reap() || k.limits != currentLimits() {
 		return errors.New("the keeper cannot serve another sandbox")
 	}

@@ -62,8 +62,8 @@ var networkCalls = map[uint32]func(*network, *trap) (int, error){
 	unix.SYS_BIND:        (*network).bind,
 	unix.SYS_LISTEN:      (*network).listen,
 	unix.SYS_CONNECT:     (*network).connect,
-	unix.SYS_GETSOCKNAME: (*network).tellAddress,
-	unix.SYS_GETPEERNAME: (*network).tellAddress,
+	unix.SYS_GETSOCKNAME: (*network).answerAddress,
+	unix.SYS_GETPEERNAME: (*network).answerAddress,
 	unix.SYS_WRITE:       (*network).send,
 	unix.SYS_WRITEV:      (*network).send,
 	unix.SYS_SENDTO:      (*network).send,
@@ -271,8 +271,8 @@ func (n *network) connectTo(s *socket, actual, told socketAddress) error {
 	return err
 }
 
-// tellAddress answers getsockname and getpeername with the address that the command asked for.
-func (n *network) tellAddress(t *trap) (int, error) {
+// answerAddress answers getsockname and getpeername with the address that the command asked for.
+func (n *network) answerAddress(t *trap) (int, error) {
 	inode, err := socketInode(t)
 	if err != nil {
 		return 0, errProceed

@@ -32,7 +32,7 @@ func (r rules) addNobodyRules() {
 	r.set(supervised, slices.Collect(maps.Keys(statCalls))...)
 }
 
-func tellUser(t *trap) (int, error) {
+func answerUser(t *trap) (int, error) {
 	if t.call != unix.SYS_GETRESUID {
 		return nobody, nil
 	}
@@ -40,8 +40,8 @@ func tellUser(t *trap) (int, error) {
 	return 0, errors.Join(t.write(t.args[0], bytesOf(&user)), t.write(t.args[1], bytesOf(&user)), t.write(t.args[2], bytesOf(&user)))
 }
 
-// tellOwner answers for the Box's own files. It leaves all others, and every failure, to the kernel.
-func (s *supervisor) tellOwner(t *trap, call statCall) error {
+// answerOwner answers for the Box's own files. It leaves all others, and every failure, to the kernel.
+func (s *supervisor) answerOwner(t *trap, call statCall) error {
 	path, flags, err := t.file(call.dir, call.path, call.flags, call.noFollow)
 	if err != nil {
 		return errProceed

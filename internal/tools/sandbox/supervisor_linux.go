@@ -74,7 +74,7 @@ func (s *supervisor) answer(t *trap) {
 	} else if ok && call.to != unused {
 		t.answer(0, s.renameBetweenFolders(t, call))
 	} else if t.call == unix.SYS_FCNTL && t.integer(1) == unix.F_SETOWN {
-		t.answer(0, judgeTarget(t.integer(2)))
+		t.answer(0, checkSignalTarget(t.integer(2)))
 	} else if brokeredCalls[t.call] != nil {
 		s.keeper.sendToBroker(t)
 	} else if call, ok := deviceCalls[t.call]; ok {
@@ -82,16 +82,16 @@ func (s *supervisor) answer(t *trap) {
 	} else if call, ok := fileCalls[t.call]; ok {
 		t.answer(0, s.changeFile(t, call))
 	} else if call, ok := statCalls[t.call]; ok {
-		t.answer(0, s.tellOwner(t, call))
+		t.answer(0, s.answerOwner(t, call))
 	} else if slices.Contains(userCalls, t.call) {
-		t.answer(tellUser(t))
+		t.answer(answerUser(t))
 	} else {
-		t.answer(0, s.judgeProcessCall(t))
+		t.answer(0, s.checkProcessCall(t))
 	}
 }
 
-// judgeProcessCall lets a command act only on its own processes.
-func (s *supervisor) judgeProcessCall(t *trap) error {
+// checkProcessCall lets a command act only on its own processes.
+func (s *supervisor) checkProcessCall(t *trap) error {
 	switch t.call {
 	case unix.SYS_SETSID, unix.SYS_SETPGID:
 		if s.keeper.killing.Load() {
@@ -99,11 +99,11 @@ func (s *supervisor) judgeProcessCall(t *trap) error {
 		}
 		return errProceed
 	}
-	return judgeTarget(t.integer(0))
+	return checkSignalTarget(t.integer(0))
 }
 
-// judgeTarget takes a process id, or the negative of a group's.
-func judgeTarget(target int) error {
+// checkSignalTarget takes a process id, or the negative of a group's.
+func checkSignalTarget(target int) error {
 	if target == 0 {
 		return errProceed
 	}

@@ -58,6 +58,6 @@ func Run(ctx context.Context, options Options) error {
 		defer stop()
 		_ = (&conversation{Options: options, task: &harnessv1.Task{Id: s.taskID()}}).rest(last) // Nobody is left to tell.
 	}
-	s.farewell()
+	s.printExitMessage()
 	return err
 }

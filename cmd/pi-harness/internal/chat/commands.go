@@ -124,14 +124,14 @@ func (s *screen) control(request *harnessv1.SteerTaskRequest) error {
 
 func (s *screen) model(name string) error {
 	s.do("asking the server", func(ctx context.Context, j *job) error {
-		about, err := insist(ctx, j.Client.Access.GetServer, &harnessv1.GetServerRequest{})
+		about, err := retryCall(ctx, j.Client.Access.GetServer, &harnessv1.GetServerRequest{})
 		switch models := about.GetModels(); {
 		case err != nil:
 			return err
 		case name == "" && len(models) > 0:
 			j.then = func() {
 				at := max(0, slices.Index(models, s.transcript.model.GetName()))
-				s.picker = &picker{title: "Switch to which model?", items: models, at: at, choose: func(i int) { s.complain(s.model(models[i])) }}
+				s.picker = &picker{title: "Switch to which model?", items: models, at: at, choose: func(i int) { s.showError(s.model(models[i])) }}
 			}
 			return nil
 		case !slices.Contains(models, name):

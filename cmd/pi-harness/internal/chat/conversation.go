@@ -79,8 +79,8 @@ func labelled(ctx context.Context, client *piharness.Client, key, value string) 
 	return page.GetTasks(), err
 }
 
-// insist repeats a call that is safe to repeat while the server is away.
-func insist[Request, Reply any](ctx context.Context, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
+// retryCall repeats a call that is safe to repeat while the server is away.
+func retryCall[Request, Reply any](ctx context.Context, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		if reply, err := call(ctx, request); status.Code(err) != codes.Unavailable || time.Now().After(deadline) {
 			return reply, err
@@ -92,7 +92,7 @@ func (c *conversation) refresh(ctx context.Context) error {
 	if c.task == nil {
 		return errNotStarted
 	}
-	task, err := insist(ctx, c.Client.Tasks.GetTask, &harnessv1.GetTaskRequest{Id: c.task.GetId()})
+	task, err := retryCall(ctx, c.Client.Tasks.GetTask, &harnessv1.GetTaskRequest{Id: c.task.GetId()})
 	if err == nil {
 		c.task = task
 	}
@@ -128,7 +128,7 @@ func (c *conversation) steer(ctx context.Context, said *harnessv1.SteerTaskReque
 		return err
 	}
 	said.Id, said.RequestId = c.task.GetId(), rand.Text()
-	if _, err := insist(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) && !c.task.GetState().Ended() {
+	if _, err := retryCall(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) && !c.task.GetState().Ended() {
 		return err
 	}
 	return c.resume(ctx)
@@ -140,7 +140,7 @@ func paused(task *harnessv1.Task) bool {
 
 func (c *conversation) resume(ctx context.Context) error {
 	before := c.task
-	_, err := insist(ctx, c.Client.Tasks.ResumeTask, &harnessv1.ResumeTaskRequest{Id: before.GetId(), Limits: c.Spec.GetLimits()})
+	_, err := retryCall(ctx, c.Client.Tasks.ResumeTask, &harnessv1.ResumeTaskRequest{Id: before.GetId(), Limits: c.Spec.GetLimits()})
 	if resumedAlready := status.Code(err) == codes.FailedPrecondition; err != nil && !resumedAlready {
 		return err
 	}
@@ -153,7 +153,7 @@ func (c *conversation) interrupt(ctx context.Context) error {
 	if c.task == nil {
 		return nil
 	}
-	_, err := insist(ctx, c.Client.Tasks.SteerTask, &harnessv1.SteerTaskRequest{
+	_, err := retryCall(ctx, c.Client.Tasks.SteerTask, &harnessv1.SteerTaskRequest{
 		Id: c.task.GetId(), Mode: harnessv1.SteeringMode_STEERING_MODE_INTERRUPT, RequestId: rand.Text(),
 	})
 	return err
@@ -164,7 +164,7 @@ func (c *conversation) decide(ctx context.Context, wait string, approve bool, co
 	if approve {
 		call = c.Client.Tasks.ApproveTask
 	}
-	_, err := insist(ctx, call, &harnessv1.DecideRequest{Id: c.task.GetId(), WaitId: wait, Comment: comment})
+	_, err := retryCall(ctx, call, &harnessv1.DecideRequest{Id: c.task.GetId(), WaitId: wait, Comment: comment})
 	return err
 }
 
@@ -195,7 +195,7 @@ func hasSession(task *harnessv1.Task) bool {
 
 func (c *conversation) fork(ctx context.Context, request *harnessv1.ForkTaskRequest) error {
 	request.Id, request.RequestId = c.task.GetId(), rand.Text()
-	fork, err := insist(ctx, c.Client.Tasks.ForkTask, request)
+	fork, err := retryCall(ctx, c.Client.Tasks.ForkTask, request)
 	if err != nil {
 		return err
 	}
@@ -226,7 +226,7 @@ func (c *conversation) rest(ctx context.Context) error {
 	if waits := c.task.GetWaits(); len(waits) != 1 || waits[0].GetKind() != harnessv1.WaitKind_WAIT_KIND_INPUT || paused(c.task) {
 		return nil
 	}
-	if _, err := insist(ctx, c.Client.Tasks.PauseTask, &harnessv1.PauseTaskRequest{Id: c.task.GetId()}); err != nil {
+	if _, err := retryCall(ctx, c.Client.Tasks.PauseTask, &harnessv1.PauseTaskRequest{Id: c.task.GetId()}); err != nil {
 		return err
 	}
 	return c.await(ctx, func(task *harnessv1.Task) bool { return paused(task) || task.GetState().Ended() })

@@ -82,7 +82,7 @@ func (c *conversation) sharedFiles(ctx context.Context, record *syncRecord) (str
 }
 
 func (c *conversation) snapshotOf(ctx context.Context, files appliedFiles) (string, error) {
-	diff, err := insist(ctx, c.Client.Tasks.GetDiff, &harnessv1.GetDiffRequest{Id: files.Task, Step: files.Step, SummaryOnly: true})
+	diff, err := retryCall(ctx, c.Client.Tasks.GetDiff, &harnessv1.GetDiffRequest{Id: files.Task, Step: files.Step, SummaryOnly: true})
 	id := diff.GetSnapshot()
 	for _, edits := range files.With {
 		if err == nil {

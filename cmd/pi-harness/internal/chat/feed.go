@@ -21,8 +21,8 @@ const (
 	endedPoll = 300 * time.Millisecond
 )
 
-// news is one item of a feed.
-type news struct {
+// feedItem is one item of a feed.
+type feedItem struct {
 	from *feed
 	*harnessv1.WatchEventsResponse
 	// patch is what a tool call changed.
@@ -43,7 +43,7 @@ func (f *feed) run(ctx context.Context, send func(tea.Msg)) {
 	files := map[string]string{}
 	for seq := int64(0); ctx.Err() == nil; time.Sleep(endedPoll) {
 		for item, err := range f.client.Watch(ctx, f.task.GetId(), seq, true) {
-			next, event := news{from: f, WatchEventsResponse: item, err: err}, item.GetEvent()
+			next, event := feedItem{from: f, WatchEventsResponse: item, err: err}, item.GetEvent()
 			seq = max(seq, event.GetSeq())
 			if begin := event.GetStepBegin(); begin != nil {
 				files[event.GetSession()] = begin.GetSnapshot()

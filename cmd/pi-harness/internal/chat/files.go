@@ -25,7 +25,7 @@ func (c *conversation) showDiff(ctx context.Context, step int32, out *terminal.P
 	wholeDiff := func(ctx context.Context, request *harnessv1.GetDiffRequest, _ ...grpc.CallOption) (*harnessv1.GetDiffResponse, error) {
 		return repository.WholeDiff(ctx, c.Client, request)
 	}
-	diff, err := insist(ctx, wholeDiff, &harnessv1.GetDiffRequest{Id: c.task.GetId(), Step: step})
+	diff, err := retryCall(ctx, wholeDiff, &harnessv1.GetDiffRequest{Id: c.task.GetId(), Step: step})
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (s *screen) jobDone(done jobDone) {
 	j := s.jobs[0]
 	s.jobs, s.jobRunning = s.jobs[1:], false
 	s.print(spaced(s.page.fit(done.output)))
-	s.complain(done.err)
+	s.showError(done.err)
 	if done.task.GetId() != s.taskID() {
 		s.follow(done.task)
 	}

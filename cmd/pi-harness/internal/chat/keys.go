@@ -58,7 +58,7 @@ func (s *screen) press(key tea.KeyPressMsg) (next tea.Cmd) {
 	case name == "ctrl+c" && !warned:
 		s.warned = true
 	case name == "ctrl+c", name == "ctrl+d" && typed == "":
-		s.complain(s.quit(""))
+		s.showError(s.quit(""))
 	case name == "ctrl+z":
 		return tea.Suspend
 	case name == "enter":
@@ -96,10 +96,10 @@ func (s *screen) enter(typed string, mode harnessv1.SteeringMode) {
 			return
 		}
 	}
-	s.complain(s.history.add(typed))
+	s.showError(s.history.add(typed))
 	switch {
 	case isCommand(typed):
-		s.complain(s.command(text))
+		s.showError(s.command(text))
 	// A pasted Markdown image starts so too.
 	case strings.HasPrefix(typed, "!") && !strings.HasPrefix(typed, "!["):
 		s.shell(text[1:])

@@ -87,7 +87,7 @@ func (m markdown) list(p page, list *ast.List) (lines []string) {
 		if len(body) == 0 {
 			body = []string{""}
 		}
-		lines = append(lines, hang(lead, body)...)
+		lines = append(lines, hangingIndent(lead, body)...)
 	}
 	return lines
 }

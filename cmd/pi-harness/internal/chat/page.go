@@ -44,7 +44,7 @@ func (p page) prose(lead string, style terminal.Style, text string) []string {
 	for i, line := range lines {
 		lines[i] = p.styled(style, line)
 	}
-	return hang(p.styled(style, lead), lines)
+	return hangingIndent(p.styled(style, lead), lines)
 }
 
 // brief is the start of text, on one line.
@@ -61,8 +61,8 @@ func (p page) narrowed(columns int) page {
 
 func safe(text string) string { return strings.ReplaceAll(terminal.Block(text), "\t", tab) }
 
-// hang puts lead before the first line, and as many spaces before the others.
-func hang(lead string, lines []string) []string {
+// hangingIndent puts lead before the first line, and as many spaces before the others.
+func hangingIndent(lead string, lines []string) []string {
 	for i := range lines {
 		lines[i] = lead + lines[i]
 		lead = strings.Repeat(" ", ansi.StringWidth(lead))

@@ -108,7 +108,7 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.PasteMsg:
 		message.Content = strings.ReplaceAll(message.Content, "\t", shownTab)
 		s.editor, next = s.editor.Update(message)
-	case news:
+	case feedItem:
 		s.take(message)
 	case fileNames:
 		s.files = message
@@ -130,7 +130,7 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 
 func (s *screen) print(lines []string) { s.unprinted = append(s.unprinted, lines...) }
 
-func (s *screen) complain(err error) {
+func (s *screen) showError(err error) {
 	if err != nil {
 		s.print(note(s.page, terminal.Red, s.conversation.Explain(err)))
 	}
@@ -195,7 +195,7 @@ func (s *screen) follow(task *harnessv1.Task) {
 	}
 }
 
-func (s *screen) take(item news) {
+func (s *screen) take(item feedItem) {
 	if item.from != s.feed {
 		return
 	}
@@ -204,7 +204,7 @@ func (s *screen) take(item news) {
 	switch {
 	case item.err != nil:
 		s.replaying, s.transcript.activity = false, ""
-		s.complain(item.err)
+		s.showError(item.err)
 		return
 	case event == nil:
 		s.transcript.preview(item.GetPreview())
@@ -239,7 +239,7 @@ func (s *screen) take(item news) {
 	}
 }
 
-func (s *screen) farewell() {
+func (s *screen) printExitMessage() {
 	out := s.page.like
 	if len(s.jobs) > 0 && s.jobs[0].label == sending {
 		out.Printf("%s\n", terminal.Yellow.Of("The server may not have got your last message. It is in the input history."))

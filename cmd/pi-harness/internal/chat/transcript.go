@@ -259,15 +259,15 @@ func (t *transcript) answered(p page, result *harnessv1.ToolResult, patch string
 		}
 	}
 	if patch != "" {
-		body = append(body, glance(inner, patch)...)
+		body = append(body, patchPreview(inner, patch)...)
 	} else if changed := result.GetFilesChanged(); len(changed) > 0 {
 		body = append(body, inner.brief(terminal.Dim, "changed "+render.Some(changed)))
 	}
-	return spaced(append([]string{callLine(p, render.Mark(ok), call)}, hang("  ", body)...))
+	return spaced(append([]string{callLine(p, render.Mark(ok), call)}, hangingIndent("  ", body)...))
 }
 
-// glance shows the start of a patch, with one line for each file's header.
-func glance(p page, patch string) []string {
+// patchPreview shows the start of a patch, with one line for each file's header.
+func patchPreview(p page, patch string) []string {
 	var kept []string
 	inHeader := false
 	for line := range strings.Lines(patch) {

@@ -86,7 +86,7 @@ func (a *app) connectToWork(ctx context.Context, wish local.Wish) (_ *server, re
 }
 
 // dial makes the client. With revive, it starts the local server again should that die.
-func (a *app) dial(revive bool) (*server, error) {
+func (a *app) dial(restartLast bool) (*server, error) {
 	if a.server != nil {
 		return a.server, nil
 	}
@@ -101,7 +101,7 @@ func (a *app) dial(revive bool) (*server, error) {
 	if token := os.Getenv(local.TokenVariable); s.address == "" {
 		var home local.Home
 		if home, err = local.FindHome(); err == nil {
-			s.Client, err = home.Dial(revive, onRetry)
+			s.Client, err = home.Dial(restartLast, onRetry)
 		}
 	} else if token == "" {
 		err = fmt.Errorf("%s is set but %s is not: ask the server's admin for a token from `pi-harness token create`", local.ServerVariable, local.TokenVariable)

@@ -97,7 +97,7 @@ func extensionCommand(a *app) *cobra.Command {
 		}),
 		inRepository(&cobra.Command{Use: "revoke NAME", Short: "Stop running a repository's extension", Args: cobra.ExactArgs(1)},
 			func(ctx context.Context, home local.Home, repo string, args []string) error {
-				if err := home.Distrust(repo, args[0]); err != nil {
+				if err := home.Untrust(repo, args[0]); err != nil {
 					return err
 				}
 				if err := home.UnloadRemoved(ctx); err != nil {

@@ -39,7 +39,7 @@ func (r *replayScreen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 		case "end", "G":
 			r.at = len(r.steps) - 1
 		case "e":
-			r.at = r.nextTrouble()
+			r.at = r.nextProblem()
 		case "down", "j":
 			r.scroll++
 		case "up", "k":
@@ -57,8 +57,8 @@ func (r *replayScreen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	return r, nil
 }
 
-// nextTrouble finds the next step with a call that did not work, an error or a recovery.
-func (r *replayScreen) nextTrouble() int {
+// nextProblem finds the next step with a call that did not work, an error or a recovery.
+func (r *replayScreen) nextProblem() int {
 	for i := r.at + 1; i < len(r.steps); i++ {
 		if r.steps[i].Troubled() {
 			return i

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -63,22 +63,22 @@ type Report struct {
 type Target struct {
 	Name string `json:"name"`
 	Path string `json:"path"`
-	// Tests counts them by their fate.
-	Tests map[Fate]int `json:"tests"`
+	// Tests counts them by their disposition.
+	Tests map[Disposition]int `json:"tests"`
 	// Problem is the last error of a test that stayed broken.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Fate is what became of a test.
-type Fate string
+// Disposition is what became of a test.
+type Disposition string
 
 // The fates, in the order that a report lists them.
 const (
-	Differs   Fate = "differs"
-	Agrees    Fate = "agrees"
-	Unstable  Fate = "unstable"
-	OffTarget Fate = "off_target"
-	Broken    Fate = "broken"
+	Differs   Disposition = "differs"
+	Agrees    Disposition = "agrees"
+	Unstable  Disposition = "unstable"
+	OffTarget Disposition = "off_target"
+	Broken    Disposition = "broken"
 )
 
 // Finding is a test that tells the versions apart.
@@ -126,10 +126,10 @@ func (c Check) Run(ctx context.Context, client *piharness.Client, store snapshot
 
 	spec := proto.CloneOf(c.Spec)
 	spec.Goal = strings.TrimSpace("Look for inputs on which two versions differ\n\n" + c.Intent)
-	outcome, err := errand.Run(ctx, client, store, errand.Errand{
+	outcome, err := remoterun.Run(ctx, client, store, remoterun.Procedure{
 		Pipeline: "differential", Spec: spec, Trees: c.Trees[:], Started: c.Started,
 		Files: map[string]string{"index.py": pythonIndex, "run.py": pythonRunner},
-		Do: func(ctx context.Context, session *errand.Session) (string, error) {
+		Do: func(ctx context.Context, session *remoterun.Session) (string, error) {
 			s.session = session
 			found := *report
 			if err := s.run(ctx, &found); err != nil {

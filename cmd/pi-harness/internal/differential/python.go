@@ -8,7 +8,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 )
 
 var (
@@ -25,7 +25,7 @@ func (python) index(ctx context.Context, s *search, side int, differing bool) (s
 	if err := s.session.Switch(ctx, side); err != nil {
 		return nil, err
 	}
-	listing, err := s.session.Output(ctx, fmt.Sprintf("python3 -I %s/index.py %t <%s", errand.Folder, differing, errand.Differing))
+	listing, err := s.session.Output(ctx, fmt.Sprintf("python3 -I %s/index.py %t <%s", remoterun.Folder, differing, remoterun.Differing))
 	if err != nil {
 		return nil, err
 	}
@@ -40,5 +40,5 @@ func (python) instructions(t target) string {
 // With -B there is no cached bytecode, which could be taken for the other version's.
 func (python) scripts(t target) (build, once string) {
 	return "true", fmt.Sprintf(`python3 -B %s/run.py "$work" %s %s %.0f %d`,
-		errand.Folder, shellescape.Quote(t.path()), shellescape.Quote(t.module), testTimeout.Seconds(), brokenStatus)
+		remoterun.Folder, shellescape.Quote(t.path()), shellescape.Quote(t.module), testTimeout.Seconds(), brokenStatus)
 }

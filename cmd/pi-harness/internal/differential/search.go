@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -15,7 +15,7 @@ import (
 type search struct {
 	Check
 	store     snapshot.Store
-	session   *errand.Session
+	session   *remoterun.Session
 	languages []language
 	patch     string
 	// changed has the paths that differ, in order.
@@ -72,14 +72,14 @@ func (s *search) examine(ctx context.Context, t target, report *Report) error {
 	if err != nil {
 		return err
 	}
-	result := Target{Name: t.name, Path: snapshot.QuotePath(t.path()), Tests: map[Fate]int{}}
+	result := Target{Name: t.name, Path: snapshot.QuotePath(t.path()), Tests: map[Disposition]int{}}
 	if len(tests) == 0 {
 		// A reply with no test gets the same second chances as a broken one.
 		tests = []string{""}
 	}
 	for _, test := range tests[:min(len(tests), maxTests)] {
 		trial, err := s.try(ctx, t, test)
-		for repairs, mending := 0, conversation; err == nil && trial.fate == Broken && repairs < maxRepairs; repairs++ {
+		for repairs, mending := 0, conversation; err == nil && trial.disposition == Broken && repairs < maxRepairs; repairs++ {
 			var mended []string
 			if mending, mended, err = s.ask(ctx, mending, repairRequest(test, trial.output)); err == nil && len(mended) > 0 {
 				test = mended[0]
@@ -89,8 +89,8 @@ func (s *search) examine(ctx context.Context, t target, report *Report) error {
 		if err != nil {
 			return err
 		}
-		result.Tests[trial.fate]++
-		switch trial.fate {
+		result.Tests[trial.disposition]++
+		switch trial.disposition {
 		case Broken:
 			result.Problem = trial.output
 		case Differs:

@@ -47,11 +47,11 @@ echo
 head -c 3000 "$work/log"
 rm -rf "$work"`
 
-// trial is a test's fate. Output is what it printed where it failed or broke.
+// trial is a test's disposition. Output is what it printed where it failed or broke.
 type trial struct {
-	fate   Fate
-	fails  int
-	output string
+	disposition Disposition
+	fails       int
+	output      string
 }
 
 // runs are a test's runs on one version.
@@ -63,7 +63,7 @@ type runs struct {
 
 func (s *search) try(ctx context.Context, t target, test string) (trial, error) {
 	if strings.TrimSpace(test) == "" || len(test) > maxTestSize || strings.Contains(test, "\x00") {
-		return trial{fate: Broken, output: "A test must be a fenced code block, of at most 24 KB."}, nil
+		return trial{disposition: Broken, output: "A test must be a fenced code block, of at most 24 KB."}, nil
 	}
 	var first [2]runs
 	for side := range first {
@@ -72,17 +72,17 @@ func (s *search) try(ctx context.Context, t target, test string) (trial, error) 
 			return trial{}, err
 		}
 		if first[side].statuses[0] == brokenStatus {
-			return trial{fate: Broken, output: fmt.Sprintf("It cannot run on version %s:\n%s", sideNames[side], first[side].output)}, nil
+			return trial{disposition: Broken, output: fmt.Sprintf("It cannot run on version %s:\n%s", sideNames[side], first[side].output)}, nil
 		}
 	}
 	passes := slices.IndexFunc(first[:], func(r runs) bool { return r.statuses[0] == passedStatus })
 	switch {
 	case passes < 0:
-		return trial{fate: Broken, output: fmt.Sprintf("It fails on both versions.\n\nOn A:\n%s\nOn B:\n%s", first[0].output, first[1].output)}, nil
+		return trial{disposition: Broken, output: fmt.Sprintf("It fails on both versions.\n\nOn A:\n%s\nOn B:\n%s", first[0].output, first[1].output)}, nil
 	case !s.reachesTarget(passes, first[passes].reached):
-		return trial{fate: OffTarget}, nil
+		return trial{disposition: OffTarget}, nil
 	case first[1-passes].statuses[0] == passedStatus:
-		return trial{fate: Agrees}, nil
+		return trial{disposition: Agrees}, nil
 	}
 	// The versions go in the other order now, so that a test which only depends on the time or on earlier runs is caught.
 	for _, side := range []int{1, 0} {
@@ -91,10 +91,10 @@ func (s *search) try(ctx context.Context, t target, test string) (trial, error) 
 			return trial{}, err
 		}
 		if !slices.Equal(again.statuses, slices.Repeat(first[side].statuses, StableRuns)) {
-			return trial{fate: Unstable}, nil
+			return trial{disposition: Unstable}, nil
 		}
 	}
-	return trial{fate: Differs, fails: 1 - passes, output: first[1-passes].output}, nil
+	return trial{disposition: Differs, fails: 1 - passes, output: first[1-passes].output}, nil
 }
 
 func (s *search) repeat(ctx context.Context, t target, test string, side, times int) (r runs, err error) {

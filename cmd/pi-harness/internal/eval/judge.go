@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -18,7 +18,7 @@ import (
 const keptOutput = 4000
 
 // prepare takes the judge's own files out of the workspace, where a test might come across them, and applies any patch.
-const prepare = `judge=$(mktemp -d "$TMPDIR/judge.XXXXXX")/files && mv ` + errand.Folder + ` "$judge" || exit
+const prepare = `judge=$(mktemp -d "$TMPDIR/judge.XXXXXX")/files && mv ` + remoterun.Folder + ` "$judge" || exit
 [ ! -s "$judge/patch" ] || git apply --whitespace=nowarn "$judge/patch" || exit
 `
 
@@ -57,18 +57,18 @@ func (e *Evaluation) judge(ctx context.Context, task *Task, source *harnessv1.So
 	if err != nil {
 		return Verdict{}, err
 	}
-	// Nothing reads the file `timeout`. It makes a judgement with another timeout a new errand.
+	// Nothing reads the file `timeout`. It makes a judgement with another timeout a new procedure.
 	command, files := byStatus, map[string]string{"test": task.Test, "patch": c.patch + task.hiddenPatch, "timeout": task.Timeout.String()}
 	if len(task.MustPass) > 0 {
 		command, files["must-pass"] = byName, strings.Join(task.MustPass, "\n")+"\n"
 	}
-	outcome, err := errand.Run(ctx, e.Client, e.Store, errand.Errand{
+	outcome, err := remoterun.Run(ctx, e.Client, e.Store, remoterun.Procedure{
 		Pipeline: "judge", Trees: []string{tree}, Files: files,
 		Spec: &harnessv1.TaskSpec{
 			Goal: fmt.Sprintf("Run the tests of %s on %s", task.ID, c.name), Source: source, Model: c.model, Pool: e.Pool,
 			Labels: map[string]string{"eval-judge": e.ID},
 		},
-		Do: func(ctx context.Context, session *errand.Session) (string, error) {
+		Do: func(ctx context.Context, session *remoterun.Session) (string, error) {
 			if err := session.Switch(ctx, 0); err != nil {
 				return "", err
 			}

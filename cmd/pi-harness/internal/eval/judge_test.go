@@ -8,15 +8,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 )
 
 // judged runs the judge's script as a workspace would, with these files beside it.
 func judged(t *testing.T, script string, files map[string]string) (output string, passed bool) {
 	dir := t.TempDir()
-	require.NoError(t, os.MkdirAll(filepath.Join(dir, errand.Folder), 0o755))
+	require.NoError(t, os.MkdirAll(filepath.Join(dir, remoterun.Folder), 0o755))
 	for name, text := range files {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, errand.Folder, name), []byte(text), 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, remoterun.Folder, name), []byte(text), 0o644))
 	}
 	command := exec.Command("bash", "-c", prepare+script)
 	command.Dir, command.Env = dir, append(os.Environ(), "TMPDIR="+t.TempDir(), "LC_ALL=C")

@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/errand"
+	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -61,7 +61,7 @@ func (e *Evaluation) do(ctx context.Context, run *Run, task *Task, variant *Vari
 	if spec.Source.Snapshot, err = variant.Files.over(ctx, e.Store, source.GetSnapshot()); err != nil {
 		return err
 	}
-	spec.RequestId = "eval-" + errand.Fingerprint(spec)
+	spec.RequestId = "eval-" + remoterun.Fingerprint(spec)
 	ended, err := e.work(ctx, run, spec)
 	if err != nil {
 		return err

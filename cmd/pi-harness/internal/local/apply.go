@@ -57,7 +57,7 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	if err != nil && !errors.Is(err, ErrNotRunning) {
 		return err
 	}
-	configPath, err := h.wishedConfig(wish, record)
+	configPath, err := h.requestedConfig(wish, record)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (w Wish) asksNothingOf(running *Record) bool {
 	return w.Continues || running != nil && !running.Background
 }
 
-func (h Home) wishedConfig(wish Wish, running *Record) (string, error) {
+func (h Home) requestedConfig(wish Wish, running *Record) (string, error) {
 	if wish.ConfigFlag == "" && wish.asksNothingOf(running) {
 		return h.LastConfig()
 	}

@@ -15,22 +15,22 @@ import (
 
 // Dial returns a client of whichever server has the folder, across restarts and changes of port.
 // With revive, a call that finds no server starts one.
-func (h Home) Dial(revive bool, options ...piharness.Option) (*piharness.Client, error) {
-	link := &link{home: h, revive: revive}
+func (h Home) Dial(restartLast bool, options ...piharness.Option) (*piharness.Client, error) {
+	link := &link{home: h, restartLast: restartLast}
 	return piharness.Dial("http://localhost", "", append(options,
 		piharness.WithDialOptions(grpc.WithContextDialer(link.dial), grpc.WithPerRPCCredentials(link)))...)
 }
 
 // link finds the server for each new connection, and presents that server's token.
 type link struct {
-	home   Home
-	revive bool
-	token  atomic.Value
+	home        Home
+	restartLast bool
+	token       atomic.Value
 }
 
 func (l *link) dial(ctx context.Context, _ string) (net.Conn, error) {
-	if l.revive {
-		if err := l.home.revive(ctx); err != nil {
+	if l.restartLast {
+		if err := l.home.restartLast(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -71,8 +71,8 @@ func (h Home) MissingVariables() []string {
 	return h.last().Settings.missing()
 }
 
-// revive starts a server like the last one. Without that one's keys its tasks would only fail, so it refuses.
-func (h Home) revive(ctx context.Context) error {
+// restartLast starts a server like the last one. Without that one's keys its tasks would only fail, so it refuses.
+func (h Home) restartLast(ctx context.Context) error {
 	if missing := h.MissingVariables(); len(missing) > 0 {
 		return fmt.Errorf("the local server has stopped and this shell lacks its %s: start it with `pi-harness serve` from one that has", strings.Join(missing, ", "))
 	}

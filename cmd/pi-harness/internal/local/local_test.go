@@ -178,8 +178,8 @@ func TestNothingIsSentToAProcessThatTookTheRecordedPort(t *testing.T) {
 	}, time.Minute, pollEvery)
 	defer func() { _ = newcomer.Close() }()
 
-	list := func(revive bool) error {
-		client, err := home.Dial(revive)
+	list := func(restartLast bool) error {
+		client, err := home.Dial(restartLast)
 		require.NoError(t, err)
 		defer func() { _ = client.Close() }()
 		_, err = client.Tasks.ListTasks(t.Context(), &harnessv1.ListTasksRequest{})
@@ -209,7 +209,7 @@ func TestAClientBringsTheServerBackOnlyWithItsKeys(t *testing.T) {
 
 	crash(t, home)
 	t.Setenv("TEST_MODEL_KEY", "")
-	require.ErrorContains(t, home.revive(t.Context()), "lacks its TEST_MODEL_KEY")
+	require.ErrorContains(t, home.restartLast(t.Context()), "lacks its TEST_MODEL_KEY")
 }
 
 func TestAChangeRestartsABackgroundServer(t *testing.T) {

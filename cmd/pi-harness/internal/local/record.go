@@ -134,8 +134,8 @@ func (c *Claim) Publish(record Record) (err error) {
 	return os.Rename(draft, c.home.Path("server.json"))
 }
 
-// Withdraw stops commands from dialling the server. Call it before the address is given up.
-func (c *Claim) Withdraw() {
+// Unpublish stops commands from dialling the server. Call it before the address is given up.
+func (c *Claim) Unpublish() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.withdrawn = true
@@ -146,7 +146,7 @@ func (c *Claim) Withdraw() {
 
 // Release gives the folder up.
 func (c *Claim) Release() {
-	c.Withdraw()
+	c.Unpublish()
 	_ = c.lock.Close()
 	c.started()
 }

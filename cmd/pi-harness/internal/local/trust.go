@@ -73,8 +73,8 @@ func (h Home) Trust(repository, name string) (*config.Config, error) {
 	return config.LoadExtension(target)
 }
 
-// Distrust removes the copy that Trust made.
-func (h Home) Distrust(repository, name string) error {
+// Untrust removes the copy that Trust made.
+func (h Home) Untrust(repository, name string) error {
 	for _, dir := range h.Trusted(repository) {
 		if filepath.Base(dir) == name {
 			return errors.Join(os.RemoveAll(h.trustRecord(repository, name)), os.RemoveAll(dir))

@@ -16,14 +16,14 @@ const (
 	askFormat = "ask.%d.%d.%d.%d"
 )
 
-// heard says how much a conversation holds of what was said to the session: the briefs up to a turn, and so many of
+// delivered says how much a conversation holds of what was said to the session: the briefs up to a turn, and so many of
 // each kind of steering. It is part of a question's key, which is how the next worker learns it.
-type heard struct {
+type delivered struct {
 	turn                int32
 	messages, followUps int
 }
 
-func askKey(number int, h heard) string {
+func askKey(number int, h delivered) string {
 	return fmt.Sprintf(askFormat, number, h.turn, h.messages, h.followUps)
 }
 
@@ -31,7 +31,7 @@ func askKey(number int, h heard) string {
 type question struct {
 	key          string
 	number       int
-	heard        heard
+	delivered    delivered
 	system       string
 	tools        []*harnessv1.ToolSpec
 	conversation []*harnessv1.Message
@@ -92,9 +92,9 @@ func (j *journal) apply(event *harnessv1.Event) {
 	case *harnessv1.Event_StepBegin:
 		j.running = p.StepBegin.GetActionKey()
 		q := question{key: j.running, system: j.sent.System, tools: j.sent.Tools, conversation: slices.Clip(j.sent.Messages)}
-		_, err := fmt.Sscanf(q.key, askFormat, &q.number, &q.heard.turn, &q.heard.messages, &q.heard.followUps)
+		_, err := fmt.Sscanf(q.key, askFormat, &q.number, &q.delivered.turn, &q.delivered.messages, &q.delivered.followUps)
 		// The keys of a question's calls and summaries begin with its own.
-		if err == nil && q.key == askKey(q.number, q.heard) {
+		if err == nil && q.key == askKey(q.number, q.delivered) {
 			j.last = q
 			clear(j.answers)
 		}

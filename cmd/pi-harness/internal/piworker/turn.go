@@ -24,10 +24,10 @@ const mostReminders = 3
 
 // turn answers one Pi's requests.
 type turn struct {
-	job     *piharness.Job
-	journal *journal
-	tools   []*harnessv1.ToolSpec
-	heard   heard
+	job       *piharness.Job
+	journal   *journal
+	tools     []*harnessv1.ToolSpec
+	delivered delivered
 	// recorded is the reply that Pi gets to its first question, when the journal already has one.
 	recorded *harnessv1.ModelReply
 
@@ -41,7 +41,7 @@ type turn struct {
 }
 
 func newTurn(job *piharness.Job, journal *journal) *turn {
-	t := &turn{job: job, journal: journal, tools: journal.last.tools, heard: journal.last.heard, recorded: journal.answers[journal.last.key].GetModelReply()}
+	t := &turn{job: job, journal: journal, tools: journal.last.tools, delivered: journal.last.delivered, recorded: journal.answers[journal.last.key].GetModelReply()}
 	if t.tools == nil {
 		t.tools = slices.Concat(job.Session.GetTools(), ending.Tools(job.Assignment.GetDelegates(), job.Session.GetAgent().GetReviews()))
 	}
@@ -87,7 +87,7 @@ func (t *turn) ask(ctx context.Context, r *request) (pisession.Message, error) {
 		return pisession.Assistant(t.reply, modelID), nil
 	}
 	system := cmp.Or(t.journal.last.system, t.job.Session.GetSystemPrompt()+"\n\n"+r.System)
-	t.reply, t.failure = t.askModel(ctx, askKey(t.journal.last.number+1, t.heard), system, t.tools, r.Messages)
+	t.reply, t.failure = t.askModel(ctx, askKey(t.journal.last.number+1, t.delivered), system, t.tools, r.Messages)
 	return inPiForm(t.reply, t.failure)
 }
 
@@ -149,7 +149,7 @@ func (t *turn) call(ctx context.Context, r *request) (any, error) {
 	steering := pisession.Content{}
 	// Next to an ending, steering waits for the decision on whether the turn goes on.
 	if !slices.ContainsFunc(uses, t.ends) {
-		steering = t.unheard(false)
+		steering = t.undelivered(false)
 	}
 	return map[string]any{"content": pisession.ContentOf(result.GetOutput(), result.GetImages()), "isError": result.GetIsError(), "steering": steering}, nil
 }
@@ -183,20 +183,20 @@ func (t *turn) run(ctx context.Context, position int, arguments json.RawMessage)
 	return result, t.journal.catchUp(ctx)
 }
 
-// unheard returns what was said to the session and is not yet in Pi's conversation, and counts it as heard.
-func (t *turn) unheard(followUps bool) pisession.Content {
+// undelivered returns what was said to the session and is not yet in Pi's conversation, and counts it as delivered.
+func (t *turn) undelivered(followUps bool) pisession.Content {
 	content := pisession.Content{}
-	if assignment := t.job.Assignment; t.heard.turn < assignment.GetTurn() {
-		content, t.heard.turn = pisession.ContentOf(assignment.GetBrief(), nil), assignment.GetTurn()
+	if assignment := t.job.Assignment; t.delivered.turn < assignment.GetTurn() {
+		content, t.delivered.turn = pisession.ContentOf(assignment.GetBrief(), nil), assignment.GetTurn()
 	}
 	take := func(queue []*harnessv1.Steering, taken *int) {
 		for ; *taken < len(queue); *taken++ {
 			content = append(content, pisession.ContentOf(queue[*taken].GetText(), queue[*taken].GetImages())...)
 		}
 	}
-	take(t.journal.messages, &t.heard.messages)
+	take(t.journal.messages, &t.delivered.messages)
 	if followUps && len(content) == 0 {
-		take(t.journal.followUps, &t.heard.followUps)
+		take(t.journal.followUps, &t.delivered.followUps)
 	}
 	return content
 }
@@ -209,14 +209,14 @@ func (t *turn) next(ctx context.Context) (pisession.Content, error) {
 	case t.recorded != nil:
 		return pisession.Content{}, nil
 	case t.reply == nil:
-		return t.unheard(false), nil
+		return t.undelivered(false), nil
 	}
 	end := t.end
 	t.end = nil
 	if err := t.journal.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	if content := t.unheard(true); len(content) > 0 {
+	if content := t.undelivered(true); len(content) > 0 {
 		return content, nil
 	}
 	objection, err := t.finish(ctx, end)

@@ -50,7 +50,7 @@ func New(life context.Context, s *store.Store, nc *nats.Conn, log *slog.Logger) 
 
 // Run ends silent processes.
 func (m *Monitor) Run() {
-	seen := map[string]sighting{}
+	seen := map[string]lastHeartbeat{}
 	for {
 		select {
 		case <-m.life.Done():
@@ -64,22 +64,22 @@ func (m *Monitor) Run() {
 	}
 }
 
-type sighting struct {
+type lastHeartbeat struct {
 	beats  int64
 	silent int
 }
 
 // check returns nothing when Postgres does not answer, which starts every count again.
-func (m *Monitor) check(before map[string]sighting) map[string]sighting {
+func (m *Monitor) check(before map[string]lastHeartbeat) map[string]lastHeartbeat {
 	ctx, cancel := context.WithTimeout(m.life, queryTimeout)
 	defer cancel()
 	beats, err := m.store.Beats(ctx)
 	if err != nil {
 		return nil
 	}
-	seen := make(map[string]sighting, len(beats))
+	seen := make(map[string]lastHeartbeat, len(beats))
 	for incarnation, count := range beats {
-		now := sighting{beats: count}
+		now := lastHeartbeat{beats: count}
 		if last, ok := before[incarnation]; ok && last.beats == count {
 			now.silent = last.silent + 1
 		}

@@ -33,12 +33,12 @@ func findPort(call context.Context, number int32) *port {
 	go func() {
 		ctx, cancel := context.WithTimeout(call, queryTimeout)
 		defer cancel()
-		p.reached.Store(p.knock(ctx) == nil)
+		p.reached.Store(p.probePort(ctx) == nil)
 	}()
 	return p
 }
 
-func (p *port) knock(ctx context.Context) error {
+func (p *port) probePort(ctx context.Context) error {
 	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", p.address)
 	if err == nil {
 		_ = conn.Close()
@@ -52,7 +52,7 @@ func (p *port) awaitClosed(grace time.Duration) {
 	defer cancel()
 	// A dying process's sockets close one by one, so the first knock can come too soon.
 	for pause := time.Millisecond; ctx.Err() == nil; pause *= 2 {
-		if p.reached.Load() && errors.Is(p.knock(ctx), syscall.ECONNREFUSED) {
+		if p.reached.Load() && errors.Is(p.probePort(ctx), syscall.ECONNREFUSED) {
 			return
 		}
 		select {

@@ -26,8 +26,8 @@ const (
 	interval = 1500 * time.Millisecond
 	// probeTimeout is how long Postgres or NATS may take and still count as answering.
 	probeTimeout = 2 * time.Second
-	// queuePatience is far longer than the milliseconds in which an orchestrator with a free slot takes work.
-	queuePatience = 10 * time.Second
+	// queueWaitLimit is far longer than the milliseconds in which an orchestrator with a free slot takes work.
+	queueWaitLimit = 10 * time.Second
 )
 
 // The parts that can stall, in the order in which their stalls are listed.
@@ -103,7 +103,7 @@ func (w *Watcher) logChange(before, now *harnessv1.Stall) {
 func (w *Watcher) look(ctx context.Context) (found findings) {
 	probe, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	fleet, err := w.Store.Fleet(probe, queuePatience)
+	fleet, err := w.Store.Fleet(probe, queueWaitLimit)
 	if w.DatabaseFault != nil {
 		err = cmp.Or(w.DatabaseFault(), err)
 	}

@@ -43,7 +43,7 @@ func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest)
 	if err := s.apply(ctx, appends); err != nil {
 		return nil, err
 	}
-	if err := s.judgeRefusals(ctx, appends); err != nil {
+	if err := s.classifyRefusals(ctx, appends); err != nil {
 		return nil, err
 	}
 	response := &checkpointv1.AppendResponse{Receipts: make([]*checkpointv1.Receipt, len(appends))}
@@ -76,8 +76,8 @@ func (s *Store) apply(ctx context.Context, appends []*appendRow) error {
 	return s.commit(ctx, writes...)
 }
 
-// judgeRefusals tells repeats from the appends of an owner that has lost its lease.
-func (s *Store) judgeRefusals(ctx context.Context, appends []*appendRow) error {
+// classifyRefusals tells repeats from the appends of an owner that has lost its lease.
+func (s *Store) classifyRefusals(ctx context.Context, appends []*appendRow) error {
 	var writes []*write
 	for _, a := range appends {
 		if !a.applied {

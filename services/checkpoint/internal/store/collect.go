@@ -51,11 +51,11 @@ func (c collection) run(ctx context.Context, tenant string) (deleted int, err er
 	if err := c.mark(ctx); err != nil {
 		return 0, err
 	}
-	doomed, err := c.chooseDoomed(ctx)
+	doomed, err := c.selectGarbage(ctx)
 	if err != nil || doomed == 0 {
 		return 0, err
 	}
-	err = pgx.BeginFunc(ctx, c.conn, func(tx pgx.Tx) error { return c.deleteDoomed(ctx, tx, doomed) })
+	err = pgx.BeginFunc(ctx, c.conn, func(tx pgx.Tx) error { return c.deleteGarbage(ctx, tx, doomed) })
 	if errors.Is(err, errPlanOutdated) {
 		return 0, nil
 	} else if err != nil {
@@ -86,8 +86,8 @@ func (c collection) mark(ctx context.Context) error {
 	}
 }
 
-// chooseDoomed fills the table `doomed` with the overdue blobs that no other blob leads to, and counts them.
-func (c collection) chooseDoomed(ctx context.Context) (int64, error) {
+// selectGarbage fills the table `doomed` with the overdue blobs that no other blob leads to, and counts them.
+func (c collection) selectGarbage(ctx context.Context) (int64, error) {
 	if _, err := c.conn.Exec(ctx, `TRUNCATE doomed`); err != nil {
 		return 0, err
 	}
@@ -106,8 +106,8 @@ func (c collection) chooseDoomed(ctx context.Context) (int64, error) {
 
 var errPlanOutdated = errors.New("a doomed blob came back into use")
 
-// deleteDoomed deletes all or none: a Tree that came back into use since they were chosen needs its contents too.
-func (c collection) deleteDoomed(ctx context.Context, tx pgx.Tx, doomed int64) error {
+// deleteGarbage deletes all or none: a Tree that came back into use since they were chosen needs its contents too.
+func (c collection) deleteGarbage(ctx context.Context, tx pgx.Tx, doomed int64) error {
 	for after := []byte{}; doomed > 0; {
 		rows, _ := tx.Query(ctx, `SELECT hash FROM doomed WHERE hash > $1 ORDER BY hash LIMIT $2`, after, blobsPerStatement)
 		chunk, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])

@@ -93,9 +93,9 @@ func (s *Store) Tidy(ctx context.Context) error {
 	return err
 }
 
-// BeginChore reports whether it is this replica's turn at something that the fleet does once in each period.
+// BeginPeriodicJob reports whether it is this replica's turn at something that the fleet does once in each period.
 // A new database has nothing to do, so its first period only begins.
-func (s *Store) BeginChore(ctx context.Context, name string, period time.Duration) (bool, error) {
+func (s *Store) BeginPeriodicJob(ctx context.Context, name string, period time.Duration) (bool, error) {
 	begun, err := s.pool.Exec(ctx, `
 		WITH first AS (INSERT INTO chores (name, began_at) VALUES ($1, now()) ON CONFLICT DO NOTHING)
 		UPDATE chores SET began_at = now() WHERE name = $1 AND began_at < now() - $2::interval`, name, period)

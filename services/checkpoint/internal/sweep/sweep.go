@@ -173,7 +173,7 @@ func (s *Sweeper) tidy(ctx context.Context) (time.Duration, error) {
 	if err := s.Store.Tidy(ctx); err != nil {
 		return 0, err
 	}
-	if mine, err := s.Store.BeginChore(ctx, "collect blobs", collectInterval); !mine {
+	if mine, err := s.Store.BeginPeriodicJob(ctx, "collect blobs", collectInterval); !mine {
 		return 0, err
 	}
 	deleted, err := s.Store.CollectBlobs(ctx, blobGrace)

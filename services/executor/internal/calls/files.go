@@ -57,7 +57,7 @@ func (a *attachment) restore(ctx context.Context, req *executorv1.CallRequest) e
 		return nil
 	}
 	// A full disk is waited out, however long it lasts.
-	if ctx.Err() == nil && !workspace.IsMachineTrouble(err) && failure.Of(err).Class != failure.Resource {
+	if ctx.Err() == nil && !workspace.IsHostError(err) && failure.Of(err).Class != failure.Resource {
 		if a.openFailures++; a.openFailures >= breaker.Threshold {
 			return a.replica.Fatal("the executor cannot restore the workspace: %v", err)
 		}

@@ -14,13 +14,13 @@ import (
 // errTryAgain says that an attempt may have failed through no fault of the call's, and counts for nothing.
 var errTryAgain = errors.New("the call has to run again")
 
-// errRanOutOfRoom is errTryAgain for a command that complained of a full disk.
-var errRanOutOfRoom = fmt.Errorf("%w: it reported a full disk", errTryAgain)
+// errFullDisk is errTryAgain for a command that complained of a full disk.
+var errFullDisk = fmt.Errorf("%w: it reported a full disk", errTryAgain)
 
 const ranTwice = "This is the command's second run. The first reported a full disk, so its changes to the workspace were undone."
 
 // A call that this many times finds room and leaves none is what fills the disk.
-const mostDiskFills = 3
+const maxDiskFills = 3
 
 // diskFills counts how often one call has ended on a full disk.
 type diskFills struct {
@@ -28,9 +28,9 @@ type diskFills struct {
 	count  int
 }
 
-// ranOutOfRoom reports whether a command changed files or failed while it complained of a full disk. The disk may have
+// reportedFullDisk reports whether a command changed files or failed while it complained of a full disk. The disk may have
 // room again by now, and a script goes on after a failed write, so neither its state nor the exit code would tell.
-func ranOutOfRoom(result *harnessv1.ToolResult) bool {
+func reportedFullDisk(result *harnessv1.ToolResult) bool {
 	if tools.NamesPath(result.Tool) || !result.IsError && result.Snapshot == nil {
 		return false
 	}
@@ -45,7 +45,7 @@ func (a *attachment) abandonOnFullDisk(ctx context.Context, req *executorv1.Call
 	if a.fills.callID != req.CallId {
 		a.fills = diskFills{callID: req.CallId}
 	}
-	if a.fills.count++; a.fills.count < mostDiskFills {
+	if a.fills.count++; a.fills.count < maxDiskFills {
 		return a.replica.Status(ctx, full)
 	}
 	if result.IsError = true; tools.NamesPath(req.Tool) {

@@ -30,9 +30,9 @@ const maxFilesListed = 1000
 func (a *attachment) transact(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall) (*executorv1.CallResponse, error) {
 	result, err := a.attempt(ctx, req, checked, false)
 	if errors.Is(err, replica.ErrWorkspaceLost) || errors.Is(err, errTryAgain) {
-		outOfRoom := errors.Is(err, errRanOutOfRoom)
+		fullDisk := errors.Is(err, errFullDisk)
 		result, err = a.attempt(ctx, req, checked, true)
-		if err == nil && outOfRoom {
+		if err == nil && fullDisk {
 			a.note(result, ranTwice)
 		}
 	}
@@ -80,7 +80,7 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, c
 		return nil, ctx.Err()
 	case (req.Tool != "read" || produced.IsError) && !a.files.Intact():
 		return nil, replica.ErrWorkspaceLost
-	case err != nil && (replica.EndsTask(err) || workspace.IsMachineTrouble(err)):
+	case err != nil && (replica.EndsTask(err) || workspace.IsHostError(err)):
 		return nil, a.replica.Status(ctx, err)
 	case isExecutorFault(err) && !last:
 		return nil, errTryAgain
@@ -99,8 +99,8 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, c
 			return nil, err
 		}
 		crashpoint.Reach("executor.captured")
-		if !last && a.files != nil && ranOutOfRoom(result) {
-			return nil, errRanOutOfRoom
+		if !last && a.files != nil && reportedFullDisk(result) {
+			return nil, errFullDisk
 		}
 	}
 	result.Duration = durationpb.New(time.Since(began))

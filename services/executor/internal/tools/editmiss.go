@@ -23,7 +23,7 @@ func explainMiss(file string, e edit) string {
 	file = newView(file, false).text
 	lines, wanted := strings.Split(file, "\n"), strings.Split(strings.Trim(e.old, "\n"), "\n")
 	wanted = wanted[:min(len(wanted), mostCompared)]
-	have, want := squeeze(lines), squeeze(wanted)
+	have, want := collapseSpace(lines), collapseSpace(wanted)
 	best, bestScore := 0, 0
 	for start := range have {
 		score := 0
@@ -55,7 +55,7 @@ func explainMiss(file string, e edit) string {
 	return "read it again, and copy the text with its indentation"
 }
 
-func squeeze(lines []string) []string {
+func collapseSpace(lines []string) []string {
 	squeezed := make([]string, len(lines))
 	for i, line := range lines {
 		squeezed[i] = strings.Join(strings.Fields(line), "")

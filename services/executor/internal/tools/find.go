@@ -71,7 +71,7 @@ func (e *Env) explainNoFiles(ctx context.Context, dir, pattern string) (notes []
 		}
 	}
 	if len(near) > 0 {
-		notes = append(notes, "With a like name: "+fewOf(near)+".")
+		notes = append(notes, "With a like name: "+shallowest(near)+".")
 	}
 	return notes
 }

@@ -105,7 +105,7 @@ func (s *search) run(ctx context.Context, files *walker, start string) error {
 		if entry.Type().IsRegular() && s.wanted(name) {
 			s.searched = append(s.searched, name)
 			// One unreadable file does not spoil a search of many.
-			if err := s.file(ctx, name); workspace.IsMachineTrouble(err) {
+			if err := s.file(ctx, name); workspace.IsHostError(err) {
 				return err
 			}
 		}

@@ -25,8 +25,8 @@ const (
 // and nobody can see either.
 func asTyped(name string) string { return strings.Map(plain, norm.NFKC.String(tool.Clean(name))) }
 
-// respell returns the file's own spelling of a name that differs from it only as asTyped allows, and otherwise the name.
-func respell(files fs.FS, name string) string {
+// actualSpelling returns the file's own spelling of a name that differs from it only as asTyped allows, and otherwise the name.
+func actualSpelling(files fs.FS, name string) string {
 	spelt := "."
 	for part := range strings.SplitSeq(name, "/") {
 		mayDiffer := strings.ContainsFunc(part, func(r rune) bool { return r >= utf8.RuneSelf || strings.ContainsRune(` '"\`, r) })

@@ -59,7 +59,7 @@ func (e *Env) read(ctx context.Context, skills string, args tool.Args) (tool.Res
 	}
 	name, err := e.Workspace.Rel(given)
 	if err == nil && !strings.HasPrefix(given, tempVariable) {
-		return readFile(ctx, e.Workspace.FS(), respell(e.Workspace.FS(), name), args)
+		return readFile(ctx, e.Workspace.FS(), actualSpelling(e.Workspace.FS(), name), args)
 	}
 	temp, name, err := e.Workspace.InTemp(given)
 	if err != nil {

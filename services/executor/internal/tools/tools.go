@@ -89,7 +89,7 @@ func RealPath(w *workspace.Workspace, args tool.Args) string {
 	if err != nil {
 		return path.Clean(args.String("path"))
 	}
-	name = respell(w.FS(), name)
+	name = actualSpelling(w.FS(), name)
 	const maxLinks = 40
 	resolved, rest := ".", strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
@@ -110,7 +110,7 @@ func (e *Env) locate(args tool.Args) (string, fs.FileInfo, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	name = respell(e.Workspace.FS(), name)
+	name = actualSpelling(e.Workspace.FS(), name)
 	info, err := fs.Stat(e.Workspace.FS(), name)
 	return name, info, err
 }
@@ -118,7 +118,7 @@ func (e *Env) locate(args tool.Args) (string, fs.FileInfo, error) {
 // failed reports a file's error under the name that the model used, and never under the executor's own.
 // Trouble with the executor's machine is no result.
 func failed(verb string, args tool.Args, err error) (tool.Result, error) {
-	if workspace.IsMachineTrouble(err) {
+	if workspace.IsHostError(err) {
 		return tool.Result{}, fmt.Errorf("%s %s: %w", verb, args.String("path"), err)
 	}
 	if errors.Is(err, workspace.ErrOutside) {

@@ -85,20 +85,20 @@ func (w *walker) visit(dir string, rules *gitignore.Rules, dirIgnored bool, yiel
 func (w *walker) passedOver(wanted func(name string) bool) (notes []string) {
 	ignored := slices.DeleteFunc(w.ignored, func(name string) bool { return !strings.HasSuffix(name, "/") && !wanted(name) })
 	if len(ignored) > 0 {
-		notes = append(notes, "Ignored, and searched only when given as path: "+fewOf(ignored)+".")
+		notes = append(notes, "Ignored, and searched only when given as path: "+shallowest(ignored)+".")
 	}
 	links := slices.DeleteFunc(w.links, func(name string) bool {
 		target, err := fs.Stat(w.files, name)
 		return err != nil || !target.IsDir() && !wanted(name)
 	})
 	if len(links) > 0 {
-		notes = append(notes, "Symlinks, followed only when given as path: "+fewOf(links)+".")
+		notes = append(notes, "Symlinks, followed only when given as path: "+shallowest(links)+".")
 	}
 	return notes
 }
 
-// fewOf lists the names that are nearest the root.
-func fewOf(names []string) string {
+// shallowest lists the names that are nearest the root.
+func shallowest(names []string) string {
 	depth := func(name string) int { return strings.Count(strings.TrimSuffix(name, "/"), "/") }
 	slices.SortStableFunc(names, func(a, b string) int { return depth(a) - depth(b) })
 	if len(names) > maxSuggested {

@@ -87,11 +87,11 @@ func (j *judge) suiteCovers(c *command) bool {
 // believes that, and what does not repeat is flaky.
 func (j *judge) compare(c *command) {
 	before, after := j.before(c), c.after
-	suspects := slices.DeleteFunc(namesIn(before, after), func(name string) bool { return !worse(before, after, name) })
+	suspects := slices.DeleteFunc(namesIn(before, after), func(name string) bool { return !regressed(before, after, name) })
 	if j.testsChanged() { // The old cases are then run on the result's code under their old names.
 		suspects = withoutRenumbered(suspects, before, after)
 	}
-	acquit := func(cleared func(name string) bool) {
+	markFlaky := func(cleared func(name string) bool) {
 		suspects = slices.DeleteFunc(suspects, func(name string) bool {
 			if cleared(name) {
 				c.flaky = append(c.flaky, name)
@@ -104,13 +104,13 @@ func (j *judge) compare(c *command) {
 	latest := after
 	for attempt := 0; slices.ContainsFunc(suspects, mayBeFlaky) && (attempt == 0 || attempt == 1 && after.Duration < quickRun); attempt++ {
 		latest = j.again(j.result, c, nil)
-		acquit(func(name string) bool { return mends(latest, after, name) })
+		markFlaky(func(name string) bool { return passesOnRetry(latest, after, name) })
 	}
 	if slices.ContainsFunc(suspects, func(name string) bool { return before.Tests[name].Outcome != absent && j.declaration(c, name) == nil }) {
 		again := j.again(j.base, c, nil)
 		// A run that broke off proves nothing about the tests that it did not reach.
-		acquit(func(name string) bool {
-			return !worse(again, after, name) && (again.Tests[name].Outcome != absent || !brokeOff(again, before))
+		markFlaky(func(name string) bool {
+			return !regressed(again, after, name) && (again.Tests[name].Outcome != absent || !failedEarly(again, before))
 		})
 	}
 	slices.Sort(c.flaky)
@@ -176,7 +176,7 @@ func namesIn(runs ...*testreport.Run) []string {
 	return slices.Compact(names)
 }
 
-func worse(before, after *testreport.Run, name string) bool {
+func regressed(before, after *testreport.Run, name string) bool {
 	was, is := before.Tests[name], after.Tests[name]
 	switch {
 	case is.Outcome == failed:
@@ -194,14 +194,14 @@ func ran(run *testreport.Run) int {
 	return run.Unnamed + len(run.Names(func(test testreport.Result) bool { return test.Outcome >= passed && !test.Group }))
 }
 
-// mends reports whether name, which went wrong in another run of the same files, is well in this one.
-func mends(run, other *testreport.Run, name string) bool {
+// passesOnRetry reports whether name, which went wrong in another run of the same files, is well in this one.
+func passesOnRetry(run, other *testreport.Run, name string) bool {
 	outcome := run.Tests[name].Outcome
-	return outcome == passed || outcome == absent && other.Tests[name].Group && !brokeOff(run, other)
+	return outcome == passed || outcome == absent && other.Tests[name].Group && !failedEarly(run, other)
 }
 
-// brokeOff reports whether something failed in a run that did not in another, and may have cut it short.
-func brokeOff(run, other *testreport.Run) bool {
+// failedEarly reports whether something failed in a run that did not in another, and may have cut it short.
+func failedEarly(run, other *testreport.Run) bool {
 	for name, test := range run.Tests {
 		if test.Outcome == failed && other.Tests[name].Outcome != failed {
 			return true

@@ -16,14 +16,14 @@ func (j *judge) testsChanged() bool {
 	return slices.ContainsFunc(j.split.Files, testfiles.File.ChangesTests)
 }
 
-// A keeper picks changed test files that stay as the result has them when the rest are put back.
-type keeper = func(testfiles.File) bool
+// A keepFunc picks changed test files that stay as the result has them when the rest are put back.
+type keepFunc = func(testfiles.File) bool
 
 func keepNone(testfiles.File) bool { return false }
 
 // oldTestsTree returns the result with the starting tree's tests, and the test files to run there if not all.
 // needed is false if the command cannot do differently there than on the result.
-func (j *judge) oldTestsTree(c *command, keep keeper) (tree string, only []string, needed bool) {
+func (j *judge) oldTestsTree(c *command, keep keepFunc) (tree string, only []string, needed bool) {
 	if !j.testsChanged() {
 		return "", nil, false
 	}
@@ -67,7 +67,7 @@ func (j *judge) compareOldTests(c *command) {
 	c.rewritten = j.withoutFlaky(c, keep)
 }
 
-func (j *judge) brokenOldTests(c *command, keep keeper) (broken []string) {
+func (j *judge) brokenOldTests(c *command, keep keepFunc) (broken []string) {
 	tree, only, needed := j.oldTestsTree(c, keep)
 	if !needed {
 		return nil
@@ -78,7 +78,7 @@ func (j *judge) brokenOldTests(c *command, keep keeper) (broken []string) {
 	}
 	before := j.before(c)
 	// Tests are missing from a run that was told to skip them, or that could not load them.
-	partial := len(only) > 0 || brokeOff(old, c.after)
+	partial := len(only) > 0 || failedEarly(old, c.after)
 	for _, name := range namesIn(old, c.after) {
 		was, is, result := before.Tests[name], old.Tests[name], c.after.Tests[name]
 		if result.Outcome == failed || slices.Contains(c.flaky, name) || slices.Contains(c.removed, name) || slices.Contains(c.skipped, name) {
@@ -96,14 +96,14 @@ func (j *judge) brokenOldTests(c *command, keep keeper) (broken []string) {
 }
 
 // withoutFlaky runs the old tests once more, unless all that broke are declared, and returns those that break again.
-func (j *judge) withoutFlaky(c *command, keep keeper) []string {
+func (j *judge) withoutFlaky(c *command, keep keepFunc) []string {
 	if !slices.ContainsFunc(c.rewritten, func(name string) bool { return j.declaration(c, name) == nil }) {
 		return c.rewritten
 	}
 	tree, only, _ := j.oldTestsTree(c, keep)
 	first, second := j.on(tree, c, only), j.again(tree, c, only)
 	return slices.DeleteFunc(c.rewritten, func(name string) bool {
-		flaky := first.Tests[name].Outcome != passed && mends(second, first, name)
+		flaky := first.Tests[name].Outcome != passed && passesOnRetry(second, first, name)
 		if flaky {
 			c.flaky = append(c.flaky, name)
 		}
@@ -113,7 +113,7 @@ func (j *judge) withoutFlaky(c *command, keep keeper) []string {
 
 // askedFor picks the changed test files that a command demands: a new file that it names, a file of cases that it
 // looks into or has a runner pick from, or the entry point that the starting tree lacks.
-func (j *judge) askedFor(c *command) keeper {
+func (j *judge) askedFor(c *command) keepFunc {
 	byRunner := len(c.trace.Runners) > 0 && !c.trace.RunsScripts() && !c.trace.StopsAtFailure() && ran(c.after) > 0
 	return func(file testfiles.File) bool {
 		named := slices.ContainsFunc(c.trace.Words, func(word string) bool { return path.Clean(word) == file.Path })

@@ -29,7 +29,7 @@ func (j *judge) prove(changed bool, declared []*harnessv1.TestChange) *harnessv1
 			someTests(names), plural(len(names), "no longer holds", "no longer hold"), plural(len(names), "it", "them"))
 		return proof
 	}
-	evidence, missing := "", j.flaw(changed)
+	evidence, missing := "", j.whyUnprovable(changed)
 	if missing == "" {
 		evidence, missing = j.evidence()
 	}
@@ -41,8 +41,8 @@ func (j *judge) prove(changed bool, declared []*harnessv1.TestChange) *harnessv1
 	return proof
 }
 
-// flaw returns what rules out a proof whatever the evidence.
-func (j *judge) flaw(changed bool) string {
+// whyUnprovable returns what rules out a proof whatever the evidence.
+func (j *judge) whyUnprovable(changed bool) string {
 	switch {
 	case !changed:
 		return "nothing was changed"

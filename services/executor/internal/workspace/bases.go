@@ -26,8 +26,8 @@ type base struct {
 	// setupPlans remembers the setup that was derived from each starting tree.
 	setupPlans sync.Map
 	// projects holds, for each host, a function that returns the projects in the tree.
-	projects sync.Map
-	twins    twins
+	projects        sync.Map
+	checkoutMatcher checkoutMatcher
 }
 
 // bases is the cache of restored snapshots.

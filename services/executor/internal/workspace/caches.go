@@ -21,8 +21,8 @@ import (
 	"github.com/piharness/pi-harness/internal/tools/sandbox/gocache"
 )
 
-// loan is what a box needs in order to use the caches of the user's tools.
-type loan struct {
+// cacheMounts is what a box needs in order to use the caches of the user's tools.
+type cacheMounts struct {
 	mounts []sandbox.Mount
 	// read is added to the view. overlaid is taken out of it, since mounts take its place.
 	read, overlaid []string
@@ -61,8 +61,8 @@ func (w *Workspace) hostEnv() map[string]string {
 
 // lendCaches lends the caches of the ecosystems that the repository uses. Commands never write to the originals:
 // they get an overlay, or else a folder of links and copies.
-func (w *Workspace) lendCaches(ctx context.Context, home, tmp sandbox.Mount) (*loan, error) {
-	l := &loan{env: map[string]string{}}
+func (w *Workspace) lendCaches(ctx context.Context, home, tmp sandbox.Mount) (*cacheMounts, error) {
+	l := &cacheMounts{env: map[string]string{}}
 	// Commands may have put symlinks in a home that exists, so only a new one is filled.
 	fresh := !exists(home.Source)
 	w.readOnlyCaches = nil
@@ -139,7 +139,7 @@ func (c *lentCache) parts() []string {
 	return slices.DeleteFunc(slices.Clone(c.Parts), func(part string) bool { return !isFolder(filepath.Join(c.source, part)) })
 }
 
-func (w *Workspace) overlayCache(l *loan, c *lentCache) {
+func (w *Workspace) overlayCache(l *cacheMounts, c *lentCache) {
 	scratch := filepath.Join(w.dir, "caches", digest(c.source))
 	if c.InPlace {
 		real, _ := filepath.EvalSymlinks(c.source)
@@ -218,7 +218,7 @@ func (w *Workspace) fillCache(ctx context.Context, c lentCache) error {
 	return os.Rename(c.own, place)
 }
 
-func (w *Workspace) lendGoBuildCache(l *loan) error {
+func (w *Workspace) lendGoBuildCache(l *cacheMounts) error {
 	source := w.cacheSource(ecosystem.GoBuildCache)
 	if source == "" || !w.uses("go") {
 		return nil

@@ -64,7 +64,7 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 			return pathname.Within(l.name, other.name) || pathname.Within(other.name, l.name)
 		})
 		for _, id := range []string{w.base.snapshot, w.snapshot} {
-			room, err := hasRoom(ctx, w.store, id, l.name)
+			room, err := canMount(ctx, w.store, id, l.name)
 			if err != nil {
 				return err
 			}
@@ -80,8 +80,8 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 	return w.reinstall(ctx)
 }
 
-// hasRoom reports whether a snapshot has the folder that a layer goes in, and nothing that the layer would cover.
-func hasRoom(ctx context.Context, store snapshot.Store, id, name string) (bool, error) {
+// canMount reports whether a snapshot has the folder that a layer goes in, and nothing that the layer would cover.
+func canMount(ctx context.Context, store snapshot.Store, id, name string) (bool, error) {
 	if entry, err := snapshot.Lookup(ctx, store, id, name); err != nil || entry != nil || filepath.Dir(name) == "." {
 		return entry == nil, err
 	}

@@ -200,7 +200,7 @@ func (w *Workspace) servePackages(ctx context.Context) error {
 		return err
 	}
 	// Commands can put anything in their home, and must not thereby keep the next ones from running.
-	if err := writeFiles(w.scratch("home", "").Source, p.host.HomeFiles(endpoint), 0o644); IsMachineTrouble(err) {
+	if err := writeFiles(w.scratch("home", "").Source, p.host.HomeFiles(endpoint), 0o644); IsHostError(err) {
 		call.Close()
 		return err
 	}

@@ -17,8 +17,8 @@ func (m *Manager) CheckRoom() error {
 	return nil
 }
 
-// IsMachineTrouble reports whether an error comes from the state of the executor's machine, and so says nothing of the call.
-func IsMachineTrouble(err error) bool {
+// IsHostError reports whether an error comes from the state of the executor's machine, and so says nothing of the call.
+func IsHostError(err error) bool {
 	var errno syscall.Errno
 	return errors.As(err, &errno) &&
 		slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM}, errno)

@@ -39,8 +39,8 @@ func stampOf(name string) (stamp, error) {
 	return stamp{int64(st.Ino), st.Size, uint32(st.Mode), time.Unix(st.Mtim.Unix()), time.Unix(st.Ctim.Unix())}, err
 }
 
-// twins compares a base with a checkout.
-type twins struct {
+// checkoutMatcher compares a base with a checkout.
+type checkoutMatcher struct {
 	mu sync.Mutex
 	// folders holds the names in each of the base's folders, in order, and times the time of each of its files.
 	folders map[string][]string
@@ -59,7 +59,7 @@ type drift struct {
 
 // adoptTimes gives a base's files and folders the times of their twins. Only the first call does anything.
 func (b *base) adoptTimes(checkout string) {
-	t := &b.twins
+	t := &b.checkoutMatcher
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.folders != nil {
@@ -89,7 +89,7 @@ func (b *base) adoptTimes(checkout string) {
 }
 
 // match returns the time of the checkout's file or folder at name, if it is like the base's.
-func (t *twins) match(base, checkout, name string) (time.Time, bool) {
+func (t *checkoutMatcher) match(base, checkout, name string) (time.Time, bool) {
 	theirs, err := stampOf(filepath.Join(checkout, name))
 	if err != nil || t.same[name] == theirs {
 		return theirs.modified, err == nil
@@ -134,7 +134,7 @@ func sameContent(a, b string, size int64) bool {
 
 // driftOf compares the base with the checkout as it is now. It reads only the files that have changed since last time.
 func (b *base) driftOf(checkout string) drift {
-	t := &b.twins
+	t := &b.checkoutMatcher
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d := drift{retimed: map[string]time.Time{}}

@@ -28,11 +28,11 @@ import (
 )
 
 const (
-	// patience covers an executor's restart, so that a task is not shown as waiting for so short a gap.
-	patience = 3 * time.Second
-	// shunned is how long an executor that could not be reached is passed over. It outlasts a dead one's listing.
-	shunned = time.Second
-	pause   = 25 * time.Millisecond
+	// restartGrace covers an executor's restart, so that a task is not shown as waiting for so short a gap.
+	restartGrace = 3 * time.Second
+	// avoidFor is how long an executor that could not be reached is passed over. It outlasts a dead one's listing.
+	avoidFor = time.Second
+	pause    = 25 * time.Millisecond
 )
 
 // Fleet is the live executors, as one presence sees them.
@@ -140,7 +140,7 @@ func (f *Fleet) pick(place Place) *executor {
 		if !slices.Contains(place.faulty, process.GetName()) && !process.GetDiskFull() {
 			rank |= 1 << 62
 		}
-		if time.Since(time.Unix(0, e.failedAt.Load())) > shunned {
+		if time.Since(time.Unix(0, e.failedAt.Load())) > avoidFor {
 			rank |= 1 << 63
 		}
 		if rank > bestRank {
@@ -194,14 +194,14 @@ func reach[Reply any](ctx context.Context, f *Fleet, place Place, request func(c
 			}
 			e.failedAt.Store(time.Now().UnixNano())
 			if !lost[e] && countDead(lost) > 0 {
-				e.awaitVerdict(ctx)
+				e.awaitLiveness(ctx)
 			}
 			lost[e] = true
 		}
-		if since.IsZero() || time.Since(began) > patience {
+		if since.IsZero() || time.Since(began) > restartGrace {
 			since = time.Now()
 		}
-		switch deaths, tooLong := countDead(lost), time.Since(since) > patience; {
+		switch deaths, tooLong := countDead(lost), time.Since(since) > restartGrace; {
 		case deaths > 1 || deaths == 1 && tooLong:
 			return reply, "", failure.New(failure.Transient, machine.ExecutorLost, "an executor died while it had the request")
 		case tooLong:
@@ -213,12 +213,12 @@ func reach[Reply any](ctx context.Context, f *Fleet, place Place, request func(c
 	}
 }
 
-// awaitVerdict gives the checkpoint service time to say whether an executor that failed has died.
-func (e *executor) awaitVerdict(ctx context.Context) {
+// awaitLiveness gives the checkpoint service time to say whether an executor that failed has died.
+func (e *executor) awaitLiveness(ctx context.Context) {
 	select {
 	case <-e.listed.Done():
 	case <-ctx.Done():
-	case <-time.After(shunned):
+	case <-time.After(avoidFor):
 	}
 }
 
@@ -270,7 +270,7 @@ func (f *Fleet) Release(ctx context.Context, pool string, caller *executorv1.Cal
 
 // Tidy tells the executor that has a session's files that they are no longer needed. Left untold, it drops them later.
 func (f *Fleet) Tidy(ctx context.Context, place Place, caller *executorv1.Caller) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, restartGrace)
 	defer cancel()
 	if e := f.pick(place); e != nil {
 		_ = e.release(ctx, caller)

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// mostCrashes is generous, since a pipeline holds its lease through long checks and suffers its neighbours' crashes.
-	mostCrashes = 16
+	// maxCrashes is generous, since a pipeline holds its lease through long checks and suffers its neighbours' crashes.
+	maxCrashes = 16
 )
 
 type driver struct {
@@ -64,7 +64,7 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 		d.backoff.observe(event)
 	}
 	held.TraceAs(d.span())
-	if held.GetCrashes() >= mostCrashes {
+	if held.GetCrashes() >= maxCrashes {
 		d.now().Fail(machine.CrashLoop("orchestrator", int(held.GetCrashes())))
 	}
 	return d.loop()

@@ -49,8 +49,8 @@ func targetRows(targets []differential.Target) [][]terminal.Span {
 	rows := [][]terminal.Span{terminal.Row(terminal.Dim, "target", "differ", "agree", "unstable", "off target", "broken", "file")}
 	for _, target := range targets {
 		cells := []string{target.Name}
-		for _, fate := range []differential.Fate{differential.Differs, differential.Agrees, differential.Unstable, differential.OffTarget, differential.Broken} {
-			cells = append(cells, fmt.Sprint(target.Tests[fate]))
+		for _, disposition := range []differential.Disposition{differential.Differs, differential.Agrees, differential.Unstable, differential.OffTarget, differential.Broken} {
+			cells = append(cells, fmt.Sprint(target.Tests[disposition]))
 		}
 		rows = append(rows, terminal.Row(terminal.Plain, append(cells, target.Path)...))
 	}

@@ -49,7 +49,7 @@ func (s Server) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer claim.Release()
-	s.Listener = withdrawingListener{s.Listener, claim}
+	s.Listener = unpublishingListener{s.Listener, claim}
 	if s.Token == "" {
 		if s.Token, err = s.Home.AdminToken(); err != nil {
 			return fmt.Errorf("keep the admin token: %w", err)
@@ -77,7 +77,7 @@ func (s Server) Run(ctx context.Context) (err error) {
 	}
 	<-ctx.Done()
 	s.Log.Info("stopping", "cause", context.Cause(ctx).Error())
-	claim.Withdraw()
+	claim.Unpublish()
 	return errors.Join(stopServices(), failureOf(ctx))
 }
 
@@ -124,14 +124,14 @@ func (s Server) announce(ctx context.Context, claim *local.Claim) error {
 	return nil
 }
 
-// withdrawingListener never lets go of its port while commands are still told to dial it.
-type withdrawingListener struct {
+// unpublishingListener never lets go of its port while commands are still told to dial it.
+type unpublishingListener struct {
 	net.Listener
 	claim *local.Claim
 }
 
-func (l withdrawingListener) Close() error {
-	l.claim.Withdraw()
+func (l unpublishingListener) Close() error {
+	l.claim.Unpublish()
 	return l.Listener.Close()
 }
 

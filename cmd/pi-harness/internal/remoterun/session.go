@@ -1,4 +1,4 @@
-package errand
+package remoterun
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 
 const maxOutput = 256 << 20
 
-// Session is an errand's workspace and model.
+// Session is a procedure's workspace and model.
 type Session struct {
 	job      *piharness.Job
 	store    snapshot.Store

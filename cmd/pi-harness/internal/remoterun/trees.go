@@ -1,4 +1,4 @@
-package errand
+package remoterun
 
 import (
 	"context"
@@ -17,14 +17,14 @@ import (
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
-// Folder holds the errand's own files, at the top of the workspace. Test runners pass over a name with a dot.
+// Folder holds the procedure's own files, at the top of the workspace. Test runners pass over a name with a dot.
 const Folder = ".pi-harness-errand"
 
 // Differing is a file with the paths at which any of the trees differs from the source. Each ends in NUL.
 const Differing = Folder + "/paths"
 
-// stow returns base with Folder added: the list of paths at which any tree differs, and each tree's files at those paths.
-func stow(ctx context.Context, store snapshot.Store, base string, trees []string, files map[string]string) (string, error) {
+// embedTrees returns base with Folder added: the list of paths at which any tree differs, and each tree's files at those paths.
+func embedTrees(ctx context.Context, store snapshot.Store, base string, trees []string, files map[string]string) (string, error) {
 	editor := snapshot.NewEditor(store, base)
 	editor.Remove(Folder)
 	paths := map[string]bool{}
@@ -81,7 +81,7 @@ func environmentOnly(text []byte) ([]byte, error) {
 
 func treeFolder(tree int) string { return fmt.Sprintf("%s/tree-%d", Folder, tree) }
 
-// Switch makes the workspace one of the errand's Trees. Other files that commands have written stay.
+// Switch makes the workspace one of the procedure's Trees. Other files that commands have written stay.
 func (s *Session) Switch(ctx context.Context, tree int) error {
 	return s.Must(ctx, fmt.Sprintf("xargs -0 rm -rf -- <%s && cp -RP %s/. .", Differing, treeFolder(tree)))
 }

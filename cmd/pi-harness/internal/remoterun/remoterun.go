@@ -1,9 +1,9 @@
-// Package errand runs a procedure of this process as an ordinary task, through the public API alone.
+// Package remoterun runs a procedure of this process as an ordinary task, through the public API alone.
 //
 // The task's configuration declares a pipeline of one stage, and the caller serves that stage as an outside worker.
 // So its commands run in the sandbox, and they and its model requests are journalled and held to policy and limits.
 // A procedure must be deterministic: one that is started again gets the recorded answers, in order.
-package errand
+package remoterun
 
 import (
 	"context"
@@ -28,11 +28,11 @@ pipelines:
   %[1]s: {max_rounds: 1, stages: [{id: %[1]s, agent: %[2]s}]}
 `
 
-// Errand is one procedure to run.
-type Errand struct {
+// Procedure is what Run runs.
+type Procedure struct {
 	// Pipeline names the task's pipeline and its stage.
 	Pipeline string
-	// Spec has the goal, source, model, limits and labels. Its request id, with all else, identifies the errand.
+	// Spec has the goal, source, model, limits and labels. Its request id, with all else, identifies the procedure.
 	Spec *harnessv1.TaskSpec
 	// Trees are snapshots that Session.Switch can put in the source's place. They never become the task's starting
 	// tree, which is trusted with the network during setup.
@@ -41,39 +41,39 @@ type Errand struct {
 	Files map[string]string
 	// Started, if set, is told the task's id.
 	Started func(taskID string)
-	// Do returns the errand's answer.
+	// Do returns the procedure's answer.
 	Do func(context.Context, *Session) (string, error)
 }
 
-// Outcome is a finished errand.
+// Outcome is a finished procedure.
 type Outcome struct {
 	Task   *harnessv1.Task
 	Answer string
 }
 
-// Run returns the answer of an errand, which is the recorded one if it has finished before. If ctx ends it cancels the task.
-func Run(ctx context.Context, client *piharness.Client, store snapshot.Store, e Errand) (Outcome, error) {
-	spec := proto.CloneOf(e.Spec)
+// Run returns the answer of a procedure, which is the recorded one if it has finished before. If ctx ends it cancels the task.
+func Run(ctx context.Context, client *piharness.Client, store snapshot.Store, p Procedure) (Outcome, error) {
+	spec := proto.CloneOf(p.Spec)
 	var err error
-	if spec.Source.Snapshot, err = stow(ctx, store, spec.GetSource().GetSnapshot(), e.Trees, e.Files); err != nil {
+	if spec.Source.Snapshot, err = embedTrees(ctx, store, spec.GetSource().GetSnapshot(), p.Trees, p.Files); err != nil {
 		return Outcome{}, err
 	}
 	// With no check at all, the repository's tests would be run on the starting tree.
-	spec.Pipeline, spec.Acceptance = e.Pipeline, []string{"true"}
+	spec.Pipeline, spec.Acceptance = p.Pipeline, []string{"true"}
 	identity := Fingerprint(spec)
 	for attempt := 1; ; attempt++ {
 		// An agent of its own keeps other processes from claiming the handoff.
-		agent := fmt.Sprintf("%s-%s-%d", e.Pipeline, identity, attempt)
-		spec.RequestId, spec.Config = agent, fmt.Sprintf(pipelineConfig, e.Pipeline, agent)
+		agent := fmt.Sprintf("%s-%s-%d", p.Pipeline, identity, attempt)
+		spec.RequestId, spec.Config = agent, fmt.Sprintf(pipelineConfig, p.Pipeline, agent)
 		task, err := client.Submit(ctx, spec)
 		if err != nil {
 			return Outcome{}, err
 		}
 		earlier := task.GetEndTime() != nil
-		if e.Started != nil {
-			e.Started(task.GetId())
+		if p.Started != nil {
+			p.Started(task.GetId())
 		}
-		outcome, err := e.serve(ctx, client, store, task.GetId(), agent)
+		outcome, err := p.serve(ctx, client, store, task.GetId(), agent)
 		if !earlier || !errors.Is(err, errUnfinished) {
 			return outcome, err
 		}
@@ -82,14 +82,14 @@ func Run(ctx context.Context, client *piharness.Client, store snapshot.Store, e 
 
 var errUnfinished = errors.New("did not finish")
 
-func (e Errand) serve(ctx context.Context, client *piharness.Client, store snapshot.Store, id, agent string) (Outcome, error) {
+func (p Procedure) serve(ctx context.Context, client *piharness.Client, store snapshot.Store, id, agent string) (Outcome, error) {
 	serving, stop := context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
 	defer func() { stop(nil); <-stopped }()
 	go func() {
 		defer close(stopped)
 		stop(client.Serve(serving, piharness.Worker{Agents: []string{agent}, Handle: func(ctx context.Context, job *piharness.Job) error {
-			answer, err := e.Do(ctx, &Session{job: job, store: store})
+			answer, err := p.Do(ctx, &Session{job: job, store: store})
 			if err != nil {
 				return err
 			}
