@@ -24,11 +24,11 @@ import (
 const (
 	// lastWrites is how long the final commits may take when the checkpoint service is away during a shutdown.
 	lastWrites = 5 * time.Second
-	// afterFault is how long a stream rests after its driver failed, so that a bug is not retried in a tight loop.
+	// afterFault is how long a stream waits after its driver failed, so that a bug is not retried in a tight loop.
 	afterFault = 30 * time.Second
 )
 
-// incarnation is one life of the orchestrator in the checkpoint service's eyes.
+// incarnation is one registration of the orchestrator with the checkpoint service. If it expires, a new one begins.
 type incarnation struct {
 	worker.Worker
 	id       string
@@ -141,7 +141,7 @@ func (in *incarnation) serve(ctx context.Context, work bus.Work) {
 	default:
 		in.Log.Error("stream put aside", append(worker.About(held), "error", err)...)
 		if !in.salvage(held) {
-			// The report outlasts the rest, so that a fault which repeats shows without a gap.
+			// The report lasts longer than the wait, so that a fault which repeats shows without a gap.
 			in.presence.ReportFault(held.Stream.GetTaskId(), afterFault+10*time.Second)
 			_ = held.Drop(time.Now().Add(afterFault)) // If this fails too, the lease is already gone.
 		}

@@ -68,8 +68,8 @@ func IsTool(name string) bool {
 	return name == toolHandoff || name == toolDecline || name == toolVerdict
 }
 
-// Read says how one reply's calls of these tools end the turn, or nil if there are none. They stand or fall together,
-// and the error is worded for the model.
+// Read says how one reply's calls of these tools end the turn, or nil if there are none. If one is invalid, all are
+// refused, and the error is worded for the model.
 func Read(uses []*harnessv1.ToolUse, delegates map[string]string) (*harnessv1.WorkerEnd, error) {
 	var end *harnessv1.WorkerEnd
 	for _, use := range uses {

@@ -28,7 +28,8 @@ var (
 	}
 )
 
-// Flaw says, in words for the model, why a reply is neither a tool call nor a last word. It returns "" for a sound one.
+// Flaw says, in words for the model, why a reply is neither a tool call nor a final answer. It returns "" for a valid
+// reply.
 func Flaw(reply *harnessv1.ModelReply, tools []*harnessv1.ToolSpec) string {
 	text := strings.TrimSpace(reply.GetMessage().GetText())
 	switch stop := reply.GetStopReason(); {

@@ -31,7 +31,8 @@ func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	return nc, nil
 }
 
-// token makes any name safe as one token of a subject. Plain names stay readable, and the rest are hashed.
+// token makes any name safe to use between the dots of a NATS subject. Plain names stay readable, and the rest are
+// hashed.
 func token(name string) string {
 	special := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_'

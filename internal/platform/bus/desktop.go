@@ -26,13 +26,13 @@ var (
 	ErrRequestTooLarge = errors.New("the call is larger than one NATS message, which is usually 1 MB")
 )
 
-// Desktop is the way to one person's computer. Unlike other messages, its requests are never repeated.
+// Desktop sends requests to the daemon on one person's computer. Unlike other messages, they are never resent.
 type Desktop struct {
 	nc      *nats.Conn
 	subject string
 }
 
-// DesktopOf returns the way to the desktop of a tenant's token of that name.
+// DesktopOf returns the desktop that has joined with the tenant's token of that name.
 func DesktopOf(nc *nats.Conn, tenant, owner string) Desktop {
 	return Desktop{nc, "pi-harness.desktop." + token(tenant) + "." + token(owner)}
 }
@@ -54,7 +54,8 @@ func (d Desktop) Attach(ctx context.Context, deliver func(*harnessv1.DesktopRequ
 	if err := d.nc.Publish(arrivals, []byte(self)); err != nil {
 		return err
 	}
-	// Hearing of its own arrival shows that the subscriptions stand, and which other arrivals came later.
+	// Receiving its own announcement shows that the subscriptions are active, and that any later announcement is from a
+	// newer desktop.
 	for attached := false; ; {
 		select {
 		case <-ctx.Done():

@@ -22,15 +22,16 @@ const (
 	workConsumer      = "orchestrators"
 	traceparentHeader = "traceparent"
 
-	// ackWait is how long work that was sent to a frozen worker waits for another. A claim takes milliseconds.
+	// ackWait is how long work that was sent to a frozen orchestrator waits before it is redelivered. A claim takes
+	// milliseconds.
 	ackWait = 3 * time.Second
-	// pullWait bounds how long a worker waits on a consumer that NATS has lost.
+	// pullWait bounds how long an orchestrator waits on a consumer that NATS has lost.
 	pullWait   = 2 * time.Second
 	maxPull    = 64
 	retryDelay = 100 * time.Millisecond
 )
 
-// Work says that a stream was runnable. Only a claim says whether it still is.
+// Work names a stream that was runnable when it was published. It may no longer be, which a claim finds out.
 type Work struct {
 	Stream      *checkpointv1.StreamId
 	Traceparent string
@@ -57,8 +58,8 @@ func PublishWork(nc *nats.Conn, queue string, stream *checkpointv1.StreamId, tra
 	return nc.PublishMsg(msg)
 }
 
-// OldestWork returns the age of the oldest message that no worker has acknowledged, or zero when there is
-// none. Whatever was published before that is no longer in NATS. It creates the queue if need be.
+// OldestWork returns the age of the oldest message that no orchestrator has acknowledged, or zero when there is none.
+// Whatever was published before that is no longer in NATS. It creates the queue if need be.
 func OldestWork(ctx context.Context, nc *nats.Conn) (time.Duration, error) {
 	stream, err := openQueue(ctx, nc)
 	if err != nil {
@@ -82,8 +83,8 @@ func ProbeQueue(ctx context.Context, nc *nats.Conn) error {
 	return err
 }
 
-// ConsumeWork calls handle for the work of every queue, each call on its own goroutine and at most slots at
-// once. It outlasts NATS going away or losing its data. It returns nil once ctx has ended and every call has returned.
+// ConsumeWork calls handle for the work of every queue, each call on its own goroutine and at most slots at once. It
+// keeps going if NATS restarts or loses its data. It returns nil once ctx has ended and every call has returned.
 func ConsumeWork(ctx context.Context, nc *nats.Conn, slots int, handle func(context.Context, Work)) error {
 	if slots < 1 {
 		return fmt.Errorf("consume work: need at least one slot, not %d", slots)
@@ -118,8 +119,8 @@ type worker struct {
 	calls  sync.WaitGroup
 }
 
-// pull asks for no more messages than there are free slots, so that none waits here while another worker is
-// idle. It reports whether any came, which shows that the consumer still exists.
+// pull asks for no more messages than there are free slots, so that none waits here while another orchestrator is idle.
+// It reports whether any came, which shows that the consumer still exists.
 func (w *worker) pull(ctx context.Context, consumer jetstream.Consumer) bool {
 	if w.free.Acquire(ctx, 1) != nil {
 		return false
@@ -167,8 +168,8 @@ func openQueue(ctx context.Context, nc *nats.Conn) (jetstream.Stream, error) {
 			Name:      workStream,
 			Subjects:  []string{workSubject + "*"},
 			Retention: jetstream.WorkQueuePolicy,
-			// Postgres can rebuild the queue. On disk, one that often empties makes and deletes a file each time.
-			// A cluster keeps it there all the same, so that its servers do not forget what they have agreed on.
+			// The queue is kept in memory, since Postgres can rebuild it and a queue on disk makes and deletes a file each
+			// time that it empties. A NATS cluster still keeps it on disk, so that its servers keep their Raft state.
 			Storage: jetstream.MemoryStorage,
 		}
 		if nc.ConnectedClusterName() != "" {

@@ -13,8 +13,8 @@ const (
 	maxBatchCount = 512
 )
 
-// A batcher sends one batch at a time, of whatever came while the last was committing. That keeps the writes in order
-// whichever replica answers, and two at a time would only halve the batches.
+// A batcher has one batch in flight, and collects new writes for the next while it commits. That keeps the writes in
+// order whichever replica answers, and two at a time would only halve the batches.
 type batcher[Write proto.Message, Answer any] struct {
 	// call returns an answer for each write.
 	call func(context.Context, []Write) ([]Answer, error)

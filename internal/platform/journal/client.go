@@ -1,7 +1,7 @@
 // Package journal is the client of the checkpoint service.
 //
-// Every call outlasts the service or its database being away: it is repeated until it is answered or its
-// context ends. The service makes each call safe to repeat.
+// Every call is retried through an outage of the service or its database, until it is answered or its context ends. The
+// service makes each call safe to repeat.
 package journal
 
 import (
@@ -105,7 +105,7 @@ type attempts struct{ timeout, pause time.Duration }
 // newAttempts gives the first try five seconds, after which a frozen replica is likelier than a slow one.
 func newAttempts() *attempts { return &attempts{timeout: 5 * time.Second, pause: 5 * time.Millisecond} }
 
-// try makes the call once. If it is worth repeating, try pauses and then says so.
+// try makes the call once. If it should be retried, try waits out the backoff and then reports that.
 func (a *attempts) try(ctx context.Context, call func(context.Context) error) (again bool, err error) {
 	attempt, cancel := context.WithTimeout(ctx, a.timeout)
 	err = call(attempt)

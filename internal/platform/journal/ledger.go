@@ -26,7 +26,7 @@ func (l *Ledger) ClaimCall(ctx context.Context, claim *checkpointv1.ClaimCallReq
 	return answer.GetClaim(), err
 }
 
-// FinishCall stores the call's result unless it has one, and returns the one that stands.
+// FinishCall stores the call's result unless it has one, and returns whichever result was stored first.
 func (l *Ledger) FinishCall(ctx context.Context, finish *checkpointv1.FinishCallRequest) (*checkpointv1.FinishCallResponse, error) {
 	answer, err := l.entries.add(ctx, &checkpointv1.LedgerEntry{Kind: &checkpointv1.LedgerEntry_Finish{Finish: finish}}).wait(ctx)
 	if err == nil && answer.GetFinish().Result == nil {

@@ -69,7 +69,7 @@ func (c *Client) Attend(ctx context.Context, process *checkpointv1.Process, onMa
 		return p, nil
 	case <-p.stopped:
 		if errors.Is(p.failure, ErrLeaseLost) {
-			// It was given up before its first answer came, as when that connection was cut.
+			// The service expired the incarnation before it first answered, for example because that connection was cut.
 			return c.Attend(ctx, process, onMail)
 		}
 		return nil, fmt.Errorf("register with the checkpoint service: %w", p.failure)
@@ -83,7 +83,7 @@ func (c *Client) Attend(ctx context.Context, process *checkpointv1.Process, onMa
 // Incarnation names this life of the process.
 func (p *Presence) Incarnation() string { return p.process.Load().Incarnation }
 
-// Expired is closed when the service has given the incarnation up for dead. It then holds nothing.
+// Expired is closed when the service has declared the incarnation dead. Its leases and claims are then void.
 func (p *Presence) Expired() <-chan struct{} { return p.expired }
 
 // InTouch is false while the last two heartbeats have gone unanswered.
@@ -103,8 +103,8 @@ func (p *Presence) Drain() {
 	signal(p.beatNow)
 }
 
-// Leave ends the incarnation, which frees whatever it holds. If the service is away, Leave gives up after
-// two seconds and the incarnation expires by its silence.
+// Leave ends the incarnation, which frees whatever it holds. If the service cannot be reached, Leave gives up after two
+// seconds, and the incarnation expires for lack of heartbeats.
 func (p *Presence) Leave() {
 	p.leaving.Store(true)
 	signal(p.beatNow)
@@ -162,7 +162,7 @@ func (p *Presence) run(ctx context.Context) {
 			return
 		case <-reopen.C:
 			if len(calls) == maxCalls {
-				// None can make room: any of them may be the newest that the service has seen.
+				// No open call can be closed to make room: any of them may be the newest that the service has seen.
 				continue
 			}
 			newest++

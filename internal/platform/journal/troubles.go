@@ -14,7 +14,8 @@ import (
 // maxFaultyTasks keeps a heartbeat small.
 const maxFaultyTasks = 1000
 
-// faultReports are what a process reports with each heartbeat, because no journal can hold them.
+// faultReports are the problems that a process reports with each heartbeat, because they cannot be written to a task's
+// journal.
 type faultReports struct {
 	mu       sync.Mutex
 	diskFull bool

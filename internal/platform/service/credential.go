@@ -133,7 +133,7 @@ func callerOf(ctx context.Context) string {
 	return info.State.VerifiedChains[0][0].Subject.CommonName
 }
 
-// explained names the cause of a handshake that fails on the certificate.
+// explained adds the likely cause to the error of a TLS handshake that fails on the certificate.
 type explained struct {
 	credentials.TransportCredentials
 }

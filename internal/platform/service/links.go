@@ -23,7 +23,7 @@ const (
 	// MaxMessage is the largest message on a link.
 	MaxMessage = 32 << 20
 
-	// Static windows spare each burst of messages the ping that estimates bandwidth.
+	// With fixed flow-control windows, gRPC does not send a bandwidth-estimating ping with each burst of messages.
 	streamWindow = 8 << 20
 	connWindow   = 32 << 20
 	ioBuffer     = 128 << 10

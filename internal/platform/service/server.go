@@ -31,14 +31,15 @@ type Server struct {
 
 // NewServer returns a server that takes from each service only the calls that its credential allows.
 func (l *Links) NewServer() *Server {
-	// The server sends no keepalive pings: closing a frozen client's connection would pass for its death.
+	// The server sends no keepalive pings. If it closed a frozen client's connection, that would be taken for the
+	// client's death.
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.ReadBufferSize(ioBuffer),
 		grpc.WriteBufferSize(ioBuffer),
-		// Workers keep their grown stacks. Calls mostly wait for a commit, so there are many for each core.
+		// These goroutines keep their grown stacks. Calls mostly wait for a commit, so there are many for each core.
 		grpc.NumStreamWorkers(uint32(max(128, 16*runtime.GOMAXPROCS(0)))),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}

@@ -20,9 +20,9 @@ const (
 	probesMissed  = 4
 )
 
-// linger is how long a connection that was given up stays open and mute. Its peer may be only slow, and would take a
-// closed connection as proof that this process is dead. By the end of this, either a new connection has replaced it or
-// silence has decided, which proves nothing.
+// linger is how long an abandoned connection stays open without traffic. Its peer may be only slow, and would take a
+// closed connection as proof that this process is dead. After this long, either a new connection has replaced it, or
+// the peer has already expired this process for missing its heartbeats.
 const linger = 30 * time.Second
 
 type watchedConn struct {
@@ -91,7 +91,8 @@ func (c *watchedConn) watch(ctx context.Context, probes *grpc.ClientConn) {
 	time.AfterFunc(linger, func() { _ = c.Conn.Close() })
 }
 
-// answers counts a refusal as an answer: a peer that is draining refuses probes while it finishes its calls.
+// answers counts a refused connection as a sign of life: a peer that is draining refuses probes while it finishes its
+// calls.
 func answers(ctx context.Context, probes *grpc.ClientConn) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeInterval)
 	defer cancel()

@@ -1,9 +1,10 @@
 // Package liveness decides which processes are alive.
 //
-// A process is ended when it leaves, when its name restarts, when its newest Attend call drops and it makes no
-// other within the grace or its port has closed, or when it stays silent. Silence is counted by each replica in checks that Postgres
-// answered, never by the clock, so an outage or a replica's own pause counts against nobody. A wrong verdict is
-// safe, because epochs fence the process out; it only costs the work in flight.
+// A process counts as dead when it leaves, when a new process registers under its name, or when it stops sending
+// heartbeats. It also does when its newest Attend call drops, and either its port has closed or it does not reconnect
+// within a grace period. Each replica measures missed heartbeats in checks that Postgres answered, never by the clock,
+// so a database outage or a pause of the replica expires no process. A wrong verdict is safe, because epochs fence the
+// process out; it only costs the work in flight.
 package liveness
 
 import (
@@ -43,7 +44,7 @@ type Monitor struct {
 	closing sync.Mutex
 }
 
-// New returns a monitor that works until life ends. From then on it holds nothing against a process.
+// New returns a monitor that works until life ends. After that it declares no process dead.
 func New(life context.Context, s *store.Store, nc *nats.Conn, log *slog.Logger) *Monitor {
 	return &Monitor{life: life, store: s, nats: nc, log: log}
 }
@@ -192,7 +193,8 @@ func (m *Monitor) heartbeat(ctx context.Context, incarnation string, now *checkp
 	return response
 }
 
-// startGrace ends the process unless it reconnects in time. If Postgres is away, silence decides instead.
+// startGrace ends the process unless it reconnects in time. If Postgres cannot be reached, missed heartbeats decide
+// instead.
 func (m *Monitor) startGrace(process *checkpointv1.Process, connection int64, listening *port) {
 	m.closing.Lock()
 	defer m.closing.Unlock()

@@ -53,7 +53,7 @@ func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest)
 			refusedAppends.Inc()
 			continue
 		}
-		// A repeat is announced too: the first try may have committed without anyone hearing of it.
+		// A retried append is announced too, since the first try may have committed without being announced.
 		s.announce(a.Append)
 		response.Receipts[i] = a.receipt
 	}
@@ -76,7 +76,8 @@ func (s *Store) apply(ctx context.Context, appends []*appendRow) error {
 	return s.commit(ctx, writes...)
 }
 
-// classifyRefusals tells repeats from the appends of an owner that has lost its lease.
+// classifyRefusals finds out, for each refused append, whether it is a retry of one that was stored or comes from an
+// owner that has lost its lease.
 func (s *Store) classifyRefusals(ctx context.Context, appends []*appendRow) error {
 	var writes []*write
 	for _, a := range appends {

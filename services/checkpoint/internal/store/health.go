@@ -74,7 +74,7 @@ type Fleet struct {
 	FullExecutors []string
 	// OverdueTasks have work that no orchestrator has taken in time.
 	OverdueTasks []string
-	// FaultyTasks have been put aside by an orchestrator that could not run them.
+	// FaultyTasks have been postponed by an orchestrator that could not run them.
 	FaultyTasks []string
 }
 

@@ -93,8 +93,8 @@ func (s *Store) Tidy(ctx context.Context) error {
 	return err
 }
 
-// BeginPeriodicJob reports whether it is this replica's turn at something that the fleet does once in each period.
-// A new database has nothing to do, so its first period only begins.
+// BeginPeriodicJob reports whether this replica should now run a job that one replica runs in each period. On a new
+// database the first call only starts the period.
 func (s *Store) BeginPeriodicJob(ctx context.Context, name string, period time.Duration) (bool, error) {
 	begun, err := s.pool.Exec(ctx, `
 		WITH first AS (INSERT INTO chores (name, began_at) VALUES ($1, now()) ON CONFLICT DO NOTHING)

@@ -79,8 +79,8 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 		{&s.pool, max(config.MaxConns, 6), ``},
 		// Left to choose, Postgres would plan each append anew, which costs more than running it.
 		{&s.commits, int32(committers), `SET plan_cache_mode = force_generic_plan`},
-		// A heartbeat or a verdict that a crash of Postgres loses is made again. Whatever acts on one commits after it,
-		// and waits for the disk.
+		// Liveness writes do not wait for the disk: one that a Postgres crash loses is made again, and any write that
+		// depends on one commits later and does wait.
 		{&s.liveness, 3, `SET synchronous_commit = off`},
 	} {
 		sized := config.Copy()

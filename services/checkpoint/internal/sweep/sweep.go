@@ -137,7 +137,7 @@ func (s *Sweeper) repack(ctx context.Context) (_ time.Duration, err error) {
 	return 0, err
 }
 
-// free rests for far longer than it worked, since a vacuum reads a whole index however little there is to free.
+// free sleeps for far longer than it worked, since a vacuum reads a whole index however little there is to free.
 func (s *Sweeper) free(ctx context.Context) (time.Duration, error) {
 	began := time.Now()
 	err := s.Store.FreeRepacked(ctx)

@@ -45,7 +45,7 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 	if x.contract == nil {
 		return giveUp(ctx, "")
 	}
-	// The probe comes after this, or the first attempt could still finish between the two.
+	// This has to come before the probe. Otherwise the first attempt could finish after the probe has found nothing.
 	dead := x.contract.Rollback != "" && x.holderIsDead(ctx, lost)
 	start := x.contract.Preconditions.Observe(x.world())
 	if len(lost.Context) > 0 {
@@ -65,7 +65,7 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 			"It was not repeated. Its output, and any change it made to the workspace, are lost.", x.contract.Name)
 		return replyWith(x.ledger.Finish(ctx, x.req.Caller, x.attachment.newResult(x.req, tool.External, tool.Result{Output: output})))
 	}
-	// A probe that cannot tell is no ground for undoing what may be complete.
+	// If the probe is unsure, the effect may be complete, so it is not rolled back.
 	rollBack := dead && (found == absent || x.contract.Guarantee.Probe == "")
 	if !rollBack && !x.contract.IsRepeatable(&x.checked.call) {
 		return giveUp(ctx, fmt.Sprintf(", and the contract %s cannot show it done or make it safe to repeat", x.contract.Name))
@@ -97,7 +97,7 @@ func (x *external) recover(ctx context.Context, lost *checkpointv1.ClaimCallResp
 
 // holderIsDead looks for proof that the first attempt has stopped. An executor that is silent or cut off may still be
 // running the call, and could finish it after a rollback. So a closed connection counts only once the holder's host
-// says that nothing listens at its address, or its name comes back.
+// says that nothing listens at its address, or an executor of the same name registers again.
 func (x *external) holderIsDead(ctx context.Context, lost *checkpointv1.ClaimCallResponse) bool {
 	// Long enough for a container to restart, or for an executor that was briefly cut off to start over.
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

@@ -105,7 +105,8 @@ func (x *external) fingerprint() []byte {
 	return ledger.Fingerprint(x.req.Tool, x.checked.args.JSON())
 }
 
-// askLedger sees a claim through even if the call is stopped meanwhile, or nobody would know that it holds one.
+// askLedger waits for the answer to a claim even if the call is stopped meanwhile. Otherwise this executor could hold a
+// claim without knowing it.
 func (x *external) askLedger(ctx context.Context, claim *checkpointv1.ClaimCallRequest) (*checkpointv1.ClaimCallResponse, error) {
 	if claim.LookOnly {
 		return x.ledger.Claim(ctx, x.req.Caller, claim)

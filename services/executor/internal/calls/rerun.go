@@ -19,7 +19,7 @@ var errFullDisk = fmt.Errorf("%w: it reported a full disk", errTryAgain)
 
 const ranTwice = "This is the command's second run. The first reported a full disk, so its changes to the workspace were undone."
 
-// A call that this many times finds room and leaves none is what fills the disk.
+// A call that starts with free space and ends on a full disk this many times is taken to be the cause.
 const maxDiskFills = 3
 
 // diskFills counts how often one call has ended on a full disk.

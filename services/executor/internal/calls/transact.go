@@ -127,7 +127,8 @@ func (a *attachment) recordHealth(req *executorv1.CallRequest, err error) {
 	a.toolset.RecordHealth(req.Caller.Tenant, req.Tool, isExecutorFault(err))
 }
 
-// isExecutorFault is true of any error from a tool but a service's, which an agent may have broken.
+// isExecutorFault is true of any error from a tool, unless it comes from one of the task's `services`, which an agent
+// may have broken.
 func isExecutorFault(err error) bool {
 	var service *workspace.ServiceError
 	return err != nil && !errors.As(err, &service)
@@ -182,8 +183,8 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, c
 
 func inGitFolder(name string) bool { return strings.HasPrefix(name, ".git/") }
 
-// pathViolation says why the agent may not keep a change, or returns "". Only what would be delivered counts,
-// or running a protected test would be undone for the cache that it leaves beside itself.
+// pathViolation says why the agent may not keep a change, or returns "". Only files that would be delivered count.
+// Otherwise running a protected test would be undone because of the cache files that it writes.
 func (a *attachment) pathViolation(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall, captured workspace.Capture) (string, error) {
 	changesIgnores := slices.ContainsFunc(captured.Changed, func(name string) bool { return path.Base(name) == ".gitignore" })
 	if !changesIgnores && checked.policy.CheckChanges(captured.Changed) == "" {

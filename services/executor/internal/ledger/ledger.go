@@ -98,7 +98,7 @@ func (c *Client) isListed(ctx context.Context) bool {
 	return false
 }
 
-// Finish records a result, and returns the one that stands.
+// Finish records a result, and returns whichever result was stored first.
 func (c *Client) Finish(ctx context.Context, caller *executorv1.Caller, result *harnessv1.ToolResult) (*harnessv1.ToolResult, error) {
 	encoded, err := proto.Marshal(result)
 	if err != nil {

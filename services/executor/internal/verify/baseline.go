@@ -64,7 +64,7 @@ func (j *judge) remembered(c *command) (baselineRun, bool) {
 	return run, known
 }
 
-// before returns how a vouching command does on the starting tree.
+// before returns how a command that counts as evidence does on the starting tree.
 func (j *judge) before(c *command) *testreport.Run {
 	if run, known := j.remembered(c); known {
 		return &run.Run

@@ -22,7 +22,7 @@ const (
 	quickRun = 20 * time.Second
 )
 
-// findings are the names of a command's tests that are worse for the change.
+// findings are the names of a command's tests that the change has made worse.
 type findings struct {
 	failing, removed, skipped []string
 	// rewritten tests pass on the result, but not with the starting tree's test files.
@@ -37,8 +37,8 @@ type findings struct {
 	needsNewTests bool
 }
 
-// examine runs the suite, and compares each vouching command with the starting tree. It returns the findings that a
-// coder has declared, and leaves the rest in the commands.
+// examine runs the suite, and compares each command that counts as evidence with the starting tree. It returns the
+// findings that a coder has declared, and leaves the rest in the commands.
 func (j *judge) examine() (declared []*harnessv1.TestChange) {
 	if j.suite != nil {
 		j.background.Go(j.runAhead)
@@ -59,7 +59,7 @@ func (j *judge) examine() (declared []*harnessv1.TestChange) {
 	return declared
 }
 
-// runAhead makes, beside the suite's run on the result, the run that will be needed next.
+// runAhead starts the run that will be needed next, in parallel with the suite's run on the result.
 func (j *judge) runAhead() {
 	if tree, only, needed := j.oldTestsTree(j.suite, keepNone); needed {
 		j.runSuiteOn(tree, only)
@@ -189,12 +189,13 @@ func regressed(before, after *testreport.Run, name string) bool {
 	return is.Outcome != passed && !was.Group && was.Outcome >= passed
 }
 
-// ran adds the tests that a run names to those of its totals, since one command may start several runners.
+// ran counts the tests that a run names plus those that it only reports as totals, since one command may start several
+// runners.
 func ran(run *testreport.Run) int {
 	return run.Unnamed + len(run.Names(func(test testreport.Result) bool { return test.Outcome >= passed && !test.Group }))
 }
 
-// passesOnRetry reports whether name, which went wrong in another run of the same files, is well in this one.
+// passesOnRetry reports whether a test that went wrong in another run of the same files is fine in this one.
 func passesOnRetry(run, other *testreport.Run, name string) bool {
 	outcome := run.Tests[name].Outcome
 	return outcome == passed || outcome == absent && other.Tests[name].Group && !failedEarly(run, other)

@@ -83,7 +83,8 @@ func namedIn(goal, test string) bool {
 	return distinct && strings.Contains(goal, name) && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(name)+`($|\W)`).MatchString(goal)
 }
 
-// evidence looks for the strongest that costs the least. It returns that, or else what is missing.
+// evidence describes what shows that the change works, or else what is missing. It makes no run that the verdict does
+// not depend on.
 func (j *judge) evidence() (found, missing string) {
 	if !slices.ContainsFunc(j.split.Files, func(file testfiles.File) bool { return file.Role != testfiles.Documentation }) {
 		return "only documentation changed; " + j.tally(nil), ""
@@ -154,8 +155,8 @@ func (j *judge) newTestsTree(c *command) (tree string, only []string, needed boo
 	return tree, only, hasCode && tree != j.result && tree != j.base
 }
 
-// improved returns the tests that fail in a run and pass on the result. If the run could not even load some tests,
-// then those count that neither it nor known has. known may be nil, to count none of them.
+// improved returns the tests that fail in a run and pass on the result. If the run could not even load some tests, it
+// returns the passing tests that are absent from both that run and known. With a nil known, it returns none of those.
 func improved(c *command, run, known *testreport.Run) []string {
 	mended := func(name string) bool {
 		return c.after.Tests[name].Outcome != failed && !slices.Contains(c.flaky, name)

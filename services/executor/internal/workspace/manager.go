@@ -53,7 +53,7 @@ type Manager struct {
 		sync.Mutex
 		folder string
 	}
-	// building holds, for a checkout, the last time that its owner built during a check.
+	// building holds, for each checkout, when its user last ran a build there while a check was using its build output.
 	building sync.Map
 	// preparing is held by Prepare's work, which ends with life.
 	preparing sync.Mutex

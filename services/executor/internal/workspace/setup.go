@@ -56,7 +56,8 @@ type dependencies struct {
 	setupFailure string
 	// installsResult marks the workspace in which a result's dependencies are installed.
 	installsResult bool
-	// reinstalled holds the folder of such an install against the sweep. installFailure is set if a check's failed.
+	// reinstalled keeps the sweep from deleting the folder of such an install. installFailure is set if the install for a
+	// check failed.
 	reinstalled    *os.File
 	installFailure *SetupError
 }

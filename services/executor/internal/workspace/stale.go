@@ -14,8 +14,8 @@ import (
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
-// A check must not pass on what was built from other sources than its own, even if its command builds nothing. So a
-// check's copy loses what is out of date, and the project's build is run before the first command.
+// A check must not pass on the output of a build of other sources, even if its command builds nothing. So out-of-date
+// build output is deleted from a check's copy, and the project's build is run before the first command.
 
 // staleProject is a project with the products that it has to remake.
 type staleProject struct {
@@ -40,7 +40,7 @@ func (w *Workspace) removeStale(root *os.Root, changes sourceChanges) error {
 		if p.included || len(derived) == 0 && !slices.ContainsFunc(changed, p.MadeFrom) {
 			continue
 		}
-		// An incremental folder is kept if a build will be run on it, or if it can be rid of what runs without one.
+		// An incremental build folder is kept if a build will be run on it, or if its runnable outputs can be deleted.
 		keep := p.Incremental && (len(p.Outputs) > 0 || owned && owner.BuildCommand() != "") &&
 			(p.NoticesRemovals || !slices.ContainsFunc(removed, p.MadeFrom))
 		var err error

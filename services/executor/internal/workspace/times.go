@@ -19,8 +19,8 @@ import (
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
 )
 
-// Builds tell what to remake by the times of files, and snapshots have no times. So a file with the same content as
-// the checkout's gets the time that it has there, and any other gets the present.
+// Build tools decide what to rebuild from modification times, which snapshots do not store. So a file with the same
+// content as the checkout's gets the time that it has there, and any other gets the current time.
 
 // clockTick is how far a file's time may lag behind the clock.
 const clockTick = 20 * time.Millisecond
@@ -57,7 +57,8 @@ type drift struct {
 	retimed map[string]time.Time
 }
 
-// adoptTimes gives a base's files and folders the times of their twins. Only the first call does anything.
+// adoptTimes gives a base's files and folders the times of the identical ones in the checkout. Only the first call does
+// anything.
 func (b *base) adoptTimes(checkout string) {
 	t := &b.checkoutMatcher
 	t.mu.Lock()
@@ -77,7 +78,7 @@ func (b *base) adoptTimes(checkout string) {
 			return fs.SkipDir
 		}
 		modified, same := t.match(b.dir, checkout, name)
-		// A time that cannot be set stays the present, which only makes a build do more.
+		// A file whose time cannot be set keeps the current time, which only makes a build do more.
 		if !same || os.Chtimes(filepath.Join(b.dir, name), modified, modified) != nil {
 			modified = time.Time{}
 		}

@@ -7,20 +7,21 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// ExecutorLost is the reason of a request's failure when executors died under it.
+// ExecutorLost is the reason of a request's failure when executors died while serving it.
 const ExecutorLost = "executor_lost"
 
 // LongestExecutorRetry bounds the backoff after an executor's own fault, so that work goes on soon after it is mended.
 const LongestExecutorRetry = 10 * time.Second
 
-// Work that was running in crashes, with no progress between, steps back for a random and growing time. So the work
-// that causes them soon runs apart from the work that only suffers them, and is the only one to be set aside.
+// A stream that is running during several crashes, with no progress between them, backs off for a random and growing
+// time. The stream that causes the crashes then soon runs at other times than the rest, and is the only one to fail as
+// a crash loop.
 const (
 	crashesBeforeDelay = 3
 	mostCrashes        = 8
 )
 
-// AfterCrashes says how long work steps back, or gives the failure that sets it aside. jitter is from 0 to 1.
+// AfterCrashes returns how long a stream backs off, or the crash-loop failure that stops it. jitter is from 0 to 1.
 func AfterCrashes(service string, crashes int, jitter float64) (time.Duration, *harnessv1.Failure) {
 	switch {
 	case crashes >= mostCrashes:
@@ -31,7 +32,7 @@ func AfterCrashes(service string, crashes int, jitter float64) (time.Duration, *
 	return 0, nil
 }
 
-// CrashLoop describes a task that is set aside because a service keeps dying under it.
+// CrashLoop describes a task that is stopped because a service keeps dying while it runs the task.
 func CrashLoop(service string, crashes int) *harnessv1.Failure {
 	return Fatal("crash_loop", fmt.Sprintf(
 		"The task was set aside: its %s died at least %d times with no progress between. Read that service's logs, then resume the task.", service, crashes))

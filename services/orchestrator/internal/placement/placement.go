@@ -30,7 +30,7 @@ import (
 const (
 	// restartGrace covers an executor's restart, so that a task is not shown as waiting for so short a gap.
 	restartGrace = 3 * time.Second
-	// avoidFor is how long an executor that could not be reached is passed over. It outlasts a dead one's listing.
+	// avoidFor is how long an unreachable executor is skipped. It is longer than a dead executor stays listed.
 	avoidFor = time.Second
 	pause    = 25 * time.Millisecond
 )
@@ -268,7 +268,8 @@ func (f *Fleet) Release(ctx context.Context, pool string, caller *executorv1.Cal
 	return errors.Join(errs...)
 }
 
-// Tidy tells the executor that has a session's files that they are no longer needed. Left untold, it drops them later.
+// Tidy tells the executor that has a session's files that they are no longer needed. Otherwise it drops them after an
+// idle timeout.
 func (f *Fleet) Tidy(ctx context.Context, place Place, caller *executorv1.Caller) {
 	ctx, cancel := context.WithTimeout(ctx, restartGrace)
 	defer cancel()

@@ -9,8 +9,8 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
 )
 
-// backoff times the retries of effects that fail for a passing reason. Each delay is as long as the pipeline has waited
-// so far, so delays double without an event for each attempt, and go on doubling under the stream's next owner.
+// backoff times the retries of effects that fail with a transient error. Each delay is as long as the pipeline has
+// waited so far, so delays double without an event for each attempt, and go on doubling under the stream's next owner.
 type backoff struct {
 	// waitingSince is zero while the pipeline does not wait.
 	waitingSince time.Time

@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	// maxCrashes is generous, since a pipeline holds its lease through long checks and suffers its neighbours' crashes.
+	// maxCrashes is high, since a pipeline holds its lease through long checks and so is present at many crashes that
+	// other tasks cause.
 	maxCrashes = 16
 )
 
@@ -36,7 +37,7 @@ type driver struct {
 	running  map[string]context.CancelFunc
 	outcomes chan outcome
 	effects  sync.WaitGroup
-	// postponed holds the effects that failed for a passing reason, with when to try each again.
+	// postponed holds the effects that failed with a transient error, with when to try each again.
 	postponed map[string]time.Time
 	backoff   backoff
 }
@@ -98,7 +99,8 @@ func (d *driver) loop() error {
 
 func (d *driver) decide() ([]pipeline.Effect, time.Time) {
 	for _, mail := range d.lease.Mail() {
-		// What follows from one letter comes before the next, as when a fork's instruction follows its resume.
+		// Each piece of mail is handled in full before the next. A fork's instruction, for example, depends on the resume
+		// before it.
 		d.now().Receive(mail)
 		d.now().Next()
 	}

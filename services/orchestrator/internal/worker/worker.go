@@ -61,7 +61,8 @@ func Environment(workplace *harnessv1.Workplace) *executorv1.Environment {
 	}
 }
 
-// Recover, when deferred, turns a panic into an error, so that one task's bug does not take its neighbours down.
+// Recover, when deferred, turns a panic into an error, so that a bug in one task does not crash the others in the
+// process.
 func Recover(log *slog.Logger, err *error) {
 	if cause := recover(); cause != nil {
 		log.Error("panic", "cause", cause, "stack", string(debug.Stack()))
