@@ -19,7 +19,7 @@ func (w *world) database() *pgx.Conn {
 
 // breakFencing lets an owner from an earlier epoch append.
 func (w *world) breakFencing() {
-	const fence = "owner IS NOT NULL AND epoch = p_epochs[n] AND number = p_numbers[n] - 1 AND (next_index = p_indexes[n] OR p_counts[n] = 0)"
+	const fence = "(owner IS NULL) IS FALSE\n            AND epoch = p_epochs[n] AND number = p_numbers[n] - 1 AND (next_index = p_indexes[n] OR p_counts[n] = 0)"
 	database := w.database()
 	var definition string
 	require.NoError(w, database.QueryRow(w.Context(), `SELECT pg_get_functiondef('append_events'::regproc)`).Scan(&definition))

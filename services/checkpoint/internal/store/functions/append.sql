@@ -76,7 +76,8 @@ BEGIN
             crashes = CASE WHEN p_progress[n] THEN 0 ELSE crashes END
         FROM (SELECT unnest(p_streams) AS stream, generate_series(1, cardinality(p_streams)) AS n) asked
         WHERE s.ctid = (SELECT ctid FROM streams WHERE task = task_keys[n] AND name = asked.stream)
-            AND owner IS NOT NULL AND epoch = p_epochs[n] AND number = p_numbers[n] - 1 AND (next_index = p_indexes[n] OR p_counts[n] = 0)
+            AND (owner IS NULL) IS FALSE
+            AND epoch = p_epochs[n] AND number = p_numbers[n] - 1 AND (next_index = p_indexes[n] OR p_counts[n] = 0)
         RETURNING n, s.name, mail_count > mail_read AS has_mail
     ), counted AS (
         UPDATE heads SET

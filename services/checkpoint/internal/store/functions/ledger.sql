@@ -7,11 +7,12 @@ RETURNS TABLE (id text, doubt text, identical boolean, context bytea) LANGUAGE s
         WHERE lineage = p_lineage AND in_doubt
             AND (finished OR NOT EXISTS (SELECT FROM processes WHERE incarnation = holder AND ending IS NULL))
         UNION ALL
-        SELECT *, 'ABANDONED' FROM calls WHERE lineage = p_lineage AND task = p_task AND stream = ANY (p_abandoned)
+        SELECT own.*, 'ABANDONED' FROM unnest(p_abandoned) abandoned, LATERAL (
+            SELECT * FROM calls WHERE -lineage = -p_lineage AND task = p_task AND stream = abandoned OFFSET 0) own
         UNION ALL
         SELECT other.*, CASE WHEN other.seq < shared.upto THEN 'ABANDONED' ELSE 'OTHER_FORK' END
-        FROM (SELECT * FROM calls WHERE lineage = p_lineage AND task < p_task
-              UNION ALL SELECT * FROM calls WHERE lineage = p_lineage AND task > p_task) other
+        FROM (SELECT * FROM calls WHERE -lineage = -p_lineage AND task < p_task
+              UNION ALL SELECT * FROM calls WHERE -lineage = -p_lineage AND task > p_task) other
         LEFT JOIN prefixes shared ON shared.task = p_task AND shared.source = other.task
         WHERE (other.seq < shared.upto) IS NOT TRUE OR other.stream = ANY (p_abandoned)
     ) c

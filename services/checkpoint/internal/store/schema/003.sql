@@ -35,7 +35,8 @@ ALTER TABLE calls
     -- The tasks in which a person has let the same call be made again. There the new call stands in for this one.
     ADD repeated_in bigint[];
 UPDATE calls SET task = heads.task, stream = split_part(calls.id, ':', 2) FROM heads WHERE heads.id = split_part(calls.id, ':', 1);
-CREATE INDEX calls_by_maker ON calls (lineage, task, stream);
+-- The lineage is negated so that no query can use both this and the primary key. Postgres would often take the wrong one.
+CREATE INDEX calls_by_maker ON calls ((-lineage), task, stream);
 
 -- The SHA-256 of the letter that first used the key.
 ALTER TABLE mail_keys ADD mail_hash bytea;
