@@ -2,7 +2,6 @@ package model
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,29 +104,6 @@ func rawTokens(body []byte) (tokens int64) {
 		}
 	}
 	return max(tokens, 1)
-}
-
-// Speaks returns nil if the named model can serve an agent that speaks api. It needs no key.
-func (r *Registry) Speaks(model, api string) error {
-	name, m, err := r.config.ModelNamed(model)
-	if err == nil && !speaks(m, api) {
-		return wrongProtocol(name, m, api)
-	}
-	return err
-}
-
-// speaks knows the providers that serve one model over two protocols.
-func speaks(m config.Model, api string) bool {
-	both := func(pair ...string) bool { return slices.Contains(pair, m.API) && slices.Contains(pair, api) }
-	switch {
-	case m.Script != "", api == cmp.Or(m.API, config.OpenAIChat):
-		return true
-	case m.APIGuessed, m.Provider == config.Azure, strings.HasPrefix(m.BaseURL, "https://api.openai.com/"):
-		return both(config.OpenAIChat, config.OpenAIResponses)
-	case m.Provider == config.Vertex, strings.HasPrefix(m.BaseURL, "https://"+geminiHost):
-		return both(config.OpenAIChat, config.Gemini)
-	}
-	return false
 }
 
 func wrongProtocol(name string, m config.Model, api string) error {

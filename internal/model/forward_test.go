@@ -149,9 +149,6 @@ func TestOnlyModelRequestsInTheModelsProtocolAreForwarded(t *testing.T) {
 		assert.Nil(t, raw)
 		assert.ErrorContains(t, err, c.want)
 	}
-	both := registry(t, "models: {default: {api: openai-chat, model: gpt-5}, g: {api: gemini, model: gemini-4-carbon}}")
-	assert.NoError(t, errors.Join(both.Speaks("default", config.OpenAIResponses), both.Speaks("g", config.OpenAIChat)))
-	assert.Error(t, both.Speaks("default", config.Gemini))
 }
 
 func TestForwardedFailuresAreClassedAndCounted(t *testing.T) {

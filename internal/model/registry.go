@@ -147,7 +147,7 @@ func (r *Registry) endpointSpeaking(name, api string) (*endpoint, error) {
 	if err != nil || base.Host == "" {
 		return nil, misconfigured("has no valid base_url; set one in harness.yaml")
 	}
-	if api != "" && !speaks(m, api) {
+	if api != "" && !m.Serves(api) {
 		return nil, wrongProtocol(name, m, api)
 	}
 	q := r.quirks[name]

@@ -15,6 +15,7 @@ func TestDev(t *testing.T) {
 	t.Run("a task from the CLI succeeds and is traced", in.testCLI)
 	t.Run("a task clones and pushes without seeing the password", in.testGit)
 	t.Run("tasks land on the image of their pool", in.testPools)
+	t.Run("Qwen Code works as the coder", in.testAgent)
 	t.Run("the sandbox tests pass in an executor pod", in.testSandbox)
 	t.Run("secrets are made once", testSecretsAreKept)
 	t.Run("hundreds of sessions wait on a model", in.testFootprint)

@@ -213,6 +213,14 @@ func (in *installation) testPools(t *testing.T) {
 	assert.Equal(t, "has node\nend\n42", in.output(t, "node", which+"node -p '6 * 7'"))
 }
 
+func (in *installation) testAgent(t *testing.T) {
+	task := in.complete(t, &harnessv1.TaskSpec{
+		Goal: "Greet.", Pipeline: "solo", Pool: "node", Agents: []string{"qwen"}, Source: pushedSource(), Acceptance: []string{"grep -x hello greeting"},
+	})
+	assert.NotEmpty(t, task.GetResult().GetPushedCommit())
+	assert.Contains(t, string(fromFixture(t, "/effects")), `"qwen":1`)
+}
+
 // testSandbox uses the Go pool, whose image has the Python that the tests' commands are written in.
 func (in *installation) testSandbox(t *testing.T) {
 	server, err := in.Access.GetServer(t.Context(), &harnessv1.GetServerRequest{})

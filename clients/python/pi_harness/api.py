@@ -1380,6 +1380,8 @@ class ToolCall(_Message, kw_only=True):
     position: int = 0
     """Its place in the reply. The arguments are stored there, and the API copies them here."""
     arguments: str = ""
+    snapshot: str = ""
+    """Set when an ACP agent calls one of the harness's tools: the files at that moment."""
 
 
 class ToolResult(_Message, kw_only=True):

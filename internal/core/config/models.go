@@ -69,6 +69,20 @@ type Model struct {
 	APIGuessed bool `yaml:"-"`
 }
 
+// Serves reports whether the model can be asked over a protocol. Some providers serve one model over two.
+func (m Model) Serves(api string) bool {
+	both := func(pair ...string) bool { return slices.Contains(pair, m.API) && slices.Contains(pair, api) }
+	switch provider := providerAt(m.BaseURL).id; {
+	case m.Script != "", api == cmp.Or(m.API, OpenAIChat):
+		return true
+	case m.APIGuessed, m.Provider == Azure, provider == "openai":
+		return both(OpenAIChat, OpenAIResponses)
+	case m.Provider == Vertex, provider == "gemini":
+		return both(OpenAIChat, Gemini)
+	}
+	return false
+}
+
 func (c *Config) fillModels(unset map[string]string) {
 	if len(c.Models) == 0 {
 		c.Models, c.modelsFromEnvironment = modelsFromEnvironment(), true

@@ -67,6 +67,11 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	if plan.Agents, err = task.reachableAgents(plan.Stages); err != nil {
 		return nil, err
 	}
+	for _, name := range names(plan.Agents) {
+		if err := c.planRuntime(plan.Agents[name]); err != nil {
+			return nil, err
+		}
+	}
 	if !withModels {
 		return plan, nil
 	}
@@ -137,7 +142,7 @@ func (c *Config) assignModels(plan *harnessv1.Plan, requested string, taskCapped
 			slots = append(slots, &agent.FallbackModel)
 		}
 		for _, slot := range slots {
-			resolved, m, err := c.ModelNamed(*slot)
+			resolved, m, err := c.modelFor(agent, *slot)
 			if err != nil {
 				return err
 			}

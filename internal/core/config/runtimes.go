@@ -122,7 +122,7 @@ func (r Runtime) validate(path string) error {
 		required(path+".state", strings.Join(r.State, "")),
 	}
 	for _, api := range r.APIs {
-		errs = append(errs, oneOf(path+".apis", api, OpenAIChat, OpenAIResponses, AnthropicMessages, "gemini"))
+		errs = append(errs, oneOf(path+".apis", api, OpenAIChat, OpenAIResponses, AnthropicMessages, Gemini))
 	}
 	for _, name := range slices.Concat(r.State, names(r.Files)) {
 		if !filepath.IsLocal(name) || filepath.Clean(name) == "." || strings.HasPrefix(name, "~") {

@@ -10,6 +10,7 @@ runtimes:
       ANTHROPIC_BASE_URL: "{{.URL}}"
       ANTHROPIC_API_KEY: "{{.Key}}"
       ANTHROPIC_MODEL: "{{.Model}}"
+      MCP_CONNECTION_NONBLOCKING: "false"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     state: [.claude/projects]
     saved_when: '"tool_use_id":"{{.Call}}"'
@@ -88,6 +89,10 @@ runtimes:
            "npm": "@ai-sdk/{{if eq .API "anthropic-messages"}}anthropic{{else if eq .API "openai-responses"}}openai{{else}}openai-compatible{{end}}",
            "options": {"baseURL": "{{.URL}}/v1", "apiKey": "{{.Key}}"},
            "models": { {{quote .Model}}: {"limit": {"context": {{.ContextWindow}}, "output": {{.MaxOutputTokens}} } } } } } }
+    # With these it takes its plugin kit for installed, and does not try to fetch it.
+    files:
+      .config/opencode/node_modules/.keep: ""
+      .config/opencode/package-lock.json: '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"} } } }'
     state: [.local/share/opencode]
     tools:
       bash: {as: bash, argument: command}
@@ -103,7 +108,12 @@ runtimes:
     install: npm install --global @qwen-code/qwen-code
     apis: [openai-chat]
     mode: yolo
-    env: {OPENAI_BASE_URL: "{{.URL}}/v1", OPENAI_API_KEY: "{{.Key}}", OPENAI_MODEL: "{{.Model}}"}
+    env:
+      OPENAI_BASE_URL: "{{.URL}}/v1"
+      OPENAI_API_KEY: "{{.Key}}"
+      OPENAI_MODEL: "{{.Model}}"
+      # Otherwise its first request may go out before it has the harness's tools.
+      QWEN_CODE_LEGACY_MCP_BLOCKING: "1"
     files:
       .qwen/settings.json: |
         {"security": {"auth": {"selectedType": "openai"}}, "privacy": {"usageStatisticsEnabled": false},

@@ -43,6 +43,7 @@ const (
 	Interrupted      = "interrupted"
 	Unavailable      = "service_unavailable"
 	ExecutorFault    = "executor_fault"
+	AgentCrashed     = "agent_crashed"
 	GitUnavailable   = "git_unavailable"
 	Exhausted        = "resource_exhausted"
 	Refused          = "refused"

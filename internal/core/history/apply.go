@@ -1,6 +1,8 @@
 package history
 
 import (
+	"slices"
+
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -15,8 +17,9 @@ const (
 // pending is what later events refer back to.
 type pending struct {
 	agent *harnessv1.Agent
-	// unanswered holds the newest reply's calls that have no result. Results come in their order.
-	unanswered []*harnessv1.ToolUse
+	// uses holds the newest reply's calls, and callIDs the id that each was given.
+	uses    []*harnessv1.ToolUse
+	callIDs []string
 	// actions are an outside worker's, and each begins a step in its turn.
 	actions []*harnessv1.WorkerAction
 	failure *harnessv1.Failure
@@ -25,7 +28,7 @@ type pending struct {
 // Outside reports whether an outside worker serves an agent, and so owns its conversation.
 func Outside(agent *harnessv1.Agent) bool {
 	runtime := agent.GetRuntime()
-	return runtime != "builtin" && runtime != RuntimePerson && runtime != ""
+	return runtime != "builtin" && runtime != RuntimePerson && runtime != "" && !agent.GetAcp()
 }
 
 // Apply folds in the session's next event.
@@ -54,16 +57,22 @@ func (h *History) Apply(event *harnessv1.Event) {
 			h.actions = h.actions[1:]
 		}
 	case *harnessv1.Event_ModelReply:
-		h.unanswered = p.ModelReply.GetMessage().GetToolUses()
+		h.uses = p.ModelReply.GetMessage().GetToolUses()
+		h.callIDs = make([]string, len(h.uses))
 		h.addReply(p.ModelReply)
+	case *harnessv1.Event_ToolCall:
+		position := int(p.ToolCall.GetPosition())
+		if !Outside(h.agent) && position < len(h.uses) {
+			h.callIDs[position] = p.ToolCall.GetCallId()
+		}
 	case *harnessv1.Event_ModelIncomplete:
 		if text := p.ModelIncomplete.GetText(); text != "" && !Outside(h.agent) {
 			h.addInterrupted(text)
 		}
 	case *harnessv1.Event_ToolResult:
-		if !Outside(h.agent) {
-			h.addResult(h.unanswered[0], p.ToolResult)
-			h.unanswered = h.unanswered[1:]
+		position := slices.Index(h.callIDs, p.ToolResult.GetCallId())
+		if position >= 0 {
+			h.addResult(h.uses[position], p.ToolResult)
 		}
 	case *harnessv1.Event_ErrorRaised:
 		h.failure = p.ErrorRaised.GetFailure()

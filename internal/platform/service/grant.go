@@ -144,8 +144,11 @@ type grantingStream struct {
 }
 
 func (s grantingStream) SendMsg(message any) error {
-	if request, ok := message.(*executorv1.PipeRequest); ok {
+	switch request := message.(type) {
+	case *executorv1.PipeRequest:
 		request.Grant = s.links.grantFor(request.GetCall().GetCaller())
+	case *executorv1.RunAgentRequest:
+		request.Grant = s.links.grantFor(request.GetCaller())
 	}
 	return s.ClientStream.SendMsg(message)
 }

@@ -108,6 +108,8 @@ func (s *admittedStream) RecvMsg(message any) error {
 	switch message := message.(type) {
 	case *executorv1.PipeRequest:
 		s.links.grants.keep(message.GetGrant())
+	case *executorv1.RunAgentRequest:
+		s.links.grants.keep(message.GetGrant())
 	case *checkpointv1.AttendRequest:
 		// The address is what marks a process as an executor. Without one, it could replace an orchestrator by name.
 		if (message.GetProcess().GetAddress() != "") != (s.caller == Executor) {

@@ -36,6 +36,19 @@ func CompileRule(when, action, reason string) (Rule, error) {
 	return Rule{condition: condition, reason: reason, ask: action == "ask"}, nil
 }
 
+// MayApplyToBuiltin is false only if the rule can hold for no call of a built-in tool that asks for no network.
+func (r Rule) MayApplyToBuiltin() bool {
+	effects := map[string]string{"read": "read", "grep": "read", "find": "read", "ls": "read", "write": "workspace", "edit": "workspace", "bash": "workspace"}
+	for name, effect := range effects {
+		// CEL gives false without the other variables only when they do not matter.
+		holds, err := r.condition.Holds(map[string]any{"tool": name, "effect": effect, "network": []string{}})
+		if holds || err != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // Policy is one agent's compiled policy.
 type Policy struct {
 	agent   *harnessv1.Policy
@@ -98,6 +111,11 @@ func (p *Policy) CheckTool(name string) Decision {
 		return Decision{}
 	}
 	return Decision{Deny: fmt.Sprintf("this agent may not use %q; it may use: %s", name, strings.Join(p.agent.GetTools(), ", "))}
+}
+
+// LimitsBuiltinCalls is false if bash may do anything in the sandbox, so that any other way to act there grants no more.
+func (p *Policy) LimitsBuiltinCalls() bool {
+	return !Lists(p.agent.GetTools(), "bash") || len(p.agent.GetCommands()) > 0 || slices.ContainsFunc(p.rules, Rule.MayApplyToBuiltin)
 }
 
 // HasRules reports whether Check looks at a call's Path.

@@ -228,6 +228,10 @@ func (t *Toolchain) addProgram(program string) {
 	if !isProgram(program) || pathname.Within(program, "/usr") {
 		return
 	}
+	if packages, _, found := strings.Cut(program, "/node_modules/"); found {
+		// A program that bun or Yarn installed imports the packages beside its own.
+		t.add(packages + "/node_modules")
+	}
 	if folder := filepath.Dir(program); filepath.Base(folder) != "bin" {
 		t.add(program)
 	} else if !slices.Contains(t.View.Read, folder) {

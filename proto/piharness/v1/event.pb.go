@@ -2043,8 +2043,10 @@ type ToolCall struct {
 	CallId string `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	Tool   string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
 	// Its place in the reply. The arguments are stored there, and the API copies them here.
-	Position      int32  `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
-	Arguments     string `protobuf:"bytes,4,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	Position  int32  `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	Arguments string `protobuf:"bytes,4,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// Set when an ACP agent calls one of the harness's tools: the files at that moment.
+	Snapshot      *string `protobuf:"bytes,5,opt,name=snapshot,proto3,oneof" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2103,6 +2105,13 @@ func (x *ToolCall) GetPosition() int32 {
 func (x *ToolCall) GetArguments() string {
 	if x != nil {
 		return x.Arguments
+	}
+	return ""
+}
+
+func (x *ToolCall) GetSnapshot() string {
+	if x != nil && x.Snapshot != nil {
+		return *x.Snapshot
 	}
 	return ""
 }
@@ -4312,12 +4321,14 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x05reply\x18\x01 \x01(\v2\x18.piharness.v1.ModelReplyR\x05reply\"P\n" +
 	"\x0fModelIncomplete\x12)\n" +
 	"\x05usage\x18\x01 \x01(\v2\x13.piharness.v1.UsageR\x05usage\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"q\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\x9f\x01\n" +
 	"\bToolCall\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x05R\bposition\x12\x1c\n" +
-	"\targuments\x18\x04 \x01(\tR\targuments\"\x90\x05\n" +
+	"\targuments\x18\x04 \x01(\tR\targuments\x12\x1f\n" +
+	"\bsnapshot\x18\x05 \x01(\tH\x00R\bsnapshot\x88\x01\x01B\v\n" +
+	"\t_snapshot\"\x90\x05\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -4754,6 +4765,7 @@ func file_piharness_v1_event_proto_init() {
 	}
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
+	file_piharness_v1_event_proto_msgTypes[15].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[16].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[29].OneofWrappers = []any{
 		(*WorkerAction_AskModel)(nil),

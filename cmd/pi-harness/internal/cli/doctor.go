@@ -103,6 +103,7 @@ func (e *examination) localServer(ctx context.Context, home local.Home, configFl
 		return
 	}
 	e.sandbox(ctx, harness.Sandbox)
+	e.agents(harness)
 	if _, err := home.Running(); errors.Is(err, local.ErrNotRunning) {
 		e.note("server", "stopped; any command that needs it starts it", nil)
 	} else {

@@ -202,7 +202,7 @@ func (o *runOptions) checkAgainst(ctx context.Context, harness *config.Config, r
 				return err
 			}
 		}
-		if agent.GetModel() != "" && (isPi || agent.GetRuntime() == config.RuntimeBuiltin) {
+		if agent.GetModel() != "" && (isPi || agent.GetAcp() || agent.GetRuntime() == config.RuntimeBuiltin) {
 			if _, err := models.Settings(agent.GetModel()); err != nil {
 				return err
 			}

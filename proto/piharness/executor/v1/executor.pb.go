@@ -344,11 +344,13 @@ func (x *InspectResponse) GetTestCommand() string {
 }
 
 type DescribeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Environment   *Environment           `protobuf:"bytes,2,opt,name=environment,proto3" json:"environment,omitempty"`
-	Snapshot      string                 `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Policy        *v1.Policy             `protobuf:"bytes,4,opt,name=policy,proto3" json:"policy,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Caller      *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Environment *Environment           `protobuf:"bytes,2,opt,name=environment,proto3" json:"environment,omitempty"`
+	Snapshot    string                 `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Policy      *v1.Policy             `protobuf:"bytes,4,opt,name=policy,proto3" json:"policy,omitempty"`
+	// The agent has tools of its own for files and commands.
+	Acp           bool `protobuf:"varint,5,opt,name=acp,proto3" json:"acp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,6 +411,13 @@ func (x *DescribeRequest) GetPolicy() *v1.Policy {
 		return x.Policy
 	}
 	return nil
+}
+
+func (x *DescribeRequest) GetAcp() bool {
+	if x != nil {
+		return x.Acp
+	}
+	return false
 }
 
 type DescribeResponse struct {
@@ -2598,12 +2607,13 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12+\n" +
 	"\x11repository_config\x18\x03 \x01(\tR\x10repositoryConfig\x12!\n" +
-	"\ftest_command\x18\x04 \x01(\tR\vtestCommand\"\xd8\x01\n" +
+	"\ftest_command\x18\x04 \x01(\tR\vtestCommand\"\xea\x01\n" +
 	"\x0fDescribeRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12,\n" +
-	"\x06policy\x18\x04 \x01(\v2\x14.piharness.v1.PolicyR\x06policy\"\xd8\x03\n" +
+	"\x06policy\x18\x04 \x01(\v2\x14.piharness.v1.PolicyR\x06policy\x12\x10\n" +
+	"\x03acp\x18\x05 \x01(\bR\x03acp\"\xd8\x03\n" +
 	"\x10DescribeResponse\x12,\n" +
 	"\x05tools\x18\x01 \x03(\v2\x16.piharness.v1.ToolSpecR\x05tools\x12N\n" +
 	"\aeffects\x18\x02 \x03(\v24.piharness.executor.v1.DescribeResponse.EffectsEntryR\aeffects\x12\"\n" +

@@ -125,11 +125,12 @@ func (a *attachment) find(id string) *call {
 	return nil
 }
 
-// start begins a call, once whatever an older epoch left running has stopped. It unlocks the attachment.
-func (a *attachment) start(request context.Context, req *executorv1.CallRequest) *call {
-	var before []chan struct{}
+// admit adds a call to those that are running, and unlocks the attachment. It stops whatever an older epoch left
+// running, and the call has to wait for the channels that it returns.
+func (a *attachment) admit(parent context.Context, id string, epoch int64) (_ context.Context, _ *call, before []chan struct{}) {
+	defer a.mu.Unlock()
 	for _, old := range a.running {
-		if old.epoch < req.Caller.Epoch {
+		if old.epoch < epoch || old.id == id {
 			old.stop(replica.ErrSuperseded)
 			before = append(before, old.done)
 		}
@@ -137,17 +138,22 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest)
 	if a.released != nil {
 		before = append(before, a.released)
 	}
+	ctx, stop := context.WithCancelCause(parent)
+	c := &call{id: id, epoch: epoch, stop: stop, done: make(chan struct{})}
+	c.ignoreDrain = context.AfterFunc(a.replica.Draining, func() { stop(replica.ErrDraining) })
+	a.running, a.hasFiles = append(a.running, c), true
+	return ctx, c, before
+}
+
+// start begins a call, and unlocks the attachment.
+func (a *attachment) start(request context.Context, req *executorv1.CallRequest) *call {
 	parent := context.Background()
 	// Reading a file that is at hand takes less time than handing it to another goroutine.
-	inline := req.Tool == "read" && len(before) == 0 && a.hasFiles && len(a.replica.Hooks.Hooks) == 0
+	inline := req.Tool == "read" && len(a.running) == 0 && a.released == nil && a.hasFiles && len(a.replica.Hooks.Hooks) == 0
 	if inline {
 		parent = request
 	}
-	ctx, stop := context.WithCancelCause(parent)
-	c := &call{id: req.CallId, epoch: req.Caller.Epoch, stop: stop, done: make(chan struct{})}
-	c.ignoreDrain = context.AfterFunc(a.replica.Draining, func() { stop(replica.ErrDraining) })
-	a.running, a.hasFiles = append(a.running, c), true
-	a.mu.Unlock()
+	ctx, c, before := a.admit(parent, req.CallId, req.Caller.Epoch)
 
 	run := func() {
 		for _, done := range before {
@@ -157,8 +163,6 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest)
 		if c.err != nil && ctx.Err() != nil {
 			c.err = replica.Stopped(context.Cause(ctx))
 		}
-		c.ignoreDrain()
-		stop(nil)
 		a.retire(c)
 	}
 	if inline {
@@ -173,6 +177,8 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest)
 // An older call is safe to run again, since it starts from its own snapshot or is in the ledger.
 func (a *attachment) retire(c *call) {
 	const always, atMost = 4, 64
+	c.ignoreDrain()
+	c.stop(nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.running = slices.DeleteFunc(a.running, func(other *call) bool { return other == c })

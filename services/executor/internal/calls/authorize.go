@@ -99,17 +99,21 @@ func replyWith(result *harnessv1.ToolResult, err error) (*executorv1.CallRespons
 
 // needApproval returns nil if a person has approved exactly this call for this reason, and otherwise asks.
 func (a *attachment) needApproval(req *executorv1.CallRequest, checked *checkedCall, why string) *executorv1.CallResponse {
-	const longest = 4000
-	arguments := checked.args.JSON()
-	shown := a.clean(arguments)
-	if len(shown) > longest {
-		shown = fmt.Sprintf("%s... (%d bytes, SHA-256 %x)", tool.Head(shown, longest), len(arguments), sha256.Sum256([]byte(arguments)))
-	}
-	text := fmt.Sprintf("%s %s: %s", checked.tool.Name, shown, a.clean(why))
+	text := a.approvalText(checked.tool.Name, checked.args, why)
 	if slices.Contains(req.Approvals, text) {
 		return nil
 	}
 	return &executorv1.CallResponse{Reply: &executorv1.CallResponse_Approval{Approval: text}}
+}
+
+func (a *attachment) approvalText(name string, args tool.Args, why string) string {
+	const longest = 4000
+	arguments := args.JSON()
+	shown := a.clean(arguments)
+	if len(shown) > longest {
+		shown = fmt.Sprintf("%s... (%d bytes, SHA-256 %x)", tool.Head(shown, longest), len(arguments), sha256.Sum256([]byte(arguments)))
+	}
+	return fmt.Sprintf("%s %s: %s", name, shown, a.clean(why))
 }
 
 func (a *attachment) authorize(ctx context.Context, req *executorv1.CallRequest) (*checkedCall, error) {

@@ -59,7 +59,7 @@ type description struct {
 type Builder struct {
 	replica *replica.Replica
 	toolset *toolset.Set
-	// skills are the operator'b.
+	// skills are the operator's.
 	skills       []skill.Skill
 	descriptions *lru.Cache[snapshotKey, description]
 }
@@ -112,8 +112,14 @@ func (b *Builder) Describe(ctx context.Context, req *executorv1.DescribeRequest)
 			}
 		}
 	}
-	offer(b.toolset.Builtin.All())
-	parts := []string{b.replica.Workspaces.Rules(), limitsOf(req.Policy, req.Environment.GetProtect())}
+	builtin, parts := b.toolset.Builtin.All(), []string{b.replica.Workspaces.Rules(), limitsOf(req.Policy, req.Environment.GetProtect())}
+	if req.Acp {
+		// The agent has tools of its own, but its shell has no network.
+		hasNetwork := len(b.replica.Harness.Sandbox.Network) > 0
+		builtin = slices.DeleteFunc(slices.Clone(builtin), func(t *tools.Tool) bool { return tools.NamesPath(t.Name) || t.Name == tools.Bash && !hasNetwork })
+		parts = append(parts, "The MCP server `harness` has the tools that these instructions name. Only its tools can ask for the network.")
+	}
+	offer(builtin)
 	missing := func(warning string) {
 		parts, response.Warnings = append(parts, warning+" Say so if you needed them."), append(response.Warnings, b.replica.Clean(warning))
 	}
@@ -144,10 +150,10 @@ func (b *Builder) Describe(ctx context.Context, req *executorv1.DescribeRequest)
 		}
 	}
 	parts = append(parts, described.history, described.instructions.Text)
-	if policy.Lists(listed, "read") {
+	if policy.Lists(listed, "read") && !req.Acp {
 		parts = append(parts, described.skills)
 	}
-	if policy.Lists(listed, "ls") || policy.Lists(listed, "find") {
+	if (policy.Lists(listed, "ls") || policy.Lists(listed, "find")) && !req.Acp {
 		parts = append(parts, described.repoMap)
 	}
 	response.Instructions = b.replica.Clean(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"))

@@ -46,6 +46,8 @@ type Replica struct {
 	Hooks      hooks.Set
 	// Slots limits how many commands run at once.
 	Slots *slots.Queue
+	// AgentSlots does the same for ACP agents, whose calls of the harness's tools need Slots too.
+	AgentSlots *slots.Queue
 	// Draining ends when the replica stops taking new work, which Drain causes.
 	Draining context.Context
 	Drain    context.CancelFunc
@@ -60,7 +62,8 @@ func New(opts Options) (*Replica, error) {
 	r := &Replica{
 		Name: opts.Name, Harness: cfg, Journal: opts.Journal, Log: opts.Log, Tracing: opts.Tracing,
 		Hooks: hooks.Set{Hooks: cfg.Hooks, Dir: cfg.Dir}, Slots: slots.New(cmp.Or(cfg.Sandbox.Slots, 4*runtime.NumCPU())),
-		blobs: snapshot.NewCache(blobCacheBytes), masker: redact.NewMasker(cfg),
+		AgentSlots: slots.New(max(1, cfg.Sandbox.Slots/2)),
+		blobs:      snapshot.NewCache(blobCacheBytes), masker: redact.NewMasker(cfg),
 	}
 	hidden := slices.Clone(opts.Hidden)
 	if cfg.Dir != "" {

@@ -67,3 +67,12 @@ func (s *Server) Push(ctx context.Context, req *executorv1.PushRequest) (*execut
 	defer unlock()
 	return s.source.Push(ctx, life.ledger, req)
 }
+
+// RunAgent implements ExecutorService.
+func (s *Server) RunAgent(stream executorv1.ExecutorService_RunAgentServer) error {
+	life, err := s.incarnation(stream.Context())
+	if err != nil {
+		return err
+	}
+	return life.calls.RunAgent(stream)
+}

@@ -75,6 +75,10 @@ func (w *Workspace) startBox(ctx context.Context) error {
 	}
 	mounts := slices.Concat([]sandbox.Mount{home, tmp, trust, cache}, lent.mounts, w.treeMounts())
 
+	if w.spec.Environment.GetStableName() != "" {
+		mounts = append(mounts, w.scratch("state", ""))
+	}
+
 	env := maps.Clone(baseEnv)
 	maps.Copy(env, toolchain.Env)
 	maps.Copy(env, lent.env)

@@ -68,20 +68,8 @@ func (w *Workspace) Jobs() map[string]*Job {
 func (w *Workspace) StartJob(ctx context.Context, command Command) (*Job, error) {
 	script := command.Script
 	w.StopJob(script)
-	// An empty command brings up the sandbox and the declared services.
-	if _, err := w.Run(ctx, Command{}); err != nil {
-		return nil, err
-	}
-	var r runner
-	if err := w.locked(func() (err error) {
-		w.unwatchCopy()
-		dir, given := w.dir, w.given
-		r = runner{box: w.box, diskUsed: func() int64 { return diskUsed(dir) - given }}
-		if r.env, err = w.writableCaches(ctx, script); w.box == nil {
-			return errors.New("the sandbox ended")
-		}
-		return err
-	}); err != nil {
+	r, err := w.serviceRunner(ctx, script)
+	if err != nil {
 		return nil, err
 	}
 	sum := sha256.Sum256([]byte(script))
@@ -111,6 +99,24 @@ func (w *Workspace) StartJob(ctx context.Context, command Command) (*Job, error)
 	}
 	w.jobs.byScript[script] = job
 	return job, nil
+}
+
+// serviceRunner brings up the sandbox and the declared services, for a script that will outlast its call.
+func (w *Workspace) serviceRunner(ctx context.Context, script string) (r runner, err error) {
+	if _, err := w.Run(ctx, Command{}); err != nil {
+		return r, err
+	}
+	err = w.locked(func() (err error) {
+		if w.box == nil {
+			return errors.New("the sandbox ended")
+		}
+		w.unwatchCopy()
+		dir, given := w.dir, w.given
+		r = runner{box: w.box, diskUsed: func() int64 { return diskUsed(dir) - given }, registries: w.packages.server}
+		r.env, err = w.writableCaches(ctx, script)
+		return err
+	})
+	return r, err
 }
 
 // StopJob ends a job's processes and forgets it. It returns nil if there is no such job.

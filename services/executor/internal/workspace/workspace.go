@@ -62,6 +62,8 @@ type Workspace struct {
 	closed bool
 	// dir holds all that is this workspace's own. It is made when first needed.
 	dir string
+	// named holds the lock on dir, if that has a stable name.
+	named *os.File
 	// own says that the workspace has files of its own, and root opens them.
 	own   bool
 	root  *folder
@@ -158,8 +160,17 @@ func (w *Workspace) path() string {
 func (w *Workspace) tree() string { return filepath.Join(cmp.Or(w.setupDir, w.dir), "tree") }
 
 func (w *Workspace) makeDir() (err error) {
-	if w.dir == "" {
+	name := w.spec.Environment.GetStableName()
+	switch {
+	case w.dir != "":
+	case name == "" || w.m.tier == sandbox.Namespaces:
 		w.dir, err = w.m.disk.newFolder("w")
+	default:
+		// Without mounts, commands see the folder's own path.
+		w.named, err = w.m.disk.namedFolder(w.spec.Tenant, name)
+		if err == nil {
+			w.dir = w.named.Name()
+		}
 	}
 	return err
 }
@@ -361,7 +372,11 @@ func (w *Workspace) Close() error {
 		w.spareCopy()
 		w.forgetCopy()
 		_ = w.reinstalled.Close()
-		w.m.disk.discard(w.dir)
+		if w.named != nil {
+			w.m.disk.discardNamed(w.named)
+		} else {
+			w.m.disk.discard(w.dir)
+		}
 		w.m.bases.release(w.base)
 		w.m.mu.Lock()
 		defer w.m.mu.Unlock()

@@ -45,6 +45,8 @@ type driver struct {
 	span      string
 	issue     int32
 	stepBegan time.Time
+	// process is the session's ACP agent, while one is running.
+	process *process
 }
 
 // Drive works on a session until it parks or the lease is lost.
@@ -74,6 +76,7 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 			return err
 		}
 	}
+	defer d.stopAgent()
 	return d.loop()
 }
 
@@ -91,6 +94,8 @@ func (d *driver) loop() error {
 			return d.park(park)
 		}
 		if d.Draining.Err() != nil {
+			d.stopAgent()
+			d.write()
 			return d.lease.HandOver()
 		}
 		if err := d.attempt(effect); err != nil {
@@ -113,6 +118,8 @@ func (d *driver) write() {
 }
 
 func (d *driver) park(park session.Park) error {
+	d.stopAgent()
+	d.write()
 	crashpoint.Reach("session.before_park")
 	if err := d.lease.Park(park.Until); err != nil {
 		return err
@@ -130,10 +137,13 @@ func (d *driver) attempt(effect session.Effect) error {
 	err := d.perform(ctx, effect)
 	cause := context.Cause(ctx)
 	stop()
+	if err != nil {
+		d.stopAgent()
+	}
 	switch {
 	case d.lease.Context().Err() != nil:
 		return context.Cause(d.lease.Context())
-	case err == nil:
+	case err == nil, errors.Is(err, errTurnEnded):
 	case status.Code(err) == codes.Aborted:
 		return journal.ErrLeaseLost
 	case errors.Is(cause, errOutOfTime):
@@ -209,7 +219,10 @@ func (d *driver) perform(ctx context.Context, effect session.Effect) (err error)
 		return d.fetchContext(ctx, e.Ref)
 	case session.MergeEdits:
 		return d.mergeEdits(ctx, e.Edits)
+	case session.AwaitAgent:
+		return d.awaitAgent(ctx)
 	case session.Stop:
+		d.stopAgent()
 		return d.stop(ctx, e.Call)
 	case session.CheckInvariants:
 		return d.checkInvariants(ctx, e.Commands)

@@ -23,7 +23,7 @@ const (
 
 // briefing gathers what a new agent would spend its first request on: its target files, and what its references are.
 func (d *driver) briefing(ctx context.Context, start *harnessv1.SessionStart) (string, error) {
-	if d.session.Outside() {
+	if d.session.Outside() || d.session.Agent.GetAcp() {
 		return "", nil
 	}
 	files, err := d.targetFiles(ctx, start)

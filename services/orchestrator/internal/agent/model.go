@@ -21,6 +21,9 @@ import (
 const previewEvery = 50 * time.Millisecond
 
 func (d *driver) askModel(ctx context.Context) error {
+	if d.session.Agent.GetAcp() {
+		return d.askForAgent(ctx)
+	}
 	if err := d.mayAsk(); err != nil {
 		return err
 	}
@@ -34,7 +37,7 @@ func (d *driver) askModel(ctx context.Context) error {
 	d.lease.FlushSoon()
 	crashpoint.Reach("session.before_model")
 	d.stepBegan = time.Now()
-	reply, err := d.ask(ctx, d.conversation, d.previewer())
+	reply, err := d.ask(ctx, d.conversation, d.previewer(d.session.Step))
 	if err != nil {
 		cause := context.Cause(ctx)
 		d.countIncomplete(err, errors.Is(cause, errUrgentMail) || errors.Is(cause, errOutOfTime))
@@ -128,9 +131,9 @@ func (d *driver) ask(ctx context.Context, conversation *model.Conversation, onDe
 	return reply, err
 }
 
-func (d *driver) previewer() func(text, reasoning string) {
+func (d *driver) previewer(step int32) func(text, reasoning string) {
 	var texts, reasonings strings.Builder
-	sent, step := time.Now(), d.session.Step
+	sent := time.Now()
 	return func(text, reasoning string) {
 		texts.WriteString(text)
 		reasonings.WriteString(reasoning)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,9 +18,22 @@ import (
 )
 
 func (d *driver) place() placement.Place {
-	return placement.Place{
+	place := placement.Place{
 		Pool: d.session.Workplace.GetSpec().GetPool(), Key: d.lease.Stream.GetTaskId() + d.lease.Stream.GetName(), Prefer: d.session.Executor,
 	}
+	if d.process != nil {
+		place.Prefer = d.process.executor
+	}
+	return place
+}
+
+func (d *driver) environment() *executorv1.Environment {
+	environment := worker.Environment(d.session.Workplace)
+	if d.session.Agent.GetAcp() {
+		// The agent's conversation holds the workspace's path, in a fork too.
+		environment.StableName = d.lease.GetLineage() + "/" + d.lease.Stream.GetName()
+	}
+	return environment
 }
 
 func (d *driver) caller() *executorv1.Caller {
@@ -34,6 +48,7 @@ func (d *driver) open(ctx context.Context) error {
 		return failure.New(failure.Fatal, failure.Configuration, "%v", err)
 	}
 	request := &executorv1.DescribeRequest{Caller: d.caller(), Environment: worker.Environment(s.Workplace), Snapshot: s.Snapshot, Policy: s.Agent.GetPolicy()}
+	request.Acp = s.Agent.GetAcp()
 	described, _, err := placement.Do(ctx, d.Fleet, d.place(),
 		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.DescribeResponse, error) {
 			return executor.Describe(ctx, request)
@@ -129,7 +144,7 @@ func (d *driver) runCall(ctx context.Context, call *session.Call) (*executorv1.C
 func (d *driver) request(call *session.Call) *executorv1.CallRequest {
 	s := d.session
 	return &executorv1.CallRequest{
-		Caller: d.caller(), Environment: worker.Environment(s.Workplace), Policy: s.Agent.GetPolicy(), Snapshot: s.Snapshot,
+		Caller: d.caller(), Environment: d.environment(), Policy: s.Agent.GetPolicy(), Snapshot: *cmp.Or(call.Snapshot, &s.Snapshot),
 		CallId: call.ID, Tool: call.Use.GetName(), Arguments: call.Use.GetArguments(), Approvals: call.Approvals,
 		AbandonedSessions: s.Assignment.GetAbandonedSessions(), Background: s.Background,
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/tools/tool"
@@ -34,17 +35,17 @@ func (s *Session) Apply(event *harnessv1.Event) {
 		s.applyReply(p.ModelReply)
 	case *harnessv1.Event_ModelIncomplete:
 		s.applyIncomplete(p.ModelIncomplete)
+	case *harnessv1.Event_ModelSide:
+		meter.Add(s.usage, p.ModelSide.GetReply().GetUsage())
 	case *harnessv1.Event_ToolCall:
-		use := s.open.action.GetCallTool()
-		if use == nil {
-			use = s.open.reply.GetMessage().GetToolUses()[p.ToolCall.GetPosition()]
-		}
-		s.open.answered = true
-		s.open.calls = append(s.open.calls, &Call{ID: p.ToolCall.GetCallId(), Use: tool.Unwrap(use), eventID: id})
+		s.applyCall(id, p.ToolCall)
 	case *harnessv1.Event_ToolResult:
 		s.applyResult(p.ToolResult)
 	case *harnessv1.Event_CheckpointSave:
-		s.open.saved = true
+		s.open.saved, s.open.agentState = true, p.CheckpointSave.GetAgent()
+		if s.open.agentState != nil {
+			s.Snapshot = p.CheckpointSave.GetSnapshot()
+		}
 	case *harnessv1.Event_StepEnd:
 		s.applyStepEnd()
 	case *harnessv1.Event_CheckpointRestore:
@@ -63,6 +64,7 @@ func (s *Session) Apply(event *harnessv1.Event) {
 		s.applyEditsMerge(p.EditsMerge)
 	case *harnessv1.Event_ModelChange:
 		s.Model, s.steering.model = p.ModelChange.GetModel(), ""
+		s.resumption.edition++
 		s.trouble.attempts, s.trouble.brokenReplies, s.trouble.fallBack = 0, 0, false
 	case *harnessv1.Event_ContextCompact:
 		meter.Add(s.usage, p.ContextCompact.GetUsage())
@@ -101,6 +103,9 @@ func (s *Session) applyAccept(id string, accept *harnessv1.HandoffAccept) {
 		if next.Snapshot != nil {
 			s.Snapshot = next.GetSnapshot()
 		}
+		if s.open != nil && next.Snapshot != nil {
+			s.open.snapshot = s.Snapshot
+		}
 	}
 	if s.Ended.GetOutcome() == harnessv1.Outcome_OUTCOME_FAILED {
 		// Someone chose to go on, so the agent gets its chances back.
@@ -132,6 +137,9 @@ func (s *Session) applyMessage(m *harnessv1.MessageUser) {
 		s.loop.told()
 	}
 	s.last, s.steering.stopped = nil, false
+	if s.Agent.GetAcp() {
+		s.resumption.add(m.GetMessage())
+	}
 }
 
 func (s *Session) applyStepBegin(id string, begin *harnessv1.StepBegin) {
@@ -143,7 +151,7 @@ func (s *Session) applyStepBegin(id string, begin *harnessv1.StepBegin) {
 }
 
 func (s *Session) applyReply(reply *harnessv1.ModelReply) {
-	s.open.reply, s.open.answered = reply, true
+	s.open.reply, s.open.answered, s.open.snapshot = reply, true, s.Snapshot
 	s.replySteps = append(s.replySteps, s.Step)
 	meter.Add(s.usage, reply.GetUsage())
 	s.seconds += reply.GetDuration().AsDuration().Seconds()
@@ -160,8 +168,23 @@ func (s *Session) applyIncomplete(incomplete *harnessv1.ModelIncomplete) {
 	}
 }
 
+func (s *Session) applyCall(id string, made *harnessv1.ToolCall) {
+	call := &Call{ID: made.GetCallId(), Snapshot: made.Snapshot, position: int(made.GetPosition()), eventID: id}
+	use := s.open.action.GetCallTool()
+	switch {
+	case made.Snapshot != nil:
+		use = &harnessv1.ToolUse{Name: made.GetTool(), Arguments: made.GetArguments()}
+	case use == nil:
+		use, call.byAgent = s.open.reply.GetMessage().GetToolUses()[call.position], s.Agent.GetAcp()
+	}
+	call.Use = tool.Unwrap(use)
+	s.open.answered, s.open.calls = true, append(s.open.calls, call)
+}
+
 func (s *Session) applyResult(result *harnessv1.ToolResult) {
-	call := s.unanswered()[0]
+	// A call from an ACP agent can end before those that came earlier.
+	i := slices.IndexFunc(s.open.calls, func(call *Call) bool { return call.ID == result.GetCallId() && call.result == nil })
+	call := s.open.calls[i]
 	call.result = result
 	s.usage.ToolCalls[call.Use.GetName()]++
 	s.seconds += result.GetDuration().AsDuration().Seconds()
@@ -207,6 +230,9 @@ func (s *Session) applyStepEnd() {
 	if s.steering.interrupt {
 		s.steering.interrupt, s.steering.stopped, s.last = false, true, nil
 	}
+	if s.Agent.GetAcp() {
+		s.applyAgentStep(done)
+	}
 	done.flaw = s.flawOf(done.reply)
 	if done.flaw == "" {
 		s.unusable = 0
@@ -246,11 +272,11 @@ func (s *Session) applyWaitEnd(end *harnessv1.WaitEnd) {
 	case wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_WORKER:
 		s.claimed = true
 	case wait.GetTool() != "" && decision.GetApproved():
-		call := s.unanswered()[0]
+		call := s.heldCall(wait)
 		call.Approvals = append(call.Approvals, wait.GetMessage())
 		s.allowPackages(wait.GetPackages())
 	case wait.GetTool() != "":
-		s.unanswered()[0].refusal = decision
+		s.heldCall(wait).refusal = decision
 	case s.Agent.GetRuntime() == runtimePerson:
 		s.decision = decision
 	default:

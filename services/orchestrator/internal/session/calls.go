@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -28,18 +29,8 @@ func (s *Session) Replied(reply *harnessv1.ModelReply) {
 		s.handle(actionFallBack)
 		return
 	}
-	if s.Outside() && (refused(reply) || reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_MALFORMED_CALL) {
-		// A worker runs whatever calls it is given.
-		reply.Message.ToolUses = nil
-	}
-	s.emit(reply)
+	s.runner().takeReply(s, reply)
 	s.Out.Spent = append(s.Out.Spent, reply.GetUsage())
-	if s.Outside() {
-		return
-	}
-	for position, use := range reply.GetMessage().GetToolUses() {
-		s.emit(&harnessv1.ToolCall{CallId: s.CallID(position), Tool: use.GetName(), Position: int32(position)})
-	}
 }
 
 // Incomplete takes the cost of a request that gave no reply to act on, and any of its text that is to be kept.
@@ -52,7 +43,10 @@ func (s *Session) Incomplete(usage *harnessv1.Usage, text string) {
 // Answered takes the result of the first call that has none.
 func (s *Session) Answered(result *harnessv1.ToolResult) {
 	s.recovered()
-	call := s.unanswered()[0]
+	s.answer(s.unanswered()[0], result)
+}
+
+func (s *Session) answer(call *Call, result *harnessv1.ToolResult) {
 	result.CallId, result.Tool = call.ID, call.Use.GetName()
 	if result.GetExecutor() == s.Executor {
 		result.Executor = ""
@@ -64,10 +58,39 @@ func (s *Session) Answered(result *harnessv1.ToolResult) {
 // Held takes the news that the first call without a result needs a person's approval, perhaps of new packages.
 func (s *Session) Held(why string, packages ...string) {
 	s.recovered()
-	use := s.unanswered()[0].Use
+	s.hold(s.unanswered()[0], why, packages)
+}
+
+func (s *Session) hold(call *Call, why string, packages []string) {
 	s.beginWait(&harnessv1.Wait{
-		Kind: harnessv1.WaitKind_WAIT_KIND_APPROVAL, Message: why, Tool: use.GetName(), Arguments: use.GetArguments(), Packages: packages,
+		Kind: harnessv1.WaitKind_WAIT_KIND_APPROVAL, Message: why, Tool: call.Use.GetName(), Arguments: call.Use.GetArguments(), Packages: packages,
 	})
+}
+
+// heldCall returns the call that a wait for approval is about.
+func (s *Session) heldCall(wait *harnessv1.Wait) *Call {
+	calls := s.unanswered()
+	i := slices.IndexFunc(calls, func(call *Call) bool {
+		return call.Use.GetName() == wait.GetTool() && call.Use.GetArguments() == wait.GetArguments()
+	})
+	return calls[max(i, 0)]
+}
+
+// whyNotRun says why none of a reply's calls may run, or returns "".
+func whyNotRun(reply *harnessv1.ModelReply) string {
+	switch reply.GetStopReason() {
+	case harnessv1.StopReason_STOP_REASON_LENGTH:
+		return "Not run: your reply was cut off by the output limit, so this call may be incomplete. Make it again, with less in one reply."
+	case harnessv1.StopReason_STOP_REASON_REFUSAL:
+		return "Not run: the reply that made this call was refused."
+	case harnessv1.StopReason_STOP_REASON_MALFORMED_CALL:
+		return "Not run: a call in this reply was malformed."
+	}
+	return ""
+}
+
+func rejectionText(decision *harnessv1.Decision) string {
+	return fmt.Sprintf("Not run: %s rejected this call. %s", decision.GetBy(), decision.GetComment())
 }
 
 func (s *Session) refuse(text string) Effect {
@@ -81,17 +104,12 @@ func (s *Session) runCalls() Effect {
 	if len(calls) == 0 {
 		return s.finishStep()
 	}
-	call := calls[0]
+	call, notRun := calls[0], whyNotRun(s.open.reply)
 	switch {
-	case s.open.reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_LENGTH:
-		return s.refuse("Not run: your reply was cut off by the output limit, so this call may be incomplete. Make it again, with less in one reply.")
-	case refused(s.open.reply):
-		return s.refuse("Not run: the reply that made this call was refused.")
-	case s.open.reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_MALFORMED_CALL:
-		return s.refuse("Not run: a call in this reply was malformed.")
+	case notRun != "":
+		return s.refuse(notRun)
 	case call.refusal != nil:
-		text := fmt.Sprintf("Not run: %s rejected this call. %s", call.refusal.GetBy(), call.refusal.GetComment())
-		s.Answered(&harnessv1.ToolResult{Output: text, IsError: true, Denied: true})
+		s.Answered(&harnessv1.ToolResult{Output: rejectionText(call.refusal), IsError: true, Denied: true})
 		return nil
 	case s.ownTool(call.Use.GetName()):
 		return s.runOwnTool(call)
@@ -104,7 +122,9 @@ func (s *Session) runCalls() Effect {
 
 // overlapping counts the leading calls that may run at once: one, or neighbouring reads within the allowance.
 func (s *Session) overlapping(calls []*Call) int {
-	reads := func(call *Call) bool { return s.Start.GetEffects()[call.Use.GetName()] == harnessv1.Effect_EFFECT_READ }
+	reads := func(call *Call) bool {
+		return !call.byAgent && s.Start.GetEffects()[call.Use.GetName()] == harnessv1.Effect_EFFECT_READ
+	}
 	if len(calls) == 1 || !reads(calls[0]) {
 		return 1
 	}

@@ -113,7 +113,7 @@ func (s *Session) stop() Effect {
 	if !s.halt.GetAbort() && !s.steering.interrupt {
 		return s.end(&harnessv1.SessionEnd{Outcome: harnessv1.Outcome_OUTCOME_HALTED})
 	}
-	if calls := s.unanswered(); len(calls) > 0 && !s.ownTool(calls[0].Use.GetName()) {
+	if calls := s.unanswered(); len(calls) > 0 && !calls[0].byAgent && !s.ownTool(calls[0].Use.GetName()) {
 		return Stop{Call: calls[0]}
 	}
 	return Stop{}

@@ -74,15 +74,13 @@ func (s *Session) advance() Effect {
 	case !s.briefed:
 		return s.tell(fromHandoff, s.Assignment.GetBrief())
 	case s.open != nil && s.open.answered:
-		return s.runCalls()
+		return s.runner().act(s)
 	case s.steering.model != "":
 		return SwitchModel{Name: s.steering.model}
 	case s.trouble.fallBack:
 		return SwitchModel{Name: s.Agent.GetFallbackModel()}
-	case s.Outside():
-		return s.serveWorker()
 	}
-	return s.converse()
+	return s.runner().prepare(s)
 }
 
 // converse is the agent loop between one step's results and the next request.
@@ -90,12 +88,13 @@ func (s *Session) converse() Effect {
 	if effect, busy := s.guardInvariants(false); busy {
 		return effect
 	}
+	compacts := !s.runner().ownsConversation()
 	switch {
 	case len(s.steering.edits.waiting) > 0:
 		return MergeEdits{s.steering.edits.waiting[0]}
 	case len(s.steering.now) > 0:
 		return s.deliver(fromSteering, s.steering.now[0])
-	case s.steering.compact != nil:
+	case s.steering.compact != nil && compacts:
 		return s.compact()
 	case s.steering.stopped && s.interactive():
 		return s.awaitInput()
@@ -109,7 +108,7 @@ func (s *Session) converse() Effect {
 	if len(s.notices) > 0 && s.open == nil {
 		return s.tell(fromNotice, "News from the harness. Go on with your work."+s.notices[0])
 	}
-	if s.trouble.compact || s.contextFull() && s.trouble.compactions == 0 {
+	if compacts && (s.trouble.compact || s.contextFull() && s.trouble.compactions == 0) {
 		return s.compact()
 	}
 	if spent := s.spent(meter.Tokens, meter.Cost, meter.Steps); spent != "" {

@@ -63,6 +63,7 @@ type Session struct {
 	steering     steering
 	actions      []*harnessv1.WorkerAction
 	changedSteps int32
+	resumption   resumption
 }
 
 // turn is what starts afresh with each new assignment.
@@ -101,6 +102,10 @@ type step struct {
 	changed  bool
 	// flaw is why the reply cannot be used, in words for the model.
 	flaw string
+	// snapshot holds the files that the reply's calls start from.
+	snapshot string
+	// agentState is an ACP agent's, once the step is saved.
+	agentState *harnessv1.AgentState
 }
 
 // Call is one tool call of the open step.
@@ -109,7 +114,12 @@ type Call struct {
 	Use *harnessv1.ToolUse
 	// Approvals holds what a person has granted for it.
 	Approvals []string
+	// Snapshot is set if it starts from other files than the session's.
+	Snapshot *string
 
+	position int
+	// byAgent marks a call that an ACP agent runs itself.
+	byAgent bool
 	eventID string
 	result  *harnessv1.ToolResult
 	refusal *harnessv1.Decision
@@ -157,15 +167,21 @@ func (s *Session) emitUnder(parent string, payload proto.Message) {
 	}
 }
 
-// unanswered returns the open step's calls that have no result, in order.
+// unanswered returns the open step's calls that have no result, in order, except that those which an ACP agent runs
+// itself come last.
 func (s *Session) unanswered() []*Call {
 	if s.open == nil {
 		return nil
 	}
-	for i, call := range s.open.calls {
-		if call.result == nil {
-			return s.open.calls[i:]
+	var ours, agents []*Call
+	for _, call := range s.open.calls {
+		switch {
+		case call.result != nil:
+		case call.byAgent:
+			agents = append(agents, call)
+		default:
+			ours = append(ours, call)
 		}
 	}
-	return nil
+	return append(ours, agents...)
 }

@@ -35,6 +35,9 @@ const (
 	leastBrokenOutput = 100
 	creditRetry       = time.Minute
 	executorRetry     = 2 * time.Second
+	// mostAgentCrashes bounds the starts of an ACP agent with no progress between. Each waits agentRetry longer.
+	mostAgentCrashes = 6
+	agentRetry       = 250 * time.Millisecond
 )
 
 // trouble is what has gone wrong since the session last made progress.
@@ -90,18 +93,23 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 	transient := err.Class == harnessv1.FailureClass_FAILURE_CLASS_TRANSIENT
 	// A model that has never answered is more likely misconfigured than down.
 	neverReached := err.Reason == failure.ModelUnreachable && s.Step <= 1 && s.usage.GetSteps() == 0
+	rewrites := !s.runner().ownsConversation()
 	backoff := failure.Backoff(int(attempt), err.RetryAfter, jitter)
 
 	switch {
 	case err.Reason == machine.ExecutorLost:
 		s.stepBack("executor", s.trouble.losses, jitter)
+	case err.Reason == failure.AgentCrashed && attempt < mostAgentCrashes:
+		s.retryAfter(time.Duration(attempt-1)*agentRetry, harnessv1.WaitKind_WAIT_KIND_UNSPECIFIED, "")
+	case err.Reason == failure.AgentCrashed:
+		s.handle(actionFail)
 	case err.Reason == NoExecutor:
 		s.retryAfter(executorRetry, harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
 	case err.Reason == failure.ExecutorFault:
 		s.retryAfter(min(backoff, machine.LongestExecutorRetry), harnessv1.WaitKind_WAIT_KIND_EXECUTOR, err.Message)
-	case err.Reason == failure.ContextOverflow && !s.Outside() && s.trouble.compactions < mostCompactions:
+	case err.Reason == failure.ContextOverflow && rewrites && s.trouble.compactions < mostCompactions:
 		s.handle(actionCompact)
-	case rejected && !s.Outside() && !s.trouble.repaired && s.History.EndsInResults():
+	case rejected && rewrites && !s.trouble.repaired && s.History.EndsInResults():
 		s.handle(actionRepair)
 	case transient && attempt <= quickRetries:
 		s.retryAfter(backoff, harnessv1.WaitKind_WAIT_KIND_UNSPECIFIED, "")

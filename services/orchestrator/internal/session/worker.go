@@ -15,8 +15,21 @@ func (s *Session) AwaitsWorker() bool {
 	return s.claimed && s.Ended == nil && s.wait == nil && !s.Now.Before(s.trouble.retryAt)
 }
 
-// serveWorker is the loop of a session whose agent runs elsewhere: each of its requests is one step.
-func (s *Session) serveWorker() Effect {
+// workerRunner serves an agent that runs elsewhere, through the public API. Each of its requests is one step.
+type workerRunner struct{}
+
+func (workerRunner) act(s *Session) Effect  { return s.runCalls() }
+func (workerRunner) ownsConversation() bool { return true }
+
+func (workerRunner) takeReply(s *Session, reply *harnessv1.ModelReply) {
+	if refused(reply) || reply.GetStopReason() == harnessv1.StopReason_STOP_REASON_MALFORMED_CALL {
+		// A worker runs whatever calls it is given.
+		reply.Message.ToolUses = nil
+	}
+	s.emit(reply)
+}
+
+func (workerRunner) prepare(s *Session) Effect {
 	switch {
 	case s.open.asksForWorker():
 		if spent := s.spent(meter.Tokens, meter.Cost, meter.Steps); spent != "" {

@@ -43,6 +43,8 @@ func (w *Worker) Observe(held *lease.Lease, event *harnessv1.Event) {
 		countUsage(e.ModelReply.GetUsage())
 	case *harnessv1.Event_ModelIncomplete:
 		countUsage(e.ModelIncomplete.GetUsage())
+	case *harnessv1.Event_ModelSide:
+		countUsage(e.ModelSide.GetReply().GetUsage())
 	case *harnessv1.Event_ContextCompact:
 		countUsage(e.ContextCompact.GetUsage())
 	case *harnessv1.Event_ErrorHandled:

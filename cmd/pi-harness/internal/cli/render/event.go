@@ -103,6 +103,8 @@ func describeSessionEvent(event *harnessv1.Event) string {
 		return cmp.Or(payload.ModelReply.GetMessage().GetText(), payload.ModelReply.GetStopDetails())
 	case *harnessv1.Event_ModelIncomplete:
 		return cmp.Or(payload.ModelIncomplete.GetText(), Spending(payload.ModelIncomplete.GetUsage()))
+	case *harnessv1.Event_ModelSide:
+		return Spending(payload.ModelSide.GetReply().GetUsage())
 	case *harnessv1.Event_ToolCall:
 		return payload.ToolCall.GetTool() + " " + insight.Subject(payload.ToolCall.GetArguments())
 	case *harnessv1.Event_ToolResult:
