@@ -25,7 +25,14 @@ type decision struct {
 func codeOf(j *job, wait *harnessv1.Wait) string { return digest(j.Task, wait.GetId())[:8] }
 
 func (w *watcher) decisionIn(body string) (decision, bool) {
+	if !w.isNamedIn(body) {
+		return decision{}, false
+	}
 	words, handle := markdown.OwnWords(body), w.handle()
+	// The request shows the reply as code, and people copy it as it is.
+	if whole := markdown.Visible(body); words == "" && strings.HasPrefix(whole, "`") {
+		words = strings.Trim(whole, "`\n")
+	}
 	if len(words) < len(handle) || !strings.EqualFold(words[:len(handle)], handle) {
 		return decision{}, false
 	}

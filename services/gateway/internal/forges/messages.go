@@ -90,7 +90,7 @@ func (w *watcher) taskState(j *job, task *harnessv1.Task) string {
 	case task == nil && j.Problem != "":
 		return paragraphs("**The task could not be started.**", quote(j.Problem), again)
 	case state == harnessv1.TaskState_TASK_STATE_FAILED:
-		return paragraphs("**Failed.**", quote(task.GetFailure().GetMessage()), again)
+		return paragraphs("**Failed.**", quote(failureText(task.GetFailure())), again)
 	case state == harnessv1.TaskState_TASK_STATE_CANCELLED:
 		return "**Cancelled.**"
 	case state == harnessv1.TaskState_TASK_STATE_PAUSED:
@@ -108,6 +108,14 @@ func (w *watcher) taskState(j *job, task *harnessv1.Task) string {
 		return paragraphs("**Finished,** but the forge has refused the pull request or its status. I will keep trying.", quote(j.Problem))
 	}
 	return "**Finished.** " + line(task.GetResult().GetVerdict())
+}
+
+// failureText leaves out the message of a failure that is not the work's own, since it can name the operator's hosts and accounts.
+func failureText(failure *harnessv1.Failure) string {
+	if failure.GetClass() == harnessv1.FailureClass_FAILURE_CLASS_LOGIC || strings.HasPrefix(failure.GetReason(), "quota_") {
+		return failure.GetMessage()
+	}
+	return fmt.Sprintf("The reason is `%s`. The console and `pi-harness show` have the details.", failure.GetReason())
 }
 
 func pullState(j *job) string {
@@ -181,7 +189,7 @@ func answerText(f *followUp, revision *harnessv1.Revision, task *harnessv1.Task)
 	case f.Refusal != "":
 		outcome, words = "I could not take this on.", f.Refusal
 	case state == harnessv1.RevisionState_REVISION_STATE_FAILED:
-		outcome, words = "I could not do it, and have pushed nothing.", revision.GetFailure().GetMessage()
+		outcome, words = "I could not do it, and have pushed nothing.", failureText(revision.GetFailure())
 	case state == harnessv1.RevisionState_REVISION_STATE_CANCELLED:
 		outcome = "The work was cancelled."
 	case state == harnessv1.RevisionState_REVISION_STATE_QUEUED && task.GetState().Ended():

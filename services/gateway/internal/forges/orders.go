@@ -43,19 +43,21 @@ func (p permissions) mayApprove(ctx context.Context, login string) (bool, error)
 	return p.mayOrder(ctx, login)
 }
 
+// isNamedIn rules most comments out without parsing them.
+func (w *watcher) isNamedIn(body string) bool {
+	return strings.Contains(strings.ToLower(body), strings.ToLower(w.handle()))
+}
+
 // mentions reports whether a person calls the account in their own words.
 func (w *watcher) mentions(body string) bool {
-	// Most comments can be ruled out without parsing them.
-	if !strings.Contains(strings.ToLower(body), strings.ToLower(w.handle())) {
-		return false
-	}
-	return regexp.MustCompile(`(?i)(^|[^\w/@.-])` + regexp.QuoteMeta(w.handle()) + `($|[^\w./-]|\.($|\W))`).MatchString(markdown.OwnWords(body))
+	return w.isNamedIn(body) &&
+		regexp.MustCompile(`(?i)(^|[^\w/@.-])` + regexp.QuoteMeta(w.handle()) + `($|[^\w./-]|\.($|\W))`).MatchString(markdown.OwnWords(body))
 }
 
 // asksForWork is true of a review, its inline comments, and any comment with a mention.
 func (w *watcher) asksForWork(comment forge.Comment) bool {
 	isReview := comment.Kind == forge.Review || comment.Kind == forge.Inline
-	return comment.Created.After(w.position.Start) && (isReview && markdown.Visible(comment.Body) != "" || w.mentions(comment.Body))
+	return isReview && markdown.Visible(comment.Body) != "" || w.mentions(comment.Body)
 }
 
 // takenID is how a job remembers a comment. An issue's and a pull request's may have the same id.
@@ -70,11 +72,14 @@ func (p permissions) orders(ctx context.Context, c *conversation, j *job) (order
 		j = new(job)
 	}
 	for _, comment := range c.people {
-		if slices.Contains(j.Taken, takenID(c.ref, comment)) || !p.asksForWork(comment) {
+		if comment.Created.Before(p.position.Start) || slices.Contains(j.Taken, takenID(c.ref, comment)) {
+			continue
+		}
+		decision, isDecision := p.decisionIn(comment.Body)
+		if !isDecision && !p.asksForWork(comment) {
 			continue
 		}
 		may := p.mayOrder
-		decision, isDecision := p.decisionIn(comment.Body)
 		if isDecision {
 			may = p.mayApprove
 		}
