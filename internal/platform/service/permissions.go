@@ -42,6 +42,10 @@ var callers = map[string][]string{
 	checkpointv1.TokenStoreService_ListTokens_FullMethodName:  {Gateway},
 	checkpointv1.TokenStoreService_DeleteToken_FullMethodName: {Gateway},
 
+	checkpointv1.ForgeStoreService_HoldForgeLease_FullMethodName:   {Gateway},
+	checkpointv1.ForgeStoreService_PutForgeRecord_FullMethodName:   {Gateway},
+	checkpointv1.ForgeStoreService_ListForgeRecords_FullMethodName: {Gateway},
+
 	checkpointv1.LedgerService_Record_FullMethodName:    {Executor},
 	checkpointv1.RelayService_AskDesktop_FullMethodName: {Executor},
 }

@@ -152,7 +152,7 @@ func TestEachCredentialAllowsOnlyItsOwnCalls(t *testing.T) {
 	in.serve("served", "task")
 	allowed := map[string][]string{
 		Gateway: strings.Fields(`CreateTask GetTask ListTasks DeleteTask ReadEvents Send ListExecutors ListStalls TakeOffer RenewOffer
-			FindMissing Put Get Measure Unpin PutToken FindToken ListTokens DeleteToken`),
+			FindMissing Put Get Measure Unpin PutToken FindToken ListTokens DeleteToken HoldForgeLease PutForgeRecord ListForgeRecords`),
 		Orchestrator: strings.Fields(`GetTask ReadEvents Attend Claim ReadInbox Append`),
 		Executor:     strings.Fields(`Attend ListExecutors FindMissing Put Get Record AskDesktop`),
 	}
