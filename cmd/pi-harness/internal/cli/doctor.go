@@ -109,6 +109,7 @@ func (e *examination) localServer(ctx context.Context, home local.Home, configFl
 	} else {
 		e.runningServer(ctx)
 	}
+	e.forges(ctx, harness.Forges)
 	e.models(ctx, harness, offline)
 }
 
@@ -129,4 +130,7 @@ func (e *examination) runningServer(ctx context.Context) {
 	}
 	e.note("server", detail, err)
 	e.stalls(about)
+	if err == nil && remoteAddress() != "" {
+		e.serversForges(ctx, server, about)
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/piworker"
@@ -32,6 +34,7 @@ type runOptions struct {
 	extensions []string
 	deadline   time.Duration
 	ci, detach bool
+	pr         bool
 	output     string
 }
 
@@ -74,6 +77,7 @@ terminal to ask on, 130 interrupted.`,
 	flags.DurationVar(&o.deadline, "deadline", 0, "fail after this long, waiting included (with --ci, the default is --max-duration or 2h)")
 	flags.BoolVar(&o.ci, "ci", false, "require a check, cancel on SIGTERM, set a deadline, and write the patch, a summary and the journal")
 	flags.StringVar(&o.output, "output", "", "the `DIR` that --ci writes to (default: results/ID in the data folder)")
+	flags.BoolVar(&o.pr, "pr", false, "open a pull request with the result, on a repository that the server lists under forges")
 	flags.BoolVar(&o.detach, "detach", false, "print the task's id and leave it running")
 	command.MarkFlagsMutuallyExclusive("ci", "detach")
 	command.MarkFlagsMutuallyExclusive("git", "repo")
@@ -134,6 +138,13 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	if err != nil {
 		return err
 	}
+	if o.pr {
+		// The result will be on the forge. Asking now means that the pull request does not depend on this command.
+		repo = ""
+		if _, err := server.Forges.OpenPullRequest(context.WithoutCancel(ctx), &harnessv1.OpenPullRequestRequest{Id: task.GetId()}); err != nil && status.Code(err) != codes.FailedPrecondition {
+			return fmt.Errorf("task %s has started, but asking for its pull request failed: %w", task.GetId(), err)
+		}
+	}
 	if o.detach {
 		return a.detach(task)
 	}
@@ -141,6 +152,9 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 	f := &follower{app: a, server: server, task: task, patient: o.ci, noInput: o.ci}
 	if err = f.drive(ctx, o.ci); err == nil {
 		err = f.conclude(ctx, repo)
+		if o.pr && f.task.GetResult() != nil {
+			err = cmp.Or(a.showPullRequest(ctx, server, f.task), err)
+		}
 	}
 	if o.ci {
 		if writeErr := a.writeResults(ctx, server, f.task, o.output); err == nil {
@@ -167,7 +181,11 @@ func (a *app) submit(ctx context.Context, repo string, o *runOptions) (*server, 
 		return nil, nil, err
 	}
 	defer release()
-	if o.spec.Source, err = a.upload(ctx, server, repo, o.source); err != nil {
+	source := a.upload
+	if o.pr {
+		source = a.pullRequestSource
+	}
+	if o.spec.Source, err = source(ctx, server, repo, o.source); err != nil {
 		return nil, nil, err
 	}
 	// An interrupt must not lose the answer, or there would be a task that nobody cancels.
