@@ -51,7 +51,7 @@ func (w *watcher) isNamedIn(body string) bool {
 // mentions reports whether a person calls the account in their own words.
 func (w *watcher) mentions(body string) bool {
 	return w.isNamedIn(body) &&
-		regexp.MustCompile(`(?i)(^|[^\w/@.-])` + regexp.QuoteMeta(w.handle()) + `($|[^\w./-]|\.($|\W))`).MatchString(markdown.OwnWords(body))
+		regexp.MustCompile(`(?i)(^|[^\w/@.-])`+regexp.QuoteMeta(w.handle())+`($|[^\w./-]|\.($|\W))`).MatchString(markdown.OwnWords(body))
 }
 
 // asksForWork is true of a review, its inline comments, and any comment with a mention.
