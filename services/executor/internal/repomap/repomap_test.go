@@ -31,3 +31,17 @@ func TestALargeRepositorysMapStaysShortAndSaysWhatIsLeftOut(t *testing.T) {
 	assert.Contains(t, text, "package19/")
 	assert.Regexp(t, `and \d+ more`, text)
 }
+
+func TestLongFilesAreMarkedAndManyFoldersOfOneKindTakeOneLine(t *testing.T) {
+	files := fstest.MapFS{"main.go": {Data: make([]byte, 75<<10)}, "app/views/list/page.go": {}, "app/views/form.go": {}}
+	for _, language := range []string{"ar", "de", "el", "es", "fi", "fr", "it", "ja", "ko", "nl"} {
+		files["app/locale/"+language+"/LC_MESSAGES/app.po"] = &fstest.MapFile{}
+	}
+	assert.Equal(t, `The repository's files when the task began, less the deeper folders:
+./: app/ main.go(75KB)
+app/: locale/ views/
+app/locale/: ar/ de/ el/ es/ fi/ fr/ it/ ja/ ko/ nl/
+app/views/: list/ form.go
+app/locale/ar/LC_MESSAGES/: app.po
+app/views/list/: page.go`, repomap.Of(files))
+}
