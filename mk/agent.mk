@@ -10,7 +10,8 @@ agent-mcp:
 	go test ./test/agent -tags long -v -count=1 -run TestAPublicMCPServer
 
 agent-sdks:
-	scripts/need python
+	scripts/need python node
 	python3 -m venv .tools/sdks
 	.tools/sdks/bin/pip install --quiet --requirement internal/model/testdata/requirements.txt
-	PI_HARNESS_SDK_PYTHON=$(CURDIR)/.tools/sdks/bin/python go test ./internal/model -tags sdks -count=1 -run TestEachDefaultModel
+	npm install --silent --no-audit --no-fund --ignore-scripts --legacy-peer-deps --prefix .tools/sdks typescript@5.9.3 @deepseek-ai/dsh-llm-deepseek@0.1.0-rc.8
+	PI_HARNESS_SDKS=$(CURDIR)/.tools/sdks go test ./internal/model -tags sdks -count=1 -run TestEachDefaultModel

@@ -54,6 +54,6 @@ func recentModels() []catwalk.Provider {
 			entry("deepseek-flash", million, "low high max", 0.3, 1.2, 0.006, 0),
 			entry("deepseek-v4-pro", million, "low high max", 1.32, 3.96, 0.044, 0),
 		}},
-		{ID: "xai", Models: []catwalk.Model{entry("grok-4.7", 500_000, "", 2, 6, 0.5, 0)}},
+		{ID: "xai", Models: []catwalk.Model{entry("grok-4.7", 500_000, three+" xhigh", 2, 6, 0.5, 0)}},
 	}
 }

@@ -144,7 +144,7 @@ func (m *Model) fillFromCatalogue(offered []catwalk.Model, providerID string) {
 var (
 	reasoningLevels = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 	// alwaysReasons is needed because the catalogue leaves "none" out for many models that take it.
-	alwaysReasons = regexp.MustCompile(`claude-(fable|mythos|(opus|sonnet)-5-[5-9])|gpt-6.*-astra|gpt-6\.\d+-sol|gemini-[3-9]`)
+	alwaysReasons = regexp.MustCompile(`claude-(fable|mythos|(opus|sonnet)-5-[5-9])|gpt-6.*-astra|gpt-6\.\d+-sol|gemini-[3-9]|grok-4\.7`)
 )
 
 // nearestLevel is the model's first reasoning level from the wanted one up, or else its highest.

@@ -64,6 +64,8 @@ func TestAReasoningLevelBecomesOneThatTheModelHas(t *testing.T) {
 		"model: claude-sonnet-4-6, reasoning: none":  "none",
 		"model: claude-sonnet-4-6, reasoning: xhigh": "max",
 		"model: gemini-4-carbon, reasoning: max":     "high",
+		"model: grok-4.7, reasoning: none":           "low",
+		"model: grok-4.7, reasoning: max":            "xhigh",
 		"model: unknown, reasoning: minimal":         "minimal",
 		"model: gpt-6.2-sol":                         "",
 	} {
