@@ -47,7 +47,8 @@ func (b *bench) failover(ctx context.Context) error {
 	}
 	for i, s := range survivors {
 		var err error
-		if s.System, err = starts[i](); err != nil {
+		s.System, err = starts[i]()
+		if err != nil {
 			return err
 		}
 		defer s.Stop()

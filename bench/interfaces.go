@@ -66,10 +66,12 @@ func (b *bench) interfaces(ctx context.Context) error {
 		for i, small := range rows[0] {
 			cells, large := []string{small.name, small.size}, rows[1][i]
 			for j, ask := range small.through {
-				if cells = append(cells, ""); ask == nil {
+				cells = append(cells, "")
+				if ask == nil {
 					continue
 				}
-				if cells[len(cells)-1], err = timeBoth(ctx, [2]probe{ask, large.through[j]}, [2]string{small.proof, large.proof}); err != nil {
+				cells[len(cells)-1], err = timeBoth(ctx, [2]probe{ask, large.through[j]}, [2]string{small.proof, large.proof})
+				if err != nil {
 					return fmt.Errorf("%s through %s: %w", small.name, table.Columns[len(cells)-1], err)
 				}
 			}
@@ -86,7 +88,8 @@ func timeBoth(ctx context.Context, probes [2]probe, proofs [2]string) (string, e
 		for i, ask := range probes {
 			began := time.Now()
 			answer, err := ask(ctx)
-			if times[i] = append(times[i], time.Since(began)); err != nil {
+			times[i] = append(times[i], time.Since(began))
+			if err != nil {
 				return "", err
 			}
 			if !strings.Contains(answer, proofs[i]) {
@@ -118,7 +121,8 @@ func edit(r *scripted.Request) scripted.Reply {
 }
 
 func (in *input) make(ctx context.Context, u *user) (err error) {
-	if in.repository, err = u.repository(ctx, in.files); err != nil {
+	in.repository, err = u.repository(ctx, in.files)
+	if err != nil {
 		return err
 	}
 	source, err := repository.Upload(ctx, u.client, in.repository)
@@ -133,18 +137,21 @@ func (in *input) make(ctx context.Context, u *user) (err error) {
 	if err != nil {
 		return err
 	}
-	if source, err = repository.Upload(ctx, u.client, corpus); err != nil {
+	source, err = repository.Upload(ctx, u.client, corpus)
+	if err != nil {
 		return err
 	}
 	script := u.Model.Expect(workload.Script{Kind: workload.Read, Steps: in.steps})
 	defer u.Model.Forget(script)
-	if in.long, err = systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: script.Goal(), Pipeline: "solo", Source: source}); err != nil {
+	in.long, err = systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: script.Goal(), Pipeline: "solo", Source: source})
+	if err != nil {
 		return err
 	}
 	in.label = fmt.Sprint("tasks=", in.tasks)
 	brief := &harnessv1.TaskSpec{Goal: idleGoal, Pipeline: "solo", Model: "editor", Labels: map[string]string{"tasks": fmt.Sprint(in.tasks)}}
 	oldest, err := systems.Succeed(ctx, u.client, brief)
-	if in.oldest = oldest.GetId(); err != nil {
+	in.oldest = oldest.GetId()
+	if err != nil {
 		return err
 	}
 	return repeat(ctx, in.tasks-1, func(ctx context.Context) error {

@@ -126,11 +126,13 @@ func run() error {
 	bin := *binaries
 	if bin == "" {
 		log.Print("building")
-		if bin, err = fleet.Build("release"); err != nil {
+		bin, err = fleet.Build("release")
+		if err != nil {
 			return err
 		}
 	}
-	if bin, err = filepath.Abs(bin); err != nil {
+	bin, err = filepath.Abs(bin)
+	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(chosen, func(p part) bool { return p.name == "repositories" }) {
@@ -190,7 +192,8 @@ func (b *bench) prepare() (err error) {
 	if err := os.Chmod(b.Dir, 0o755); err != nil {
 		return err
 	}
-	if b.corpus, err = workload.LoadCorpus(); err != nil {
+	b.corpus, err = workload.LoadCorpus()
+	if err != nil {
 		return err
 	}
 	b.Files = filepath.Join(b.Dir, "files")

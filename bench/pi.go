@@ -102,7 +102,8 @@ func (b *bench) stockPi(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
 	l := &lateSteps{corpus: b.corpus}
-	if l.files, err = b.NewDir("short-files"); err != nil {
+	l.files, err = b.NewDir("short-files")
+	if err != nil {
 		return err
 	}
 	for step := range lastLateStep {
@@ -110,7 +111,8 @@ func (b *bench) stockPi(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if l.Server, err = scripted.Start(l.reply); err != nil {
+	l.Server, err = scripted.Start(l.reply)
+	if err != nil {
 		return err
 	}
 	defer l.Close()

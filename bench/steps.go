@@ -157,7 +157,8 @@ func load(ctx context.Context, system *systems.System, script workload.Script, t
 				if err != nil {
 					return err
 				}
-				if steps.Add(int64(script.Steps)); each != nil {
+				steps.Add(int64(script.Steps))
+				if each != nil {
 					each(task, time.Since(began))
 				}
 			}

@@ -27,7 +27,8 @@ func (b *bench) storage(ctx context.Context) error {
 			}
 			var ended int64
 			running, ended, err = growth(ctx, system, steps)
-			if system.Stop(); err != nil {
+			system.Stop()
+			if err != nil {
 				return err
 			}
 			name, perStep[key] = system.Name, append(perStep[key], float64(ended)/workload.Texts)
@@ -57,7 +58,8 @@ func growth(ctx context.Context, system *systems.System, steps int) (running, en
 	for i := 0; i < workload.Texts/steps && err == nil; i++ {
 		_, err = system.Run(ctx, script)
 	}
-	if err = errors.Join(err, errRunning); err != nil {
+	err = errors.Join(err, errRunning)
+	if err != nil {
 		return 0, 0, err
 	}
 	time.Sleep(2 * settle)

@@ -52,14 +52,17 @@ func (h *home) connect(ctx context.Context) (*user, error) {
 	if err != nil {
 		return u, err
 	}
-	if u.server, err = fleet.ReadLocalServer(h.dir); err != nil {
+	u.server, err = fleet.ReadLocalServer(h.dir)
+	if err != nil {
 		return u, err
 	}
-	if u.client, err = piharness.Dial(u.server.Address, u.server.Token); err != nil {
+	u.client, err = piharness.Dial(u.server.Address, u.server.Token)
+	if err != nil {
 		return u, err
 	}
 	u.stops = append(u.stops, u.client.Close)
-	if u.editor, err = mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx, &mcp.CommandTransport{Command: u.command(ctx, "mcp")}, nil); err != nil {
+	u.editor, err = mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx, &mcp.CommandTransport{Command: u.command(ctx, "mcp")}, nil)
+	if err != nil {
 		return u, err
 	}
 	u.stops = append(u.stops, u.editor.Close)

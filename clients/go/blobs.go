@@ -39,7 +39,8 @@ func (s BlobStore) Put(ctx context.Context, blobs []*harnessv1.Blob) error {
 	for len(blobs) > 0 {
 		count, size := 1, len(blobs[0].GetData())
 		for ; count < min(len(blobs), batchHashes); count++ {
-			if size += len(blobs[count].GetData()); size > batchBytes {
+			size += len(blobs[count].GetData())
+			if size > batchBytes {
 				break
 			}
 		}

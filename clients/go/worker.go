@@ -89,7 +89,8 @@ func (c *Client) work(ctx context.Context, worker Worker, claimed *harnessv1.Cla
 	if err == nil || job.ended.Load() || held.Err() != nil || claimLost(err) {
 		return nil
 	}
-	if err = job.Decline(held, err.Error()); held.Err() != nil || claimLost(err) {
+	err = job.Decline(held, err.Error())
+	if held.Err() != nil || claimLost(err) {
 		return nil
 	}
 	return err

@@ -18,7 +18,8 @@ func main() {
 	root.PersistentFlags().Bool("json", false, "print JSON on standard output")
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "pi-harness-desktop:", err)
 		os.Exit(1)
 	}

@@ -88,7 +88,8 @@ func (r recipe) build() (v1.Image, error) {
 		if err != nil {
 			return nil, err
 		}
-		if image, err = withLayer(image, files); err != nil {
+		image, err = withLayer(image, files)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -97,7 +98,8 @@ func (r recipe) build() (v1.Image, error) {
 		if err != nil {
 			return nil, err
 		}
-		if image, err = withLayer(image, files); err != nil {
+		image, err = withLayer(image, files)
+		if err != nil {
 			return nil, err
 		}
 	}

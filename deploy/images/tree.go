@@ -93,7 +93,8 @@ func (t tree) write(archive *tar.Writer) error {
 			header.Typeflag, header.Linkname = tar.TypeSymlink, e.link
 		case e.source != "":
 			var err error
-			if content, err = os.ReadFile(e.source); err != nil {
+			content, err = os.ReadFile(e.source)
+			if err != nil {
 				return err
 			}
 		}

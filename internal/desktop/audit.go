@@ -71,7 +71,8 @@ func openAuditLog(path string) (*auditLog, error) {
 }
 
 func (l *auditLog) open() (err error) {
-	if l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+	l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
 		return fmt.Errorf("open the audit log: %w", err)
 	}
 	info, err := l.file.Stat()
@@ -98,7 +99,8 @@ func (l *auditLog) write(entry auditEntry) error {
 		}
 	}
 	n, err := l.file.Write(append(line, '\n'))
-	if l.size += int64(n); err != nil {
+	l.size += int64(n)
+	if err != nil {
 		return fmt.Errorf("calls are refused while the audit log cannot be written: %w", err)
 	}
 	return nil

@@ -76,7 +76,8 @@ func (d *daemon) check(a *attempt, params string) error {
 		if len(path) > longest {
 			return jsonrpc.Errorf(jsonrpc.TooLarge, "a path is at most %d bytes", longest)
 		}
-		if a.env.Place, err = tools.Resolve(d.Settings, path); err != nil {
+		a.env.Place, err = tools.Resolve(d.Settings, path)
+		if err != nil {
 			return err
 		}
 		// Rules see one spelling of a path, however the caller wrote it.

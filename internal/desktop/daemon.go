@@ -56,7 +56,8 @@ func Run(ctx context.Context, s *settings.Settings, log *slog.Logger) error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	if d.audit, err = openAuditLog(s.Path("audit.jsonl")); err != nil {
+	d.audit, err = openAuditLog(s.Path("audit.jsonl"))
+	if err != nil {
 		return err
 	}
 	defer d.audit.close()
@@ -97,10 +98,12 @@ func newDaemon(s *settings.Settings, log *slog.Logger) (_ *daemon, err error) {
 			return nil, fmt.Errorf("%s is inside a folder that agents may use: move it, or list narrower folders", s.Path(own))
 		}
 	}
-	if d.owner, err = system.Owner(); err != nil {
+	d.owner, err = system.Owner()
+	if err != nil {
 		return nil, err
 	}
-	if d.tools, err = tools.New(s); err != nil {
+	d.tools, err = tools.New(s)
+	if err != nil {
 		return nil, err
 	}
 	for _, pattern := range slices.Concat(s.Tools, s.Fleet.Unattended) {
@@ -112,10 +115,12 @@ func newDaemon(s *settings.Settings, log *slog.Logger) (_ *daemon, err error) {
 	for _, rule := range s.Deny {
 		agent.Rules = append(agent.Rules, &harnessv1.Rule{When: rule.When, Action: "deny", Reason: rule.Reason})
 	}
-	if d.policy, err = policy.New(agent, nil, nil); err != nil {
+	d.policy, err = policy.New(agent, nil, nil)
+	if err != nil {
 		return nil, fmt.Errorf("%s: deny: %w", settings.FileName, err)
 	}
-	if d.contracts, err = contract.Load(s.Path("contracts")); err != nil {
+	d.contracts, err = contract.Load(s.Path("contracts"))
+	if err != nil {
 		return nil, err
 	}
 	for _, c := range d.contracts {
@@ -137,7 +142,8 @@ func (d *daemon) namesTool(pattern string) bool {
 }
 
 func browserCommand(s *settings.Settings) (command []string, err error) {
-	if command = slices.Clone(s.Browser); len(command) == 0 {
+	command = slices.Clone(s.Browser)
+	if len(command) == 0 {
 		found, err := system.FindBrowser()
 		if err != nil {
 			return nil, err

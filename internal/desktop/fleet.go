@@ -89,7 +89,8 @@ func (m *member) attach(ctx context.Context) error {
 	requests, err := m.gateway.AttachDesktop(ctx, &harnessv1.AttachDesktopRequest{})
 	for err == nil {
 		var request *harnessv1.DesktopRequest
-		switch request, err = requests.Recv(); {
+		request, err = requests.Recv()
+		switch {
 		case err != nil:
 		case request.Kind == nil:
 			m.report("joined")
@@ -156,7 +157,8 @@ func (m *member) answer(ctx context.Context, call *harnessv1.DesktopCall) *harne
 		answer.OutcomeUnknown = m.tools.ByMethod[method].Acts && (failure.Code == jsonrpc.Cancelled || failure.Code == jsonrpc.InternalError)
 	case len(result.Images) > 0:
 		var err error
-		if answer.Image, err = shrink(result.Images[0].Data); err != nil {
+		answer.Image, err = shrink(result.Images[0].Data)
+		if err != nil {
 			answer.IsError, answer.Output = true, "the picture is damaged: "+err.Error()
 		}
 	case len(result.Output) > maxShown:

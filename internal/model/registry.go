@@ -139,7 +139,8 @@ func (r *Registry) endpointSpeaking(name, api string) (*endpoint, error) {
 	address := m.BaseURL
 	if m.Script != "" {
 		key = scriptKey
-		if address, err = r.serveScript(m.Script); err != nil {
+		address, err = r.serveScript(m.Script)
+		if err != nil {
 			return nil, misconfigured("cannot use its script: %v", err)
 		}
 	}

@@ -229,7 +229,8 @@ func (a *adapter) forGemini(s schema, depth int) schema {
 		// Nothing may stand beside a choice.
 		var described []any
 		for _, choice := range choices {
-			if choice = maps.Clone(choice); choice["description"] == nil && s["description"] != nil {
+			choice = maps.Clone(choice)
+			if choice["description"] == nil && s["description"] != nil {
 				choice["description"] = s["description"]
 			}
 			if choice["type"] == nil && choice["$ref"] == nil && s["type"] != nil {

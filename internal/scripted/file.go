@@ -67,7 +67,8 @@ func ReadFile(path string) (Replies, error) {
 		if replies[agent] != nil {
 			return nil, fmt.Errorf("%s line %d: %s is listed twice", path, pair[0].Line, agent)
 		}
-		if replies[agent], err = readReplies(resolved(pair[1])); err != nil {
+		replies[agent], err = readReplies(resolved(pair[1]))
+		if err != nil {
 			return nil, fmt.Errorf("%s %w", path, err)
 		}
 	}
@@ -83,7 +84,8 @@ func readReplies(list *yaml.Node) ([]Reply, error) {
 	replies := make([]Reply, len(list.Content))
 	for i, item := range list.Content {
 		var err error
-		if replies[i], err = readReply(resolved(item)); err != nil {
+		replies[i], err = readReply(resolved(item))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -57,7 +57,8 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer db.Close()
-	if db.Bucket, err = bucket.Open(cfg.BucketURL); err != nil {
+	db.Bucket, err = bucket.Open(cfg.BucketURL)
+	if err != nil {
 		return err
 	}
 	if err := migrate(ctx, db, log); err != nil || ctx.Err() != nil {

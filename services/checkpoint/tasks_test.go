@@ -26,7 +26,8 @@ func TestRequestIDMakesOneTask(t *testing.T) {
 			response := must(replicas[i%2].Client.Journal.CreateTask(r.ctx, &checkpointv1.CreateTaskRequest{
 				Task: &harnessv1.Task{Id: strconv.Itoa(i), Tenant: tenant}, RequestId: "same\x00",
 			}))
-			if ids[i] = response.Task.Id; response.Created {
+			ids[i] = response.Task.Id
+			if response.Created {
 				created.Add(1)
 			}
 		})
@@ -66,7 +67,8 @@ func TestListingPagesAndFilters(t *testing.T) {
 			for _, task := range page.Tasks {
 				ids += task.Id
 			}
-			if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			request.PageToken = page.NextPageToken
+			if request.PageToken == "" {
 				return ids
 			}
 		}

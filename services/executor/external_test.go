@@ -162,7 +162,8 @@ func TestContracts(t *testing.T) {
 	s := r.session(r.executor(), nil)
 	recovered := func(tool string, tookEffect bool) (result *harnessv1.ToolResult, effects int32) {
 		req, before := s.request(tool, args{}), w.effects.Load()
-		if s.interrupt(req); tookEffect {
+		s.interrupt(req)
+		if tookEffect {
 			w.keys.Store(req.CallId, nil)
 		}
 		return s.send(req).GetResult(), w.effects.Load() - before

@@ -77,7 +77,8 @@ func TestAnEventStreamResumesFollowsAndEnds(t *testing.T) {
 	lines := bufio.NewScanner(response.Body)
 	next := func() (field, data string) {
 		for lines.Scan() {
-			if field = lines.Text(); field != "" && field[0] != ':' && lines.Scan() {
+			field = lines.Text()
+			if field != "" && field[0] != ':' && lines.Scan() {
 				return field, lines.Text()
 			}
 		}

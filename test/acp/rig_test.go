@@ -62,10 +62,12 @@ func run(m *testing.M) (code int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("run scripts/need-agents: %w", err)
 	}
-	if bin, err = fleet.Build("test"); err != nil {
+	bin, err = fleet.Build("test")
+	if err != nil {
 		return 0, err
 	}
-	if model, err = scripted.Start(respond); err != nil {
+	model, err = scripted.Start(respond)
+	if err != nil {
 		return 0, err
 	}
 	defer model.Close()
@@ -76,7 +78,8 @@ func run(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if shared, err = fleet.Start(context.Background(), options(dir, "", nil)); err != nil {
+	shared, err = fleet.Start(context.Background(), options(dir, "", nil))
+	if err != nil {
 		return 0, err
 	}
 	defer shared.Stop()

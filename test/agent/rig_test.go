@@ -45,7 +45,8 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (code int, err error) {
-	if bin, err = fleet.Build("test"); err != nil {
+	bin, err = fleet.Build("test")
+	if err != nil {
 		return 0, err
 	}
 	model, err = scripted.Start(func(r *scripted.Request) scripted.Reply {
@@ -63,7 +64,8 @@ func run(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if shared, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: configuration()}); err != nil {
+	shared, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: configuration()})
+	if err != nil {
 		return 0, err
 	}
 	defer shared.Stop()
@@ -121,7 +123,8 @@ func (s site) watch(id string, until func(*harnessv1.Event) bool) (events journa
 	for item, err := range s.Client.Watch(ctx, id, 0, false) {
 		require.NoError(s, err)
 		silence.Reset(patience)
-		if events = append(events, item.GetEvent()); until != nil && until(item.GetEvent()) {
+		events = append(events, item.GetEvent())
+		if until != nil && until(item.GetEvent()) {
 			break
 		}
 	}

@@ -39,7 +39,8 @@ func (m *marathon) answer(r *scripted.Request) scripted.Reply {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r.Agent() == "summariser" {
-		if m.summarised, m.summaries = true, m.summaries+1; m.summaries == 1 {
+		m.summarised, m.summaries = true, m.summaries+1
+		if m.summaries == 1 {
 			m.kill(r)
 		}
 		return scripted.Text(fmt.Sprint("Summary ", m.summaries))

@@ -186,7 +186,8 @@ func (c *campaign) sabotage(ctx context.Context) {
 // leftovers gives the processes of a stopped world a moment to go.
 func (w *world) leftovers() (found []check.Violation) {
 	for range 50 {
-		if found = check.Processes(w.commandLines(), w.stray, w.Dir); len(found) == 0 {
+		found = check.Processes(w.commandLines(), w.stray, w.Dir)
+		if len(found) == 0 {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)

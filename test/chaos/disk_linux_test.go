@@ -62,7 +62,8 @@ func (d *disk) fill() (free func() error, err error) {
 		}
 		// A size of zero would mean no limit.
 		used := max(usage.Blocks-usage.Bfree, 1) * uint64(usage.Bsize)
-		if err = d.resize(fmt.Sprint("size=", used)); err == nil {
+		err = d.resize(fmt.Sprint("size=", used))
+		if err == nil {
 			return func() error { return d.resize(roomy) }, nil
 		}
 	}

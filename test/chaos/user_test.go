@@ -167,7 +167,8 @@ func (w *world) watch(j *job) error {
 	stream, err := w.anyGateway().WatchEvents(ctx, request)
 	for err == nil {
 		var item *harnessv1.WatchEventsResponse
-		if item, err = stream.Recv(); item.GetEvent() != nil {
+		item, err = stream.Recv()
+		if item.GetEvent() != nil {
 			j.mu.Lock()
 			j.streamed = append(j.streamed, item.GetEvent())
 			j.mu.Unlock()
@@ -248,7 +249,8 @@ func (w *world) copies() map[string]int {
 		for _, task := range page.GetTasks() {
 			counts[task.GetSpec().GetRequestId()]++
 		}
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			return counts
 		}
 	}

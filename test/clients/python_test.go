@@ -46,7 +46,8 @@ func TestThePythonPackageInACleanEnvironment(t *testing.T) {
 		_, err = other.Tasks.ApproveTask(t.Context(), &harnessv1.DecideRequest{Id: id})
 		require.NoError(t, err)
 		for item, err := range other.Watch(t.Context(), id, 0, false) {
-			if require.NoError(t, err); item.GetEvent().GetToolResult() != nil {
+			require.NoError(t, err)
+			if item.GetEvent().GetToolResult() != nil {
 				break
 			}
 		}

@@ -36,13 +36,16 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (code int, err error) {
-	if root, err = fleet.Root(); err != nil {
+	root, err = fleet.Root()
+	if err != nil {
 		return 0, err
 	}
-	if bin, err = fleet.Build("test"); err != nil {
+	bin, err = fleet.Build("test")
+	if err != nil {
 		return 0, err
 	}
-	if model, err = scripted.Start(script); err != nil {
+	model, err = scripted.Start(script)
+	if err != nil {
 		return 0, err
 	}
 	defer model.Close()
@@ -51,7 +54,8 @@ func run(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	if shared, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: harnessYAML(), OneProcess: true}); err != nil {
+	shared, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: harnessYAML(), OneProcess: true})
+	if err != nil {
 		return 0, err
 	}
 	defer shared.Stop()

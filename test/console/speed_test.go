@@ -53,7 +53,8 @@ func reading(t *testing.T, f *fleet.Fleet, steps int64) (id string, perStep time
 		if r.Agent() != "coder" {
 			return scripted.Text("It has read the file many times.")
 		}
-		switch asked <- time.Now(); int64(len(asked)) {
+		asked <- time.Now()
+		switch int64(len(asked)) {
 		case 1:
 			return scripted.Call("write", scripted.Args{"path": "file", "content": strings.Repeat("a line of the file, forty bytes long...\n", 50)})
 		case steps:

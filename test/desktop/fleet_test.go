@@ -194,7 +194,8 @@ func (o *office) weeklyReport(t *testing.T) {
 	})
 	var asked []string
 	results := p.attend(id, func(wait *harnessv1.Wait) bool {
-		if asked = append(asked, strings.TrimPrefix(wait.Tool, "desktop__")); wait.Tool == "desktop__file_write" {
+		asked = append(asked, strings.TrimPrefix(wait.Tool, "desktop__"))
+		if wait.Tool == "desktop__file_write" {
 			assert.NoFileExists(t, p.at("Desktop/sales.png"), "nothing happens before its approval")
 		}
 		return true

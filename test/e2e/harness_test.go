@@ -55,10 +55,12 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (code int, err error) {
-	if bin, err = fleet.Build("test"); err != nil {
+	bin, err = fleet.Build("test")
+	if err != nil {
 		return 0, err
 	}
-	if model, err = scripted.Start(dispatch, scripted.Record(&recorder)); err != nil {
+	model, err = scripted.Start(dispatch, scripted.Record(&recorder))
+	if err != nil {
 		return 0, err
 	}
 	defer model.Close()
@@ -68,7 +70,8 @@ func run(m *testing.M) (code int, err error) {
 			return 0, err
 		}
 		defer os.RemoveAll(dir)
-		if shared[mode], err = fleet.Start(context.Background(), options(mode, dir, sharedConfig())); err != nil {
+		shared[mode], err = fleet.Start(context.Background(), options(mode, dir, sharedConfig()))
+		if err != nil {
 			return 0, err
 		}
 		defer shared[mode].Stop()

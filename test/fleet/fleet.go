@@ -82,17 +82,20 @@ func (f *Fleet) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if f.Client, err = piharness.Dial(f.Address(), f.Token); err != nil {
+	f.Client, err = piharness.Dial(f.Address(), f.Token)
+	if err != nil {
 		return err
 	}
 	return f.awaitExecutors(ctx, len(f.Of("executor")))
 }
 
 func (f *Fleet) layOut(ctx context.Context) (err error) {
-	if f.Postgres, err = postgres.Start(ctx, filepath.Join(f.Dir, "postgres")); err != nil {
+	f.Postgres, err = postgres.Start(ctx, filepath.Join(f.Dir, "postgres"))
+	if err != nil {
 		return err
 	}
-	if f.NATS, err = bustest.Listen(filepath.Join(f.Dir, "nats"), ""); err != nil {
+	f.NATS, err = bustest.Listen(filepath.Join(f.Dir, "nats"), "")
+	if err != nil {
 		return err
 	}
 	credentials, err := service.NewCredentials()

@@ -57,10 +57,12 @@ func run(m *testing.M) (int, error) {
 		return 0, fmt.Errorf("install Pi: %w\n%s", err, output)
 	}
 	nodePath, piPath = filepath.Join(root, ".tools/node22/bin/node"), filepath.Join(root, "clients/pi/node_modules/.bin/pi")
-	if bin, err = fleet.Build("test"); err != nil {
+	bin, err = fleet.Build("test")
+	if err != nil {
 		return 0, err
 	}
-	if model, err = scripted.Start(dispatch, scripted.Record(&recorder), scripted.RequireKey(modelKey)); err != nil {
+	model, err = scripted.Start(dispatch, scripted.Record(&recorder), scripted.RequireKey(modelKey))
+	if err != nil {
 		return 0, err
 	}
 	defer model.Close()
@@ -69,7 +71,8 @@ func run(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	if shared, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: harnessYAML(), Env: environment()}); err != nil {
+	shared, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: harnessYAML(), Env: environment()})
+	if err != nil {
 		return 0, err
 	}
 	defer shared.Stop()
@@ -137,7 +140,8 @@ func (s *site) startWorker() *fleet.Process {
 	}
 	require.NoError(s, worker.Start())
 	s.Cleanup(func() {
-		if worker.Terminate(); s.Failed() {
+		worker.Terminate()
+		if s.Failed() {
 			s.Log(worker.Log())
 		}
 	})

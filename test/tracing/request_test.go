@@ -27,7 +27,8 @@ func (e *eventful) reply(r *scripted.Request) scripted.Reply {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch e.asked++; e.asked {
+	e.asked++
+	switch e.asked {
 	case 2:
 		return scripted.HTTPError(503, "overloaded")
 	case 5:

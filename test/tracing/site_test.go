@@ -29,7 +29,8 @@ var bin string
 
 func TestMain(m *testing.M) {
 	var err error
-	if bin, err = fleet.Build("test"); err != nil {
+	bin, err = fleet.Build("test")
+	if err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(m.Run())
@@ -52,7 +53,8 @@ func start(t *testing.T, options fleet.Options) site {
 	f, err := fleet.Start(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if f.Stop(); t.Failed() && testing.Verbose() {
+		f.Stop()
+		if t.Failed() && testing.Verbose() {
 			t.Log(f.Logs())
 		}
 	})

@@ -48,12 +48,14 @@ func ServeAgent(engine, address, configText, files, databaseURL string) error {
 		return err
 	}
 	a := &agent{models: model.NewRegistry(cfg), files: files, databaseURL: databaseURL}
-	if a.settings, err = a.models.Settings("default"); err != nil {
+	a.settings, err = a.models.Settings("default")
+	if err != nil {
 		return err
 	}
 	command := cfg.MCP["files"].Command
 	transport := mcpstdio.Transport(hostcmd.New(context.Background(), "", nil, command[0], command[1:]...))
-	if a.mcp, err = mcp.NewClient(&mcp.Implementation{Name: engine}, nil).Connect(context.Background(), transport, nil); err != nil {
+	a.mcp, err = mcp.NewClient(&mcp.Implementation{Name: engine}, nil).Connect(context.Background(), transport, nil)
+	if err != nil {
 		return err
 	}
 	return engines[engine](a, address)

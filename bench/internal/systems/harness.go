@@ -53,7 +53,8 @@ func StartTracedHarness(ctx context.Context, site *Site) (*System, error) {
 }
 
 func (h *Harness) start(ctx context.Context, options fleet.Options) (err error) {
-	if options.Dir, err = h.site.NewDir("harness"); err != nil {
+	options.Dir, err = h.site.NewDir("harness")
+	if err != nil {
 		return err
 	}
 	options.Bin, options.Config = h.site.Bin, h.site.Config()+options.Config
@@ -69,7 +70,8 @@ func (h *Harness) start(ctx context.Context, options fleet.Options) (err error) 
 			adjust(f, p)
 		}
 	}
-	if h.Fleet, err = fleet.Start(ctx, options); err != nil {
+	h.Fleet, err = fleet.Start(ctx, options)
+	if err != nil {
 		return cmp.Or(errDistant, err)
 	}
 	h.Processes, h.stops = h.Fleet.Processes, append(h.stops, h.Fleet.Stop)

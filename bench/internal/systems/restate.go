@@ -43,13 +43,15 @@ func (s *System) startRestate(ctx context.Context, options RestateOptions) error
 		if _, err := s.spawnAgent("restate", ""); err != nil {
 			return err
 		}
-		if deployment, err = s.balance(s.Processes); err != nil {
+		deployment, err = s.balance(s.Processes)
+		if err != nil {
 			return err
 		}
 	}
 	// Restate's server is the application's durable store.
 	if s.site.RoundTrip > 0 {
-		if deployment, err = s.distant("tcp", deployment); err != nil {
+		deployment, err = s.distant("tcp", deployment)
+		if err != nil {
 			return err
 		}
 	}

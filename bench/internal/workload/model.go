@@ -126,7 +126,8 @@ func (m *Model) receive(reader io.Reader, size int, replica string) (*Task, int,
 	defer bodies.Put(buffer)
 	var tail []byte
 	for left := size; left > 0; left -= len(tail) {
-		if tail = buffer[:min(left, len(buffer))]; len(tail) < left {
+		tail = buffer[:min(left, len(buffer))]
+		if len(tail) < left {
 			tail = buffer[:min(len(buffer), left-tailBytes)]
 		}
 		if _, err := io.ReadFull(reader, tail); err != nil {
@@ -159,7 +160,8 @@ func locate(tail []byte) (task, step int, result []byte) {
 	// The last result nearly always starts within the last few kilobytes, and a search from the end is slow.
 	for _, window := range [][]byte{tail[max(0, len(tail)-2*ResultBytes):], tail} {
 		for found := true; found; {
-			if _, window, found = bytes.Cut(window, []byte(mark)); found {
+			_, window, found = bytes.Cut(window, []byte(mark))
+			if found {
 				task, result = leadingNumber(window)
 				step, result = leadingNumber(bytes.TrimPrefix(result, []byte("s")))
 			}

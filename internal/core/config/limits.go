@@ -40,7 +40,8 @@ func limitsFrom(path string, p *harnessv1.Limits) (Limits, error) {
 	l := Limits{Tokens: p.GetTokens(), CostUSD: p.GetCostUsd(), CallsPerTool: p.GetCallsPerTool(), Steps: p.GetSteps()}
 	if text := p.GetDuration(); text != "" {
 		var err error
-		if l.Duration, err = time.ParseDuration(text); err != nil {
+		l.Duration, err = time.ParseDuration(text)
+		if err != nil {
 			return l, wrong(path+".duration", "is %q; write a duration such as 90s, 30m or 2h", text)
 		}
 	}

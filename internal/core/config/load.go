@@ -29,7 +29,8 @@ func Load(path string) (*Config, error) {
 func LoadIn(dir, path string, named []string) (c *Config, err error) {
 	var text []byte
 	if path != "" {
-		if text, err = yamlfile.ReadFile(path); err != nil {
+		text, err = yamlfile.ReadFile(path)
+		if err != nil {
 			return nil, fmt.Errorf("cannot read the configuration: %w; check the path, or write one with `pi-harness init`", err)
 		}
 	}
@@ -51,7 +52,8 @@ func parse(name string, text []byte, dir string, extensions []string) (*Config, 
 		return nil, err
 	}
 	c.Dir = dir
-	if c.catalogue, err = readCatalogue(dir); err != nil {
+	c.catalogue, err = readCatalogue(dir)
+	if err != nil {
 		return nil, err
 	}
 	c.fillDefaults(d.Unset)

@@ -27,7 +27,8 @@ func (c *Config) CheckRequest(spec *harnessv1.TaskSpec, repositoryConfig string)
 
 func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withModels bool) (*harnessv1.Plan, error) {
 	asked, err := limitsFrom("limits", spec.GetLimits())
-	if err = cmp.Or(err, checkCommands("acceptance", spec.GetAcceptance()), checkGlobs("protect", spec.GetProtect())); err != nil {
+	err = cmp.Or(err, checkCommands("acceptance", spec.GetAcceptance()), checkGlobs("protect", spec.GetProtect()))
+	if err != nil {
 		return nil, refusal("%v", err)
 	}
 	if suite := spec.GetSuite(); suite != "" && c.Checks.Suite != "" && suite != c.Checks.Suite {
@@ -37,7 +38,8 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	if err != nil {
 		return nil, err
 	}
-	if task, err = task.narrowed("the request's config", spec.GetConfig(), c); err != nil {
+	task, err = task.narrowed("the request's config", spec.GetConfig(), c)
+	if err != nil {
 		return nil, err
 	}
 
@@ -64,7 +66,8 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	for _, s := range task.Services {
 		plan.Services = append(plan.Services, &harnessv1.Service{Name: s.Name, Command: s.Command, Ready: s.Ready})
 	}
-	if plan.Agents, err = task.reachableAgents(plan.Stages); err != nil {
+	plan.Agents, err = task.reachableAgents(plan.Stages)
+	if err != nil {
 		return nil, err
 	}
 	for _, name := range names(plan.Agents) {

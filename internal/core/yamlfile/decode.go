@@ -200,7 +200,10 @@ func (d *Decoder) mapping(n *yaml.Node, v reflect.Value, path string, depth int)
 		var err error
 		if v.Kind() == reflect.Map {
 			value = reflect.New(v.Type().Elem()).Elem()
-		} else if value, err = d.field(pair[0], v, path, key); err != nil {
+		} else {
+			value, err = d.field(pair[0], v, path, key)
+		}
+		if err != nil {
 			return err
 		}
 		if !value.IsValid() {

@@ -147,7 +147,8 @@ func TestACancellationIsReadEvenWhenTheConnectionIsFull(t *testing.T) {
 			ID    int
 			Error *Error
 		}
-		if require.NoError(t, json.Unmarshal(out.Bytes(), &message)); message.Error != nil {
+		require.NoError(t, json.Unmarshal(out.Bytes(), &message))
+		if message.Error != nil {
 			errors[message.ID] = message.Error.Code
 		} else if assert.Contains(t, out.Text(), `"$/progress"`) {
 			progress++

@@ -57,7 +57,8 @@ func Serve(ctx context.Context, conn net.Conn, in *bufio.Reader, handle Handler)
 	room := make(chan struct{}, maxRunning)
 	for more := true; more && ctx.Err() == nil; {
 		var line []byte
-		if line, more = c.readLine(in); len(bytes.TrimSpace(line)) == 0 {
+		line, more = c.readLine(in)
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		requests, batch := Parse(line)

@@ -76,7 +76,8 @@ func Load(dir string) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dir, err = filepath.Abs(cmp.Or(dir, os.Getenv(HomeVariable), filepath.Join(home, ".pi-harness-desktop"))); err != nil {
+	dir, err = filepath.Abs(cmp.Or(dir, os.Getenv(HomeVariable), filepath.Join(home, ".pi-harness-desktop")))
+	if err != nil {
 		return nil, err
 	}
 	s := &Settings{Dir: dir, Home: home}
@@ -140,7 +141,8 @@ func (s *Settings) Expand(path string) string {
 
 // Path expands a file's name, and takes a relative one to be in the daemon's folder.
 func (s *Settings) Path(name string) string {
-	if name = s.Expand(name); filepath.IsAbs(name) {
+	name = s.Expand(name)
+	if filepath.IsAbs(name) {
 		return name
 	}
 	return filepath.Join(s.Dir, name)
@@ -153,7 +155,8 @@ func (s *Settings) Token(file string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
-	if text = bytes.TrimSpace(text); len(text) < shortest {
+	text = bytes.TrimSpace(text)
+	if len(text) < shortest {
 		return "", fmt.Errorf("%s must hold a token of at least %d characters", s.Path(file), shortest)
 	}
 	return string(text), nil

@@ -55,7 +55,8 @@ type bounded struct {
 }
 
 func (b *bounded) Write(p []byte) (int, error) {
-	if b.over = b.over || len(b.kept)+len(p) > MaxOutput; b.over {
+	b.over = b.over || len(b.kept)+len(p) > MaxOutput
+	if b.over {
 		return 0, ErrTooLarge
 	}
 	b.kept = append(b.kept, p...)
@@ -77,7 +78,8 @@ func output(cmd *exec.Cmd) (string, error) {
 }
 
 func helperError(cmd *exec.Cmd, err error, said string) error {
-	if said = strings.TrimSpace(tool.Head(said, 500)); said != "" {
+	said = strings.TrimSpace(tool.Head(said, 500))
+	if said != "" {
 		said = ": " + said
 	}
 	return fmt.Errorf("%s failed (%w)%s; `pi-harness desktop doctor` may say why", filepath.Base(cmd.Args[0]), err, said)

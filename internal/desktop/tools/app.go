@@ -43,7 +43,8 @@ func appOpen(s *settings.Settings) Tool {
 				return nil, notAllowed("%q is not among the applications that desktop.yaml lists: %s", app, apps)
 			}
 			var err error
-			if command[0], err = Program(s, command[0]); err != nil {
+			command[0], err = Program(s, command[0])
+			if err != nil {
 				return nil, err
 			}
 			if document != "" {

@@ -29,7 +29,8 @@ func fileWrite(s *settings.Settings) Tool {
 		Run: func(_ context.Context, env *Env, args tool.Args) (_ any, err error) {
 			place, data := env.Place, []byte(args.String("content"))
 			if args.String("encoding") == "base64" {
-				if data, err = base64.StdEncoding.DecodeString(string(data)); err != nil {
+				data, err = base64.StdEncoding.DecodeString(string(data))
+				if err != nil {
 					return nil, badParams("content is not base64: %v", err)
 				}
 			}
@@ -68,7 +69,8 @@ func write(root *os.Root, place Place, data []byte, mode string) error {
 	if mode == "append" && old != nil {
 		return save(root, place, data, os.O_APPEND)
 	}
-	if err = save(root, place, data, os.O_EXCL); errors.Is(err, fs.ErrExist) {
+	err = save(root, place, data, os.O_EXCL)
+	if errors.Is(err, fs.ErrExist) {
 		return exists
 	}
 	return err
@@ -80,7 +82,8 @@ func save(root *os.Root, place Place, data []byte, flag int) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(file, data); err == nil {
+	err = fill(file, data)
+	if err == nil {
 		return nil
 	}
 	if flag == os.O_EXCL {
@@ -102,7 +105,8 @@ func replace(root *os.Root, place Place, data []byte, permissions fs.FileMode) e
 		return err
 	}
 	_ = file.Chmod(permissions) // the umask may have narrowed them; some disks have none
-	if err = fill(file, data); err == nil {
+	err = fill(file, data)
+	if err == nil {
 		err = root.Rename(draft, place.name)
 	}
 	if err != nil {

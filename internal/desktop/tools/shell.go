@@ -45,7 +45,8 @@ func shellExec(s *settings.Settings) Tool {
 			if !slices.ContainsFunc(s.Commands, command.Matches) {
 				return nil, notAllowed("%.200q fits none of the commands that desktop.yaml lists: %s", command, allowed)
 			}
-			if j.args[0], err = Program(s, j.args[0]); err != nil {
+			j.args[0], err = Program(s, j.args[0])
+			if err != nil {
 				return nil, err
 			}
 			env.Progress("running")

@@ -38,7 +38,8 @@ func (c committer) commitPaths(ctx context.Context, parent, id string, paths []s
 		if err != nil {
 			return "", err
 		}
-		if changes[i].Path = path; entry.GetKind() != snapshot.Folder {
+		changes[i].Path = path
+		if entry.GetKind() != snapshot.Folder {
 			changes[i].New = entry
 		}
 	}
@@ -100,7 +101,8 @@ func (c committer) commit(ctx context.Context, parent string, changes []snapshot
 			return "", err
 		}
 		var parentTree string
-		if parentTree, date, _ = strings.Cut(about, " "); parentTree == tree {
+		parentTree, date, _ = strings.Cut(about, " ")
+		if parentTree == tree {
 			return parent, nil
 		}
 		args = append(args, "-p", parent)

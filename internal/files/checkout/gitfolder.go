@@ -59,10 +59,12 @@ func (t *startingTree) withGitFolder(ctx context.Context, repo repository, store
 	defer remove()
 	head := t.commit
 	if len(t.uncommitted) > 0 {
-		if repo, err = withOwnObjects(ctx, repo, aside.Dir); err != nil {
+		repo, err = withOwnObjects(ctx, repo, aside.Dir)
+		if err != nil {
 			return "", err
 		}
-		if head, err = t.packUncommitted(ctx, repo, store, editor, aside.Dir); err != nil {
+		head, err = t.packUncommitted(ctx, repo, store, editor, aside.Dir)
+		if err != nil {
 			return "", err
 		}
 		aside = aside.WithEnv(ownObjectsEnv(aside.Dir))

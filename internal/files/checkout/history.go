@@ -67,7 +67,8 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 	if len(ends) > 0 {
 		cutAt = digest(ends...)
 	}
-	if h.refs, err = t.findRefs(ctx, repo, filepath.Join(cache, "tags"+cutAt)); err != nil || t.commit == "" {
+	h.refs, err = t.findRefs(ctx, repo, filepath.Join(cache, "tags"+cutAt))
+	if err != nil || t.commit == "" {
 		return h, err
 	}
 	tips := h.tips(t.commit)

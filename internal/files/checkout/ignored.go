@@ -56,7 +56,8 @@ func (l *listing) lend(ctx context.Context, store snapshot.Store, root, id strin
 			local.Layers = append(local.Layers, path)
 		case ecosystem.IsToolCache(path):
 		case !isProduct(files, path, named):
-			if settled[path] = named; named {
+			settled[path] = named
+			if named {
 				local.LeftOut = append(local.LeftOut, path+folderMark(root, path))
 			}
 		case filepath.Ext(path) == ".o":

@@ -43,7 +43,8 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 		return nil, err
 	}
 	start := startingTree{branch: "main", lendHistory: opts.LendHistory, hideLater: opts.HideLater || opts.Ref != ""}
-	if start.commit, err = repo.resolve(ctx, cmp.Or(opts.Ref, "HEAD")); err != nil {
+	start.commit, err = repo.resolve(ctx, cmp.Or(opts.Ref, "HEAD"))
+	if err != nil {
 		return nil, err
 	}
 	if start.commit == "" && opts.Ref != "" {
@@ -119,7 +120,8 @@ func (t *startingTree) takeCommit(ctx context.Context, repo repository, store sn
 	id, index, err := captureCommit(ctx, repo, store, t.commit)
 	t.snapshot = id
 	for _, entry := range index {
-		if t.files = append(t.files, entry.path); entry.mode == gitlinkMode {
+		t.files = append(t.files, entry.path)
+		if entry.mode == gitlinkMode {
 			t.submodules = append(t.submodules, snapshot.Submodule{Path: entry.path, Commit: entry.object})
 		}
 	}
@@ -193,7 +195,8 @@ func lockCache(ctx context.Context, cacheDir, root string) (folder string, relea
 		return tempdir.Make("import")
 	}
 	name := sha256.Sum256([]byte(root))
-	if folder, err = filepath.Abs(filepath.Join(cacheDir, fmt.Sprintf("%x", name[:12]))); err != nil {
+	folder, err = filepath.Abs(filepath.Join(cacheDir, fmt.Sprintf("%x", name[:12])))
+	if err != nil {
 		return "", nil, err
 	}
 	if err := os.MkdirAll(folder, 0o700); err != nil {

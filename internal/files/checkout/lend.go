@@ -100,7 +100,8 @@ func (h LentHistory) fill(ctx context.Context, repo repository, scratch string) 
 	for _, source := range sources {
 		files, err := os.ReadDir(source)
 		for i := 0; i < len(files) && err == nil; i++ {
-			if err = os.Link(filepath.Join(source, files[i].Name()), filepath.Join(h.packs(), files[i].Name())); errors.Is(err, fs.ErrExist) {
+			err = os.Link(filepath.Join(source, files[i].Name()), filepath.Join(h.packs(), files[i].Name()))
+			if errors.Is(err, fs.ErrExist) {
 				err = nil
 			}
 		}

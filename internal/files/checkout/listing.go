@@ -194,7 +194,8 @@ func (l *listing) addRepository(ctx context.Context, outer repository, submodule
 			l.secrets = append(l.secrets, snapshot.QuotePath(submodule.Path+"/"+snapshot.UnquotePath(path)))
 		}
 		if submodule.Commit != "" {
-			if submodule.Commit, err = repo.resolve(ctx, "HEAD"); err != nil {
+			submodule.Commit, err = repo.resolve(ctx, "HEAD")
+			if err != nil {
 				return err
 			}
 		}

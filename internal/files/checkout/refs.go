@@ -75,7 +75,8 @@ func (t *startingTree) findRefs(ctx context.Context, repo repository, cache stri
 	for _, name := range wanted {
 		commit := rows[name].commit
 		if commit != "" && commit != t.commit && t.hideLater {
-			if commit, err = repo.Run(ctx, "merge-base", t.commit, commit); err != nil && git.ExitCode(err) != 1 {
+			commit, err = repo.Run(ctx, "merge-base", t.commit, commit)
+			if err != nil && git.ExitCode(err) != 1 {
 				return nil, err
 			}
 		}

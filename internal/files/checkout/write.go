@@ -85,7 +85,8 @@ func (w treeWriter) stage(name string, entry *snapshot.Entry, content []byte) (t
 		} else if mode&0o100 == 0 {
 			mode |= mode & 0o444 >> 2
 		}
-		if err = w.root.WriteFile(temporary, content, 0o600); err == nil {
+		err = w.root.WriteFile(temporary, content, 0o600)
+		if err == nil {
 			err = w.root.Chmod(temporary, mode)
 		}
 	default:

@@ -25,7 +25,8 @@ func (r *Rules) With(folder string, text []byte) *Rules {
 		inner.depth = strings.Count(folder, "/") + 1
 	}
 	for line := range strings.SplitSeq(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
-		if line = trimSpaces(strings.TrimSuffix(line, "\r")); line == "" || line[0] == '#' {
+		line = trimSpaces(strings.TrimSuffix(line, "\r"))
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		var p pattern

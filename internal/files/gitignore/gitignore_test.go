@@ -56,7 +56,8 @@ func ignoredOnTheWay(texts map[string]string, path string) bool {
 	names := strings.Split(path, "/")
 	for i := range names {
 		folder := strings.Join(names[:i], "/")
-		if rules = rules.With(folder, []byte(texts[folder])); rules.Ignores(strings.Join(names[:i+1], "/"), i < len(names)-1) {
+		rules = rules.With(folder, []byte(texts[folder]))
+		if rules.Ignores(strings.Join(names[:i+1], "/"), i < len(names)-1) {
 			return true
 		}
 	}

@@ -197,7 +197,8 @@ func (m *memo[V]) get(key memoKey) (V, bool) {
 	defer m.mu.Unlock()
 	item, ok := m.young[key]
 	if !ok {
-		if item, ok = m.old[key]; ok {
+		item, ok = m.old[key]
+		if ok {
 			m.add(key, item)
 		}
 	}

@@ -85,7 +85,8 @@ func selectPaths(paths []string, withContent bool) (selection, error) {
 			} else if _, ok := node[name]; !ok {
 				node[name] = selection{}
 			}
-			if node = node[name]; node == nil {
+			node = node[name]
+			if node == nil {
 				break
 			}
 		}

@@ -27,7 +27,8 @@ func Describe(ctx context.Context, store Store, changes []Change) ([]*harnessv1.
 	for i, change := range changes {
 		d := describePath(change)
 		described[i] = d
-		if d.Binary = max(change.Old.GetSize(), change.New.GetSize()) > MaxTextSize; !d.Binary {
+		d.Binary = max(change.Old.GetSize(), change.New.GetSize()) > MaxTextSize
+		if !d.Binary {
 			sides[2*i], sides[2*i+1] = change.Old, change.New
 		}
 	}
@@ -106,7 +107,8 @@ func commonLength(a, b []int) (length int, exact bool) {
 			for work++; x < len(a) && x-diagonal < len(b) && a[x] == b[x-diagonal]; work++ {
 				x++
 			}
-			if furthest[at] = x; x >= len(a) && x-diagonal >= len(b) {
+			furthest[at] = x
+			if x >= len(a) && x-diagonal >= len(b) {
 				return (total - edits) / 2, true
 			}
 		}

@@ -99,7 +99,8 @@ func TestLineCountsAreMinimal(t *testing.T) {
 		var common [13][13]int
 		for i := range a {
 			for j := range b {
-				if common[i+1][j+1] = max(common[i][j+1], common[i+1][j]); a[i] == b[j] {
+				common[i+1][j+1] = max(common[i][j+1], common[i+1][j])
+				if a[i] == b[j] {
 					common[i+1][j+1] = common[i][j] + 1
 				}
 			}

@@ -70,7 +70,8 @@ func (r *reducer) folder(ctx context.Context, path string, base, folder *Entry, 
 	if err != nil {
 		return nil, err
 	}
-	if r.visited += len(lists[1]); r.visited > MaxEntries {
+	r.visited += len(lists[1])
+	if r.visited > MaxEntries {
 		return nil, errTooManyEntries
 	}
 	if strings.Count(path, "/") >= MaxDepth {
@@ -88,7 +89,8 @@ func (r *reducer) folder(ctx context.Context, path string, base, folder *Entry, 
 	for before, after := range pairs(lists[0], lists[1]) {
 		entry := before
 		if name := nameOf(before, after); !sameToGit(before, after) && !isGitFolder(name) {
-			if entry, err = r.entry(ctx, join(path, name), before, after, rules, ignored); err != nil {
+			entry, err = r.entry(ctx, join(path, name), before, after, rules, ignored)
+			if err != nil {
 				return nil, err
 			}
 		}

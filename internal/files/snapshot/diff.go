@@ -40,7 +40,8 @@ func DiffContent(ctx context.Context, store Store, from, to string) ([]Change, e
 	changes = slices.DeleteFunc(changes, func(c Change) bool { return sameToGit(c.Old, c.New) })
 	var size int64
 	for _, change := range changes {
-		if size += max(change.Old.GetSize(), change.New.GetSize()); size > DefaultMaxBytes {
+		size += max(change.Old.GetSize(), change.New.GetSize())
+		if size > DefaultMaxBytes {
 			return nil, errTooManyBytes(DefaultMaxBytes)
 		}
 	}
@@ -122,7 +123,8 @@ func (s *cachedStore) diff(ctx context.Context, from, to string, skip func(path 
 		}
 		var next []Change
 		for i, parent := range level {
-			if visited += max(len(lists[2*i]), len(lists[2*i+1])); visited > MaxEntries || pathBytes > maxPathBytes {
+			visited += max(len(lists[2*i]), len(lists[2*i+1]))
+			if visited > MaxEntries || pathBytes > maxPathBytes {
 				return nil, errTooManyEntries
 			}
 			for before, after := range pairs(lists[2*i], lists[2*i+1]) {

@@ -99,7 +99,8 @@ func (e *edit) applyInside(ctx context.Context, w *writer, folder *Entry) ([]*En
 	}
 	edited := make(map[string]*Entry, len(e.children))
 	for name, child := range e.children {
-		if edited[name], err = child.apply(ctx, w, name, find(entries, name)); err != nil {
+		edited[name], err = child.apply(ctx, w, name, find(entries, name))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +110,8 @@ func (e *edit) applyInside(ctx context.Context, w *writer, folder *Entry) ([]*En
 func (e *edit) apply(ctx context.Context, w *writer, name string, entry *Entry) (_ *Entry, err error) {
 	switch {
 	case e.content != nil:
-		if entry, err = w.file(ctx, name, e.entry.Mode, e.content); err != nil {
+		entry, err = w.file(ctx, name, e.entry.Mode, e.content)
+		if err != nil {
 			return nil, err
 		}
 	case e.entry != nil:

@@ -90,10 +90,10 @@ func (h *gitHasher) hashAll(ctx context.Context, level []*Entry, depth int) erro
 			h.ids[key] = id
 		} else if queued[key] {
 			continue
-		} else if queued[key] = true; isFolder(entry) {
-			folders = append(folders, entry)
+		} else if isFolder(entry) {
+			queued[key], folders = true, append(folders, entry)
 		} else {
-			files, h.bytes = append(files, entry), h.bytes+contentSize(entry)
+			queued[key], files, h.bytes = true, append(files, entry), h.bytes+contentSize(entry)
 		}
 		if h.bytes > DefaultMaxBytes {
 			return errTooManyBytes(DefaultMaxBytes)
@@ -104,7 +104,8 @@ func (h *gitHasher) hashAll(ctx context.Context, level []*Entry, depth int) erro
 		if p.First {
 			sum = newGitHash("blob", contentSize(files[p.Index]))
 		}
-		if sum.Write(p.Data); p.Last {
+		sum.Write(p.Data)
+		if p.Last {
 			h.record(files[p.Index], sum)
 		}
 		return nil
@@ -119,7 +120,8 @@ func (h *gitHasher) hashAll(ctx context.Context, level []*Entry, depth int) erro
 		return err
 	}
 	for i, entries := range lists {
-		if h.entries += len(entries); h.entries > MaxEntries {
+		h.entries += len(entries)
+		if h.entries > MaxEntries {
 			return errTooManyEntries
 		}
 		lists[i] = slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return isGitFolder(string(e.Name)) })

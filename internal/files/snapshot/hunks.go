@@ -76,7 +76,8 @@ func Sides(ctx context.Context, store Store, from, to, oldPath, path string) (be
 		}
 		return entry, err
 	}
-	if before, err = file(from, cmp.Or(oldPath, path)); err != nil {
+	before, err = file(from, cmp.Or(oldPath, path))
+	if err != nil {
 		return nil, nil, err
 	}
 	after, err = file(to, path)

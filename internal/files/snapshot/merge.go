@@ -24,7 +24,8 @@ func Merge(ctx context.Context, store Store, base, ours, theirs string) (id stri
 	}
 	editor := NewEditor(store, ours)
 	if overlap(ourChanges, changes) || overlap(changes, ourChanges) {
-		if changes, conflicts, err = mergeWithGit(ctx, store, ourChanges, changes); err != nil {
+		changes, conflicts, err = mergeWithGit(ctx, store, ourChanges, changes)
+		if err != nil {
 			return "", nil, fmt.Errorf("merge: %w", err)
 		}
 	}
@@ -117,7 +118,8 @@ func mergeWithGit(ctx context.Context, store Store, ours, theirs []Change) (chan
 			if mode == "100755" {
 				permissions = 0o755
 			}
-			if entry, err = w.file(ctx, "", permissions, []byte(content)); err != nil {
+			entry, err = w.file(ctx, "", permissions, []byte(content))
+			if err != nil {
 				return nil, nil, err
 			}
 		}

@@ -56,7 +56,8 @@ func (s *cachedStore) list(ctx context.Context, folders ...*Entry) ([][]*Entry, 
 			for _, hash := range folder.Blobs {
 				lists[i] = append(lists[i], trees[digest(hash)]...)
 			}
-			if joined += len(lists[i]); joined > 2*MaxEntries {
+			joined += len(lists[i])
+			if joined > 2*MaxEntries {
 				return nil, errTooManyEntries
 			}
 			if err := checkOrder(lists[i]); err != nil {
@@ -132,7 +133,8 @@ func ReadFile(ctx context.Context, store Store, id, path string, limit int64) ([
 func ReadAll(ctx context.Context, store Store, entries []*Entry, visit func(i int, data []byte) error) error {
 	var content []byte
 	return Stream(ctx, store, entries, func(p Piece) error {
-		if content = append(content, p.Data...); !p.Last {
+		content = append(content, p.Data...)
+		if !p.Last {
 			return nil
 		}
 		whole := content

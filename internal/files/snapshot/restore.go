@@ -33,7 +33,8 @@ func Restore(ctx context.Context, store Store, dir, from, to string, opts Option
 	var size int64
 	for _, change := range changes {
 		if change.New.GetKind() == File {
-			if size += change.New.Size; size > opts.maxBytes() {
+			size += change.New.Size
+			if size > opts.maxBytes() {
 				return errTooManyBytes(opts.maxBytes())
 			}
 		}

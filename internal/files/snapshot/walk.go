@@ -74,7 +74,8 @@ func (w *walker) folder(ctx context.Context, dir *os.File, path string, depth in
 	}
 	names := slices.Collect(maps.Keys(only))
 	if only == nil {
-		if names, err = dir.Readdirnames(-1); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		names, err = dir.Readdirnames(-1)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
@@ -96,7 +97,8 @@ func (w *walker) folder(ctx context.Context, dir *os.File, path string, depth in
 			continue
 		}
 		var st unix.Stat_t
-		if err = retry(func() error { return unix.Fstatat(fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) }); err == nil {
+		err = retry(func() error { return unix.Fstatat(fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) })
+		if err == nil {
 			at.mode = uint32(st.Mode) & 0o777 //nolint:unconvert // It has 16 bits on macOS.
 			switch st.Mode & unix.S_IFMT {
 			case unix.S_IFREG:
@@ -110,7 +112,8 @@ func (w *walker) folder(ctx context.Context, dir *os.File, path string, depth in
 				})
 			}
 		}
-		if err = at.explain(err); err != nil {
+		err = at.explain(err)
+		if err != nil {
 			break
 		}
 	}
@@ -241,7 +244,8 @@ func (w *walker) file(ctx context.Context, at place, now stamp) (*Entry, error) 
 	blobs, known := w.Cache.lookup(at.path, now)
 	if w.Cache != nil {
 		w.mu.Lock()
-		if w.seen = append(w.seen, at.path); known {
+		w.seen = append(w.seen, at.path)
+		if known {
 			w.unread = append(w.unread, blobs...)
 		}
 		w.mu.Unlock()

@@ -52,7 +52,8 @@ func (w *writer) flush(ctx context.Context) error {
 	}
 	if w.store.frugal || size > blindUpload {
 		var err error
-		if hashes, err = w.store.FindMissing(ctx, hashes); err != nil {
+		hashes, err = w.store.FindMissing(ctx, hashes)
+		if err != nil {
 			return fmt.Errorf("store a snapshot: %w", err)
 		}
 	}
@@ -102,7 +103,8 @@ func fitting(entries []*Entry) int {
 	const framing = 4
 	size := 0
 	for i, entry := range entries {
-		if size += proto.Size(entry) + framing; size > chunkSize {
+		size += proto.Size(entry) + framing
+		if size > chunkSize {
 			return max(i, 1)
 		}
 	}

@@ -20,7 +20,8 @@ var swept sync.Once
 func Make(kind string) (path string, remove func(), err error) {
 	swept.Do(func() { sweep(os.TempDir()) })
 	for {
-		if path, err = os.MkdirTemp("", prefix+kind+"-"); err != nil {
+		path, err = os.MkdirTemp("", prefix+kind+"-")
+		if err != nil {
 			return "", nil, err
 		}
 		folder, err := lock(path)
@@ -42,7 +43,8 @@ func lock(path string) (*os.File, error) {
 		return nil, err
 	}
 	var info os.FileInfo
-	if err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
 		// Whoever had the lock before may have removed the folder.
 		info, err = os.Lstat(path)
 	}

@@ -128,7 +128,8 @@ func awaitAnswer(ctx context.Context, answers *nats.Subscription) (*harnessv1.De
 	for answer.Working {
 		patient, cancel := context.WithTimeout(ctx, desktopSilence)
 		message, err := answers.NextMsgWithContext(patient)
-		if cancel(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			return nil, errors.New("the desktop stopped answering")
 		} else if err != nil {
 			return nil, err

@@ -101,7 +101,8 @@ func ConsumeWork(ctx context.Context, nc *nats.Conn, slots int, handle func(cont
 		case nc.IsClosed() && ctx.Err() == nil:
 			return fmt.Errorf("consume work: %w", nats.ErrConnectionClosed)
 		default:
-			if failures++; failures%100 == 10 {
+			failures++
+			if failures%100 == 10 {
 				slog.Warn("cannot read the work queue; still trying", "error", err)
 			}
 			select {

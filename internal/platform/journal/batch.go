@@ -70,7 +70,8 @@ func (b *batcher[Write, Answer]) send(batch []*pending[Write, Answer]) {
 	var answers []Answer
 	var err error
 	for tries, again := newAttempts(), true; again; {
-		if batch = slices.DeleteFunc(batch, (*pending[Write, Answer]).abandon); len(batch) == 0 {
+		batch = slices.DeleteFunc(batch, (*pending[Write, Answer]).abandon)
+		if len(batch) == 0 {
 			return
 		}
 		writes := make([]Write, len(batch))
@@ -88,7 +89,8 @@ func (b *batcher[Write, Answer]) send(batch []*pending[Write, Answer]) {
 			b.send([]*pending[Write, Answer]{p})
 			continue
 		}
-		if p.err = err; err == nil {
+		p.err = err
+		if err == nil {
 			p.answer = answers[i]
 		}
 		close(p.done)
@@ -97,7 +99,8 @@ func (b *batcher[Write, Answer]) send(batch []*pending[Write, Answer]) {
 
 // abandon finishes the write if its context has ended, and says whether it did.
 func (p *pending[Write, Answer]) abandon() bool {
-	if p.err = p.ctx.Err(); p.err != nil {
+	p.err = p.ctx.Err()
+	if p.err != nil {
 		close(p.done)
 		return true
 	}

@@ -171,7 +171,8 @@ func (p *Presence) run(ctx context.Context) {
 			calls = append(calls, c)
 			running.Go(func() { p.exchangeHeartbeats(callCtx, c, answers, &running) })
 		case <-ticker.C:
-			if missed++; missed > 1 {
+			missed++
+			if missed > 1 {
 				p.unheard.Store(missed > 2)
 				reopen.Reset(0)
 			}
@@ -183,7 +184,8 @@ func (p *Presence) run(ctx context.Context) {
 		case a := <-answers:
 			switch {
 			case a.err != nil:
-				if p.failure = a.err; p.isPermanent(a.err) {
+				p.failure = a.err
+				if p.isPermanent(a.err) {
 					return
 				}
 				hangUp(func(c *call) bool { return c == a.call })
@@ -191,7 +193,8 @@ func (p *Presence) run(ctx context.Context) {
 					reopen.Reset(reconnectPause)
 				}
 			case a.response.Expired:
-				if p.failure = ErrLeaseLost; !p.leaving.Load() {
+				p.failure = ErrLeaseLost
+				if !p.leaving.Load() {
 					close(p.expired)
 				}
 				return

@@ -66,7 +66,8 @@ func installed(ctx context.Context, wanted int) (dir string, version int) {
 func installedFolders(ctx context.Context) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if path, err := exec.LookPath("postgres"); err == nil {
-			if path, err = filepath.EvalSymlinks(path); err == nil && !yield(filepath.Dir(path)) {
+			path, err = filepath.EvalSymlinks(path)
+			if err == nil && !yield(filepath.Dir(path)) {
 				return
 			}
 		}
@@ -113,7 +114,8 @@ func fetch(ctx context.Context, version int) (*binaries, error) {
 	cache := "/var/cache"
 	if !isRoot() {
 		var err error
-		if cache, err = os.UserCacheDir(); err != nil {
+		cache, err = os.UserCacheDir()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -69,7 +69,8 @@ func (s *Server) createCluster(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("find an account for initdb, which refuses root: %w", err)
 		}
-		if builder, err = strconv.Atoi(nobody.Uid); err != nil {
+		builder, err = strconv.Atoi(nobody.Uid)
+		if err != nil {
 			return err
 		}
 		if err := errors.Join(os.Chmod(s.dir, 0o711), chownAll(stage, builder)); err != nil {
@@ -83,7 +84,8 @@ func (s *Server) createCluster(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, initdb.shutDown)()
-	if <-initdb.exited; initdb.err != nil {
+	<-initdb.exited
+	if initdb.err != nil {
 		err := s.failure("initdb", initdb.err)
 		if strings.Contains(err.Error(), "could not look up effective user ID") {
 			return fmt.Errorf("%w; run as a user who has an entry in /etc/passwd", err)

@@ -97,7 +97,8 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.binaries, err = findBinaries(ctx, version); err != nil {
+	s.binaries, err = findBinaries(ctx, version)
+	if err != nil {
 		return err
 	}
 	if err := os.WriteFile(s.path("log"), nil, 0o600); err != nil {

@@ -64,7 +64,8 @@ func (s *Server) spawn(ctx context.Context, user int, program string, args ...st
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			p.err = cmd.Wait()
 			close(p.exited)
 		}

@@ -70,14 +70,16 @@ func start[C any](ctx context.Context, service string, args []string, load func(
 	}
 	PaceCollector()
 	env := &Env{Name: flags.name, Checkpoint: flags.checkpoint, natsFlags: flags.nats}
-	if env.Links, err = OverNetwork(service, os.Getenv(CredentialVariable)); err != nil {
+	env.Links, err = OverNetwork(service, os.Getenv(CredentialVariable))
+	if err != nil {
 		return usageError{err}
 	}
 	settings, err := load(flags.config)
 	if err != nil {
 		return usageError{err}
 	}
-	if env.Listener, err = Listen(flags.listen, "--listen"); err != nil {
+	env.Listener, err = Listen(flags.listen, "--listen")
+	if err != nil {
 		return err
 	}
 	port := &servedListener{Listener: env.Listener}
@@ -89,7 +91,8 @@ func start[C any](ctx context.Context, service string, args []string, load func(
 	}
 	env.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: flags.level})).With("service", service, "name", env.Name)
 	slog.SetDefault(env.Log)
-	if env.Tracing, err = telemetry.Setup(ctx); err != nil {
+	env.Tracing, err = telemetry.Setup(ctx)
+	if err != nil {
 		return usageError{err}
 	}
 	defer func() { _ = env.Tracing.Shutdown(ctx) }()

@@ -92,7 +92,8 @@ func (c *Contract) compile() error {
 			continue
 		}
 		var err error
-		if *field.into, err = policy.CompileCondition(field.source, field.more...); err != nil {
+		*field.into, err = policy.CompileCondition(field.source, field.more...)
+		if err != nil {
 			return fmt.Errorf("%s: %w", field.name, err)
 		}
 	}

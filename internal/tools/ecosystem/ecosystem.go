@@ -53,11 +53,6 @@ func Matches(patterns []string, file string) bool {
 	})
 }
 
-// IsDependencyFile reports whether file is a manifest or a lock file of any ecosystem.
-func IsDependencyFile(file string) bool {
-	return slices.ContainsFunc(Table, func(e *Ecosystem) bool { return Matches(e.Manifests, file) || Matches(e.Locks, file) })
-}
-
 // IsLockFile reports whether file is a lock file of any ecosystem.
 func IsLockFile(file string) bool {
 	return slices.ContainsFunc(Table, func(e *Ecosystem) bool { return Matches(e.Locks, file) })

@@ -164,7 +164,8 @@ func holdsOnlyGenerated(checkout fs.FS, folder string) bool {
 	const maxEntries = 500
 	seen, generated := 0, 0
 	err := fs.WalkDir(checkout, folder, func(name string, entry fs.DirEntry, err error) error {
-		switch seen++; {
+		seen++
+		switch {
 		case err != nil || seen > maxEntries:
 			return fs.ErrInvalid
 		case entry.IsDir() || Matches([]string{"*.pyc", "__init__.py", ".gitignore"}, name):

@@ -41,7 +41,8 @@ type stdio struct {
 }
 
 func (s *stdio) Connect(context.Context) (_ mcp.Connection, err error) {
-	if s.input, err = s.command.StdinPipe(); err != nil {
+	s.input, err = s.command.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	output, err := s.command.StdoutPipe()

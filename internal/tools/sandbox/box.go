@@ -53,7 +53,8 @@ func newLink(w *wire, group *cgroup) *link {
 		for {
 			var r reply
 			var err error
-			if r.files, err = w.receive(&r); err != nil {
+			r.files, err = w.receive(&r)
+			if err != nil {
 				_ = w.conn.Close()
 				return
 			}
@@ -101,14 +102,16 @@ func (l *link) alive() bool {
 // Start sets a sandbox up. The context bounds only that.
 func Start(ctx context.Context, spec Spec) (_ *Box, err error) {
 	if spec.Tier == Seatbelt && runtime.GOOS == "darwin" {
-		if spec, err = prepareSeatbelt(ctx, spec); err != nil {
+		spec, err = prepareSeatbelt(ctx, spec)
+		if err != nil {
 			return nil, err
 		}
 	}
 	process := &exec.Cmd{Args: []string{keeperName}, Env: keeperEnvironment(spec.Tier), Dir: "/"}
 	l, err := startKeeper(spec, func(control *os.File, group *cgroup) (err error) {
 		process.ExtraFiles, process.SysProcAttr = []*os.File{control}, startIn(keeperAttributes(spec.Tier, false), group.files())
-		if process.Path, err = executable(); err != nil {
+		process.Path, err = executable()
+		if err != nil {
 			return err
 		}
 		return process.Start()

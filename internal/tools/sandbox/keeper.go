@@ -84,7 +84,8 @@ func keep() error {
 	}
 	k := &keeper{wire: w, spec: *start.Spec, threads: map[mode]*thread{}, nested: map[int]bool{}, jobs: make(chan func())}
 	var dir []*os.File
-	if err = k.prepare(start.Nested); err == nil {
+	err = k.prepare(start.Nested)
+	if err == nil {
 		dir, err = k.open()
 	}
 	if err != nil {
@@ -105,7 +106,8 @@ func keep() error {
 		for {
 			var in incoming
 			var err error
-			if in.files, err = w.receive(&in.request); err != nil {
+			in.files, err = w.receive(&in.request)
+			if err != nil {
 				return
 			}
 			requests <- in
@@ -130,7 +132,8 @@ func keep() error {
 		case job := <-k.jobs:
 			job()
 		case <-exits:
-			if k.reap(); k.call != nil && k.call.status != nil {
+			k.reap()
+			if k.call != nil && k.call.status != nil {
 				k.finish("")
 			}
 		case <-watch:
@@ -168,7 +171,8 @@ func (k *keeper) open() (files []*os.File, err error) {
 		return nil, err
 	}
 	err = k.inside.do(func() (err error) {
-		if k.null, err = os.Open(os.DevNull); err != nil {
+		k.null, err = os.Open(os.DevNull)
+		if err != nil {
 			return err
 		}
 		dir, err := os.Open(k.spec.Dir)
@@ -202,7 +206,8 @@ func (k *keeper) serve(in incoming) {
 	case opListen:
 		err = k.inside.do(func() (err error) {
 			var listener *os.File
-			if listener, answer.Port, err = k.listen(in.Port); err == nil {
+			listener, answer.Port, err = k.listen(in.Port)
+			if err == nil {
 				answer.files = []*os.File{listener}
 			}
 			return err

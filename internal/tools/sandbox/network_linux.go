@@ -117,11 +117,13 @@ func (n *network) create(t *trap) (int, error) {
 	defer n.mu.Unlock()
 	n.sweepIfDue()
 	var err error
-	if s.fd, err = unix.Socket(s.family, t.integer(1)|unix.SOCK_CLOEXEC, protocol); err != nil {
+	s.fd, err = unix.Socket(s.family, t.integer(1)|unix.SOCK_CLOEXEC, protocol)
+	if err != nil {
 		return 0, err
 	}
 	var status unix.Stat_t
-	if err = unix.Fstat(s.fd, &status); err == nil && s.isInternet() {
+	err = unix.Fstat(s.fd, &status)
+	if err == nil && s.isInternet() {
 		err = unix.BindToDevice(s.fd, "lo") // Undoing this takes a capability.
 	}
 	number := anyNumber
@@ -204,8 +206,11 @@ func (n *network) listen(t *trap) (int, error) {
 	listen := func() error { return unix.Listen(s.fd, t.integer(1)) }
 	if !s.isInternet() {
 		err = listen()
-	} else if err = n.bindIfUnbound(s); err == nil {
-		err = s.port.share(listen)
+	} else {
+		err = n.bindIfUnbound(s)
+		if err == nil {
+			err = s.port.share(listen)
+		}
 	}
 	if err == nil {
 		s.listening = true
@@ -333,7 +338,8 @@ func (n *network) listenForOwner(port int) (*os.File, int, error) {
 	defer n.mu.Unlock()
 	n.sweepIfDue()
 	s := &socket{fd: fd, family: unix.AF_INET, kind: unix.SOCK_STREAM}
-	if err = n.bindPort(s, netip.AddrPortFrom(loopback4, uint16(port))); err == nil {
+	err = n.bindPort(s, netip.AddrPortFrom(loopback4, uint16(port)))
+	if err == nil {
 		err = s.port.share(func() error { return unix.Listen(fd, unix.SOMAXCONN) })
 	}
 	if err != nil {

@@ -59,7 +59,8 @@ func (p *Pool) Start(ctx context.Context, spec Spec) (*Box, error) {
 		box, _ = k.open(ctx, spec, request{Op: opOpen, Mounts: spec.Mounts})
 	}
 	if box == nil {
-		if box, err = Start(ctx, spec); err != nil {
+		box, err = Start(ctx, spec)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +97,8 @@ func (p *Pool) put(process *keeperProcess, shape shape) {
 			p.drop(i)
 		}
 	})
-	if p.idle = append(p.idle, k); len(p.idle) > maxIdleKeepers {
+	p.idle = append(p.idle, k)
+	if len(p.idle) > maxIdleKeepers {
 		p.drop(0)
 	}
 }

@@ -72,7 +72,8 @@ func (k *keeper) killAll() {
 				_ = syscall.Kill(-p.group, syscall.SIGKILL)
 			}
 		}
-		if empty++; len(found) > 0 {
+		empty++
+		if len(found) > 0 {
 			empty = 0
 			time.Sleep(time.Millisecond)
 		}

@@ -46,7 +46,8 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 	defer stop(nil)
 	pipes := &pipes{limit: limits.Output, overflow: func() { stop(exceeded(LimitOutput)) }}
 	started := time.Now()
-	if err = pipes.open(cmd); err == nil {
+	err = pipes.open(cmd)
+	if err == nil {
 		err = keeper.send(request{Op: opRun, Args: cmd.Args, Env: cmd.Env, ReadOnly: cmd.ReadOnly, Service: cmd.Service}, pipes.theirs...)
 	}
 	closeAll(pipes.theirs...)

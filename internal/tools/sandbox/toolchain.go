@@ -213,7 +213,8 @@ func (t *Toolchain) addLink(link string) {
 		if !filepath.IsAbs(target) {
 			target = filepath.Join(realPath(filepath.Dir(link)), target)
 		}
-		if link = target; link != realPath(link) && !pathname.Within(link, "/usr") && !pathname.Within(link, "/etc") {
+		link = target
+		if link != realPath(link) && !pathname.Within(link, "/usr") && !pathname.Within(link, "/etc") {
 			t.add(link)
 		}
 	}

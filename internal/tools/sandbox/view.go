@@ -68,7 +68,8 @@ func (v View) resolve() (resolved View, links map[string]string) {
 		if _, known := readable[real]; err == nil && (!known || slices.Contains(systemFolders, path)) {
 			readable[real] = true
 		}
-		if path = filepath.Clean(path); err == nil && real != path {
+		path = filepath.Clean(path)
+		if err == nil && real != path {
 			links[path] = real
 		}
 	}

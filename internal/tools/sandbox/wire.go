@@ -121,9 +121,11 @@ func (w *wire) receive(message any) (files []*os.File, err error) {
 			files = append(files, os.NewFile(uintptr(fd), "passed"))
 		}
 	}
-	if _, err = io.ReadFull(w.conn, header[n:]); err == nil {
+	_, err = io.ReadFull(w.conn, header[n:])
+	if err == nil {
 		body := make([]byte, binary.BigEndian.Uint32(header[:]))
-		if _, err = io.ReadFull(w.conn, body); err == nil {
+		_, err = io.ReadFull(w.conn, body)
+		if err == nil {
 			err = json.Unmarshal(body, message)
 		}
 	}

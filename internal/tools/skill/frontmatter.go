@@ -27,7 +27,8 @@ func ReadText(files fs.FS, name string, limit int64) (text string, whole bool, e
 	if err != nil {
 		return "", false, err
 	}
-	if text = lineEnds.Replace(string(content)); strings.Contains(text, "\x00") {
+	text = lineEnds.Replace(string(content))
+	if strings.Contains(text, "\x00") {
 		return "", false, ErrNotText
 	}
 	return text, int64(len(content)) <= limit, nil
@@ -102,7 +103,8 @@ func (f FrontMatter) Globs(name string) (globs []string) {
 	}
 	for _, item := range items {
 		for _, glob := range listedGlob.FindAllString(fmt.Sprint(item), -1) {
-			if glob = strings.Trim(strings.TrimPrefix(strings.TrimSpace(glob), "- "), `"' `); glob != "" {
+			glob = strings.Trim(strings.TrimPrefix(strings.TrimSpace(glob), "- "), `"' `)
+			if glob != "" {
 				globs = append(globs, glob)
 			}
 		}

@@ -119,7 +119,8 @@ func Parse(file, text string) (Skill, error) {
 	s.Name = shorten(s.Name, maxName)
 	opening, _, _ := strings.Cut(strings.TrimLeft(body, "# "), "\n\n")
 	description := cmp.Or(fields.Text("description"), opening) + " " + fields.Text("when_to_use")
-	if s.Description = shorten(strings.Join(strings.Fields(description), " "), maxDescription); s.Description == "" {
+	s.Description = shorten(strings.Join(strings.Fields(description), " "), maxDescription)
+	if s.Description == "" {
 		return Skill{}, errors.New("it is empty")
 	}
 	return s, nil

@@ -43,7 +43,8 @@ func (q *Queue) Acquire(ctx context.Context, priority int32) (release func(), er
 	case <-ctx.Done():
 	}
 	q.mu.Lock()
-	if at = slices.Index(q.waiting, w); at >= 0 {
+	at = slices.Index(q.waiting, w)
+	if at >= 0 {
 		q.waiting = slices.Delete(q.waiting, at, at+1)
 	}
 	q.mu.Unlock()

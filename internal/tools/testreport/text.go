@@ -70,7 +70,8 @@ func (t *textReport) add(name string, result Result) {
 		return
 	}
 	name = strings.Clone(name[:min(len(name), maxName-20)])
-	if t.uses[name]++; t.uses[name] > 1 {
+	t.uses[name]++
+	if t.uses[name] > 1 {
 		name = fmt.Sprintf("%s (%d)", name, t.uses[name])
 	}
 	t.tests[name] = result
@@ -132,7 +133,8 @@ var (
 func (t *textReport) readTAP(line string) {
 	const indent, deepest = 4, 32
 	tap := &t.tap
-	if tap.begun = tap.begun || tapStart.MatchString(line); !tap.begun {
+	tap.begun = tap.begun || tapStart.MatchString(line)
+	if !tap.begun {
 		return
 	}
 	text := strings.TrimLeft(line, " ")

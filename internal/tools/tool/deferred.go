@@ -22,7 +22,8 @@ func Unwrap(use *harnessv1.ToolUse) *harnessv1.ToolUse {
 		case nil:
 			continue
 		case map[string]any:
-			if arguments = value; field == "arguments" {
+			arguments = value
+			if field == "arguments" {
 				continue
 			}
 		case string:

@@ -34,12 +34,14 @@ func (f *Folder) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		end := bytes.IndexAny(rest, "\r\n")
 		if end < 0 {
-			if f.line = append(f.line, rest...); len(f.line) > longestFoldedLine {
+			f.line = append(f.line, rest...)
+			if len(f.line) > longestFoldedLine {
 				f.endLine("")
 			}
 			break
 		}
-		if f.line = append(f.line, rest[:end]...); rest[end] == '\n' {
+		f.line = append(f.line, rest[:end]...)
+		if rest[end] == '\n' {
 			f.endLine("\n")
 		} else {
 			f.redraw()

@@ -50,7 +50,8 @@ func WithNotes(output string, notes ...string) string {
 	if len(notes) == 0 {
 		return output
 	}
-	if output = strings.TrimSuffix(output, "\n"); output != "" {
+	output = strings.TrimSuffix(output, "\n")
+	if output != "" {
 		output += "\n\n"
 	}
 	return output + "[" + strings.Join(notes, "]\n[") + "]"
@@ -90,11 +91,13 @@ func (m Masker) Add(secrets ...string) {
 	defer m.known.mu.Unlock()
 	values := m.known.values
 	for _, secret := range secrets {
-		if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret {
+		secret = strings.TrimSpace(secret)
+		if len(secret) >= shortestSecret {
 			values = append(values, secret)
 		}
 		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) >= 4*shortestSecret && line != secret {
+			line = strings.TrimSpace(line)
+			if len(line) >= 4*shortestSecret && line != secret {
 				values = append(values, line)
 			}
 		}

@@ -136,7 +136,8 @@ func (r *Registry[E]) Add(t Tool[E]) error {
 	// A schema can come from another server, so its references may load nothing.
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
 	compiler.UseRegexpEngine(compilePattern)
-	if err = compiler.AddResource(location, document); err == nil {
+	err = compiler.AddResource(location, document)
+	if err == nil {
 		t.schema, err = compiler.Compile(location)
 	}
 	if err != nil && !t.ChecksItself {

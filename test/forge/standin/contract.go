@@ -137,7 +137,8 @@ func (o operation) checkRequest(request *http.Request, body object) error {
 func (o operation) finishReply(request *http.Request, status int, header http.Header, value any) (body []byte, err error) {
 	described := o.Operation.Responses.Status(status)
 	if described != nil && value != nil && described.Value.Content.Get("application/json") != nil {
-		if value, err = complete(described.Value.Content.Get("application/json").Schema.Value, value); err != nil {
+		value, err = complete(described.Value.Content.Get("application/json").Schema.Value, value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -184,7 +185,8 @@ func completeList(schema *openapi3.Schema, list []any) (_ any, err error) {
 	}
 	list = slices.Clone(list)
 	for i := range list {
-		if list[i], err = complete(schema.Items.Value, list[i]); err != nil {
+		list[i], err = complete(schema.Items.Value, list[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -202,7 +204,8 @@ func completeObject(schema *openapi3.Schema, fields object) (_ any, err error) {
 		if schema.Properties[name] == nil {
 			return nil, fmt.Errorf("the field %s is not described", name)
 		}
-		if fields[name], err = complete(schema.Properties[name].Value, field); err != nil {
+		fields[name], err = complete(schema.Properties[name].Value, field)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}

@@ -131,7 +131,8 @@ func (g *GitHub) count(status int) {
 
 // answer checks the token and the rate limit, finds what the path names, and calls the handler.
 func (g *GitHub) answer(c *call, handle handler) (int, any) {
-	if c.self = g.caller(c.Request); c.self == "" {
+	c.self = g.caller(c.Request)
+	if c.self == "" {
 		return refusal(http.StatusUnauthorized, "Bad credentials")
 	}
 	if time.Now().Before(g.limitEnd) {
@@ -142,7 +143,8 @@ func (g *GitHub) answer(c *call, handle handler) (int, any) {
 		return refusal(http.StatusForbidden, "API rate limit exceeded")
 	}
 	if owner := c.PathValue("owner"); owner != "" {
-		if c.repo = g.repos[owner+"/"+c.PathValue("repo")]; c.repo == nil {
+		c.repo = g.repos[owner+"/"+c.PathValue("repo")]
+		if c.repo == nil {
 			return notFound()
 		}
 	}

@@ -68,12 +68,14 @@ func (g *GitLab) answer(c *call, handle handler) (int, any) {
 		return http.StatusTooManyRequests, []byte("Retry later\n")
 	}
 	if name := c.PathValue("project"); name != "" {
-		if c.repo = g.repos[name]; c.repo == nil {
+		c.repo = g.repos[name]
+		if c.repo == nil {
 			return http.StatusNotFound, object{"message": "404 Project Not Found"}
 		}
 	}
 	if number := c.id("issue") + c.id("merge_request"); number != 0 {
-		if c.item = c.repo.item(number, c.id("issue") == 0); c.item == nil {
+		c.item = c.repo.item(number, c.id("issue") == 0)
+		if c.item == nil {
 			return gitLabRefusal(http.StatusNotFound)
 		}
 	}

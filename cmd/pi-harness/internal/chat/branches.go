@@ -30,7 +30,8 @@ func (c *conversation) branches(ctx context.Context) ([]branch, error) {
 	slices.Reverse(tasks)
 	tree := arrange(tasks)
 	for i := range tree {
-		if tree[i].opening, err = c.opening(ctx, tree[i].task); err != nil {
+		tree[i].opening, err = c.opening(ctx, tree[i].task)
+		if err != nil {
 			return nil, err
 		}
 	}

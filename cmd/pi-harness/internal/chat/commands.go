@@ -137,7 +137,8 @@ func (s *screen) model(name string) error {
 		case !slices.Contains(models, name):
 			return fmt.Errorf("there is no model %q: harness.yaml has %s", name, render.Some(models))
 		}
-		if err = j.switchModel(ctx, name, j.lastStep); err == nil && j.task == nil {
+		err = j.switchModel(ctx, name, j.lastStep)
+		if err == nil && j.task == nil {
 			j.out.Printf("The conversation will use %s.\n", name)
 		}
 		return err
@@ -199,7 +200,8 @@ func (s *screen) tree(string) error {
 		}
 		list := &picker{title: "Move to which branch?", choose: func(i int) { s.open(branches[i].task) }}
 		for i, b := range branches {
-			if list.items = append(list.items, b.String()); b.task.GetId() == j.task.GetId() {
+			list.items = append(list.items, b.String())
+			if b.task.GetId() == j.task.GetId() {
 				list.at = i
 			}
 		}

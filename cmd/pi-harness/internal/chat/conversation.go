@@ -179,7 +179,8 @@ func (c *conversation) switchModel(ctx context.Context, name string, lastStep in
 		err = c.fork(ctx, &harnessv1.ForkTaskRequest{Step: lastStep, Model: name})
 	default:
 		// Until the session exists, there is nothing to switch.
-		if err = c.await(ctx, func(task *harnessv1.Task) bool { return hasSession(task) || task.GetState().Ended() }); err == nil {
+		err = c.await(ctx, func(task *harnessv1.Task) bool { return hasSession(task) || task.GetState().Ended() })
+		if err == nil {
 			err = c.steer(ctx, &harnessv1.SteerTaskRequest{Model: name})
 		}
 	}
@@ -205,7 +206,8 @@ func (c *conversation) fork(ctx context.Context, request *harnessv1.ForkTaskRequ
 // moveTo leaves the branch in use for another, or with nil for none.
 func (c *conversation) moveTo(ctx context.Context, task *harnessv1.Task) error {
 	left := c.rest(ctx)
-	if c.task = task; task == nil {
+	c.task = task
+	if task == nil {
 		return left
 	}
 	if err := c.refresh(ctx); err != nil || !paused(c.task) && !c.task.GetState().Ended() {

@@ -53,7 +53,8 @@ func (f *feed) run(ctx context.Context, send func(tea.Msg)) {
 				}
 				files[event.GetSession()] = result.GetSnapshot()
 			}
-			if send(next); err != nil {
+			send(next)
+			if err != nil {
 				return
 			}
 		}

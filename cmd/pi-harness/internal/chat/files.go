@@ -55,7 +55,8 @@ func (j *job) apply(ctx context.Context, all bool) error {
 	now := appliedFiles{Task: j.task.GetId(), Step: j.lastStep}
 	if !all {
 		now.With = record.missingFrom(j.merged[:j.mergedByLastStep])
-		if base, err = j.sharedFiles(ctx, record); err != nil {
+		base, err = j.sharedFiles(ctx, record)
+		if err != nil {
 			return fmt.Errorf("cannot tell what was applied before, so use `/apply all`: %w", err)
 		}
 	}

@@ -27,7 +27,8 @@ var (
 // highlighted lays out a block of code that is already safe to print. It returns nil for a language that it does not know.
 func (p page) highlighted(language, source string) []string {
 	var comments string
-	switch language = strings.ToLower(language); {
+	language = strings.ToLower(language)
+	switch {
 	case language == "diff" || language == "patch":
 		return p.draw(func(out *terminal.Printer) { out.Patch(source) })
 	case slices.Contains(hashLanguages, language):

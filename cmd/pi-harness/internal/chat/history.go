@@ -32,7 +32,8 @@ func loadHistory(file string) *history {
 }
 
 func (h *history) add(entry string) error {
-	if h.back = 0; len(h.entries) > 0 && h.entries[len(h.entries)-1] == entry {
+	h.back = 0
+	if len(h.entries) > 0 && h.entries[len(h.entries)-1] == entry {
 		return nil
 	}
 	h.entries = append(h.entries, entry)
@@ -48,7 +49,8 @@ func (h *history) move(by int, showing string) string {
 	if h.back == 0 {
 		h.draft = showing
 	}
-	if h.back = min(max(h.back+by, 0), len(h.entries)); h.back == 0 {
+	h.back = min(max(h.back+by, 0), len(h.entries))
+	if h.back == 0 {
 		return h.draft
 	}
 	return h.entries[len(h.entries)-h.back]

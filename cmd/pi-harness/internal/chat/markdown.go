@@ -136,7 +136,8 @@ func (m markdown) inline(p page, parent ast.Node, style terminal.Style) string {
 			if !node.IsRaw() {
 				value = util.UnescapePunctuations(value)
 			}
-			if write(style, string(value)); node.SoftLineBreak() || node.HardLineBreak() {
+			write(style, string(value))
+			if node.SoftLineBreak() || node.HardLineBreak() {
 				out.WriteByte('\n')
 			}
 		case *ast.CodeSpan:

@@ -10,7 +10,8 @@ import (
 // say sends a message, whatever has become of the task. With it go the images that it names, the output of the user's
 // own commands, and the edits that the agent has not seen.
 func (j *job) say(ctx context.Context, said *harnessv1.SteerTaskRequest) (err error) {
-	if said.Images, err = mentionedImages(j.Repository, said.GetText()); err != nil {
+	said.Images, err = mentionedImages(j.Repository, said.GetText())
+	if err != nil {
 		return err
 	}
 	said.Text += j.shellOutput
@@ -26,7 +27,8 @@ func (j *job) say(ctx context.Context, said *harnessv1.SteerTaskRequest) (err er
 	}
 	// A follow-up must not disturb the work that is going on.
 	if said.GetMode() != followUp {
-		if said.Edits, err = j.unsentEdits(ctx, merged, j.protect); err != nil {
+		said.Edits, err = j.unsentEdits(ctx, merged, j.protect)
+		if err != nil {
 			j.out.Printf("%s\n", terminal.Yellow.Of("The agent will not see your edits: "+j.Explain(err)))
 		}
 	}
@@ -35,7 +37,8 @@ func (j *job) say(ctx context.Context, said *harnessv1.SteerTaskRequest) (err er
 			return err
 		}
 	}
-	if err = j.steer(ctx, said); err == nil {
+	err = j.steer(ctx, said)
+	if err == nil {
 		j.shellOutput = ""
 	}
 	return err

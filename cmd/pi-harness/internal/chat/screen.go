@@ -188,7 +188,8 @@ func (s *screen) follow(task *harnessv1.Task) {
 		s.print(note(s.page, terminal.Magenta, "── "+heading+" ──"))
 	}
 	s.feed, s.transcript, s.replayed = nil, &transcript{}, nil
-	if s.replaying = task != nil; task != nil {
+	s.replaying = task != nil
+	if task != nil {
 		ctx, stop := context.WithCancel(s.ctx)
 		s.feed = &feed{client: s.conversation.Client, task: task, stop: stop}
 		go s.feed.run(ctx, s.send)
@@ -213,7 +214,8 @@ func (s *screen) take(item feedItem) {
 	lines := s.transcript.add(s.page, event, item.patch)
 	if s.replaying {
 		s.replayed = last(append(s.replayed, lines...), replayedLines)
-		if s.replaying = s.feed.isHistory(&harnessv1.Event{Seq: event.GetSeq() + 1}); !s.replaying {
+		s.replaying = s.feed.isHistory(&harnessv1.Event{Seq: event.GetSeq() + 1})
+		if !s.replaying {
 			s.print(s.replayed)
 			if from := s.feed.task.GetForkedFrom(); from != nil {
 				s.print(note(s.page, terminal.Magenta, fmt.Sprintf("This branch left %s after step %d.", from.GetTaskId(), from.GetStep())))

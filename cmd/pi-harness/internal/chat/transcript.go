@@ -133,7 +133,8 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 	case *harnessv1.Event_StepEnd:
 		unanswered := t.streaming
 		t.lastStep, t.mergedByLastStep = event.GetStep(), len(t.merged)
-		if t.stream(false); unanswered {
+		t.stream(false)
+		if unanswered {
 			return note(p, terminal.Yellow, "Interrupted.")
 		}
 	case *harnessv1.Event_ContextCompact:
@@ -272,7 +273,8 @@ func patchPreview(p page, patch string) []string {
 	inHeader := false
 	for line := range strings.Lines(patch) {
 		begins := strings.HasPrefix(line, "diff --git ")
-		if inHeader = begins || inHeader && !strings.HasPrefix(line, "@@"); begins || !inHeader {
+		inHeader = begins || inHeader && !strings.HasPrefix(line, "@@")
+		if begins || !inHeader {
 			kept = append(kept, line)
 		}
 	}

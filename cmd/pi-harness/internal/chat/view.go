@@ -52,7 +52,8 @@ func (s *screen) inProgress() (lines []string) {
 	}
 	var waiting []string
 	for i, call := range t.running {
-		if waiting = append(waiting, callLine(p, terminal.Yellow.Of("•"), call)); i == 0 && t.printed != "" {
+		waiting = append(waiting, callLine(p, terminal.Yellow.Of("•"), call))
+		if i == 0 && t.printed != "" {
 			for _, line := range last(strings.Split(strings.TrimSpace(t.printed), "\n"), outputLines) {
 				waiting = append(waiting, "  "+p.narrowed(2).brief(terminal.Dim, line))
 			}

@@ -40,7 +40,8 @@ func (a *app) answer(value any, show func()) error {
 // buffered runs show on an app that gathers its standard output into few writes.
 func (a *app) buffered(show func(*app) error) error {
 	buffer, quick := bufio.NewWriterSize(a.stdout, 64<<10), *a
-	if quick.stdout = buffer; !a.json {
+	quick.stdout = buffer
+	if !a.json {
 		quick.out = a.out.Into(buffer, a.out.Width())
 	}
 	return cmp.Or(show(&quick), buffer.Flush())

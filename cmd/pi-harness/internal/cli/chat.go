@@ -64,7 +64,8 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 	if err != nil {
 		return err
 	}
-	if wish.Continues = resume; !resume {
+	wish.Continues = resume
+	if !resume {
 		wish.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
 	}
 	server, release, err := a.connectToWork(ctx, wish)
@@ -90,7 +91,8 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 		},
 	}
 	if resume {
-		if options.Continue = latest; latest == nil {
+		options.Continue = latest
+		if latest == nil {
 			return usagef("you have no conversation in %s to continue: start one with `pi-harness chat`", repo)
 		}
 	}
@@ -99,7 +101,8 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 	}
 	dir, extensions := string(home), wish.Extensions
 	if record, err := home.Running(); err == nil && server.address == "" {
-		if extensions = record.Settings.Extensions; record.Settings.ConfigPath != "" {
+		extensions = record.Settings.Extensions
+		if record.Settings.ConfigPath != "" {
 			dir = filepath.Dir(record.Settings.ConfigPath)
 		}
 	}

@@ -69,7 +69,8 @@ func (a *app) connectToWork(ctx context.Context, wish local.Wish) (_ *server, re
 			return nil, nil, err
 		}
 		wish.Restarting = func(change string) { a.notes.Printf("Restarting the local server, because %s changed.\n", change) }
-		if release, err = home.Apply(ctx, wish); err != nil {
+		release, err = home.Apply(ctx, wish)
+		if err != nil {
 			return nil, nil, err
 		}
 	} else if len(wish.Extensions) > 0 {
@@ -100,7 +101,8 @@ func (a *app) dial(restartLast bool) (*server, error) {
 	var err error
 	if token := os.Getenv(local.TokenVariable); s.address == "" {
 		var home local.Home
-		if home, err = local.FindHome(); err == nil {
+		home, err = local.FindHome()
+		if err == nil {
 			s.Client, err = home.Dial(restartLast, onRetry)
 		}
 	} else if token == "" {

@@ -59,7 +59,8 @@ func contractCheckCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if paths, _ = filepath.Glob(filepath.Join(dir, "*.y*ml")); len(paths) == 0 {
+				paths, _ = filepath.Glob(filepath.Join(dir, "*.y*ml"))
+				if len(paths) == 0 {
 					return usagef("%s holds no contract: write one with `pi-harness contract init TOOL`, or name a file", dir)
 				}
 			}

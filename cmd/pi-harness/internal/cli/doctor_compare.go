@@ -90,7 +90,8 @@ func (a *app) compare(ctx context.Context, home local.Home, configFlag string, f
 		box.Hidden = append(box.Hidden, harness.Dir)
 	}
 	takeCheckout := func() (err error) {
-		if box.Source, err = checkout.Import(ctx, repo, box.Store, checkout.ImportOptions{LendHistory: true}); err == nil {
+		box.Source, err = checkout.Import(ctx, repo, box.Store, checkout.ImportOptions{LendHistory: true})
+		if err == nil {
 			box.Source.Local.Env, box.Source.Local.Include = sandbox.ToolchainEnv(os.Environ()), include
 		}
 		return err

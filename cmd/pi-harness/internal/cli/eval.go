@@ -64,10 +64,12 @@ The same command goes on after an interruption. Another --output folder draws a 
 // evaluation reads all that can be wrong before a server is needed.
 func (o *evalOptions) evaluation(path string) (e *eval.Evaluation, err error) {
 	e = &eval.Evaluation{Pool: o.pool, Parallel: o.parallel, Output: o.output, ID: eval.NewID()}
-	if e.Suite, err = eval.LoadSuite(path, o.load); err != nil {
+	e.Suite, err = eval.LoadSuite(path, o.load)
+	if err != nil {
 		return nil, err
 	}
-	if e.Variants, err = eval.LoadVariants(o.variants); err != nil {
+	e.Variants, err = eval.LoadVariants(o.variants)
+	if err != nil {
 		return nil, err
 	}
 	suite, asked := e.Suite, o.limits.limits()
@@ -131,7 +133,8 @@ func (a *app) evaluate(ctx context.Context, e *eval.Evaluation, o *evalOptions) 
 	total, done, earlier := len(e.Suite.Tasks)*len(e.Variants)*e.Suite.Repeats, 0, 0
 	a.notes.Printf("Evaluation %s: %s. Follow the agents with `pi-harness watch`.\n", e.ID, render.Plural(total, "run"))
 	e.OnRun = func(run eval.Run) {
-		if done++; run.Earlier {
+		done++
+		if run.Earlier {
 			earlier++
 		}
 		a.notes.Printf("[%d/%d] %s %s, %s, repeat %d: %s\n", done, total, render.Mark(run.Solved), run.Task, run.Variant, run.Repeat, cmp.Or(run.Failure, "solved"))

@@ -23,7 +23,8 @@ func exportCommand(a *app) *cobra.Command {
 		Long:    "Print a session in Pi's JSONL. Pi will work in the current folder, so check the task's files out there first.",
 		Example: "  pi-harness export ID > session.jsonl\n  pi --session session.jsonl",
 	}, func(ctx context.Context, server *server, task *harnessv1.Task, _ []string) (err error) {
-		if session, err = server.chooseSession(ctx, task, session); err != nil {
+		session, err = server.chooseSession(ctx, task, session)
+		if err != nil {
 			return err
 		}
 		cwd, err := os.Getwd()
@@ -46,7 +47,8 @@ func (s *server) chooseSession(ctx context.Context, task *harnessv1.Task, wanted
 		if err != nil {
 			return "", err
 		}
-		if all = append(all, event.GetSession()); event.GetSessionStart().GetAgent().GetPolicy().GetWrites() {
+		all = append(all, event.GetSession())
+		if event.GetSessionStart().GetAgent().GetPolicy().GetWrites() {
 			writers = append(writers, event.GetSession())
 		}
 	}

@@ -23,7 +23,8 @@ func addExtensionFlag(flags *pflag.FlagSet, dirs *[]string) {
 // extensionsFor lists the extensions named on the command line and the repository's that are trusted.
 func extensionsFor(home local.Home, repo string, named []string) (dirs []string, err error) {
 	for _, dir := range named {
-		if dir, err = filepath.Abs(dir); err != nil {
+		dir, err = filepath.Abs(dir)
+		if err != nil {
 			return nil, err
 		}
 		dirs = append(dirs, dir)

@@ -56,7 +56,8 @@ func (f *follower) follow(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if f.task = task; !task.GetState().Ended() || f.seq >= task.GetLastSeq() {
+			f.task = task
+			if !task.GetState().Ended() || f.seq >= task.GetLastSeq() {
 				if err := f.attend(); err != nil || task.GetState().Ended() {
 					return err
 				}
@@ -197,7 +198,8 @@ func (f *follower) answer(ctx context.Context, line string, open bool) {
 	word, comment, _ := strings.Cut(strings.TrimSpace(line), " ")
 	decision := &harnessv1.DecideRequest{Id: f.task.GetId(), WaitId: f.asked.GetId(), Comment: strings.TrimSpace(comment)}
 	var err error
-	switch word = strings.ToLower(strings.TrimRight(word, ",:")); {
+	word = strings.ToLower(strings.TrimRight(word, ",:"))
+	switch {
 	case word != "" && f.asked.GetKind() == harnessv1.WaitKind_WAIT_KIND_INPUT:
 		_, err = f.server.Tasks.SteerTask(ctx, &harnessv1.SteerTaskRequest{Id: f.task.GetId(), Text: line, Session: f.asked.GetSession()})
 	case word == "y" || word == "yes":

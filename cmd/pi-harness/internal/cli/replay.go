@@ -50,7 +50,8 @@ func (r *replayScreen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 			r.scroll -= r.height - 2
 		}
 	}
-	if r.at = min(max(r.at, 0), len(r.steps)-1); r.at != before {
+	r.at = min(max(r.at, 0), len(r.steps)-1)
+	if r.at != before {
 		r.scroll = 0
 	}
 	r.scroll = max(0, min(r.scroll, len(r.lines())-r.height+1))

@@ -44,7 +44,8 @@ func (a *app) onTask(command *cobra.Command, action taskAction) *cobra.Command {
 }
 
 func (s *server) findTask(ctx context.Context, id string) (*harnessv1.Task, error) {
-	if id = strings.TrimPrefix(strings.TrimSpace(id), "pi-harness/"); id == "" {
+	id = strings.TrimPrefix(strings.TrimSpace(id), "pi-harness/")
+	if id == "" {
 		return nil, usagef("the task's id is empty: `pi-harness list` shows the ids")
 	}
 	task, err := s.Tasks.GetTask(ctx, &harnessv1.GetTaskRequest{Id: id})

@@ -115,7 +115,8 @@ func (w *watchScreen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.WindowSizeMsg:
 		w.width, w.height = message.Width, message.Height
 	case watchRefresh:
-		if w.trouble = message.err; message.err == nil {
+		w.trouble = message.err
+		if message.err == nil {
 			w.selected, w.tasks = max(0, indexOfTask(message.tasks, w.task().GetId())), message.tasks
 		}
 		return w, w.refresh()

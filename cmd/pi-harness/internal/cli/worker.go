@@ -24,7 +24,8 @@ The local server does this by itself when it finds Pi.`,
 			if worker.Slots < 1 {
 				return usagef("--slots must be 1 or more")
 			}
-			if worker.Pi, err = piworker.Find(ctx); err != nil {
+			worker.Pi, err = piworker.Find(ctx)
+			if err != nil {
 				return exitWith(exitUsage, err)
 			}
 			server, err := a.connect(ctx)

@@ -54,7 +54,8 @@ func Run(ctx context.Context, options Options) (err error) {
 	d.env = environment(d.home)
 	defer func() {
 		_, stopErr := d.home.Stop(context.WithoutCancel(ctx))
-		if err = errors.Join(err, stopErr); d.Keep {
+		err = errors.Join(err, stopErr)
+		if d.Keep {
 			d.say("Kept " + d.repo + ". Look around with " + local.HomeVariable + "=" + string(d.home) + " pi-harness list")
 		} else if stopErr == nil {
 			err = errors.Join(err, os.RemoveAll(dir))

@@ -81,7 +81,8 @@ func (s *search) examine(ctx context.Context, t target, report *Report) error {
 		trial, err := s.try(ctx, t, test)
 		for repairs, mending := 0, conversation; err == nil && trial.disposition == Broken && repairs < maxRepairs; repairs++ {
 			var mended []string
-			if mending, mended, err = s.ask(ctx, mending, repairRequest(test, trial.output)); err == nil && len(mended) > 0 {
+			mending, mended, err = s.ask(ctx, mending, repairRequest(test, trial.output))
+			if err == nil && len(mended) > 0 {
 				test = mended[0]
 				trial, err = s.try(ctx, t, test)
 			}

@@ -68,7 +68,8 @@ func (s *search) try(ctx context.Context, t target, test string) (trial, error) 
 	var first [2]runs
 	for side := range first {
 		var err error
-		if first[side], err = s.repeat(ctx, t, test, side, 1); err != nil {
+		first[side], err = s.repeat(ctx, t, test, side, 1)
+		if err != nil {
 			return trial{}, err
 		}
 		if first[side].statuses[0] == brokenStatus {

@@ -110,7 +110,8 @@ func (e *Evaluation) upload(ctx context.Context) ([]*harnessv1.Source, error) {
 	imported := map[[2]string]*harnessv1.Source{}
 	for i, task := range e.Suite.Tasks {
 		var err error
-		if sources[i], err = e.source(ctx, task, secrets, imported); err != nil {
+		sources[i], err = e.source(ctx, task, secrets, imported)
+		if err != nil {
 			return nil, fmt.Errorf("task %s: %w", task.ID, err)
 		}
 	}
@@ -126,13 +127,15 @@ func (e *Evaluation) source(ctx context.Context, task Task, secrets []string, im
 			if root, err := checkout.Root(ctx, task.Repo); err != nil || realPath(root) != realPath(task.Repo) {
 				return nil, cmp.Or(ctx.Err(), fmt.Errorf("%s is not the top folder of a git repository; clone it there, or give a plain folder as `files`", task.Repo))
 			}
-			if imported[key], err = e.Import(ctx, task.Repo, task.Ref); err != nil {
+			imported[key], err = e.Import(ctx, task.Repo, task.Ref)
+			if err != nil {
 				return nil, err
 			}
 		}
 		source = proto.CloneOf(imported[key])
 	}
-	if source.Snapshot, err = task.Files.over(ctx, e.Store, source.GetSnapshot()); err != nil {
+	source.Snapshot, err = task.Files.over(ctx, e.Store, source.GetSnapshot())
+	if err != nil {
 		return nil, err
 	}
 	for _, folder := range []string{task.Repo, task.Files.Dir} {

@@ -159,7 +159,8 @@ func (e *Evaluation) Check(ctx context.Context, onTask func(Soundness)) ([]Sound
 	group.SetLimit(e.Parallel)
 	for i, source := range sources {
 		group.Go(func() (err error) {
-			if results[i], err = e.check(ctx, &e.Suite.Tasks[i], source); err != nil {
+			results[i], err = e.check(ctx, &e.Suite.Tasks[i], source)
+			if err != nil {
 				return fmt.Errorf("%s: %w", e.Suite.Tasks[i].ID, err)
 			}
 			e.tell(func() { onTask(results[i]) })

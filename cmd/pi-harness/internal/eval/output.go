@@ -23,7 +23,8 @@ func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 func OpenOutput(dir string) (id string, err error) {
 	file := filepath.Join(dir, "eval-id")
 	text, err := os.ReadFile(file)
-	if id = strings.TrimSpace(string(text)); id != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+	id = strings.TrimSpace(string(text))
+	if id != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return id, err
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {

@@ -96,7 +96,8 @@ func (r *Report) summarise(name string, position map[string]int) Summary {
 		} else {
 			s.Failures[run.Failure]++
 		}
-		if priced = priced && run.CostUSD != nil; priced {
+		priced = priced && run.CostUSD != nil
+		if priced {
 			s.costs[i] += *run.CostUSD / repeats
 		}
 		s.tokens[i] += float64(run.Tokens) / repeats

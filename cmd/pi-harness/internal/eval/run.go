@@ -58,7 +58,8 @@ func (e *Evaluation) do(ctx context.Context, run *Run, task *Task, variant *Vari
 	spec := variant.Spec(e.Suite)
 	spec.Goal, spec.Acceptance, spec.Pool, spec.Source = task.Goal, task.Accept, e.Pool, proto.CloneOf(source)
 	spec.Labels = map[string]string{"eval": e.ID, "eval-task": task.ID, "eval-variant": variant.Name, "eval-repeat": strconv.Itoa(run.Repeat)}
-	if spec.Source.Snapshot, err = variant.Files.over(ctx, e.Store, source.GetSnapshot()); err != nil {
+	spec.Source.Snapshot, err = variant.Files.over(ctx, e.Store, source.GetSnapshot())
+	if err != nil {
 		return err
 	}
 	spec.RequestId = "eval-" + remoterun.Fingerprint(spec)
@@ -87,7 +88,8 @@ func (e *Evaluation) do(ctx context.Context, run *Run, task *Task, variant *Vari
 	}
 
 	run.base = source.GetSnapshot()
-	if run.result, err = carry(ctx, e.Store, run.base, ended.GetBaseSnapshot(), ended.GetResult().GetVerification().GetSnapshot()); err != nil {
+	run.result, err = carry(ctx, e.Store, run.base, ended.GetBaseSnapshot(), ended.GetResult().GetVerification().GetSnapshot())
+	if err != nil {
 		return err
 	}
 	verdict, err := e.judge(ctx, task, source, candidate{name: ended.GetId(), tree: run.result, model: variant.Model})

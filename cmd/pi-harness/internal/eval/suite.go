@@ -103,7 +103,8 @@ func loadSuite(path string, options LoadOptions) (*Suite, error) {
 	if err != nil {
 		return nil, err
 	}
-	if suite.file, err = filepath.Abs(path); err != nil {
+	suite.file, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	if strings.EqualFold(filepath.Ext(path), ".jsonl") {

@@ -47,7 +47,8 @@ func readInstances(lines iter.Seq[[]byte], repos string) ([]Task, error) {
 	var tasks []Task
 	number := 0
 	for line := range lines {
-		if number++; len(bytes.TrimSpace(line)) == 0 {
+		number++
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		var row instance
@@ -79,7 +80,8 @@ func (i instance) task(repos string) (Task, error) {
 	if flat := filepath.Join(repos, strings.ReplaceAll(i.Repo, "/", "__")); exists(flat) {
 		task.Repo = flat
 	}
-	if task.Test = cmp.Or(task.Test, pytestCommand(task.MustPass)); task.Test == "" {
+	task.Test = cmp.Or(task.Test, pytestCommand(task.MustPass))
+	if task.Test == "" {
 		return Task{}, errors.New("its tests are not named as pytest names them; add a test_command that runs them verbosely")
 	}
 	return task, nil

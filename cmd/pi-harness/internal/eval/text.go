@@ -32,7 +32,8 @@ func readText(path string) ([]byte, error) {
 	if len(text) > maxFile {
 		return nil, errors.New("is larger than 256 MiB; split it")
 	}
-	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil || !utf8.Valid(text) {
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil || !utf8.Valid(text) {
 		return nil, errors.New("is not UTF-8 text; save it as UTF-8")
 	}
 	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil

@@ -57,7 +57,8 @@ func loadVariant(path string) (*Variant, error) {
 		return nil, errors.New("every variant has the same budget: move `limits` to the suite")
 	}
 	if len(variant.Config) > 0 {
-		if text, err = yaml.Marshal(variant.Config); err != nil {
+		text, err = yaml.Marshal(variant.Config)
+		if err != nil {
 			return nil, err
 		}
 		variant.configText = string(text)

@@ -36,10 +36,12 @@ func (h Home) Apply(ctx context.Context, wish Wish) (release func(), err error) 
 		if alone {
 			take = (*flock.Flock).TryLockContext
 		}
-		if release, err = h.lock(ctx, "config.lock", take); err != nil {
+		release, err = h.lock(ctx, "config.lock", take)
+		if err != nil {
 			return nil, err
 		}
-		if err = h.apply(ctx, wish, alone); err == nil {
+		err = h.apply(ctx, wish, alone)
+		if err == nil {
 			return release, nil
 		}
 		release()
@@ -75,7 +77,8 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	if err != nil {
 		return ConfigError{err}
 	}
-	if record, err = h.ensure(ctx, configPath, extensions); err != nil {
+	record, err = h.ensure(ctx, configPath, extensions)
+	if err != nil {
 		return err
 	}
 	change := h.change(record, configPath, extensions)

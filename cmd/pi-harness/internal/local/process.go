@@ -82,7 +82,8 @@ func (h Home) stop(ctx context.Context) (stopped bool, err error) {
 			return false, err
 		}
 		// Signal 0 only asks whether it is still there.
-		if signal = 0; time.Since(began) > drainLimit {
+		signal = 0
+		if time.Since(began) > drainLimit {
 			signal = syscall.SIGKILL
 		}
 	}

@@ -90,7 +90,8 @@ func (h Home) Claim(ctx context.Context, background bool) (_ *Claim, err error) 
 	claim := &Claim{home: h, started: func() {}}
 	// The command that starts a background server holds the turn for it.
 	if !background {
-		if claim.started, err = h.lockStarting(ctx); err != nil {
+		claim.started, err = h.lockStarting(ctx)
+		if err != nil {
 			return nil, err
 		}
 		defer func() {
@@ -106,7 +107,8 @@ func (h Home) Claim(ctx context.Context, background bool) (_ *Claim, err error) 
 			return nil, err
 		}
 	}
-	if claim.lock, err = os.OpenFile(h.Path("server.lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	claim.lock, err = os.OpenFile(h.Path("server.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
 		return nil, err
 	}
 	if err := hold(claim.lock); err != nil {
@@ -125,7 +127,8 @@ func (c *Claim) Publish(record Record) (err error) {
 		return errors.New("the server stopped before it was ready")
 	}
 	draft := c.home.Path("server.json.new")
-	if c.record, err = os.OpenFile(draft, os.O_CREATE|os.O_TRUNC|os.O_RDWR, 0o600); err != nil {
+	c.record, err = os.OpenFile(draft, os.O_CREATE|os.O_TRUNC|os.O_RDWR, 0o600)
+	if err != nil {
 		return err
 	}
 	if err := errors.Join(hold(c.record), json.NewEncoder(c.record).Encode(record)); err != nil {

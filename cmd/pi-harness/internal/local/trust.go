@@ -104,7 +104,8 @@ func digestExtension(dir string) (string, error) {
 		if !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is a link or a special file: replace it with a plain one", path)
 		}
-		if room -= info.Size(); room < 0 {
+		room -= info.Size()
+		if room < 0 {
 			return fmt.Errorf("it is over %d MiB: name it with --extension instead", maxExtensionBytes>>20)
 		}
 		file, err := os.Open(path)

@@ -79,7 +79,8 @@ func (h Harness) follow(ctx context.Context, in followInput) (followOutput, erro
 		}
 		event := item.GetEvent()
 		progress.Event(event)
-		if seq = event.GetSeq(); seq == before.GetLastSeq() && forAPerson(before.GetWaits()) ||
+		seq = event.GetSeq()
+		if seq == before.GetLastSeq() && forAPerson(before.GetWaits()) ||
 			seq > before.GetLastSeq() && (forAPerson(event.GetTaskWaits().GetWaits()) || event.GetTaskEnd() != nil) {
 			break
 		}

@@ -30,7 +30,8 @@ func Export(out io.Writer, cwd string, events iter.Seq2[*harnessv1.Event, error]
 		}
 		sent.Apply(event)
 		unsent.apply(event)
-		if last = event; len(sent.Messages) == 0 {
+		last = event
+		if len(sent.Messages) == 0 {
 			continue
 		}
 		if f == nil {
@@ -72,7 +73,8 @@ func (w *workerResults) apply(event *harnessv1.Event) {
 		w.calls[p.WorkerAction.GetKey()] = p.WorkerAction.GetCallTool()
 	case *harnessv1.Event_StepBegin:
 		call := w.calls[p.StepBegin.GetActionKey()]
-		if w.running = call.GetId(); call == nil {
+		w.running = call.GetId()
+		if call == nil {
 			w.asked, w.results = nil, nil
 		}
 	case *harnessv1.Event_ToolResult:

@@ -30,7 +30,8 @@ type Installation struct {
 
 // Find looks for both. Its error says what to install.
 func Find(ctx context.Context) (found Installation, err error) {
-	if err = found.findPi(); err == nil {
+	err = found.findPi()
+	if err == nil {
 		err = found.findNode(ctx)
 	}
 	if err != nil {
@@ -46,14 +47,16 @@ func locate(variable, name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("there is no program %s", name)
 	}
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
 }
 
 func (i *Installation) findPi() (err error) {
-	if i.script, err = locate(PiVariable, "pi"); err != nil {
+	i.script, err = locate(PiVariable, "pi")
+	if err != nil {
 		return err
 	}
 	root := filepath.Join(i.script, "../../..")

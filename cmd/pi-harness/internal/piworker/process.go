@@ -57,11 +57,13 @@ func (i Installation) start(ctx context.Context, claim *harnessv1.Claim, journal
 			err = fmt.Errorf("start Pi: %w", err)
 		}
 	}()
-	if p.dir, p.remove, err = tempdir.Make("pi"); err != nil {
+	p.dir, p.remove, err = tempdir.Make("pi")
+	if err != nil {
 		return nil, err
 	}
 	// Node grants access by real paths.
-	if p.dir, err = filepath.EvalSymlinks(p.dir); err != nil {
+	p.dir, err = filepath.EvalSymlinks(p.dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := p.writeFiles(claim, journal); err != nil {
@@ -69,10 +71,12 @@ func (i Installation) start(ctx context.Context, claim *harnessv1.Claim, journal
 	}
 	var piReads, piWrites *os.File
 	defer func() { _, _ = piReads.Close(), piWrites.Close() }()
-	if piReads, p.answers, err = os.Pipe(); err != nil {
+	piReads, p.answers, err = os.Pipe()
+	if err != nil {
 		return nil, err
 	}
-	if p.requests, piWrites, err = os.Pipe(); err != nil {
+	p.requests, piWrites, err = os.Pipe()
+	if err != nil {
 		return nil, err
 	}
 	p.decoder = json.NewDecoder(p.requests)

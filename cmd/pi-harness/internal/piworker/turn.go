@@ -164,7 +164,8 @@ func (t *turn) run(ctx context.Context, position int, arguments json.RawMessage)
 	use := uses[position]
 	if t.ends(use) {
 		endings := slices.DeleteFunc(slices.Clone(uses), func(use *harnessv1.ToolUse) bool { return !t.ends(use) })
-		if t.end, err = ending.Read(endings, t.job.Assignment.GetDelegates()); err != nil {
+		t.end, err = ending.Read(endings, t.job.Assignment.GetDelegates())
+		if err != nil {
 			return &harnessv1.ToolResult{Output: err.Error(), IsError: true}, nil
 		}
 		return &harnessv1.ToolResult{Output: ending.Recorded}, nil
@@ -177,7 +178,8 @@ func (t *turn) run(ctx context.Context, position int, arguments json.RawMessage)
 	if pisession.IsObject(use.GetArguments()) {
 		use = &harnessv1.ToolUse{Id: use.GetId(), Name: use.GetName(), Arguments: string(arguments)}
 	}
-	if result, err = t.job.CallToolOnce(ctx, key, use); err != nil {
+	result, err = t.job.CallToolOnce(ctx, key, use)
+	if err != nil {
 		return nil, err
 	}
 	return result, t.journal.catchUp(ctx)
@@ -220,10 +222,12 @@ func (t *turn) next(ctx context.Context) (pisession.Content, error) {
 		return content, nil
 	}
 	objection, err := t.finish(ctx, end)
-	if t.ended = err == nil && objection == ""; t.ended || err != nil {
+	t.ended = err == nil && objection == ""
+	if t.ended || err != nil {
 		return nil, err
 	}
-	if t.reminders++; t.reminders > mostReminders {
+	t.reminders++
+	if t.reminders > mostReminders {
 		return nil, errors.New("the model did not finish properly. It was told: " + objection)
 	}
 	return pisession.ContentOf(objection, nil), nil
@@ -246,7 +250,8 @@ func (t *turn) finish(ctx context.Context, end *harnessv1.WorkerEnd) (objection 
 	default:
 		end = &harnessv1.WorkerEnd{Outcome: harnessv1.Outcome_OUTCOME_DONE, Summary: text}
 	}
-	if err = t.job.End(ctx, end); piharness.Reason(err) == "end_refused" {
+	err = t.job.End(ctx, end)
+	if piharness.Reason(err) == "end_refused" {
 		return status.Convert(err).Message(), nil
 	}
 	return "", err

@@ -55,7 +55,8 @@ type Outcome struct {
 func Run(ctx context.Context, client *piharness.Client, store snapshot.Store, p Procedure) (Outcome, error) {
 	spec := proto.CloneOf(p.Spec)
 	var err error
-	if spec.Source.Snapshot, err = embedTrees(ctx, store, spec.GetSource().GetSnapshot(), p.Trees, p.Files); err != nil {
+	spec.Source.Snapshot, err = embedTrees(ctx, store, spec.GetSource().GetSnapshot(), p.Trees, p.Files)
+	if err != nil {
 		return Outcome{}, err
 	}
 	// With no check at all, the repository's tests would be run on the starting tree.

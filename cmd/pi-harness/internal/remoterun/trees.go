@@ -29,7 +29,8 @@ func embedTrees(ctx context.Context, store snapshot.Store, base string, trees []
 	editor.Remove(Folder)
 	paths := map[string]bool{}
 	if text, err := snapshot.ReadFile(ctx, store, base, config.RepositoryFile, yamlfile.MaxBytes); err == nil {
-		if text, err = environmentOnly(text); err != nil {
+		text, err = environmentOnly(text)
+		if err != nil {
 			return "", fmt.Errorf("%s: %w", config.RepositoryFile, err)
 		}
 		editor.SetFile(config.RepositoryFile, 0o644, text)

@@ -40,7 +40,8 @@ func JSON(text []byte) []byte {
 		for plain < len(text) && text[plain] < 0x7f {
 			plain++
 		}
-		if out, text = append(out, text[:plain]...), text[plain:]; len(text) == 0 {
+		out, text = append(out, text[:plain]...), text[plain:]
+		if len(text) == 0 {
 			return out
 		}
 		r, size := utf8.DecodeRune(text)
@@ -107,7 +108,8 @@ func escape(s string, keepLayout bool) string {
 			plain++
 		}
 		out.WriteString(s[:plain])
-		if s = s[plain:]; s == "" {
+		s = s[plain:]
+		if s == "" {
 			return out.String()
 		}
 		r, size := utf8.DecodeRuneInString(s)

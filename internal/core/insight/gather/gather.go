@@ -30,7 +30,8 @@ func Tasks(ctx context.Context, api harnessv1.TaskServiceClient, request *harnes
 			return nil, err
 		}
 		tasks = append(tasks, page.GetTasks()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			break
 		}
 	}
@@ -60,7 +61,8 @@ func CatchUp(ctx context.Context, api harnessv1.TaskServiceClient, trace *insigh
 				if err != nil {
 					return fmt.Errorf("read the journal: %w", err)
 				}
-				if parts[i] = append(parts[i], event); event.GetSeq() >= min(after+eventPage, task.GetLastSeq()) {
+				parts[i] = append(parts[i], event)
+				if event.GetSeq() >= min(after+eventPage, task.GetLastSeq()) {
 					break
 				}
 			}

@@ -70,7 +70,8 @@ func (g *github) sendAsInstallation(request *http.Request, repo string) (*http.R
 	if forge.Status(err) != http.StatusUnauthorized {
 		return response, err
 	}
-	if token, err = g.ownersToken(request.Context(), owner, repo, token); err != nil {
+	token, err = g.ownersToken(request.Context(), owner, repo, token)
+	if err != nil {
 		return nil, err
 	}
 	again := request.Clone(request.Context())

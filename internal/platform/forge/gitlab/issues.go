@@ -67,7 +67,8 @@ func (g *gitlab) Issue(ctx context.Context, ref forge.Ref) (forge.Issue, error) 
 		// Work on it would show the issue, in a branch and a merge request, to people who may not read it.
 		issue.Open = issue.Open && project.Visibility == sdk.PrivateVisibility
 	}
-	if issue.Labels, err = g.labels(ctx, ref, found.Labels); err != nil {
+	issue.Labels, err = g.labels(ctx, ref, found.Labels)
+	if err != nil {
 		return forge.Issue{}, err
 	}
 	threads, err := g.discussions(ctx, ref)

@@ -48,7 +48,8 @@ var server = sync.OnceValues(func() (*url.URL, error) {
 	}
 	cmd := exec.Command("/bin/sh", "-c", sweeper, "sh", dir, address.Query().Get("host"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if lifeline, err = cmd.StdinPipe(); err != nil {
+	lifeline, err = cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	if err := cmd.Start(); err != nil {

@@ -33,7 +33,8 @@ func npmNeeds(specs map[string]string) (needs []Need) {
 
 func npmNeed(name, spec string) Need {
 	if target, isAlias := strings.CutPrefix(spec, "npm:"); isAlias {
-		if spec = target; !strings.ContainsAny(target[:min(1, len(target))], "0123456789^~<>=*") {
+		spec = target
+		if !strings.ContainsAny(target[:min(1, len(target))], "0123456789^~<>=*") {
 			name, spec = cutVersion(target)
 		}
 	}
@@ -52,7 +53,8 @@ func cutVersion(text string) (name, version string) {
 
 func lockedNPM(name, version string) Need {
 	need := npmNeed(name, version)
-	if need.Locked = true; !need.Elsewhere {
+	need.Locked = true
+	if !need.Elsewhere {
 		need.Version, need.Range = need.Range, ""
 	}
 	return need
@@ -124,7 +126,8 @@ var (
 func parseYarnLock(text []byte) (needs []Need) {
 	for _, match := range yarnEntry.FindAllStringSubmatch(string(text), -1) {
 		need := npmNeed(match[1], match[2])
-		if need.Locked = true; !need.Elsewhere {
+		need.Locked = true
+		if !need.Elsewhere {
 			need.Version, need.Range = match[3], ""
 		}
 		needs = append(needs, need)

@@ -138,7 +138,8 @@ func poetryNeeds(table map[string]any) (needs []Need) {
 	for name, value := range table {
 		details, _ := value.(map[string]any)
 		need := Need{Package: Package{PyPI, PythonName(name)}}
-		if need.Range, _ = value.(string); details != nil {
+		need.Range, _ = value.(string)
+		if details != nil {
 			need.Range, _ = details["version"].(string)
 			extras, _ := details["extras"].([]any)
 			for _, extra := range extras {

@@ -66,7 +66,8 @@ func (Cache) open(key string) *content {
 func (c Cache) store(key string, response *http.Response) *content {
 	result := &content{Type: response.Header.Get("Content-Type"), ETag: response.Header.Get("ETag"), size: response.ContentLength}
 	copying := &copyingReader{body: response.Body, key: key}
-	if copying.err = os.MkdirAll(string(c), 0o700); copying.err == nil {
+	copying.err = os.MkdirAll(string(c), 0o700)
+	if copying.err == nil {
 		copying.file, copying.err = os.CreateTemp(string(c), "partial")
 	}
 	if copying.err == nil {
@@ -117,7 +118,8 @@ func (c Cache) Prune(lifetime time.Duration, maxBytes int64) {
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for _, info := range files {
-		if maxBytes -= info.Size(); maxBytes < 0 || time.Since(info.ModTime()) > lifetime {
+		maxBytes -= info.Size()
+		if maxBytes < 0 || time.Since(info.ModTime()) > lifetime {
 			_ = os.Remove(filepath.Join(string(c), info.Name()))
 		}
 	}

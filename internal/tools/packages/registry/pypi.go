@@ -204,7 +204,8 @@ func (x *exchange) serveDistribution(asked distribution) error {
 
 func (d distribution) metadata() resource {
 	file, query, hasQuery := strings.Cut(d.url, "?")
-	if file += ".metadata"; hasQuery {
+	file += ".metadata"
+	if hasQuery {
 		file += "?" + query
 	}
 	return resource{url: file, immutable: true}

@@ -75,8 +75,11 @@ func serve(in io.Reader, out io.Writer, own, lent string) error {
 				return err
 			}
 			answer = put(own, req, body)
-		} else if answer = get(own, req.ActionID); answer.Miss {
-			answer = get(lent, req.ActionID)
+		} else {
+			answer = get(own, req.ActionID)
+			if answer.Miss {
+				answer = get(lent, req.ActionID)
+			}
 		}
 		answer.ID = req.ID
 	}

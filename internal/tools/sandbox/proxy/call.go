@@ -175,7 +175,8 @@ func (c *Call) standIn(w http.ResponseWriter, r *http.Request, target grant) {
 	}
 	// Some clients tunnel plain HTTP too.
 	c.intercept(w, target, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Scheme, r.URL.Host = "https", target.address(); r.TLS == nil {
+		r.URL.Scheme, r.URL.Host = "https", target.address()
+		if r.TLS == nil {
 			r.URL.Scheme = "http"
 		}
 		c.registries.ServeHTTP(w, r)

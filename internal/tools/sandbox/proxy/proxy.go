@@ -68,7 +68,8 @@ func New(settings config.Sandbox) (*Proxy, error) {
 	p.roots.AppendCertsFromPEM(p.bundle)
 	p.makeRegistryTransports()
 	var err error
-	if p.authority, err = newAuthority(); err != nil {
+	p.authority, err = newAuthority()
+	if err != nil {
 		return nil, err
 	}
 	p.bundle = append(p.bundle, p.Authority()...)
@@ -130,7 +131,8 @@ func (p *Proxy) dialDirect(ctx context.Context, target grant) (net.Conn, error) 
 		if reachable(target.host, address, own) {
 			var conn net.Conn
 			dialer := net.Dialer{Timeout: dialTimeout / time.Duration(min(len(addresses), 6))}
-			if conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(address.String(), target.port)); err == nil {
+			conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(address.String(), target.port))
+			if err == nil {
 				return conn, nil
 			}
 		}
@@ -185,7 +187,8 @@ func (p *Proxy) tunnel(ctx context.Context, target grant) (net.Conn, error) {
 	}
 	reader := bufio.NewReader(conn)
 	var response *http.Response
-	if err = request.Write(conn); err == nil {
+	err = request.Write(conn)
+	if err == nil {
 		response, err = http.ReadResponse(reader, request)
 	}
 	if err == nil && response.StatusCode != http.StatusOK {

@@ -84,7 +84,8 @@ func (m *Monitor) check(before map[string]lastHeartbeat) map[string]lastHeartbea
 		if last, ok := before[incarnation]; ok && last.beats == count {
 			now.silent = last.silent + 1
 		}
-		if seen[incarnation] = now; now.silent >= silentChecks {
+		seen[incarnation] = now
+		if now.silent >= silentChecks {
 			if ended, _ := m.store.EndSilent(ctx, incarnation, count); ended {
 				m.log.Warn("a process went silent; its work goes to others", "incarnation", incarnation)
 			}

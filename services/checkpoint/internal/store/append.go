@@ -134,7 +134,8 @@ func (a *appendRow) write() (*write, error) {
 	var summary []byte
 	if a.Task != nil {
 		var err error
-		if summary, err = packSummary(a.Task); err != nil {
+		summary, err = packSummary(a.Task)
+		if err != nil {
 			return nil, err
 		}
 	}

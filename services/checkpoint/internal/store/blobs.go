@@ -183,7 +183,8 @@ func (s *Store) Get(ctx context.Context, request *checkpointv1.GetRequest) (*che
 	}
 	total := 0
 	for i, hash := range hashes {
-		if total += sizes[digest(hash)] + blobOverhead; total > maxPageBytes && i > 0 {
+		total += sizes[digest(hash)] + blobOverhead
+		if total > maxPageBytes && i > 0 {
 			hashes = hashes[:i]
 			break
 		}

@@ -161,7 +161,8 @@ func pipeline(writes []*write) *pgx.Batch {
 		writes = writes[1:]
 		batch.Queue(w.sql, w.args...).QueryRow(func(row pgx.Row) error {
 			err := row.Scan(w.into...)
-			if w.found = err == nil; errors.Is(err, pgx.ErrNoRows) {
+			w.found = err == nil
+			if errors.Is(err, pgx.ErrNoRows) {
 				return nil
 			}
 			return err
@@ -172,7 +173,8 @@ func pipeline(writes []*write) *pgx.Batch {
 
 func retryRaces(transaction func() error) (err error) {
 	for range maxRaces {
-		if err = transaction(); !lostRace(err) {
+		err = transaction()
+		if !lostRace(err) {
 			break
 		}
 	}

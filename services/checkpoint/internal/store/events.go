@@ -50,7 +50,8 @@ func fillPage(page *checkpointv1.ReadEventsResponse, rows pgx.Rows, after int64,
 		size                      int
 	)
 	_, err := pgx.ForEachRow(rows, []any{&upto, &lastSeq, &firstIndex, &stream, &data}, func() error {
-		if page.More = page.More || data == nil; page.More {
+		page.More = page.More || data == nil
+		if page.More {
 			return nil
 		}
 		events, err := unpackEvents(data)
@@ -59,7 +60,8 @@ func fillPage(page *checkpointv1.ReadEventsResponse, rows pgx.Rows, after int64,
 			if seq <= after || seq > upto {
 				continue
 			}
-			if size += len(event); len(page.Events) == limit || size > maxPageBytes && len(page.Events) > 0 {
+			size += len(event)
+			if len(page.Events) == limit || size > maxPageBytes && len(page.Events) > 0 {
 				page.More = true
 				break
 			}

@@ -30,7 +30,8 @@ func (s *Store) Record(ctx context.Context, request *checkpointv1.RecordRequest)
 	}
 	response := &checkpointv1.RecordResponse{Answers: make([]*checkpointv1.LedgerAnswer, len(entries))}
 	for i, entry := range entries {
-		if response.Answers[i], err = entry.answer(); err != nil {
+		response.Answers[i], err = entry.answer()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -164,7 +164,8 @@ func (s *Store) MoveBlobs(ctx context.Context) (int, error) {
 			SELECT tenant, hash, data FROM blobs WHERE length(data) >= %d AND NOT is_tree AND hash >= $1 ORDER BY hash LIMIT $2`, minObject),
 			from, objectsPerMove)
 		var err error
-		if blobs, err = pgx.CollectRows(rows, pgx.RowToStructByPos[blob]); err != nil {
+		blobs, err = pgx.CollectRows(rows, pgx.RowToStructByPos[blob])
+		if err != nil {
 			return 0, err
 		}
 		if len(blobs) > 0 {

@@ -35,7 +35,8 @@ func pack(data []byte) []byte {
 	packed := make([]byte, 1, len(data)+32)
 	if len(data) >= minCompressed {
 		packed[0] = formatZstd
-		if packed = compressor.EncodeAll(data, packed); len(packed) < len(data)-len(data)/16 {
+		packed = compressor.EncodeAll(data, packed)
+		if len(packed) < len(data)-len(data)/16 {
 			return packed
 		}
 	}

@@ -69,7 +69,8 @@ func (s *Store) Heartbeat(ctx context.Context, p *checkpointv1.Process) (*checkp
 		p.Incarnation, p.Draining, p.DiskFull, p.FaultyTasks,
 	).QueryRow(func(row pgx.Row) error {
 		err := row.Scan(&response.Expired)
-		if response.Expired = errors.Is(err, pgx.ErrNoRows); response.Expired {
+		response.Expired = errors.Is(err, pgx.ErrNoRows)
+		if response.Expired {
 			return nil
 		}
 		return err

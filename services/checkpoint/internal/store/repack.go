@@ -62,7 +62,8 @@ func (s *Store) Repack(ctx context.Context) (more bool, err error) {
 			size += int(row.Size)
 		}
 		cutShort := len(recent) == rowsPerRepack || size >= bytesPerRepack
-		if more = cutShort || len(tasks) == tasksPerRepack; !cutShort {
+		more = cutShort || len(tasks) == tasksPerRepack
+		if !cutShort {
 			if _, err := tx.Exec(ctx, `DELETE FROM repacks WHERE ctid = ANY($1)`, entries); err != nil {
 				return err
 			}

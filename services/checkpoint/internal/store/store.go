@@ -89,7 +89,8 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 			_, err := conn.Exec(ctx, sessionSettings+p.settings)
 			return err
 		}
-		if *p.into, err = pgxpool.NewWithConfig(s.life, sized); err != nil {
+		*p.into, err = pgxpool.NewWithConfig(s.life, sized)
+		if err != nil {
 			s.Close()
 			return nil, fmt.Errorf("open the database: %w", err)
 		}

@@ -44,10 +44,12 @@ func (s *Store) CreateTask(ctx context.Context, request *checkpointv1.CreateTask
 		TraceId:    cmp.Or(task.TraceId, telemetry.TraceID(request.Traceparent)),
 	}
 	var err error
-	if row.origin, err = packMessage(origin); err != nil {
+	row.origin, err = packMessage(origin)
+	if err != nil {
 		return nil, err
 	}
-	if row.summary, err = packSummary(task); err != nil {
+	row.summary, err = packSummary(task)
+	if err != nil {
 		return nil, err
 	}
 
@@ -169,7 +171,8 @@ func (s *Store) ListTasks(ctx context.Context, request *checkpointv1.ListTasksRe
 		if err != nil {
 			return nil, err
 		}
-		if bytes += proto.Size(task); len(page.Tasks) == size || bytes > maxPageBytes && len(page.Tasks) > 0 {
+		bytes += proto.Size(task)
+		if len(page.Tasks) == size || bytes > maxPageBytes && len(page.Tasks) > 0 {
 			page.NextPageToken = strconv.FormatInt(before, 36)
 			break
 		}

@@ -14,7 +14,8 @@ func (a *attachment) lookupOnDesktop(ctx context.Context, req *executorv1.CallRe
 	if err != nil {
 		return err
 	}
-	if checked.tool = desktop.Lookup(req.Tool); checked.tool == nil {
+	checked.tool = desktop.Lookup(req.Tool)
+	if checked.tool == nil {
 		return fmt.Errorf("the desktop has no tool named %q", req.Tool)
 	}
 	if !desktop.Unattended[req.Tool] {

@@ -56,7 +56,8 @@ func (x *external) execute(ctx context.Context) (*executorv1.CallResponse, error
 func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err error) {
 	x.freeSlot = func() {}
 	if x.attachment.toolset.Builtin.Lookup(x.req.Tool) != nil || x.contract != nil {
-		if x.freeSlot, err = x.replica.Slots.Acquire(ctx, x.req.Caller.Priority); err != nil {
+		x.freeSlot, err = x.replica.Slots.Acquire(ctx, x.req.Caller.Priority)
+		if err != nil {
 			return nil, err
 		}
 		defer x.freeSlot()
@@ -188,7 +189,8 @@ func (x *external) conclude(ctx, recording context.Context, env *tools.Env, resu
 	if err := x.attachment.capture(recording, x.req, x.checked, result); err != nil {
 		x.attachment.note(result, "The call ran, but the executor lost whatever it changed in the workspace.")
 	}
-	if result.OutcomeUnknown = env.Killed; x.contract != nil {
+	result.OutcomeUnknown = env.Killed
+	if x.contract != nil {
 		x.checkGuarantee(ctx, env, result)
 	}
 	if result.OutcomeUnknown {

@@ -58,7 +58,8 @@ func (a *attachment) restore(ctx context.Context, req *executorv1.CallRequest) e
 	}
 	// A full disk is waited out, however long it lasts.
 	if ctx.Err() == nil && !workspace.IsHostError(err) && failure.Of(err).Class != failure.Resource {
-		if a.openFailures++; a.openFailures >= breaker.Threshold {
+		a.openFailures++
+		if a.openFailures >= breaker.Threshold {
 			return a.replica.Fatal("the executor cannot restore the workspace: %v", err)
 		}
 	}

@@ -42,7 +42,8 @@ func (a *attachment) observe(req *executorv1.CallRequest, result *harnessv1.Tool
 	// A model can make up any name, and each label value is kept for ever.
 	label := req.Tool
 	if a.toolset.Builtin.Lookup(label) == nil {
-		if label = "unknown"; strings.HasPrefix(req.Tool, "mcp__") {
+		label = "unknown"
+		if strings.HasPrefix(req.Tool, "mcp__") {
 			label = "mcp"
 		}
 	}

@@ -45,10 +45,12 @@ func (a *attachment) abandonOnFullDisk(ctx context.Context, req *executorv1.Call
 	if a.fills.callID != req.CallId {
 		a.fills = diskFills{callID: req.CallId}
 	}
-	if a.fills.count++; a.fills.count < maxDiskFills {
+	a.fills.count++
+	if a.fills.count < maxDiskFills {
 		return a.replica.Status(ctx, full)
 	}
-	if result.IsError = true; tools.NamesPath(req.Tool) {
+	result.IsError = true
+	if tools.NamesPath(req.Tool) {
 		result.Output = ""
 	}
 	a.note(result, "This call fills the executor's disk. Its changes were undone, and $TMPDIR and $HOME were emptied.")

@@ -63,7 +63,8 @@ func (a *attachment) attempt(ctx context.Context, req *executorv1.CallRequest, c
 	freeSlot := func() {}
 	if !tools.NamesPath(req.Tool) {
 		var err error
-		if freeSlot, err = a.replica.Slots.Acquire(ctx, req.Caller.Priority); err != nil {
+		freeSlot, err = a.replica.Slots.Acquire(ctx, req.Caller.Priority)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -149,7 +150,8 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, c
 	case errors.Is(err, workspace.ErrTooLarge), errors.Is(err, snapshot.ErrTooLarge):
 		undo, err = "the workspace grew past its size limit", nil
 	case err == nil && checked.policy.LimitsPaths():
-		if undo, err = a.pathViolation(ctx, req, checked, captured); undo != "" {
+		undo, err = a.pathViolation(ctx, req, checked, captured)
+		if undo != "" {
 			result.Denied = checked.effect != tool.External
 			denials.WithLabelValues("paths").Inc()
 		}
@@ -158,7 +160,8 @@ func (a *attachment) capture(ctx context.Context, req *executorv1.CallRequest, c
 		return a.replica.Status(ctx, err)
 	}
 	if undo != "" {
-		if result.IsError = true; tools.NamesPath(req.Tool) {
+		result.IsError = true
+		if tools.NamesPath(req.Tool) {
 			result.Output = ""
 		}
 		a.note(result, "Every change that this call made to the workspace was undone: "+undo+".")

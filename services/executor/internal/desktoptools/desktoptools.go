@@ -74,7 +74,8 @@ func (d *Desktop) runner(name string) func(context.Context, *tools.Env, tool.Arg
 		case err != nil:
 			result, env.Killed = tool.Errorf("No answer came: %s.", failure.Message()), true
 		case len(answer.Image) > 0:
-			if result, err = tools.CheckImage(answer.Image); err != nil {
+			result, err = tools.CheckImage(answer.Image)
+			if err != nil {
 				result = tool.Errorf("The picture cannot be shown: %v.", err)
 			}
 		default:

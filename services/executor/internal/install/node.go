@@ -30,7 +30,8 @@ func nodeTool(files fs.FS, p ecosystem.Project) string {
 	var project struct{ PackageManager string }
 	_ = json.Unmarshal(manifest.PlainText(Read(files, path.Join(p.Dir, "package.json"))), &project)
 	name, version, _ := strings.Cut(project.PackageManager, "@")
-	if version, _, _ = strings.Cut(version, "+"); name != tool.program {
+	version, _, _ = strings.Cut(version, "+")
+	if name != tool.program {
 		version = ""
 	}
 	return "command -v " + tool.program + ` >/dev/null || npm install --global --prefix "$` + ToolsVariable + `" ` +

@@ -127,7 +127,8 @@ func (l *loader) folder(dir string) {
 			switch {
 			case text == "":
 			case leads || slices.Contains(importsOf(name, text), first):
-				if l.add(name, 0); first == "" {
+				l.add(name, 0)
+				if first == "" {
 					first = name
 				}
 			case !l.seen[name] && !l.holds(text):
@@ -169,7 +170,8 @@ func (l *loader) add(name string, depth int) {
 	}
 	imports := importsOf(name, text)
 	if !whole || len(text) > l.room {
-		if l.cut = append(l.cut, name); len(l.parts) > 0 {
+		l.cut = append(l.cut, name)
+		if len(l.parts) > 0 {
 			l.named = append(l.named, name)
 			return
 		}

@@ -12,7 +12,8 @@ import (
 func tree(files map[string]string) fstest.MapFS {
 	tree := fstest.MapFS{}
 	for name, text := range files {
-		if tree[name] = (&fstest.MapFile{Data: []byte(text)}); strings.HasPrefix(text, "-> ") {
+		tree[name] = (&fstest.MapFile{Data: []byte(text)})
+		if strings.HasPrefix(text, "-> ") {
 			tree[name] = &fstest.MapFile{Data: []byte(text[3:]), Mode: fs.ModeSymlink}
 		}
 	}

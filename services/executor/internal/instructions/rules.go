@@ -53,7 +53,8 @@ func (l *loader) rules() (rules []rule) {
 // matches reads a glob as .gitignore does: with no slash it matches at any depth, and a folder stands for all in it.
 func (r rule) matches(name string) bool {
 	return slices.ContainsFunc(r.globs, func(glob string) bool {
-		if glob = strings.TrimSuffix(glob, "/"); !strings.Contains(glob, "/") {
+		glob = strings.TrimSuffix(glob, "/")
+		if !strings.Contains(glob, "/") {
 			glob = "**/" + glob
 		}
 		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")

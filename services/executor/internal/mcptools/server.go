@@ -98,7 +98,8 @@ func (s *Server) connected(ctx context.Context) (*connection, error) {
 			go func() { _ = old.session.Close() }() // it waits for calls in progress
 		}
 		var err error
-		if s.connection, err = s.connect(ctx); err != nil {
+		s.connection, err = s.connect(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("the MCP server %s cannot be reached: %w", s.Name, withoutURL(err))
 		}
 	}

@@ -51,10 +51,12 @@ func (f *FS) resolve(name string) (string, *snapshot.Entry, error) {
 			return "", nil, fs.ErrNotExist
 		}
 		var err error
-		if entry, err = snapshot.Lookup(f.ctx, f.store, f.id, next); err != nil {
+		entry, err = snapshot.Lookup(f.ctx, f.store, f.id, next)
+		if err != nil {
 			return "", nil, f.note(err)
 		}
-		switch rest = rest[1:]; {
+		rest = rest[1:]
+		switch {
 		case entry == nil || links > maxLinks || bytes.HasPrefix(entry.Target, []byte("/")):
 			return "", nil, fs.ErrNotExist
 		case entry.Kind == snapshot.Symlink:

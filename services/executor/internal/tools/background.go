@@ -34,7 +34,8 @@ func (e *Env) runBash(ctx context.Context, command workspace.Command, background
 	case "stop":
 		result = e.stopJob(command.Script)
 	default:
-		if result, err = e.startJob(ctx, command, len(expected)); e.Workspace.Jobs()[command.Script] != nil {
+		result, err = e.startJob(ctx, command, len(expected))
+		if e.Workspace.Jobs()[command.Script] != nil {
 			expected = append(expected, command.Script)
 		}
 	}
@@ -56,7 +57,8 @@ func (e *Env) runBash(ctx context.Context, command workspace.Command, background
 		}
 		return true
 	})
-	if result.Output = tool.WithNotes(result.Output, notes...); !slices.Equal(running, e.Background) {
+	result.Output = tool.WithNotes(result.Output, notes...)
+	if !slices.Equal(running, e.Background) {
 		result.Background = &harnessv1.Background{Commands: running}
 	}
 	return result, nil

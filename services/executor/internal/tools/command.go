@@ -86,7 +86,8 @@ func repairCommand(args tool.Args) {
 	}
 	script, isText := args["command"].(string)
 	if folder, given := args["cwd"].(string); given && isText {
-		if delete(args, "cwd"); folder != "" && folder != "." {
+		delete(args, "cwd")
+		if folder != "" && folder != "." {
 			args["command"] = "cd -- " + shellescape.Quote(folder) + " || exit\n" + script
 		}
 	}
@@ -103,7 +104,8 @@ func commandTool(name string, declared config.Tool, unconfined bool) (Tool, erro
 	parameters := []byte(`{"type":"object","properties":{}}`)
 	if declared.Parameters != nil {
 		var err error
-		if parameters, err = json.Marshal(declared.Parameters); err != nil {
+		parameters, err = json.Marshal(declared.Parameters)
+		if err != nil {
 			return Tool{}, fmt.Errorf("tool %q: %w", name, err)
 		}
 	}

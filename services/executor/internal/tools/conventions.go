@@ -73,7 +73,8 @@ var escapedByte = regexp.MustCompile(`\\x[89a-f][0-9a-f]`)
 
 // restore undoes what showing the file did to text that a model has copied from it: masks, and \xNN for a byte.
 func (f textFile) restore(text string) (_ string, err error) {
-	if text = secret.Unmask(text, f.text); !strings.Contains(text, `\x`) || utf8.ValidString(f.text) {
+	text = secret.Unmask(text, f.text)
+	if !strings.Contains(text, `\x`) || utf8.ValidString(f.text) {
 		return text, nil
 	}
 	_, stray := f.nonASCII()
@@ -81,7 +82,8 @@ func (f textFile) restore(text string) (_ string, err error) {
 	return escapedByte.ReplaceAllStringFunc(text, func(escape string) string {
 		if meaning[escape] == "" {
 			value, _ := strconv.ParseUint(escape[2:], 16, 8) // the pattern allows only digits
-			if meaning[escape] = escape; stray[byte(value)] > 0 {
+			meaning[escape] = escape
+			if stray[byte(value)] > 0 {
 				meaning[escape] = string([]byte{byte(value)})
 				if strings.Contains(f.text, escape) {
 					err = fmt.Errorf("it holds %s both as text and as a byte; edit only the text around it", escape)
@@ -158,7 +160,8 @@ func (f textFile) withLineEnds(text string) string {
 	for line := range strings.Lines(text) {
 		body, ending := splitLineEnd(line)
 		if ending != "" {
-			if ending = usual; len(own[body]) > 0 {
+			ending = usual
+			if len(own[body]) > 0 {
 				ending, own[body] = own[body][0], own[body][1:]
 			}
 		}

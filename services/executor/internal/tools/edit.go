@@ -95,7 +95,8 @@ func (v *view) splice(file string, at int, e edit) splice {
 	default:
 		s.start, s.end = s.matchStart, s.matchStart
 	}
-	if s.text = e.new; strings.Contains(e.new, "\n") {
+	s.text = e.new
+	if strings.Contains(e.new, "\n") {
 		s.text = strings.ReplaceAll(e.new, "\n", lineEnding(file, s.start))
 	}
 	return s
@@ -128,10 +129,14 @@ func lineEnding(file string, offset int) string {
 	i := strings.IndexAny(file[offset:], "\r\n")
 	if i >= 0 {
 		i += offset
-	} else if i = strings.LastIndexAny(file, "\r\n"); i < 0 {
-		return "\n"
-	} else if strings.HasSuffix(file[:i+1], "\r\n") {
-		i--
+	} else {
+		i = strings.LastIndexAny(file, "\r\n")
+		if i < 0 {
+			return "\n"
+		}
+		if strings.HasSuffix(file[:i+1], "\r\n") {
+			i--
+		}
 	}
 	if strings.HasPrefix(file[i:], "\r\n") {
 		return "\r\n"

@@ -38,7 +38,8 @@ var findTool = Tool{
 			if !matches(name) {
 				continue
 			}
-			if found++; found > limit {
+			found++
+			if found > limit {
 				stoppedAt = limit
 				break
 			}

@@ -20,7 +20,8 @@ func (e *Env) compileGlob(glob string) (func(name string) bool, error) {
 	if path.IsAbs(pattern) {
 		pattern = strings.TrimPrefix(pattern, e.Workspace.Path()+"/")
 	}
-	if pattern = strings.TrimSuffix(strings.TrimPrefix(pattern, "./"), "/"); pattern == "" {
+	pattern = strings.TrimSuffix(strings.TrimPrefix(pattern, "./"), "/")
+	if pattern == "" {
 		pattern = "*"
 	}
 	// Each pair of braces multiplies the work.
@@ -41,7 +42,8 @@ func (e *Env) compileGlob(glob string) (func(name string) bool, error) {
 		return nil, fmt.Errorf("the glob %q is not valid", glob)
 	}
 	return func(name string) bool {
-		if name = norm.NFC.String(name); !wholePath {
+		name = norm.NFC.String(name)
+		if !wholePath {
 			name = path.Base(name)
 		}
 		return slices.ContainsFunc(readings, func(reading string) bool { return doublestar.MatchUnvalidated(reading, name) }) != negated
@@ -53,7 +55,8 @@ func (e *Env) compileGlob(glob string) (func(name string) bool, error) {
 func bracketReadings(pattern string) []string {
 	readings, parts := []string{pattern}, strings.Split(pattern, "/")
 	for i, part := range parts {
-		if parts[i] = bracketEscaper.Replace(part); parts[i] != part {
+		parts[i] = bracketEscaper.Replace(part)
+		if parts[i] != part {
 			readings = append(readings, strings.Join(parts, "/"))
 		}
 	}

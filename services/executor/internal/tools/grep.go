@@ -45,17 +45,20 @@ var grepTool = Tool{
 			context: min(max(0, args.Int("context", 0)), maxContext), limit: max(1, args.Int("limit", 100)),
 		}
 		var err error
-		if s.wanted, err = env.compileGlob(args.String("glob")); err != nil {
+		s.wanted, err = env.compileGlob(args.String("glob"))
+		if err != nil {
 			return tool.Errorf("%v.", err), nil
 		}
-		if s.pattern, err = compilePattern(args.String("pattern"), args.Bool("literal"), args.Bool("ignoreCase")); err != nil {
+		s.pattern, err = compilePattern(args.String("pattern"), args.Bool("literal"), args.Bool("ignoreCase"))
+		if err != nil {
 			return tool.Errorf("%v. Set literal to search for plain text.", err), nil
 		}
 		files := env.newWalker(ctx)
 		start, _, err := env.locate(args)
 		if errors.Is(err, workspace.ErrOutside) || strings.HasPrefix(start, tempVariable) {
 			var temp *workspace.TempFiles
-			if temp, start, err = env.Workspace.InTemp(args.String("path")); err == nil {
+			temp, start, err = env.Workspace.InTemp(args.String("path"))
+			if err == nil {
 				defer temp.Close()
 				files.files, s.prefix = temp, temp.Path+"/"
 			}
@@ -142,7 +145,8 @@ func (s *search) explainNoMatch(ctx context.Context, args tool.Args) []string {
 		}
 		again := search{files: s.files, prefix: s.prefix, masker: s.masker, reader: s.reader, pattern: other, limit: 1}
 		for _, name := range s.searched {
-			if _ = again.file(ctx, name); again.found > 0 {
+			_ = again.file(ctx, name)
+			if again.found > 0 {
 				return []string{try.advice + " it matches, first at " + strings.TrimSpace(string(again.list.text))}
 			}
 		}
@@ -183,7 +187,8 @@ func (s *search) file(ctx context.Context, name string) error {
 			return err
 		}
 		if matched {
-			if s.found++; s.found > s.limit {
+			s.found++
+			if s.found > s.limit {
 				s.stoppedAt = s.limit
 				return nil
 			}
@@ -224,7 +229,8 @@ func (s *search) nextLine() (line []byte, matched bool, err error) {
 			piece = append(carried, piece...)
 		}
 		if !matched && s.pattern.matches(piece) {
-			if matched, line = true, piece; len(piece) > lineMargin {
+			matched, line = true, piece
+			if len(piece) > lineMargin {
 				at := s.pattern.FindIndex(piece)[0]
 				line = piece[max(0, at-lineMargin):min(len(piece), at+lineMargin)]
 			}
@@ -244,7 +250,8 @@ func (s *search) show(name string, mark byte, number int, line []byte) {
 			start = max(0, utf8.RuneCountInString(text[:at[0]])-maxLineCharacters/5)
 		}
 		end := min(len(characters), start+maxLineCharacters)
-		if text = string(characters[start:end]); start > 0 {
+		text = string(characters[start:end])
+		if start > 0 {
 			text = "[cut] ..." + text
 		}
 		if end < len(characters) {

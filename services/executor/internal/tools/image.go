@@ -70,7 +70,8 @@ func readImage(file io.Reader, size int64) (tool.Result, error) {
 		if side < longest {
 			output += fmt.Sprintf(" It is shown at %dx%d.", scaled.Bounds().Dx(), scaled.Bounds().Dy())
 		}
-		if data, format, err = encodeImage(scaled); err != nil {
+		data, format, err = encodeImage(scaled)
+		if err != nil {
 			return tool.Result{}, err
 		}
 	}

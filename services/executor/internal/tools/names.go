@@ -99,7 +99,8 @@ func (e *Env) nearNames(ctx context.Context, missing string) []string {
 	}
 	seen := 0
 	for name := range e.newWalker(ctx).walk(".") {
-		if consider(name); seen == maxSuggestionWalk || len(near) > 100*maxSuggested {
+		consider(name)
+		if seen == maxSuggestionWalk || len(near) > 100*maxSuggested {
 			break
 		}
 		seen++

@@ -24,7 +24,8 @@ type output struct {
 
 func (o *output) Write(p []byte) (int, error) {
 	room := min(len(p), maxSaved-len(o.start))
-	if o.start = append(o.start, p[:room]...); room < len(p) {
+	o.start = append(o.start, p[:room]...)
+	if room < len(p) {
 		_, _ = o.end.Write(p[room:])
 	}
 	return len(p), nil

@@ -146,11 +146,13 @@ func readText(ctx context.Context, reader *bufio.Reader, size int64, args tool.A
 			return tool.Result{}, err
 		}
 		if atStart && len(piece) > 0 {
-			if lines++; lines >= first && !stopped {
+			lines++
+			if lines >= first && !stopped {
 				if !utf8.Valid(piece) || bytes.IndexByte(piece, 0) >= 0 {
 					piece = []byte(tool.Clean(string(piece)))
 				}
-				if stopped = shown == limit || text.Len()+len(piece) > tool.MaxBytes; !stopped {
+				stopped = shown == limit || text.Len()+len(piece) > tool.MaxBytes
+				if !stopped {
 					text.Write(piece)
 					shown++
 				}
@@ -159,7 +161,8 @@ func readText(ctx context.Context, reader *bufio.Reader, size int64, args tool.A
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if atStart = err == nil; (!atStart || lines%4096 == 0) && ctx.Err() != nil {
+		atStart = err == nil
+		if (!atStart || lines%4096 == 0) && ctx.Err() != nil {
 			return tool.Result{}, ctx.Err()
 		}
 	}

@@ -5,7 +5,8 @@ import "github.com/piharness/pi-harness/internal/tools/tool"
 // Relayed gives a contract the result of a tool that ran in another program, and makes it fit for the model.
 func (env *Env) Relayed(result tool.Result) tool.Result {
 	if env.Outcome != nil {
-		if env.Outcome.Stdout = result.Output; result.IsError {
+		env.Outcome.Stdout = result.Output
+		if result.IsError {
 			env.Outcome.ExitCode = 1
 		}
 	}

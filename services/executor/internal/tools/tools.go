@@ -95,7 +95,8 @@ func RealPath(w *workspace.Workspace, args tool.Args) string {
 	for links := 0; len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
 		target, err := fs.ReadLink(w.FS(), next)
-		if rest = rest[1:]; err != nil || path.IsAbs(target) || links == maxLinks {
+		rest = rest[1:]
+		if err != nil || path.IsAbs(target) || links == maxLinks {
 			resolved = next
 		} else {
 			rest, links = append(strings.Split(target, "/"), rest...), links+1
@@ -149,7 +150,8 @@ type listing struct {
 
 func (l *listing) add(line string) bool {
 	line = tool.Clean(line)
-	if l.full = l.full || len(l.text)+len(line) > tool.MaxBytes; !l.full {
+	l.full = l.full || len(l.text)+len(line) > tool.MaxBytes
+	if !l.full {
 		l.text = append(append(l.text, line...), '\n')
 	}
 	return !l.full

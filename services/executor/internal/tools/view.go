@@ -33,7 +33,8 @@ func newView(file string, loose bool) *view {
 		case loose && (file[i] >= utf8.RuneSelf || i+1 < len(file) && file[i+1] >= utf8.RuneSelf):
 			if r, width := utf8.DecodeRuneInString(file[i:]); r != utf8.RuneError || width > 1 {
 				size = max(width, norm.NFKC.NextBoundaryInString(file[i:], true))
-				if piece = file[i : i+size]; !utf8.ValidString(piece) {
+				piece = file[i : i+size]
+				if !utf8.ValidString(piece) {
 					piece, size = file[i:i+width], width
 				}
 				piece = strings.Map(plain, norm.NFKC.String(piece))
@@ -75,8 +76,10 @@ func (v *view) find(needle string, all bool) []int {
 		if i < 0 {
 			break
 		}
-		if from += i; v.isBoundary(from) && v.isBoundary(from+len(needle)) {
-			if found = append(found, from); all {
+		from += i
+		if v.isBoundary(from) && v.isBoundary(from+len(needle)) {
+			found = append(found, from)
+			if all {
 				from += len(needle) - 1
 			}
 		}

@@ -43,7 +43,8 @@ func (w *walker) walk(dir string) iter.Seq2[string, fs.DirEntry] {
 			above := "."
 			for part := range strings.SplitSeq(dir, "/") {
 				rules = withIgnoreFile(rules, w.files, above)
-				if above = path.Join(above, part); rules.Ignores(above, true) {
+				above = path.Join(above, part)
+				if rules.Ignores(above, true) {
 					rules = nil // it was asked for by name
 				}
 			}

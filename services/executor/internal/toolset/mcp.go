@@ -57,7 +57,8 @@ func (s *Set) mcpTools(ctx context.Context, server *mcptools.Server) (*mcptools.
 	}
 	offered, err := server.Tools(ctx)
 	if ctx.Err() == nil {
-		if s.circuits.Record(key, err != nil); err != nil {
+		s.circuits.Record(key, err != nil)
+		if err != nil {
 			s.replica.Log.Warn("an MCP server is unavailable", "error", s.replica.Clean(err.Error()))
 		}
 	}

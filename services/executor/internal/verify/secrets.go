@@ -33,7 +33,8 @@ func (r rules) addedSecrets(ctx context.Context) ([]string, error) {
 	}
 	err := snapshot.ReadAll(ctx, r.store, news, func(i int, content []byte) error {
 		found := r.findLeaks(r.changes[i].Path, string(content), r.verification.Changes[i].Test)
-		if leaks = append(leaks, found...); len(found) > 0 {
+		leaks = append(leaks, found...)
+		if len(found) > 0 {
 			olds = append(olds, r.changes[i].Old)
 		}
 		return nil
@@ -61,7 +62,8 @@ func (r rules) addedSecrets(ctx context.Context) ([]string, error) {
 	for _, file := range all {
 		olds = append(olds, file.New)
 	}
-	if leaks, err = r.withoutKnown(ctx, leaks, olds); err != nil {
+	leaks, err = r.withoutKnown(ctx, leaks, olds)
+	if err != nil {
 		return nil, err
 	}
 	var found []string

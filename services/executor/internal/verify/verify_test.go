@@ -44,7 +44,8 @@ func newBench(t *testing.T, base files) *bench {
 func (b *bench) with(changes files) string {
 	editor := snapshot.NewEditor(&b.store, b.base)
 	for path, content := range changes {
-		if editor.SetFile(path, 0o644, []byte(content)); content == gone {
+		editor.SetFile(path, 0o644, []byte(content))
+		if content == gone {
 			editor.Remove(path)
 		}
 	}

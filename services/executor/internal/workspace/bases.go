@@ -53,7 +53,8 @@ func (c *bases) acquire(ctx context.Context, store snapshot.Store, key baseKey, 
 		b = &base{baseKey: key, restoring: make(chan struct{}, 1)}
 		c.entries[key] = b
 	}
-	if b.users++; b.users == 1 {
+	b.users++
+	if b.users == 1 {
 		c.idle = slices.DeleteFunc(c.idle, func(idle *base) bool { return idle == b })
 	}
 	c.mu.Unlock()
@@ -85,7 +86,8 @@ func (c *bases) restore(ctx context.Context, store snapshot.Store, b *base, maxB
 	if err != nil {
 		return err
 	}
-	if err = snapshot.Restore(ctx, store, dir, "", b.snapshot, snapshot.Options{MaxBytes: maxBytes}); err == nil {
+	err = snapshot.Restore(ctx, store, dir, "", b.snapshot, snapshot.Options{MaxBytes: maxBytes})
+	if err == nil {
 		b.root, err = openFolder(dir)
 	}
 	if err != nil {
@@ -108,12 +110,16 @@ func (c *bases) forget(b *base) {
 func (c *bases) release(b *base) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if b.users--; b.users > 0 {
+	b.users--
+	if b.users > 0 {
 		return
 	}
 	if b.root == nil || c.entries[b.baseKey] != b {
 		c.drop(b)
-	} else if c.idle = append(c.idle, b); len(c.idle) > maxIdleBases {
+		return
+	}
+	c.idle = append(c.idle, b)
+	if len(c.idle) > maxIdleBases {
 		c.drop(c.idle[0])
 		c.idle = slices.Delete(c.idle, 0, 1)
 	}

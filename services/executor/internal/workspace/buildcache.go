@@ -38,7 +38,8 @@ func (w *Workspace) buildCache(ctx context.Context) (_ sandbox.Mount, err error)
 		}
 	}
 	_ = w.seed.Close()
-	if w.seed, err = hold(folder); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	w.seed, err = hold(folder)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sandbox.Mount{}, err
 	}
 	own := w.scratch("cache", "")

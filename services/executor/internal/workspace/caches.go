@@ -143,7 +143,8 @@ func (w *Workspace) overlayCache(l *cacheMounts, c *lentCache) {
 	scratch := filepath.Join(w.dir, "caches", digest(c.source))
 	if c.InPlace {
 		real, _ := filepath.EvalSymlinks(c.source)
-		if c.target = c.source; real != c.source {
+		c.target = c.source
+		if real != c.source {
 			c.target = real
 			l.read = append(l.read, c.source) // This keeps the link.
 		}

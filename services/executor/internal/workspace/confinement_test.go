@@ -231,7 +231,8 @@ func beDoomedExecutor(tier string) {
 	m, err := NewManager(Options{Dir: os.Args[1], Sandbox: config.Sandbox{Tier: tier}, Blobs: func(string) snapshot.Store { return new(snapshot.MemoryStore) }})
 	if err == nil {
 		var w *Workspace
-		if w, err = m.Open(context.Background(), Spec{}); err == nil {
+		w, err = m.Open(context.Background(), Spec{})
+		if err == nil {
 			_, err = w.Run(context.Background(), Command{Script: os.Args[2], Output: os.Stdout})
 		}
 	}

@@ -189,7 +189,8 @@ func (d *disk) sweepShared(path string) {
 	var trash string
 	if info, err := folder.Stat(); err == nil && time.Since(info.ModTime()) > lifetime {
 		// It is moved first, so that no one finds half of it.
-		if trash, err = d.newFolder("trash"); err == nil {
+		trash, err = d.newFolder("trash")
+		if err == nil {
 			_ = os.Rename(path, filepath.Join(trash, "old"))
 		}
 	}

@@ -46,7 +46,8 @@ func (f files) view(name string) (root *folder, err error) {
 	w := f.w
 	err = w.locked(func() error {
 		if !w.own && w.snapshot == w.base.snapshot {
-			if root = w.base.root; len(w.layers)+len(w.products) == 0 {
+			root = w.base.root
+			if len(w.layers)+len(w.products) == 0 {
 				return nil
 			}
 			if info, err := root.Stat(name); err == nil && info.Mode().IsRegular() {

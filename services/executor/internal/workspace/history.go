@@ -87,7 +87,8 @@ func writeOnce(path, text string) error {
 		return err
 	}
 	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Chmod(0o755), file.Close()); err == nil {
+	err = errors.Join(err, file.Chmod(0o755), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	return err

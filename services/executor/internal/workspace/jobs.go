@@ -86,7 +86,8 @@ func (w *Workspace) StartJob(ctx context.Context, command Command) (*Job, error)
 		defer close(job.Ended)
 		defer stop()
 		var err error
-		if job.Result, err = r.box.Run(running, cmd); err != nil {
+		job.Result, err = r.box.Run(running, cmd)
+		if err != nil {
 			job.Result.Note = "Its sandbox was stopped."
 		}
 		output.Flush()

@@ -53,7 +53,8 @@ func (w *Workspace) findLayers(ctx context.Context) error {
 		source, err := filepath.EvalSymlinks(filepath.Join(w.checkout(), name))
 		if home, _ := os.UserHomeDir(); err == nil && isFolder(source) && !pathname.Within(w.checkout(), source) &&
 			!pathname.Within(home, source) && !pathname.Within(w.m.disk.dir, source) {
-			if source, err = w.withoutLogins(name, source); err != nil {
+			source, err = w.withoutLogins(name, source)
+			if err != nil {
 				return err
 			}
 			candidates = append(candidates, &layer{name: filepath.Clean(name), source: source, origin: w.checkout()})

@@ -76,24 +76,28 @@ func NewManager(options Options) (*Manager, error) {
 	m.proxy = sync.OnceValues(func() (*proxy.Proxy, error) { return proxy.New(options.Sandbox) })
 	var err error
 	if options.Sandbox.CAFile != "" {
-		if _, err = m.proxy(); err != nil {
+		_, err = m.proxy()
+		if err != nil {
 			return nil, err
 		}
 	}
-	if m.tier, m.refusal = sandbox.Choose(options.Sandbox.Tier); m.refusal != nil {
+	m.tier, m.refusal = sandbox.Choose(options.Sandbox.Tier)
+	if m.refusal != nil {
 		if !errors.As(m.refusal, new(*sandbox.UnavailableError)) {
 			return nil, m.refusal
 		}
 		options.Log.Warn("commands will be refused", "error", m.refusal)
 	}
-	if m.disk, err = openDisk(options.Dir, options.Log); err != nil {
+	m.disk, err = openDisk(options.Dir, options.Log)
+	if err != nil {
 		return nil, fmt.Errorf("prepare %s for workspaces: %w", options.Dir, err)
 	}
 	m.life, m.end = context.WithCancel(context.Background())
 	m.bases = &bases{disk: m.disk, entries: map[baseKey]*base{}}
 	if m.tier == sandbox.Namespaces {
 		err := m.tryOverlay()
-		if m.overlays = err == nil; !m.overlays {
+		m.overlays = err == nil
+		if !m.overlays {
 			options.Log.Warn("workspaces will be plain copies, because this folder cannot hold an overlay", "dir", options.Dir, "error", err)
 		}
 	}

@@ -171,7 +171,8 @@ func (w *Workspace) servePackages(ctx context.Context) error {
 		return err
 	}
 	if p.server == nil {
-		if p.host, err = w.readPackageHost(ctx); err != nil {
+		p.host, err = w.readPackageHost(ctx)
+		if err != nil {
 			return err
 		}
 		p.server = registry.New(registry.Options{
@@ -227,7 +228,8 @@ func writeFiles(folder string, files map[string]string, mode fs.FileMode) error 
 		_ = root.Remove(name)
 		_ = root.MkdirAll(filepath.Dir(name), 0o755)
 		file, openErr := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-		if err = errors.Join(err, openErr); openErr == nil {
+		err = errors.Join(err, openErr)
+		if openErr == nil {
 			_, writeErr := file.WriteString(text)
 			err = errors.Join(err, writeErr, file.Close())
 		}
@@ -258,7 +260,8 @@ func (w *Workspace) explainPackages(ctx context.Context, r runner, result *sandb
 		w.packages.troubled.Store(true)
 		notes = append(notes, "A package could not be fetched: "+strings.Join(report.Problems, "; ")+".")
 	}
-	if result.NewPackages = report.New; len(report.New) > 0 {
+	result.NewPackages = report.New
+	if len(report.New) > 0 {
 		remedy := "To have a person asked, install them with a command that asks for no network."
 		if !w.m.AsksForPackages() {
 			remedy = "The operator allows no new packages (sandbox.packages), so do without them."

@@ -38,7 +38,8 @@ func mayBeCopy(file, original string) bool {
 		if err != nil || !info.Mode().IsRegular() || info.Size() > small {
 			return true
 		}
-		if texts[i], err = os.ReadFile(name); err != nil {
+		texts[i], err = os.ReadFile(name)
+		if err != nil {
 			return true
 		}
 	}
@@ -47,7 +48,8 @@ func mayBeCopy(file, original string) bool {
 		lines[strings.TrimSpace(line)] = true
 	}
 	for line := range strings.Lines(string(texts[0])) {
-		if line = strings.TrimSpace(line); len(line) >= longLine && lines[line] {
+		line = strings.TrimSpace(line)
+		if len(line) >= longLine && lines[line] {
 			return true
 		}
 	}

@@ -55,7 +55,8 @@ func (b *built) session() *Workspace { return b.openIn(b.environment.BaseSnapsho
 func (b *built) check(changes tree) *Workspace {
 	editor := snapshot.NewEditor(b.store, b.environment.BaseSnapshot)
 	for name, content := range changes {
-		if editor.SetFile(name, 0o644, []byte(content)); content == "" {
+		editor.SetFile(name, 0o644, []byte(content))
+		if content == "" {
 			editor.Remove(name)
 		}
 	}

@@ -82,7 +82,8 @@ func startService(r runner, declared *harnessv1.Service) *service {
 		defer close(s.ended)
 		defer stop()
 		var err error
-		if s.result, err = r.box.Run(ctx, cmd); err != nil {
+		s.result, err = r.box.Run(ctx, cmd)
+		if err != nil {
 			s.result.Note = err.Error()
 		}
 	}()

@@ -112,7 +112,8 @@ func (w *Workspace) setUp(ctx context.Context) ([]*layer, error) {
 		return nil, err
 	}
 	record, err := w.installOnce(ctx, dir, job)
-	if w.setupFailure = record.Failure; err != nil || record.Failure != "" {
+	w.setupFailure = record.Failure
+	if err != nil || record.Failure != "" {
 		return nil, err
 	}
 	w.installed = filepath.Join(dir, "made", "installed")

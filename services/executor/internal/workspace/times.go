@@ -199,7 +199,8 @@ func (w *Workspace) sourcesAt(top string) (sources []string) {
 	const maxEntries = 100
 	seen := 0
 	_ = fs.WalkDir(os.DirFS(w.checkout()), top, func(name string, entry fs.DirEntry, err error) error {
-		switch seen++; {
+		seen++
+		switch {
 		case err != nil || seen > maxEntries:
 			return fs.SkipAll
 		case w.isIgnored(name) && entry.IsDir():

@@ -92,7 +92,8 @@ func (m *Manager) Open(ctx context.Context, spec Spec) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = w.findLayers(ctx); err == nil && w.snapshot != w.base.snapshot {
+	err = w.findLayers(ctx)
+	if err == nil && w.snapshot != w.base.snapshot {
 		err = w.locked(func() error { return w.materialize(ctx) })
 	}
 	if err != nil {
@@ -112,7 +113,8 @@ func (m *Manager) newWorkspace(ctx context.Context, spec Spec) (*Workspace, erro
 		key.snapshot = cmp.Or(spec.Environment.GetBaseSnapshot(), spec.Snapshot)
 	}
 	var err error
-	if w.base, err = m.bases.acquire(ctx, w.store, key, w.m.maxBytes()); err != nil {
+	w.base, err = m.bases.acquire(ctx, w.store, key, w.m.maxBytes())
+	if err != nil {
 		return nil, fmt.Errorf("restore snapshot %s: %w", key.snapshot, err)
 	}
 	m.mu.Lock()
@@ -263,10 +265,12 @@ type Capture struct {
 // Capture stores the files, and returns once their snapshot is durable. After ErrTooLarge, call Reset.
 func (w *Workspace) Capture(ctx context.Context) (captured Capture, err error) {
 	err = w.locked(func() error {
-		if captured.Snapshot = w.snapshot; !w.dirty {
+		captured.Snapshot = w.snapshot
+		if !w.dirty {
 			return nil
 		}
-		if captured.Snapshot, err = w.scan(ctx); err != nil {
+		captured.Snapshot, err = w.scan(ctx)
+		if err != nil {
 			return err
 		}
 		changes, err := snapshot.Diff(ctx, w.store, w.snapshot, captured.Snapshot)
@@ -303,12 +307,14 @@ func (w *Workspace) Reset(ctx context.Context, id string) error {
 			return err
 		}
 		// Undoing the difference in place keeps services running. If that fails, the files are made anew.
-		if w.dirty = true; !w.own || w.restoreInPlace(ctx, id) != nil {
+		w.dirty = true
+		if !w.own || w.restoreInPlace(ctx, id) != nil {
 			if err := w.dropFiles(); err != nil {
 				return err
 			}
 		}
-		if w.snapshot, w.dirty = id, false; id != w.base.snapshot {
+		w.snapshot, w.dirty = id, false
+		if id != w.base.snapshot {
 			return w.materialize(ctx)
 		}
 		return nil

@@ -38,7 +38,8 @@ func main() {
 			cfg.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 		}
 		var err error
-		if cfg.NATS, err = env.NATS(); err != nil {
+		cfg.NATS, err = env.NATS()
+		if err != nil {
 			return err
 		}
 		return gateway.Run(ctx, cfg)

@@ -61,7 +61,8 @@ type holder struct {
 // A rate of zero is no limit. outage makes the refusal of a token that cannot be checked because the store is away.
 func NewGuard(store checkpointv1.TokenStoreServiceClient, operatorSecret string, requestsPerSecond float64, outage func() error) *Guard {
 	g := &Guard{store: store, rate: requestsPerSecond, outage: outage, lookups: semaphore.NewWeighted(parallelLookups), known: map[digest]holder{}}
-	if operatorSecret = strings.TrimSpace(operatorSecret); operatorSecret != "" {
+	operatorSecret = strings.TrimSpace(operatorSecret)
+	if operatorSecret != "" {
 		g.operator = sha256.Sum256([]byte(operatorSecret))
 		g.known[g.operator] = holder{
 			token:   &harnessv1.Token{Id: operatorID, Name: "admin", Tenant: DefaultTenant, Role: Admin},
@@ -152,7 +153,8 @@ func (g *Guard) find(ctx context.Context, header string) (holder, error) {
 
 func (g *Guard) identify(ctx context.Context, header string) (holder, error) {
 	scheme, secret, _ := strings.Cut(header, " ")
-	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
+	secret = strings.TrimSpace(secret)
+	if !strings.EqualFold(scheme, "Bearer") || secret == "" {
 		return holder{}, refuse.Unauthenticated.Errorf("this needs a token: send `Authorization: Bearer TOKEN`, or set PI_HARNESS_TOKEN for the command line")
 	}
 	hash := sha256.Sum256([]byte(secret))

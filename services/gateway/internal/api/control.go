@@ -139,7 +139,8 @@ func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, ap
 		return nil, err
 	}
 	id, err := approvalMeant(task, request.GetWaitId())
-	if err = cmp.Or(err, checkText("comment", request.GetComment())); err != nil {
+	err = cmp.Or(err, checkText("comment", request.GetComment()))
+	if err != nil {
 		return nil, err
 	}
 	if approved && isOnAnothersDesktop(ctx, task, id) {

@@ -19,10 +19,12 @@ func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) 
 	files := t.files(ctx)
 	diff := &harnessv1.GetDiffResponse{}
 	var err error
-	if diff.BaseSnapshot, diff.Snapshot, err = t.sides(ctx, files, request); err != nil {
+	diff.BaseSnapshot, diff.Snapshot, err = t.sides(ctx, files, request)
+	if err != nil {
 		return nil, err
 	}
-	if diff.Changes, diff.NextPageToken, err = pageOfChanges(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot(), request); err != nil {
+	diff.Changes, diff.NextPageToken, err = pageOfChanges(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot(), request)
+	if err != nil {
 		return nil, err
 	}
 	if request.GetSummaryOnly() || request.GetPageToken() != "" || len(diff.GetChanges()) == 0 {
@@ -30,7 +32,8 @@ func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) 
 	}
 	var patch boundedPatch
 	err = snapshot.Patch(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot(), &patch)
-	if diff.PatchOmitted = patch.overflowed || errors.Is(err, snapshot.ErrTooLarge); diff.GetPatchOmitted() {
+	diff.PatchOmitted = patch.overflowed || errors.Is(err, snapshot.ErrTooLarge)
+	if diff.GetPatchOmitted() {
 		return diff, nil
 	}
 	diff.Patch = patch.text.Bytes()
@@ -95,7 +98,8 @@ func (s patchSender) Write(part []byte) (int, error) {
 // sides returns the two deliverables to compare.
 func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnessv1.GetDiffRequest) (from, to string, err error) {
 	task, err := t.get(ctx, request.GetId())
-	if err = cmp.Or(err, checkNotNegative("step", request.GetStep()), checkName("session", request.GetSession())); err != nil {
+	err = cmp.Or(err, checkNotNegative("step", request.GetStep()), checkName("session", request.GetSession()))
+	if err != nil {
 		return "", "", err
 	}
 	base := task.GetBaseSnapshot()

@@ -116,7 +116,8 @@ func (t *tasks) WatchEvents(request *harnessv1.WatchEventsRequest, stream grpc.S
 			err = stream.SendHeader(nil)
 		}
 		for i := 0; i < len(page.events) && err == nil; i++ {
-			if err = events.fillArguments(ctx, page.events[i]); err == nil {
+			err = events.fillArguments(ctx, page.events[i])
+			if err == nil {
 				err = stream.Send(&harnessv1.WatchEventsResponse{Item: &harnessv1.WatchEventsResponse_Event{Event: page.events[i]}})
 			}
 		}

@@ -99,7 +99,8 @@ func (b *Backend) serve(caller context.Context, method string, waits bool, handl
 		defer time.AfterFunc(callLimit, func() { stop(b.Stalls.Outage()) }).Stop()
 	}
 
-	switch err = handle(ctx); {
+	err = handle(ctx)
+	switch {
 	case err == nil:
 		return nil
 	case caller.Err() != nil:

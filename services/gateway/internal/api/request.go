@@ -17,7 +17,8 @@ import (
 
 func (t *tasks) GetModelRequest(ctx context.Context, request *harnessv1.GetModelRequestRequest) (*harnessv1.GetModelRequestResponse, error) {
 	task, err := t.get(ctx, request.GetId())
-	if err = cmp.Or(err, checkName("session", request.GetSession())); err != nil {
+	err = cmp.Or(err, checkName("session", request.GetSession()))
+	if err != nil {
 		return nil, err
 	}
 	if request.GetStep() < 1 {
@@ -25,7 +26,8 @@ func (t *tasks) GetModelRequest(ctx context.Context, request *harnessv1.GetModel
 	}
 	session := request.GetSession()
 	if session == "" {
-		if session, err = t.sessionOf(ctx, task.GetId(), request.GetStep()); err != nil {
+		session, err = t.sessionOf(ctx, task.GetId(), request.GetStep())
+		if err != nil {
 			return nil, err
 		}
 	}

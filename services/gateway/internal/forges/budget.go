@@ -62,7 +62,8 @@ func (w *watcher) enforceBudget(ctx context.Context, j *job, task *harnessv1.Tas
 		j.Paused = false
 	case !paused:
 		j.Paused = true
-		if err = w.save(ctx, j); err == nil {
+		err = w.save(ctx, j)
+		if err == nil {
 			_, err = w.tasks.PauseTask(w.as(ctx, ""), &harnessv1.PauseTaskRequest{Id: j.Task})
 		}
 	}

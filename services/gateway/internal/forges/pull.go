@@ -114,7 +114,8 @@ func (w *watcher) repair(ctx context.Context, c *conversation, pull forge.Pull, 
 	logs := make([]string, len(failed))
 	for i, check := range failed[:min(len(failed), maxLogs)] {
 		// A log that has expired, or that the token may not read, must not stop the repair.
-		if logs[i], err = w.api.Log(ctx, w.name, pull.HeadCommit, check); err != nil && forge.Status(err)/100 != 4 {
+		logs[i], err = w.api.Log(ctx, w.name, pull.HeadCommit, check)
+		if err != nil && forge.Status(err)/100 != 4 {
 			return err
 		}
 	}

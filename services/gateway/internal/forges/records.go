@@ -133,7 +133,8 @@ func (s *Service) saveJob(ctx context.Context, holder string, j *job) error {
 	if err != nil || bytes.Equal(data, j.stored) {
 		return err
 	}
-	if err = s.put(ctx, holder, j.key, data); err == nil {
+	err = s.put(ctx, holder, j.key, data)
+	if err == nil {
 		j.stored = data
 	}
 	return err

@@ -20,7 +20,8 @@ func (w *watcher) report(ctx context.Context, j *job) error {
 		return err
 	}
 	j.Spending.note(task, time.Now())
-	if err = w.publish(ctx, j, task); err == nil {
+	err = w.publish(ctx, j, task)
+	if err == nil {
 		err = cmp.Or(w.answer(ctx, j, task), w.askForApprovals(ctx, j, task))
 	}
 	err = cmp.Or(err, w.showProgress(ctx, j, task))
@@ -100,7 +101,8 @@ func (w *watcher) findOrPost(ctx context.Context, ref forge.Ref, marker, text st
 	if err != nil {
 		return "", err
 	}
-	if id = c.ours[marker]; id != "" {
+	id = c.ours[marker]
+	if id != "" {
 		return id, w.api.Edit(ctx, ref, id, text+"\n\n"+marker)
 	}
 	err = w.say(ctx, c, "", marker, text)

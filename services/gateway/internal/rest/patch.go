@@ -34,7 +34,8 @@ func servePatch(w http.ResponseWriter, r *http.Request, tasks harnessv1.TaskServ
 	w.Header().Set("Content-Type", patchType)
 	for control := http.NewResponseController(w); err == nil; {
 		_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
-		if _, err = w.Write(part.GetData()); err == nil {
+		_, err = w.Write(part.GetData())
+		if err == nil {
 			part, err = stream.Recv()
 		}
 	}

@@ -35,7 +35,8 @@ func watchRequest(r *http.Request, id string) (*harnessv1.WatchEventsRequest, er
 		return nil, refuse.Invalid.Errorf("a stream takes only after_seq and previews: %v", err)
 	}
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
-		if request.AfterSeq, err = strconv.ParseInt(last, 10, 64); err != nil {
+		request.AfterSeq, err = strconv.ParseInt(last, 10, 64)
+		if err != nil {
 			return nil, refuse.Invalid.Errorf("Last-Event-ID is %.50q: it is the seq of the last event received", last)
 		}
 	}

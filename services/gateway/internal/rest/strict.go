@@ -23,7 +23,8 @@ type strictJSON struct{ *runtime.JSONPb }
 func (strictJSON) NewDecoder(r io.Reader) runtime.Decoder {
 	return runtime.DecoderFunc(func(into any) error {
 		body, err := io.ReadAll(r)
-		if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil || len(body) == 0 {
+		body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+		if err != nil || len(body) == 0 {
 			return err
 		}
 		if err := protojson.Unmarshal(body, into.(proto.Message)); err != nil {

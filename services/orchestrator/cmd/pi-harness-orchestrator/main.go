@@ -19,7 +19,8 @@ func main() {
 	}, func(ctx context.Context, env *service.Env, harness *config.Config) (err error) {
 		cfg.Name, cfg.Harness, cfg.Log, cfg.Tracing = env.Name, harness, env.Log, env.Tracing
 		cfg.Listener, cfg.Links, cfg.Checkpoint = env.Listener, env.Links, env.Checkpoint
-		if cfg.NATS, err = env.NATS(); err != nil {
+		cfg.NATS, err = env.NATS()
+		if err != nil {
 			return err
 		}
 		return orchestrator.Run(ctx, cfg)

@@ -30,7 +30,8 @@ func Markdown(out io.Writer, task *harnessv1.Task) error {
 func fenced(text string) string {
 	longest, run := 2, 0
 	for _, char := range text {
-		if run++; char != '`' {
+		run++
+		if char != '`' {
 			run = 0
 		}
 		longest = max(longest, run)

@@ -136,7 +136,8 @@ func TestNoFieldOfATaskOrAnEventCanDriveTheTerminal(t *testing.T) {
 		// Twice, so that every kind of event also comes inside an open step.
 		for i := range 2 * payloads.Len() {
 			event := &harnessv1.Event{Session: hostile, Agent: hostile, Type: hostile}
-			if fill(event.ProtoReflect(), payloads.Get(i%payloads.Len()), 5); event.GetStepEnd() == nil {
+			fill(event.ProtoReflect(), payloads.Get(i%payloads.Len()), 5)
+			if event.GetStepEnd() == nil {
 				trace.Add(event)
 			}
 			Event(out, event)

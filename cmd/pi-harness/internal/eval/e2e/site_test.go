@@ -63,7 +63,8 @@ func run(m *testing.M) (int, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	config := model.Config(scripted.Chat) + "    price: {input: 1, output: 5}\n"
-	if servers, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: config}); err != nil {
+	servers, err = fleet.Start(context.Background(), fleet.Options{Bin: bin, Dir: dir, Config: config})
+	if err != nil {
 		return 0, err
 	}
 	defer servers.Stop()

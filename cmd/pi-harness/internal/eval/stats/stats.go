@@ -64,7 +64,8 @@ func SignFlip(differences []int) float64 {
 		observed, total = observed+max(difference, 0), total+size
 		chances = append(chances, make([]float64, size)...)
 		for s := total; s >= 0; s-- {
-			if chances[s] /= 2; s >= size {
+			chances[s] /= 2
+			if s >= size {
 				chances[s] += chances[s-size] / 2
 			}
 		}

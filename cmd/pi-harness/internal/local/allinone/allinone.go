@@ -51,7 +51,8 @@ func (s Server) Run(ctx context.Context) (err error) {
 	defer claim.Release()
 	s.Listener = unpublishingListener{s.Listener, claim}
 	if s.Token == "" {
-		if s.Token, err = s.Home.AdminToken(); err != nil {
+		s.Token, err = s.Home.AdminToken()
+		if err != nil {
 			return fmt.Errorf("keep the admin token: %w", err)
 		}
 	}
@@ -151,7 +152,8 @@ func startStores(ctx context.Context, home local.Home) (*stores, error) {
 		return s.startDatabase(ctx, home)
 	})
 	group.Go(func() (err error) {
-		if s.queue, err = bus.Embed(home.Path("nats")); err == nil {
+		s.queue, err = bus.Embed(home.Path("nats"))
+		if err == nil {
 			s.nats, err = s.queue.Connect()
 		}
 		return err

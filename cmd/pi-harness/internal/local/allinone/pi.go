@@ -26,7 +26,8 @@ func (s Server) servePi(ctx context.Context, queue *nats.Conn) error {
 	defer stop()
 	worker := piworker.Worker{Name: "local", Slots: piworker.DefaultSlots, Log: s.Log.With("service", "pi")}
 	for {
-		if worker.Pi, err = piworker.Find(ctx); err == nil {
+		worker.Pi, err = piworker.Find(ctx)
+		if err == nil {
 			break
 		}
 		for name, agent := range s.Harness.Agents {
@@ -40,7 +41,8 @@ func (s Server) servePi(ctx context.Context, queue *nats.Conn) error {
 		case <-offered:
 		}
 	}
-	if worker.Client, err = piharness.Dial("http://"+s.address(), s.Token); err != nil {
+	worker.Client, err = piharness.Dial("http://"+s.address(), s.Token)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = worker.Client.Close() }()
