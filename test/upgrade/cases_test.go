@@ -197,6 +197,33 @@ var cases = []taskCase{
 		reviewer: []scripted.Reply{scripted.Call("verdict", scripted.Args{"approve": false, "comments": "It is not mended."}), approve},
 		caught:   "RUNNING accepted working accepted working", files: "a mended",
 	},
+	{
+		name: "over its limit", caught: "FAILED working", files: "a",
+		spec: &harnessv1.TaskSpec{Pipeline: "solo", Goal: "RUN echo a > a", Acceptance: []string{"test -e a"}, Limits: &harnessv1.Limits{Steps: 1}},
+		finish: func(s *site, id string) {
+			_, err := s.Client.Tasks.ResumeTask(s.ctx, &harnessv1.ResumeTaskRequest{Id: id, Limits: &harnessv1.Limits{Steps: 9}})
+			s.NoError(err)
+		},
+	},
+	{name: "out of rounds", spec: solo("IDLE", "test -e a"), caught: "FAILED verifying", files: "a", finish: (*site).resume},
+	{
+		name: "after a timeout", spec: planned("test -e c"),
+		planner: []scripted.Reply{handoffs(part("a", hold+"echo a > a", scripted.Args{"timeout": "2s"})), handoffs(part("c", "echo c > c", nil)).Saying(held)},
+		caught:  "RUNNING working pending failed", files: "c",
+	},
+	{
+		name: "after a rollback", spec: planned("test -e c"),
+		planner: []scripted.Reply{handoffs(part("a", "echo one > a", nil), part("b", "echo two > a", nil)), handoffs(part("c", "echo c > c", nil)).Saying(held)},
+		caught:  "RUNNING working pending dropped dropped failed", files: "c",
+	},
+	{
+		name: "with an unread message", spec: solo("echo a > a", "test -e a && { "+hold+"}"), caught: "RUNNING verifying", files: "a mended",
+		prepare: func(s *site, id string) {
+			s.await(id, "RUNNING verifying")
+			_, err := s.Client.Tasks.SteerTask(s.ctx, &harnessv1.SteerTaskRequest{Id: id, Text: "Mend it too."})
+			s.NoError(err)
+		},
+	},
 }
 
 var (
@@ -239,7 +266,14 @@ func code(r *scripted.Request, recording bool) scripted.Reply {
 	}
 	word, rest, _ := strings.Cut(command, " ")
 	replied := r.Last().Role == scripted.Tool
+	idle := strings.Contains(r.Brief(), "RUN IDLE")
 	switch {
+	case idle && (recording || replied):
+		return scripted.Text("Done.")
+	case idle:
+		return scripted.Bash("echo a > a")
+	case command == "" && strings.Contains(r.Brief(), "[case after a rollback]"):
+		return scripted.Call("decline", scripted.Args{"reason": "They cannot be merged."})
 	case command == "" && !replied && r.Mentions("conflict"):
 		return scripted.Bash("echo both > a").Saying(held)
 	case command == "" && !replied:

@@ -25,12 +25,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/platform/postgres"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/test/fleet"
 )
 
 var released = flag.String("released", "", "record testdata with the pi-harness in this folder")
 
 const dumpPath, tasksPath = "testdata/released.sql.gz", "testdata/released.json"
+
+// pipelinesPath has the pipelines' own events, which the pipeline package replays.
+const pipelinesPath = "testdata/pipelines.binpb.gz"
 
 // recorded is what the released server said of a task.
 type recorded struct {
@@ -132,24 +136,36 @@ func TestRecord(t *testing.T) {
 	}
 
 	tasks := map[string]recorded{}
-	for name, id := range ids {
-		events := s.events(id)
-		tasks[name] = recorded{id, len(events), s.digest(events)}
+	var pipelines harnessv1.ListEventsResponse
+	for _, c := range cases {
+		events := s.events(ids[c.name])
+		tasks[c.name] = recorded{ids[c.name], len(events), s.digest(events)}
 		for _, event := range events {
 			s.NotContains(event.String(), dir, "the recording names a folder of this machine")
+			if event.GetSession() == "" {
+				event.TaskId = c.name
+				pipelines.Events = append(pipelines.Events, event)
+			}
 		}
 	}
+	encoded, err := proto.Marshal(&pipelines)
+	s.NoError(err)
+	s.writeCompressed(pipelinesPath, encoded)
 	address, err := os.ReadFile(filepath.Join(dir, "home/postgres/url"))
 	s.NoError(err)
 	// A dump of a running server holds what a kill -9 would leave.
 	dump := runClient(t, nil, "pg_dump", "--no-owner", "--no-acl", "--inserts", strings.TrimSpace(string(address)))
-	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
-	_, err = writer.Write(regexp.MustCompile(`(?m)^(--.*|\\.*)?\n`).ReplaceAll(dump, nil))
-	s.NoError(err)
-	s.NoError(writer.Close())
-	s.NoError(os.WriteFile(dumpPath, compressed.Bytes(), 0o644))
+	s.writeCompressed(dumpPath, regexp.MustCompile(`(?m)^(--.*|\\.*)?\n`).ReplaceAll(dump, nil))
 	text, err := json.MarshalIndent(tasks, "", "  ")
 	s.NoError(err)
 	s.NoError(os.WriteFile(tasksPath, append(text, '\n'), 0o644))
+}
+
+func (s *site) writeCompressed(path string, content []byte) {
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	_, err := writer.Write(content)
+	s.NoError(err)
+	s.NoError(writer.Close())
+	s.NoError(os.WriteFile(path, compressed.Bytes(), 0o644))
 }

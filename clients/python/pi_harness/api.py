@@ -77,7 +77,7 @@ class Assignment(_Message, kw_only=True):
     """The session stops when its own total of a meter reaches this: "tokens", "cost_usd", "steps",
     "seconds", "calls:TOOL", "calls:*"."""
     issue: int = 0
-    """Rises whenever the same turn is sent again."""
+    """Counts the assignments sent to the session, those that resend a turn included."""
     delegates: dict[str, str] = {}
     """The agents that it may delegate to now, with their descriptions."""
     abandoned_sessions: list[str] = []
@@ -115,16 +115,21 @@ class BranchState(_Message, kw_only=True):
     """The tip of pi-harness/ID, and its files. Without a commit, the files are the task's last result."""
     snapshot: str = ""
     revision: int = 0
-    """The newest revision that the branch has been given."""
+    """The number of the newest delivered revision when this was read."""
     added_commits: list[str] = []
-    """The commits that people have added since then, newest first, as "HASH AUTHOR: SUBJECT". At most 50."""
+    """The commits that people have added since that revision, newest first, as "HASH AUTHOR: SUBJECT". At most 50."""
     base_ref: str = ""
-    """Set when the task's starting tree moves: what a sync merges, or what a person has merged into the branch."""
+    """The task's starting tree from now on. It moves to what a sync merges, or what a person has merged into the branch.
+    A client leaves these out if it has not moved."""
     base_commit: str = ""
     base_snapshot: str = ""
     merged_snapshot: str = ""
-    """For a sync: the merge of the two, with markers in the files that conflict."""
+    """The files to start from, with markers where they conflict, if the tip lacks the new base or the last result."""
     conflicts: list[str] = []
+    merges_base: bool = False
+    """The tip does not descend from `base_commit`, so the revision is a merge commit."""
+    found_commit: str = ""
+    """Where the branch was found. It is not `commit` if the last result had not been put on it yet."""
 
 
 class BuildSnapshotRequest(_Message, kw_only=True):
@@ -352,6 +357,8 @@ class Event(_Message, kw_only=True):
     """"STREAM/INDEX", where the stream is "pipeline" or a session."""
     parent: str = ""
     """The id of the event that led to this one."""
+    routing: Routing | None = None
+    """On some of the pipeline's events."""
     session_start: SessionStart | None = None
     session_end: SessionEnd | None = None
     step_begin: StepBegin | None = None
@@ -395,6 +402,9 @@ class Event(_Message, kw_only=True):
     task_decide: Decision | None = None
     task_push: TaskPush | None = None
     task_baseline: Baseline | None = None
+    revision_request: RevisionRequest | None = None
+    revision_begin: RevisionBegin | None = None
+    revision_branch: BranchState | None = None
 
 
 class ExecutorInfo(_Message, kw_only=True):
@@ -589,7 +599,7 @@ class HandoffPlan(_Message, kw_only=True):
     snapshot: str = ""
     """The files that they start from."""
     continues: str = ""
-    """The session that takes the work, when it is not a new one."""
+    """The session that takes the first of them, when it is not a new one."""
     conflicts: list[str] = []
     """The files with conflicts to resolve."""
 
@@ -935,6 +945,17 @@ class RejectTaskBody(_Message, kw_only=True):
     comment: str = ""
 
 
+class Requirements(_Message, kw_only=True):
+    """What a tree has to satisfy."""
+    commands: list[str] = []
+    artifacts: list[str] = []
+    conflicts: list[str] = []
+    """Files that must have no conflict markers."""
+    suite: str = ""
+    whole: bool = False
+    """The tree is the task's whole result, and gets a verdict."""
+
+
 class Result(_Message, kw_only=True):
     verification: Verification | None = None
     """The delivered tree and the checks that ran on it."""
@@ -975,7 +996,7 @@ class Revision(_Message, kw_only=True):
     create_time: str = ""
     end_time: str = ""
     start: BranchState | None = None
-    """What it started from. Unset for the first revision, and until it starts."""
+    """What it started from, once it has. The first revision has only a base."""
     snapshot: str = ""
     """The rest is set when it ends. The delivered files."""
     verified: bool = False
@@ -988,6 +1009,13 @@ class Revision(_Message, kw_only=True):
     failure: Failure | None = None
 
 
+class RevisionBegin(_Message, kw_only=True):
+    """Work on a revision begins. It begins again if someone pushes to the branch before the result is pushed."""
+    number: int = 0
+    unpushed: Revision | None = None
+    """When it begins again: the result that could not be pushed."""
+
+
 RevisionKind = Literal[
     "REVISION_KIND_UNSPECIFIED",
     "REVISION_KIND_FIRST",
@@ -995,6 +1023,19 @@ RevisionKind = Literal[
     "REVISION_KIND_SYNC",
     "REVISION_KIND_REBASE",
 ]
+
+
+class RevisionRequest(_Message, kw_only=True):
+    """Adds a revision to the task's queue."""
+    kind: RevisionKind = "REVISION_KIND_UNSPECIFIED"
+    text: str = ""
+    acceptance: list[str] = []
+    onto: str = ""
+    request_id: str = ""
+    by: str = ""
+    branch: BranchState | None = None
+    limits: Limits | None = None
+    push: bool = False
 
 
 RevisionState = Literal[
@@ -1017,6 +1058,27 @@ Role = Literal[
     "ROLE_ASSISTANT",
     "ROLE_TOOL",
 ]
+
+
+class Routing(_Message, kw_only=True):
+    """What the pipeline decided as it recorded an event. Replay reads it, so newer rules never change a task's past."""
+    transitions: list[Transition] = []
+    handoff_ids: list[str] = []
+    """handoff.plan: the task-wide ids of the new handoffs, in order."""
+    listeners: list[str] = []
+    """task.steer: the sessions that were sent the message."""
+    unread: bool = False
+    """task.steer: the message waits for an agent that can act on it."""
+    reads_messages: bool = False
+    """handoff.request: the agent takes on the messages that were waiting."""
+    counts_round: bool = False
+    """handoff.rework: it uses up one of the handoff's rounds."""
+    renews_budgets: bool = False
+    """task.resume: agents' limits and handoffs' budgets count from here."""
+    lifts_deadline: bool = False
+    """task.resume: the task no longer has a deadline."""
+    passed: Requirements | None = None
+    """handoff.verify: what the tree has passed."""
 
 
 class Rule(_Message, kw_only=True):
@@ -1047,6 +1109,7 @@ class SessionEnd(_Message, kw_only=True):
     unconfirmed_calls: list[str] = []
     turn: int = 0
     issue: int = 0
+    """As in the assignment that this answers."""
     last_step: int = 0
     meter: str = ""
     """The meter that ran out."""
@@ -1132,6 +1195,8 @@ class Steering(_Message, kw_only=True):
     images: list[Image] = []
     edits: list[Edits] = []
     """Merged into the agent's files, in order, before it reads the message."""
+    instruction: bool = False
+    """It is a fork's instruction: if `session` cannot change files, an agent that can gets it too."""
 
 
 SteeringMode = Literal[
@@ -1207,6 +1272,8 @@ class SyncTaskBody(_Message, kw_only=True):
     branch: BranchState | None = None
     """Required for a task that came from a checkout."""
     limits: Limits | None = None
+    push: bool = False
+    """For a git source that was submitted without `push`: push this result and later ones."""
 
 
 class Task(_Message, kw_only=True):
@@ -1258,6 +1325,8 @@ class TaskEnd(_Message, kw_only=True):
     result: Result | None = None
     failure: Failure | None = None
     unconfirmed_calls: list[str] = []
+    revision: Revision | None = None
+    """When a follow-up succeeds: its own part of the result."""
 
 
 class TaskHalt(_Message, kw_only=True):
@@ -1424,6 +1493,31 @@ class ToolUse(_Message, kw_only=True):
     name: str = ""
     arguments: str = ""
     """JSON text as the model wrote it, which may be malformed."""
+
+
+class Transition(_Message, kw_only=True):
+    """Moves one handoff to another state."""
+    handoff_id: str = ""
+    kind: TransitionKind = "TRANSITION_KIND_UNSPECIFIED"
+    merge: list[str] = []
+    """The handoffs whose results it merges first, in order."""
+    message: str = ""
+    """What its agent is told, for RETRY."""
+    takes_files: bool = False
+    """The files that its agent left become the handoff's."""
+
+
+TransitionKind = Literal[
+    "TRANSITION_KIND_UNSPECIFIED",
+    "TRANSITION_KIND_START",
+    "TRANSITION_KIND_COLLECT",
+    "TRANSITION_KIND_VERIFY",
+    "TRANSITION_KIND_REPORT",
+    "TRANSITION_KIND_RESEND",
+    "TRANSITION_KIND_RETRY",
+    "TRANSITION_KIND_DROP",
+    "TRANSITION_KIND_RESEND_FOR_MESSAGE",
+]
 
 
 class TreeEntry(_Message, kw_only=True):

@@ -36,7 +36,7 @@ func TypeOf(event *harnessv1.Event) string {
 // Encode returns an event as it is stored: without the fields that Decode fills in.
 func Encode(event *harnessv1.Event) ([]byte, error) {
 	data, err := proto.Marshal(&harnessv1.Event{
-		Time: event.Time, Agent: event.Agent, Step: event.Step, Parent: event.Parent, Payload: event.Payload,
+		Time: event.Time, Agent: event.Agent, Step: event.Step, Parent: event.Parent, Payload: event.Payload, Routing: event.Routing,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("encode a %s event: %w", TypeOf(event), err)

@@ -108,6 +108,8 @@ type Event struct {
 	Id string `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
 	// The id of the event that led to this one.
 	Parent string `protobuf:"bytes,9,opt,name=parent,proto3" json:"parent,omitempty"`
+	// On some of the pipeline's events.
+	Routing *Routing `protobuf:"bytes,80,opt,name=routing,proto3" json:"routing,omitempty"`
 	// Types that are valid to be assigned to Payload:
 	//
 	//	*Event_SessionStart
@@ -153,6 +155,9 @@ type Event struct {
 	//	*Event_TaskDecide
 	//	*Event_TaskPush
 	//	*Event_TaskBaseline
+	//	*Event_RevisionRequest
+	//	*Event_RevisionBegin
+	//	*Event_RevisionBranch
 	Payload       isEvent_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -249,6 +254,13 @@ func (x *Event) GetParent() string {
 		return x.Parent
 	}
 	return ""
+}
+
+func (x *Event) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
 }
 
 func (x *Event) GetPayload() isEvent_Payload {
@@ -645,6 +657,33 @@ func (x *Event) GetTaskBaseline() *Baseline {
 	return nil
 }
 
+func (x *Event) GetRevisionRequest() *RevisionRequest {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_RevisionRequest); ok {
+			return x.RevisionRequest
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRevisionBegin() *RevisionBegin {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_RevisionBegin); ok {
+			return x.RevisionBegin
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRevisionBranch() *BranchState {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_RevisionBranch); ok {
+			return x.RevisionBranch
+		}
+	}
+	return nil
+}
+
 type isEvent_Payload interface {
 	isEvent_Payload()
 }
@@ -821,6 +860,18 @@ type Event_TaskBaseline struct {
 	TaskBaseline *Baseline `protobuf:"bytes,60,opt,name=task_baseline,json=taskBaseline,proto3,oneof"`
 }
 
+type Event_RevisionRequest struct {
+	RevisionRequest *RevisionRequest `protobuf:"bytes,81,opt,name=revision_request,json=revisionRequest,proto3,oneof"`
+}
+
+type Event_RevisionBegin struct {
+	RevisionBegin *RevisionBegin `protobuf:"bytes,82,opt,name=revision_begin,json=revisionBegin,proto3,oneof"`
+}
+
+type Event_RevisionBranch struct {
+	RevisionBranch *BranchState `protobuf:"bytes,83,opt,name=revision_branch,json=revisionBranch,proto3,oneof"`
+}
+
 func (*Event_SessionStart) isEvent_Payload() {}
 
 func (*Event_SessionEnd) isEvent_Payload() {}
@@ -906,6 +957,12 @@ func (*Event_TaskDecide) isEvent_Payload() {}
 func (*Event_TaskPush) isEvent_Payload() {}
 
 func (*Event_TaskBaseline) isEvent_Payload() {}
+
+func (*Event_RevisionRequest) isEvent_Payload() {}
+
+func (*Event_RevisionBegin) isEvent_Payload() {}
+
+func (*Event_RevisionBranch) isEvent_Payload() {}
 
 // Freezes what the model is told for the whole session.
 type SessionStart struct {
@@ -1237,7 +1294,7 @@ type Assignment struct {
 	// The session stops when its own total of a meter reaches this: "tokens", "cost_usd", "steps",
 	// "seconds", "calls:TOOL", "calls:*".
 	Allowance map[string]float64 `protobuf:"bytes,9,rep,name=allowance,proto3" json:"allowance,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
-	// Rises whenever the same turn is sent again.
+	// Counts the assignments sent to the session, those that resend a turn included.
 	Issue int32 `protobuf:"varint,10,opt,name=issue,proto3" json:"issue,omitempty"`
 	// The agents that it may delegate to now, with their descriptions.
 	Delegates map[string]string `protobuf:"bytes,11,rep,name=delegates,proto3" json:"delegates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1434,8 +1491,9 @@ type SessionEnd struct {
 	Failure          *Failure   `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	UnconfirmedCalls []string   `protobuf:"bytes,7,rep,name=unconfirmed_calls,json=unconfirmedCalls,proto3" json:"unconfirmed_calls,omitempty"`
 	Turn             int32      `protobuf:"varint,8,opt,name=turn,proto3" json:"turn,omitempty"`
-	Issue            int32      `protobuf:"varint,9,opt,name=issue,proto3" json:"issue,omitempty"`
-	LastStep         int32      `protobuf:"varint,10,opt,name=last_step,json=lastStep,proto3" json:"last_step,omitempty"`
+	// As in the assignment that this answers.
+	Issue    int32 `protobuf:"varint,9,opt,name=issue,proto3" json:"issue,omitempty"`
+	LastStep int32 `protobuf:"varint,10,opt,name=last_step,json=lastStep,proto3" json:"last_step,omitempty"`
 	// The meter that ran out.
 	Meter   string `protobuf:"bytes,11,opt,name=meter,proto3" json:"meter,omitempty"`
 	Retries int32  `protobuf:"varint,12,opt,name=retries,proto3" json:"retries,omitempty"`
@@ -3431,8 +3489,10 @@ type TaskEnd struct {
 	Result           *Result                `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	Failure          *Failure               `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
 	UnconfirmedCalls []string               `protobuf:"bytes,4,rep,name=unconfirmed_calls,json=unconfirmedCalls,proto3" json:"unconfirmed_calls,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// When a follow-up succeeds: its own part of the result.
+	Revision      *Revision `protobuf:"bytes,15,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskEnd) Reset() {
@@ -3493,6 +3553,13 @@ func (x *TaskEnd) GetUnconfirmedCalls() []string {
 	return nil
 }
 
+func (x *TaskEnd) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
 // Adds handoffs under `parent`.
 type HandoffPlan struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -3502,7 +3569,7 @@ type HandoffPlan struct {
 	Purpose string `protobuf:"bytes,3,opt,name=purpose,proto3" json:"purpose,omitempty"`
 	// The files that they start from.
 	Snapshot string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// The session that takes the work, when it is not a new one.
+	// The session that takes the first of them, when it is not a new one.
 	Continues string `protobuf:"bytes,5,opt,name=continues,proto3" json:"continues,omitempty"`
 	// The files with conflicts to resolve.
 	Conflicts     []string `protobuf:"bytes,6,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
@@ -4136,7 +4203,7 @@ var File_piharness_v1_event_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\x9d\x17\n" +
+	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x1apiharness/v1/routing.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xa6\x19\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -4146,7 +4213,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x05agent\x18\x06 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04step\x18\a \x01(\x05R\x04step\x12\x0e\n" +
 	"\x02id\x18\b \x01(\tR\x02id\x12\x16\n" +
-	"\x06parent\x18\t \x01(\tR\x06parent\x12A\n" +
+	"\x06parent\x18\t \x01(\tR\x06parent\x12/\n" +
+	"\arouting\x18P \x01(\v2\x15.piharness.v1.RoutingR\arouting\x12A\n" +
 	"\rsession_start\x18\n" +
 	" \x01(\v2\x1a.piharness.v1.SessionStartH\x00R\fsessionStart\x12;\n" +
 	"\vsession_end\x18\v \x01(\v2\x18.piharness.v1.SessionEndH\x00R\n" +
@@ -4203,7 +4271,10 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\vtask_decide\x187 \x01(\v2\x16.piharness.v1.DecisionH\x00R\n" +
 	"taskDecide\x125\n" +
 	"\ttask_push\x188 \x01(\v2\x16.piharness.v1.TaskPushH\x00R\btaskPush\x12=\n" +
-	"\rtask_baseline\x18< \x01(\v2\x16.piharness.v1.BaselineH\x00R\ftaskBaselineB\t\n" +
+	"\rtask_baseline\x18< \x01(\v2\x16.piharness.v1.BaselineH\x00R\ftaskBaseline\x12J\n" +
+	"\x10revision_request\x18Q \x01(\v2\x1d.piharness.v1.RevisionRequestH\x00R\x0frevisionRequest\x12D\n" +
+	"\x0erevision_begin\x18R \x01(\v2\x1b.piharness.v1.RevisionBeginH\x00R\rrevisionBegin\x12D\n" +
+	"\x0frevision_branch\x18S \x01(\v2\x19.piharness.v1.BranchStateH\x00R\x0erevisionBranchB\t\n" +
 	"\apayload\"\xb5\x04\n" +
 	"\fSessionStart\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12,\n" +
@@ -4432,12 +4503,13 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\x06limits\x18\x01 \x01(\v2\x14.piharness.v1.LimitsR\x06limits\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +
 	"\x04fork\x18\x03 \x01(\v2\x17.piharness.v1.ForkPointR\x04fork\x12\x14\n" +
-	"\x05model\x18\x04 \x01(\tR\x05model\"\xc4\x01\n" +
+	"\x05model\x18\x04 \x01(\tR\x05model\"\xf8\x01\n" +
 	"\aTaskEnd\x12-\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x17.piharness.v1.TaskStateR\x05state\x12,\n" +
 	"\x06result\x18\x02 \x01(\v2\x14.piharness.v1.ResultR\x06result\x12/\n" +
 	"\afailure\x18\x03 \x01(\v2\x15.piharness.v1.FailureR\afailure\x12+\n" +
-	"\x11unconfirmed_calls\x18\x04 \x03(\tR\x10unconfirmedCalls\"\xca\x01\n" +
+	"\x11unconfirmed_calls\x18\x04 \x03(\tR\x10unconfirmedCalls\x122\n" +
+	"\brevision\x18\x0f \x01(\v2\x16.piharness.v1.RevisionR\brevision\"\xca\x01\n" +
 	"\vHandoffPlan\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x121\n" +
 	"\bhandoffs\x18\x02 \x03(\v2\x15.piharness.v1.HandoffR\bhandoffs\x12\x18\n" +
@@ -4569,144 +4641,154 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	nil,                           // 51: piharness.v1.Assignment.DelegatesEntry
 	nil,                           // 52: piharness.v1.ToolResult.FilesReadEntry
 	(*timestamppb.Timestamp)(nil), // 53: google.protobuf.Timestamp
-	(*Steering)(nil),              // 54: piharness.v1.Steering
-	(*Wait)(nil),                  // 55: piharness.v1.Wait
-	(*Decision)(nil),              // 56: piharness.v1.Decision
-	(*Baseline)(nil),              // 57: piharness.v1.Baseline
-	(*ToolSpec)(nil),              // 58: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 59: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 60: piharness.v1.TaskSpec
-	(*Service)(nil),               // 61: piharness.v1.Service
-	(*Invariant)(nil),             // 62: piharness.v1.Invariant
-	(*Handoff)(nil),               // 63: piharness.v1.Handoff
-	(*Usage)(nil),                 // 64: piharness.v1.Usage
-	(*Failure)(nil),               // 65: piharness.v1.Failure
-	(*TestChange)(nil),            // 66: piharness.v1.TestChange
-	(*Message)(nil),               // 67: piharness.v1.Message
-	(StopReason)(0),               // 68: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 69: google.protobuf.Duration
-	(*Image)(nil),                 // 70: piharness.v1.Image
-	(Effect)(0),                   // 71: piharness.v1.Effect
-	(*CheckResult)(nil),           // 72: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 73: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 74: piharness.v1.Plan
-	(TaskState)(0),                // 75: piharness.v1.TaskState
-	(*Limits)(nil),                // 76: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 77: piharness.v1.ForkPoint
-	(*Result)(nil),                // 78: piharness.v1.Result
-	(*Verification)(nil),          // 79: piharness.v1.Verification
+	(*Routing)(nil),               // 54: piharness.v1.Routing
+	(*Steering)(nil),              // 55: piharness.v1.Steering
+	(*Wait)(nil),                  // 56: piharness.v1.Wait
+	(*Decision)(nil),              // 57: piharness.v1.Decision
+	(*Baseline)(nil),              // 58: piharness.v1.Baseline
+	(*RevisionRequest)(nil),       // 59: piharness.v1.RevisionRequest
+	(*RevisionBegin)(nil),         // 60: piharness.v1.RevisionBegin
+	(*BranchState)(nil),           // 61: piharness.v1.BranchState
+	(*ToolSpec)(nil),              // 62: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 63: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 64: piharness.v1.TaskSpec
+	(*Service)(nil),               // 65: piharness.v1.Service
+	(*Invariant)(nil),             // 66: piharness.v1.Invariant
+	(*Handoff)(nil),               // 67: piharness.v1.Handoff
+	(*Usage)(nil),                 // 68: piharness.v1.Usage
+	(*Failure)(nil),               // 69: piharness.v1.Failure
+	(*TestChange)(nil),            // 70: piharness.v1.TestChange
+	(*Message)(nil),               // 71: piharness.v1.Message
+	(StopReason)(0),               // 72: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 73: google.protobuf.Duration
+	(*Image)(nil),                 // 74: piharness.v1.Image
+	(Effect)(0),                   // 75: piharness.v1.Effect
+	(*CheckResult)(nil),           // 76: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 77: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 78: piharness.v1.Plan
+	(TaskState)(0),                // 79: piharness.v1.TaskState
+	(*Limits)(nil),                // 80: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 81: piharness.v1.ForkPoint
+	(*Result)(nil),                // 82: piharness.v1.Result
+	(*Revision)(nil),              // 83: piharness.v1.Revision
+	(*Verification)(nil),          // 84: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
 	53,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,   // 1: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
-	7,   // 2: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
-	11,  // 3: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
-	22,  // 4: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
-	12,  // 5: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
-	16,  // 6: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
-	17,  // 7: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
-	19,  // 8: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
-	21,  // 9: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
-	23,  // 10: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
-	24,  // 11: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
-	6,   // 12: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
-	9,   // 13: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
-	54,  // 14: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
-	25,  // 15: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
-	27,  // 16: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
-	55,  // 17: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
-	28,  // 18: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
-	8,   // 19: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
-	29,  // 20: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
-	30,  // 21: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
-	15,  // 22: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
-	26,  // 23: piharness.v1.Event.edits_merge:type_name -> piharness.v1.EditsMerge
-	10,  // 24: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
-	14,  // 25: piharness.v1.Event.model_side:type_name -> piharness.v1.ModelSide
-	33,  // 26: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
-	34,  // 27: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
-	35,  // 28: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
-	36,  // 29: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
-	37,  // 30: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
-	38,  // 31: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
-	5,   // 32: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
-	39,  // 33: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
-	40,  // 34: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
-	41,  // 35: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
-	42,  // 36: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
-	43,  // 37: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
-	44,  // 38: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
-	45,  // 39: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
-	54,  // 40: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
-	56,  // 41: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
-	46,  // 42: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
-	57,  // 43: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
-	58,  // 44: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,   // 45: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	59,  // 46: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	48,  // 47: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	49,  // 48: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	60,  // 49: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	61,  // 50: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	62,  // 51: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	63,  // 52: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	50,  // 53: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	51,  // 54: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,   // 55: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	59,  // 56: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,   // 57: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,   // 58: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	64,  // 59: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	63,  // 60: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	65,  // 61: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	66,  // 62: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
-	67,  // 63: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	67,  // 64: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	68,  // 65: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	64,  // 66: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	69,  // 67: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	13,  // 68: piharness.v1.ModelReply.raw:type_name -> piharness.v1.RawReply
-	12,  // 69: piharness.v1.ModelSide.reply:type_name -> piharness.v1.ModelReply
-	64,  // 70: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
-	70,  // 71: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	71,  // 72: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	69,  // 73: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	52,  // 74: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	18,  // 75: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
-	20,  // 76: piharness.v1.CheckpointSave.agent:type_name -> piharness.v1.AgentState
-	65,  // 77: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	53,  // 78: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	64,  // 79: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,   // 80: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	56,  // 81: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	72,  // 82: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	31,  // 83: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	73,  // 84: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	32,  // 85: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	67,  // 86: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	58,  // 87: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,   // 88: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	63,  // 89: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	60,  // 90: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	74,  // 91: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	75,  // 92: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	65,  // 93: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	76,  // 94: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	77,  // 95: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	75,  // 96: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	78,  // 97: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	65,  // 98: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	63,  // 99: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,   // 100: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	79,  // 101: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	65,  // 102: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	55,  // 103: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	71,  // 104: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	105, // [105:105] is the sub-list for method output_type
-	105, // [105:105] is the sub-list for method input_type
-	105, // [105:105] is the sub-list for extension type_name
-	105, // [105:105] is the sub-list for extension extendee
-	0,   // [0:105] is the sub-list for field type_name
+	54,  // 1: piharness.v1.Event.routing:type_name -> piharness.v1.Routing
+	2,   // 2: piharness.v1.Event.session_start:type_name -> piharness.v1.SessionStart
+	7,   // 3: piharness.v1.Event.session_end:type_name -> piharness.v1.SessionEnd
+	11,  // 4: piharness.v1.Event.step_begin:type_name -> piharness.v1.StepBegin
+	22,  // 5: piharness.v1.Event.step_end:type_name -> piharness.v1.StepEnd
+	12,  // 6: piharness.v1.Event.model_reply:type_name -> piharness.v1.ModelReply
+	16,  // 7: piharness.v1.Event.tool_call:type_name -> piharness.v1.ToolCall
+	17,  // 8: piharness.v1.Event.tool_result:type_name -> piharness.v1.ToolResult
+	19,  // 9: piharness.v1.Event.checkpoint_save:type_name -> piharness.v1.CheckpointSave
+	21,  // 10: piharness.v1.Event.checkpoint_restore:type_name -> piharness.v1.CheckpointRestore
+	23,  // 11: piharness.v1.Event.error_raised:type_name -> piharness.v1.ErrorRaised
+	24,  // 12: piharness.v1.Event.error_handled:type_name -> piharness.v1.ErrorHandled
+	6,   // 13: piharness.v1.Event.handoff_accept:type_name -> piharness.v1.HandoffAccept
+	9,   // 14: piharness.v1.Event.message_user:type_name -> piharness.v1.MessageUser
+	55,  // 15: piharness.v1.Event.steering_queued:type_name -> piharness.v1.Steering
+	25,  // 16: piharness.v1.Event.context_compact:type_name -> piharness.v1.ContextCompact
+	27,  // 17: piharness.v1.Event.model_change:type_name -> piharness.v1.ModelChange
+	56,  // 18: piharness.v1.Event.wait_begin:type_name -> piharness.v1.Wait
+	28,  // 19: piharness.v1.Event.wait_end:type_name -> piharness.v1.WaitEnd
+	8,   // 20: piharness.v1.Event.session_halt:type_name -> piharness.v1.SessionHalt
+	29,  // 21: piharness.v1.Event.invariant_check:type_name -> piharness.v1.InvariantCheck
+	30,  // 22: piharness.v1.Event.worker_action:type_name -> piharness.v1.WorkerAction
+	15,  // 23: piharness.v1.Event.model_incomplete:type_name -> piharness.v1.ModelIncomplete
+	26,  // 24: piharness.v1.Event.edits_merge:type_name -> piharness.v1.EditsMerge
+	10,  // 25: piharness.v1.Event.notice_queued:type_name -> piharness.v1.NoticeQueued
+	14,  // 26: piharness.v1.Event.model_side:type_name -> piharness.v1.ModelSide
+	33,  // 27: piharness.v1.Event.task_submit:type_name -> piharness.v1.TaskSubmit
+	34,  // 28: piharness.v1.Event.task_start:type_name -> piharness.v1.TaskStart
+	35,  // 29: piharness.v1.Event.task_halt:type_name -> piharness.v1.TaskHalt
+	36,  // 30: piharness.v1.Event.task_resume:type_name -> piharness.v1.TaskResume
+	37,  // 31: piharness.v1.Event.task_end:type_name -> piharness.v1.TaskEnd
+	38,  // 32: piharness.v1.Event.handoff_plan:type_name -> piharness.v1.HandoffPlan
+	5,   // 33: piharness.v1.Event.handoff_request:type_name -> piharness.v1.Assignment
+	39,  // 34: piharness.v1.Event.handoff_report:type_name -> piharness.v1.HandoffReport
+	40,  // 35: piharness.v1.Event.handoff_merge:type_name -> piharness.v1.HandoffMerge
+	41,  // 36: piharness.v1.Event.handoff_verify:type_name -> piharness.v1.HandoffVerify
+	42,  // 37: piharness.v1.Event.handoff_rework:type_name -> piharness.v1.HandoffRework
+	43,  // 38: piharness.v1.Event.handoff_done:type_name -> piharness.v1.HandoffDone
+	44,  // 39: piharness.v1.Event.handoff_timeout:type_name -> piharness.v1.HandoffTimeout
+	45,  // 40: piharness.v1.Event.task_waits:type_name -> piharness.v1.TaskWaits
+	55,  // 41: piharness.v1.Event.task_steer:type_name -> piharness.v1.Steering
+	57,  // 42: piharness.v1.Event.task_decide:type_name -> piharness.v1.Decision
+	46,  // 43: piharness.v1.Event.task_push:type_name -> piharness.v1.TaskPush
+	58,  // 44: piharness.v1.Event.task_baseline:type_name -> piharness.v1.Baseline
+	59,  // 45: piharness.v1.Event.revision_request:type_name -> piharness.v1.RevisionRequest
+	60,  // 46: piharness.v1.Event.revision_begin:type_name -> piharness.v1.RevisionBegin
+	61,  // 47: piharness.v1.Event.revision_branch:type_name -> piharness.v1.BranchState
+	62,  // 48: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,   // 49: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	63,  // 50: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	48,  // 51: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	49,  // 52: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	64,  // 53: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	65,  // 54: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	66,  // 55: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	67,  // 56: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	50,  // 57: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	51,  // 58: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,   // 59: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	63,  // 60: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,   // 61: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,   // 62: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	68,  // 63: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	67,  // 64: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	69,  // 65: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	70,  // 66: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
+	71,  // 67: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	71,  // 68: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	72,  // 69: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	68,  // 70: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	73,  // 71: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	13,  // 72: piharness.v1.ModelReply.raw:type_name -> piharness.v1.RawReply
+	12,  // 73: piharness.v1.ModelSide.reply:type_name -> piharness.v1.ModelReply
+	68,  // 74: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	74,  // 75: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	75,  // 76: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	73,  // 77: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	52,  // 78: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	18,  // 79: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
+	20,  // 80: piharness.v1.CheckpointSave.agent:type_name -> piharness.v1.AgentState
+	69,  // 81: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	53,  // 82: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	68,  // 83: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,   // 84: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	57,  // 85: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	76,  // 86: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	31,  // 87: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	77,  // 88: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	32,  // 89: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	71,  // 90: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	62,  // 91: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,   // 92: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	67,  // 93: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	64,  // 94: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	78,  // 95: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	79,  // 96: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	69,  // 97: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	80,  // 98: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	81,  // 99: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	79,  // 100: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	82,  // 101: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	69,  // 102: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	83,  // 103: piharness.v1.TaskEnd.revision:type_name -> piharness.v1.Revision
+	67,  // 104: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,   // 105: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	84,  // 106: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	69,  // 107: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	56,  // 108: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	75,  // 109: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	110, // [110:110] is the sub-list for method output_type
+	110, // [110:110] is the sub-list for method input_type
+	110, // [110:110] is the sub-list for extension type_name
+	110, // [110:110] is the sub-list for extension extendee
+	0,   // [0:110] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4716,6 +4798,8 @@ func file_piharness_v1_event_proto_init() {
 	}
 	file_piharness_v1_message_proto_init()
 	file_piharness_v1_plan_proto_init()
+	file_piharness_v1_revision_proto_init()
+	file_piharness_v1_routing_proto_init()
 	file_piharness_v1_task_proto_init()
 	file_piharness_v1_verification_proto_init()
 	file_piharness_v1_event_proto_msgTypes[0].OneofWrappers = []any{
@@ -4762,6 +4846,9 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_TaskDecide)(nil),
 		(*Event_TaskPush)(nil),
 		(*Event_TaskBaseline)(nil),
+		(*Event_RevisionRequest)(nil),
+		(*Event_RevisionBegin)(nil),
+		(*Event_RevisionBranch)(nil),
 	}
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}

@@ -153,7 +153,7 @@ type Revision struct {
 	By         string                 `protobuf:"bytes,7,opt,name=by,proto3" json:"by,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	// What it started from. Unset for the first revision, and until it starts.
+	// What it started from, once it has. The first revision has only a base.
 	Start *BranchState `protobuf:"bytes,10,opt,name=start,proto3" json:"start,omitempty"`
 	// The rest is set when it ends. The delivered files.
 	Snapshot string `protobuf:"bytes,11,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
@@ -325,19 +325,24 @@ type BranchState struct {
 	// The tip of pi-harness/ID, and its files. Without a commit, the files are the task's last result.
 	Commit   string `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
 	Snapshot string `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// The newest revision that the branch has been given.
+	// The number of the newest delivered revision when this was read.
 	Revision int32 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	// The commits that people have added since then, newest first, as "HASH AUTHOR: SUBJECT". At most 50.
+	// The commits that people have added since that revision, newest first, as "HASH AUTHOR: SUBJECT". At most 50.
 	AddedCommits []string `protobuf:"bytes,4,rep,name=added_commits,json=addedCommits,proto3" json:"added_commits,omitempty"`
-	// Set when the task's starting tree moves: what a sync merges, or what a person has merged into the branch.
+	// The task's starting tree from now on. It moves to what a sync merges, or what a person has merged into the branch.
+	// A client leaves these out if it has not moved.
 	BaseRef      string `protobuf:"bytes,5,opt,name=base_ref,json=baseRef,proto3" json:"base_ref,omitempty"`
 	BaseCommit   string `protobuf:"bytes,6,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
 	BaseSnapshot string `protobuf:"bytes,7,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
-	// For a sync: the merge of the two, with markers in the files that conflict.
+	// The files to start from, with markers where they conflict, if the tip lacks the new base or the last result.
 	MergedSnapshot string   `protobuf:"bytes,8,opt,name=merged_snapshot,json=mergedSnapshot,proto3" json:"merged_snapshot,omitempty"`
 	Conflicts      []string `protobuf:"bytes,9,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The tip does not descend from `base_commit`, so the revision is a merge commit.
+	MergesBase bool `protobuf:"varint,10,opt,name=merges_base,json=mergesBase,proto3" json:"merges_base,omitempty"`
+	// Where the branch was found. It is not `commit` if the last result had not been put on it yet.
+	FoundCommit   string `protobuf:"bytes,11,opt,name=found_commit,json=foundCommit,proto3" json:"found_commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BranchState) Reset() {
@@ -433,6 +438,183 @@ func (x *BranchState) GetConflicts() []string {
 	return nil
 }
 
+func (x *BranchState) GetMergesBase() bool {
+	if x != nil {
+		return x.MergesBase
+	}
+	return false
+}
+
+func (x *BranchState) GetFoundCommit() string {
+	if x != nil {
+		return x.FoundCommit
+	}
+	return ""
+}
+
+// Adds a revision to the task's queue.
+type RevisionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          RevisionKind           `protobuf:"varint,1,opt,name=kind,proto3,enum=piharness.v1.RevisionKind" json:"kind,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	Acceptance    []string               `protobuf:"bytes,3,rep,name=acceptance,proto3" json:"acceptance,omitempty"`
+	Onto          string                 `protobuf:"bytes,4,opt,name=onto,proto3" json:"onto,omitempty"`
+	RequestId     string                 `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	By            string                 `protobuf:"bytes,6,opt,name=by,proto3" json:"by,omitempty"`
+	Branch        *BranchState           `protobuf:"bytes,7,opt,name=branch,proto3" json:"branch,omitempty"`
+	Limits        *Limits                `protobuf:"bytes,8,opt,name=limits,proto3" json:"limits,omitempty"`
+	Push          bool                   `protobuf:"varint,9,opt,name=push,proto3" json:"push,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevisionRequest) Reset() {
+	*x = RevisionRequest{}
+	mi := &file_piharness_v1_revision_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevisionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevisionRequest) ProtoMessage() {}
+
+func (x *RevisionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_revision_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevisionRequest.ProtoReflect.Descriptor instead.
+func (*RevisionRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_revision_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RevisionRequest) GetKind() RevisionKind {
+	if x != nil {
+		return x.Kind
+	}
+	return RevisionKind_REVISION_KIND_UNSPECIFIED
+}
+
+func (x *RevisionRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *RevisionRequest) GetAcceptance() []string {
+	if x != nil {
+		return x.Acceptance
+	}
+	return nil
+}
+
+func (x *RevisionRequest) GetOnto() string {
+	if x != nil {
+		return x.Onto
+	}
+	return ""
+}
+
+func (x *RevisionRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RevisionRequest) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *RevisionRequest) GetBranch() *BranchState {
+	if x != nil {
+		return x.Branch
+	}
+	return nil
+}
+
+func (x *RevisionRequest) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *RevisionRequest) GetPush() bool {
+	if x != nil {
+		return x.Push
+	}
+	return false
+}
+
+// Work on a revision begins. It begins again if someone pushes to the branch before the result is pushed.
+type RevisionBegin struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number int32                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// When it begins again: the result that could not be pushed.
+	Unpushed      *Revision `protobuf:"bytes,2,opt,name=unpushed,proto3" json:"unpushed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevisionBegin) Reset() {
+	*x = RevisionBegin{}
+	mi := &file_piharness_v1_revision_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevisionBegin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevisionBegin) ProtoMessage() {}
+
+func (x *RevisionBegin) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_revision_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevisionBegin.ProtoReflect.Descriptor instead.
+func (*RevisionBegin) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_revision_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RevisionBegin) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *RevisionBegin) GetUnpushed() *Revision {
+	if x != nil {
+		return x.Unpushed
+	}
+	return nil
+}
+
 type ContinueTaskRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -452,7 +634,7 @@ type ContinueTaskRequest struct {
 
 func (x *ContinueTaskRequest) Reset() {
 	*x = ContinueTaskRequest{}
-	mi := &file_piharness_v1_revision_proto_msgTypes[2]
+	mi := &file_piharness_v1_revision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +646,7 @@ func (x *ContinueTaskRequest) String() string {
 func (*ContinueTaskRequest) ProtoMessage() {}
 
 func (x *ContinueTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_revision_proto_msgTypes[2]
+	mi := &file_piharness_v1_revision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +659,7 @@ func (x *ContinueTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContinueTaskRequest.ProtoReflect.Descriptor instead.
 func (*ContinueTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_revision_proto_rawDescGZIP(), []int{2}
+	return file_piharness_v1_revision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ContinueTaskRequest) GetId() string {
@@ -532,15 +714,17 @@ type SyncTaskRequest struct {
 	// As in ContinueTaskRequest.
 	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Required for a task that came from a checkout.
-	Branch        *BranchState `protobuf:"bytes,5,opt,name=branch,proto3" json:"branch,omitempty"`
-	Limits        *Limits      `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	Branch *BranchState `protobuf:"bytes,5,opt,name=branch,proto3" json:"branch,omitempty"`
+	Limits *Limits      `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	// For a git source that was submitted without `push`: push this result and later ones.
+	Push          bool `protobuf:"varint,7,opt,name=push,proto3" json:"push,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncTaskRequest) Reset() {
 	*x = SyncTaskRequest{}
-	mi := &file_piharness_v1_revision_proto_msgTypes[3]
+	mi := &file_piharness_v1_revision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +736,7 @@ func (x *SyncTaskRequest) String() string {
 func (*SyncTaskRequest) ProtoMessage() {}
 
 func (x *SyncTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_revision_proto_msgTypes[3]
+	mi := &file_piharness_v1_revision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +749,7 @@ func (x *SyncTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncTaskRequest.ProtoReflect.Descriptor instead.
 func (*SyncTaskRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_revision_proto_rawDescGZIP(), []int{3}
+	return file_piharness_v1_revision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SyncTaskRequest) GetId() string {
@@ -610,6 +794,13 @@ func (x *SyncTaskRequest) GetLimits() *Limits {
 	return nil
 }
 
+func (x *SyncTaskRequest) GetPush() bool {
+	if x != nil {
+		return x.Push
+	}
+	return false
+}
+
 var File_piharness_v1_revision_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_revision_proto_rawDesc = "" +
@@ -637,7 +828,7 @@ const file_piharness_v1_revision_proto_rawDesc = "" +
 	"\asummary\x18\x0e \x01(\tR\asummary\x12%\n" +
 	"\x0ecommit_message\x18\x0f \x01(\tR\rcommitMessage\x12#\n" +
 	"\rpushed_commit\x18\x10 \x01(\tR\fpushedCommit\x12/\n" +
-	"\afailure\x18\x11 \x01(\v2\x15.piharness.v1.FailureR\afailure\"\xaa\x02\n" +
+	"\afailure\x18\x11 \x01(\v2\x15.piharness.v1.FailureR\afailure\"\xee\x02\n" +
 	"\vBranchState\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\tR\x06commit\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x1a\n" +
@@ -648,7 +839,27 @@ const file_piharness_v1_revision_proto_rawDesc = "" +
 	"baseCommit\x12#\n" +
 	"\rbase_snapshot\x18\a \x01(\tR\fbaseSnapshot\x12'\n" +
 	"\x0fmerged_snapshot\x18\b \x01(\tR\x0emergedSnapshot\x12\x1c\n" +
-	"\tconflicts\x18\t \x03(\tR\tconflicts\"\xd9\x01\n" +
+	"\tconflicts\x18\t \x03(\tR\tconflicts\x12\x1f\n" +
+	"\vmerges_base\x18\n" +
+	" \x01(\bR\n" +
+	"mergesBase\x12!\n" +
+	"\ffound_commit\x18\v \x01(\tR\vfoundCommit\"\xad\x02\n" +
+	"\x0fRevisionRequest\x12.\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1a.piharness.v1.RevisionKindR\x04kind\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1e\n" +
+	"\n" +
+	"acceptance\x18\x03 \x03(\tR\n" +
+	"acceptance\x12\x12\n" +
+	"\x04onto\x18\x04 \x01(\tR\x04onto\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\x12\x0e\n" +
+	"\x02by\x18\x06 \x01(\tR\x02by\x121\n" +
+	"\x06branch\x18\a \x01(\v2\x19.piharness.v1.BranchStateR\x06branch\x12,\n" +
+	"\x06limits\x18\b \x01(\v2\x14.piharness.v1.LimitsR\x06limits\x12\x12\n" +
+	"\x04push\x18\t \x01(\bR\x04push\"[\n" +
+	"\rRevisionBegin\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x05R\x06number\x122\n" +
+	"\bunpushed\x18\x02 \x01(\v2\x16.piharness.v1.RevisionR\bunpushed\"\xd9\x01\n" +
 	"\x13ContinueTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1e\n" +
@@ -658,7 +869,7 @@ const file_piharness_v1_revision_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x04 \x01(\tR\trequestId\x121\n" +
 	"\x06branch\x18\x05 \x01(\v2\x19.piharness.v1.BranchStateR\x06branch\x12,\n" +
-	"\x06limits\x18\x06 \x01(\v2\x14.piharness.v1.LimitsR\x06limits\"\xcd\x01\n" +
+	"\x06limits\x18\x06 \x01(\v2\x14.piharness.v1.LimitsR\x06limits\"\xe1\x01\n" +
 	"\x0fSyncTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04onto\x18\x02 \x01(\tR\x04onto\x12\x16\n" +
@@ -666,7 +877,8 @@ const file_piharness_v1_revision_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x04 \x01(\tR\trequestId\x121\n" +
 	"\x06branch\x18\x05 \x01(\v2\x19.piharness.v1.BranchStateR\x06branch\x12,\n" +
-	"\x06limits\x18\x06 \x01(\v2\x14.piharness.v1.LimitsR\x06limits*\x94\x01\n" +
+	"\x06limits\x18\x06 \x01(\v2\x14.piharness.v1.LimitsR\x06limits\x12\x12\n" +
+	"\x04push\x18\a \x01(\bR\x04push*\x94\x01\n" +
 	"\fRevisionKind\x12\x1d\n" +
 	"\x19REVISION_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13REVISION_KIND_FIRST\x10\x01\x12\x1a\n" +
@@ -694,34 +906,40 @@ func file_piharness_v1_revision_proto_rawDescGZIP() []byte {
 }
 
 var file_piharness_v1_revision_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_piharness_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_piharness_v1_revision_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_piharness_v1_revision_proto_goTypes = []any{
 	(RevisionKind)(0),             // 0: piharness.v1.RevisionKind
 	(RevisionState)(0),            // 1: piharness.v1.RevisionState
 	(*Revision)(nil),              // 2: piharness.v1.Revision
 	(*BranchState)(nil),           // 3: piharness.v1.BranchState
-	(*ContinueTaskRequest)(nil),   // 4: piharness.v1.ContinueTaskRequest
-	(*SyncTaskRequest)(nil),       // 5: piharness.v1.SyncTaskRequest
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Failure)(nil),               // 7: piharness.v1.Failure
-	(*Limits)(nil),                // 8: piharness.v1.Limits
+	(*RevisionRequest)(nil),       // 4: piharness.v1.RevisionRequest
+	(*RevisionBegin)(nil),         // 5: piharness.v1.RevisionBegin
+	(*ContinueTaskRequest)(nil),   // 6: piharness.v1.ContinueTaskRequest
+	(*SyncTaskRequest)(nil),       // 7: piharness.v1.SyncTaskRequest
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Failure)(nil),               // 9: piharness.v1.Failure
+	(*Limits)(nil),                // 10: piharness.v1.Limits
 }
 var file_piharness_v1_revision_proto_depIdxs = []int32{
 	0,  // 0: piharness.v1.Revision.kind:type_name -> piharness.v1.RevisionKind
 	1,  // 1: piharness.v1.Revision.state:type_name -> piharness.v1.RevisionState
-	6,  // 2: piharness.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	6,  // 3: piharness.v1.Revision.end_time:type_name -> google.protobuf.Timestamp
+	8,  // 2: piharness.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 3: piharness.v1.Revision.end_time:type_name -> google.protobuf.Timestamp
 	3,  // 4: piharness.v1.Revision.start:type_name -> piharness.v1.BranchState
-	7,  // 5: piharness.v1.Revision.failure:type_name -> piharness.v1.Failure
-	3,  // 6: piharness.v1.ContinueTaskRequest.branch:type_name -> piharness.v1.BranchState
-	8,  // 7: piharness.v1.ContinueTaskRequest.limits:type_name -> piharness.v1.Limits
-	3,  // 8: piharness.v1.SyncTaskRequest.branch:type_name -> piharness.v1.BranchState
-	8,  // 9: piharness.v1.SyncTaskRequest.limits:type_name -> piharness.v1.Limits
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	9,  // 5: piharness.v1.Revision.failure:type_name -> piharness.v1.Failure
+	0,  // 6: piharness.v1.RevisionRequest.kind:type_name -> piharness.v1.RevisionKind
+	3,  // 7: piharness.v1.RevisionRequest.branch:type_name -> piharness.v1.BranchState
+	10, // 8: piharness.v1.RevisionRequest.limits:type_name -> piharness.v1.Limits
+	2,  // 9: piharness.v1.RevisionBegin.unpushed:type_name -> piharness.v1.Revision
+	3,  // 10: piharness.v1.ContinueTaskRequest.branch:type_name -> piharness.v1.BranchState
+	10, // 11: piharness.v1.ContinueTaskRequest.limits:type_name -> piharness.v1.Limits
+	3,  // 12: piharness.v1.SyncTaskRequest.branch:type_name -> piharness.v1.BranchState
+	10, // 13: piharness.v1.SyncTaskRequest.limits:type_name -> piharness.v1.Limits
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_revision_proto_init() }
@@ -737,7 +955,7 @@ func file_piharness_v1_revision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_revision_proto_rawDesc), len(file_piharness_v1_revision_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

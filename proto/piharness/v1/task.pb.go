@@ -1069,7 +1069,9 @@ type Steering struct {
 	Model  string   `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	Images []*Image `protobuf:"bytes,5,rep,name=images,proto3" json:"images,omitempty"`
 	// Merged into the agent's files, in order, before it reads the message.
-	Edits         []*Edits `protobuf:"bytes,6,rep,name=edits,proto3" json:"edits,omitempty"`
+	Edits []*Edits `protobuf:"bytes,6,rep,name=edits,proto3" json:"edits,omitempty"`
+	// It is a fork's instruction: if `session` cannot change files, an agent that can gets it too.
+	Instruction   bool `protobuf:"varint,15,opt,name=instruction,proto3" json:"instruction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1144,6 +1146,13 @@ func (x *Steering) GetEdits() []*Edits {
 		return x.Edits
 	}
 	return nil
+}
+
+func (x *Steering) GetInstruction() bool {
+	if x != nil {
+		return x.Instruction
+	}
+	return false
 }
 
 // Changes that a person made to their own copy of the files: the difference between two snapshots.
@@ -1382,14 +1391,15 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x03R\x03seq\x12\x18\n" +
 	"\asession\x18\x03 \x01(\tR\asession\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x05R\x04step\"\xd6\x01\n" +
+	"\x04step\x18\x04 \x01(\x05R\x04step\"\xf8\x01\n" +
 	"\bSteering\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12.\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x1a.piharness.v1.SteeringModeR\x04mode\x12\x18\n" +
 	"\asession\x18\x03 \x01(\tR\asession\x12\x14\n" +
 	"\x05model\x18\x04 \x01(\tR\x05model\x12+\n" +
 	"\x06images\x18\x05 \x03(\v2\x13.piharness.v1.ImageR\x06images\x12)\n" +
-	"\x05edits\x18\x06 \x03(\v2\x13.piharness.v1.EditsR\x05edits\"[\n" +
+	"\x05edits\x18\x06 \x03(\v2\x13.piharness.v1.EditsR\x05edits\x12 \n" +
+	"\vinstruction\x18\x0f \x01(\bR\vinstruction\"[\n" +
 	"\x05Edits\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +

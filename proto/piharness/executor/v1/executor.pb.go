@@ -1071,7 +1071,9 @@ type VerifyRequest struct {
 	// Only run the suite on the starting tree.
 	BaselineOnly bool `protobuf:"varint,9,opt,name=baseline_only,json=baselineOnly,proto3" json:"baseline_only,omitempty"`
 	// Set when the snapshot is the task's whole result.
-	Whole         *WholeResult `protobuf:"bytes,10,opt,name=whole,proto3" json:"whole,omitempty"`
+	Whole *WholeResult `protobuf:"bytes,10,opt,name=whole,proto3" json:"whole,omitempty"`
+	// Compare with these files instead of the starting tree: those that a follow-up started from.
+	Since         string `protobuf:"bytes,15,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1176,6 +1178,13 @@ func (x *VerifyRequest) GetWhole() *WholeResult {
 	return nil
 }
 
+func (x *VerifyRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
 // What it takes to give a verdict.
 type WholeResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1186,7 +1195,10 @@ type WholeResult struct {
 	Goal     string           `protobuf:"bytes,3,opt,name=goal,proto3" json:"goal,omitempty"`
 	Declared []*v1.TestChange `protobuf:"bytes,4,rep,name=declared,proto3" json:"declared,omitempty"`
 	// Return the patch of a result that passes.
-	WantPatch     bool `protobuf:"varint,5,opt,name=want_patch,json=wantPatch,proto3" json:"want_patch,omitempty"`
+	WantPatch bool `protobuf:"varint,5,opt,name=want_patch,json=wantPatch,proto3" json:"want_patch,omitempty"`
+	// The tree is a deliverable already, and may hold people's commits. The agents' own edits have been checked for
+	// protected files and secrets.
+	EditsChecked  bool `protobuf:"varint,15,opt,name=edits_checked,json=editsChecked,proto3" json:"edits_checked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1252,6 +1264,13 @@ func (x *WholeResult) GetDeclared() []*v1.TestChange {
 func (x *WholeResult) GetWantPatch() bool {
 	if x != nil {
 		return x.WantPatch
+	}
+	return false
+}
+
+func (x *WholeResult) GetEditsChecked() bool {
+	if x != nil {
+		return x.EditsChecked
 	}
 	return false
 }
@@ -1449,13 +1468,15 @@ func (x *MergeResponse) GetConflicts() []string {
 }
 
 type PushRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Remote        *v1.GitRemote          `protobuf:"bytes,2,opt,name=remote,proto3" json:"remote,omitempty"`
-	BaseCommit    string                 `protobuf:"bytes,3,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
-	BaseSnapshot  string                 `protobuf:"bytes,4,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
-	Snapshot      string                 `protobuf:"bytes,5,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Message       string                 `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Caller       *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Remote       *v1.GitRemote          `protobuf:"bytes,2,opt,name=remote,proto3" json:"remote,omitempty"`
+	BaseCommit   string                 `protobuf:"bytes,3,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	BaseSnapshot string                 `protobuf:"bytes,4,opt,name=base_snapshot,json=baseSnapshot,proto3" json:"base_snapshot,omitempty"`
+	Snapshot     string                 `protobuf:"bytes,5,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Message      string                 `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
+	// For a follow-up, in place of the four fields above: the delivered revisions, and then the one to push.
+	Revisions     []*v1.Revision `protobuf:"bytes,7,rep,name=revisions,proto3" json:"revisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1532,10 +1553,19 @@ func (x *PushRequest) GetMessage() string {
 	return ""
 }
 
+func (x *PushRequest) GetRevisions() []*v1.Revision {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
 type PushResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Branch        string                 `protobuf:"bytes,1,opt,name=branch,proto3" json:"branch,omitempty"`
-	Commit        string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Branch string                 `protobuf:"bytes,1,opt,name=branch,proto3" json:"branch,omitempty"`
+	Commit string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	// Nothing was pushed, because the branch has changed since the follow-up read it.
+	Moved         bool `protobuf:"varint,3,opt,name=moved,proto3" json:"moved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1584,6 +1614,90 @@ func (x *PushResponse) GetCommit() string {
 	return ""
 }
 
+func (x *PushResponse) GetMoved() bool {
+	if x != nil {
+		return x.Moved
+	}
+	return false
+}
+
+type ReadBranchRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Remote *v1.GitRemote          `protobuf:"bytes,2,opt,name=remote,proto3" json:"remote,omitempty"`
+	// The delivered revisions, and then a result that could not be pushed, if there is one.
+	Revisions     []*v1.Revision  `protobuf:"bytes,3,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Kind          v1.RevisionKind `protobuf:"varint,4,opt,name=kind,proto3,enum=piharness.v1.RevisionKind" json:"kind,omitempty"`
+	Onto          string          `protobuf:"bytes,5,opt,name=onto,proto3" json:"onto,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBranchRequest) Reset() {
+	*x = ReadBranchRequest{}
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBranchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBranchRequest) ProtoMessage() {}
+
+func (x *ReadBranchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBranchRequest.ProtoReflect.Descriptor instead.
+func (*ReadBranchRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ReadBranchRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *ReadBranchRequest) GetRemote() *v1.GitRemote {
+	if x != nil {
+		return x.Remote
+	}
+	return nil
+}
+
+func (x *ReadBranchRequest) GetRevisions() []*v1.Revision {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+func (x *ReadBranchRequest) GetKind() v1.RevisionKind {
+	if x != nil {
+		return x.Kind
+	}
+	return v1.RevisionKind(0)
+}
+
+func (x *ReadBranchRequest) GetOnto() string {
+	if x != nil {
+		return x.Onto
+	}
+	return ""
+}
+
 type RunModelHooksRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -1597,7 +1711,7 @@ type RunModelHooksRequest struct {
 
 func (x *RunModelHooksRequest) Reset() {
 	*x = RunModelHooksRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +1723,7 @@ func (x *RunModelHooksRequest) String() string {
 func (*RunModelHooksRequest) ProtoMessage() {}
 
 func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +1736,7 @@ func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksRequest.ProtoReflect.Descriptor instead.
 func (*RunModelHooksRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{21}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RunModelHooksRequest) GetCaller() *Caller {
@@ -1658,7 +1772,7 @@ type RunModelHooksResponse struct {
 
 func (x *RunModelHooksResponse) Reset() {
 	*x = RunModelHooksResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1784,7 @@ func (x *RunModelHooksResponse) String() string {
 func (*RunModelHooksResponse) ProtoMessage() {}
 
 func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1797,7 @@ func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksResponse.ProtoReflect.Descriptor instead.
 func (*RunModelHooksResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{22}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunModelHooksResponse) GetBlocked() string {
@@ -1718,7 +1832,7 @@ type RunAgentRequest struct {
 
 func (x *RunAgentRequest) Reset() {
 	*x = RunAgentRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1844,7 @@ func (x *RunAgentRequest) String() string {
 func (*RunAgentRequest) ProtoMessage() {}
 
 func (x *RunAgentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +1857,7 @@ func (x *RunAgentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunAgentRequest.ProtoReflect.Descriptor instead.
 func (*RunAgentRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RunAgentRequest) GetCaller() *Caller {
@@ -1849,7 +1963,7 @@ type RunAgentResponse struct {
 
 func (x *RunAgentResponse) Reset() {
 	*x = RunAgentResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1975,7 @@ func (x *RunAgentResponse) String() string {
 func (*RunAgentResponse) ProtoMessage() {}
 
 func (x *RunAgentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1988,7 @@ func (x *RunAgentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunAgentResponse.ProtoReflect.Descriptor instead.
 func (*RunAgentResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RunAgentResponse) GetOutput() isRunAgentResponse_Output {
@@ -1999,7 +2113,7 @@ type StartAgent struct {
 
 func (x *StartAgent) Reset() {
 	*x = StartAgent{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2125,7 @@ func (x *StartAgent) String() string {
 func (*StartAgent) ProtoMessage() {}
 
 func (x *StartAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2138,7 @@ func (x *StartAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAgent.ProtoReflect.Descriptor instead.
 func (*StartAgent) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StartAgent) GetEnvironment() *Environment {
@@ -2096,7 +2210,7 @@ type ModelRequest struct {
 
 func (x *ModelRequest) Reset() {
 	*x = ModelRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2222,7 @@ func (x *ModelRequest) String() string {
 func (*ModelRequest) ProtoMessage() {}
 
 func (x *ModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2235,7 @@ func (x *ModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelRequest.ProtoReflect.Descriptor instead.
 func (*ModelRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ModelRequest) GetId() uint64 {
@@ -2169,7 +2283,7 @@ type ModelAnswer struct {
 
 func (x *ModelAnswer) Reset() {
 	*x = ModelAnswer{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2181,7 +2295,7 @@ func (x *ModelAnswer) String() string {
 func (*ModelAnswer) ProtoMessage() {}
 
 func (x *ModelAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2194,7 +2308,7 @@ func (x *ModelAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelAnswer.ProtoReflect.Descriptor instead.
 func (*ModelAnswer) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{27}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ModelAnswer) GetId() uint64 {
@@ -2253,7 +2367,7 @@ type ToolRequest struct {
 
 func (x *ToolRequest) Reset() {
 	*x = ToolRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2265,7 +2379,7 @@ func (x *ToolRequest) String() string {
 func (*ToolRequest) ProtoMessage() {}
 
 func (x *ToolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2278,7 +2392,7 @@ func (x *ToolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolRequest.ProtoReflect.Descriptor instead.
 func (*ToolRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{28}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ToolRequest) GetId() uint64 {
@@ -2319,7 +2433,7 @@ type ToolAnswer struct {
 
 func (x *ToolAnswer) Reset() {
 	*x = ToolAnswer{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2445,7 @@ func (x *ToolAnswer) String() string {
 func (*ToolAnswer) ProtoMessage() {}
 
 func (x *ToolAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2458,7 @@ func (x *ToolAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolAnswer.ProtoReflect.Descriptor instead.
 func (*ToolAnswer) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{29}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ToolAnswer) GetId() uint64 {
@@ -2372,7 +2486,7 @@ type SaveAgent struct {
 
 func (x *SaveAgent) Reset() {
 	*x = SaveAgent{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2384,7 +2498,7 @@ func (x *SaveAgent) String() string {
 func (*SaveAgent) ProtoMessage() {}
 
 func (x *SaveAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2397,7 +2511,7 @@ func (x *SaveAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveAgent.ProtoReflect.Descriptor instead.
 func (*SaveAgent) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{30}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SaveAgent) GetResults() []*v1.ToolResult {
@@ -2420,7 +2534,7 @@ type AgentSaved struct {
 
 func (x *AgentSaved) Reset() {
 	*x = AgentSaved{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2432,7 +2546,7 @@ func (x *AgentSaved) String() string {
 func (*AgentSaved) ProtoMessage() {}
 
 func (x *AgentSaved) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2445,7 +2559,7 @@ func (x *AgentSaved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentSaved.ProtoReflect.Descriptor instead.
 func (*AgentSaved) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{31}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AgentSaved) GetResults() []*v1.ToolResult {
@@ -2492,7 +2606,7 @@ type StepRefusal struct {
 
 func (x *StepRefusal) Reset() {
 	*x = StepRefusal{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2504,7 +2618,7 @@ func (x *StepRefusal) String() string {
 func (*StepRefusal) ProtoMessage() {}
 
 func (x *StepRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2517,7 +2631,7 @@ func (x *StepRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRefusal.ProtoReflect.Descriptor instead.
 func (*StepRefusal) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{32}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StepRefusal) GetPosition() int32 {
@@ -2580,7 +2694,7 @@ var File_piharness_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"$piharness/executor/v1/executor.proto\x12\x15piharness.executor.v1\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\xbb\x01\n" +
+	"$piharness/executor/v1/executor.proto\x12\x15piharness.executor.v1\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\xbb\x01\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x17\n" +
 	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12\x16\n" +
@@ -2668,7 +2782,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06status\x18\x03 \x01(\fR\x06status\"G\n" +
 	"\x0eReleaseRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\"\x11\n" +
-	"\x0fReleaseResponse\"\x94\x03\n" +
+	"\x0fReleaseResponse\"\xaa\x03\n" +
 	"\rVerifyRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12\x1a\n" +
@@ -2681,14 +2795,16 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"start_only\x18\b \x01(\bR\tstartOnly\x12#\n" +
 	"\rbaseline_only\x18\t \x01(\bR\fbaselineOnly\x128\n" +
 	"\x05whole\x18\n" +
-	" \x01(\v2\".piharness.executor.v1.WholeResultR\x05whole\"\xaa\x01\n" +
+	" \x01(\v2\".piharness.executor.v1.WholeResultR\x05whole\x12\x14\n" +
+	"\x05since\x18\x0f \x01(\tR\x05since\"\xcf\x01\n" +
 	"\vWholeResult\x12\x16\n" +
 	"\x06checks\x18\x01 \x03(\tR\x06checks\x12\x1a\n" +
 	"\bbaseline\x18\x02 \x01(\tR\bbaseline\x12\x12\n" +
 	"\x04goal\x18\x03 \x01(\tR\x04goal\x124\n" +
 	"\bdeclared\x18\x04 \x03(\v2\x18.piharness.v1.TestChangeR\bdeclared\x12\x1d\n" +
 	"\n" +
-	"want_patch\x18\x05 \x01(\bR\twantPatch\"\x9a\x01\n" +
+	"want_patch\x18\x05 \x01(\bR\twantPatch\x12#\n" +
+	"\redits_checked\x18\x0f \x01(\bR\feditsChecked\"\x9a\x01\n" +
 	"\x0eVerifyResponse\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x122\n" +
 	"\bbaseline\x18\x02 \x01(\v2\x16.piharness.v1.BaselineR\bbaseline\x12\x14\n" +
@@ -2701,7 +2817,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\rprefer_theirs\x18\x05 \x01(\bR\fpreferTheirs\"I\n" +
 	"\rMergeResponse\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x1c\n" +
-	"\tconflicts\x18\x02 \x03(\tR\tconflicts\"\xf1\x01\n" +
+	"\tconflicts\x18\x02 \x03(\tR\tconflicts\"\xa7\x02\n" +
 	"\vPushRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12/\n" +
 	"\x06remote\x18\x02 \x01(\v2\x17.piharness.v1.GitRemoteR\x06remote\x12\x1f\n" +
@@ -2709,10 +2825,18 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"baseCommit\x12#\n" +
 	"\rbase_snapshot\x18\x04 \x01(\tR\fbaseSnapshot\x12\x1a\n" +
 	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\x12\x18\n" +
-	"\amessage\x18\x06 \x01(\tR\amessage\">\n" +
+	"\amessage\x18\x06 \x01(\tR\amessage\x124\n" +
+	"\trevisions\x18\a \x03(\v2\x16.piharness.v1.RevisionR\trevisions\"T\n" +
 	"\fPushResponse\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12\x16\n" +
-	"\x06commit\x18\x02 \x01(\tR\x06commit\"\x94\x01\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x14\n" +
+	"\x05moved\x18\x03 \x01(\bR\x05moved\"\xf5\x01\n" +
+	"\x11ReadBranchRequest\x125\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12/\n" +
+	"\x06remote\x18\x02 \x01(\v2\x17.piharness.v1.GitRemoteR\x06remote\x124\n" +
+	"\trevisions\x18\x03 \x03(\v2\x16.piharness.v1.RevisionR\trevisions\x12.\n" +
+	"\x04kind\x18\x04 \x01(\x0e2\x1a.piharness.v1.RevisionKindR\x04kind\x12\x12\n" +
+	"\x04onto\x18\x05 \x01(\tR\x04onto\"\x94\x01\n" +
 	"\x14RunModelHooksRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x14\n" +
 	"\x05point\x18\x02 \x01(\tR\x05point\x12/\n" +
@@ -2785,7 +2909,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06denial\x18\x02 \x01(\tH\x00R\x06denial\x12\x1c\n" +
 	"\bapproval\x18\x03 \x01(\tH\x00R\bapproval\x12\x1a\n" +
 	"\bpackages\x18\x04 \x03(\tR\bpackagesB\b\n" +
-	"\x06reason2\xe2\a\n" +
+	"\x06reason2\xb5\b\n" +
 	"\x0fExecutorService\x12X\n" +
 	"\aInspect\x12%.piharness.executor.v1.InspectRequest\x1a&.piharness.executor.v1.InspectResponse\x12[\n" +
 	"\bDescribe\x12&.piharness.executor.v1.DescribeRequest\x1a'.piharness.executor.v1.DescribeResponse\x12O\n" +
@@ -2795,7 +2919,9 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\aRelease\x12%.piharness.executor.v1.ReleaseRequest\x1a&.piharness.executor.v1.ReleaseResponse\x12U\n" +
 	"\x06Verify\x12$.piharness.executor.v1.VerifyRequest\x1a%.piharness.executor.v1.VerifyResponse\x12R\n" +
 	"\x05Merge\x12#.piharness.executor.v1.MergeRequest\x1a$.piharness.executor.v1.MergeResponse\x12O\n" +
-	"\x04Push\x12\".piharness.executor.v1.PushRequest\x1a#.piharness.executor.v1.PushResponse\x12_\n" +
+	"\x04Push\x12\".piharness.executor.v1.PushRequest\x1a#.piharness.executor.v1.PushResponse\x12Q\n" +
+	"\n" +
+	"ReadBranch\x12(.piharness.executor.v1.ReadBranchRequest\x1a\x19.piharness.v1.BranchState\x12_\n" +
 	"\bRunAgent\x12&.piharness.executor.v1.RunAgentRequest\x1a'.piharness.executor.v1.RunAgentResponse(\x010\x01\x12j\n" +
 	"\rRunModelHooks\x12+.piharness.executor.v1.RunModelHooksRequest\x1a,.piharness.executor.v1.RunModelHooksResponseBLZJgithub.com/piharness/pi-harness/proto/piharness/executor/v1;executorv1b\x06proto3"
 
@@ -2811,7 +2937,7 @@ func file_piharness_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_piharness_executor_v1_executor_proto_rawDescData
 }
 
-var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*Caller)(nil),                // 0: piharness.executor.v1.Caller
 	(*Environment)(nil),           // 1: piharness.executor.v1.Environment
@@ -2834,119 +2960,130 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*MergeResponse)(nil),         // 18: piharness.executor.v1.MergeResponse
 	(*PushRequest)(nil),           // 19: piharness.executor.v1.PushRequest
 	(*PushResponse)(nil),          // 20: piharness.executor.v1.PushResponse
-	(*RunModelHooksRequest)(nil),  // 21: piharness.executor.v1.RunModelHooksRequest
-	(*RunModelHooksResponse)(nil), // 22: piharness.executor.v1.RunModelHooksResponse
-	(*RunAgentRequest)(nil),       // 23: piharness.executor.v1.RunAgentRequest
-	(*RunAgentResponse)(nil),      // 24: piharness.executor.v1.RunAgentResponse
-	(*StartAgent)(nil),            // 25: piharness.executor.v1.StartAgent
-	(*ModelRequest)(nil),          // 26: piharness.executor.v1.ModelRequest
-	(*ModelAnswer)(nil),           // 27: piharness.executor.v1.ModelAnswer
-	(*ToolRequest)(nil),           // 28: piharness.executor.v1.ToolRequest
-	(*ToolAnswer)(nil),            // 29: piharness.executor.v1.ToolAnswer
-	(*SaveAgent)(nil),             // 30: piharness.executor.v1.SaveAgent
-	(*AgentSaved)(nil),            // 31: piharness.executor.v1.AgentSaved
-	(*StepRefusal)(nil),           // 32: piharness.executor.v1.StepRefusal
-	nil,                           // 33: piharness.executor.v1.DescribeResponse.EffectsEntry
-	nil,                           // 34: piharness.executor.v1.DescribeResponse.LockFilesEntry
-	nil,                           // 35: piharness.executor.v1.ModelRequest.HeadersEntry
-	(*v1.LocalHost)(nil),          // 36: piharness.v1.LocalHost
-	(*v1.Service)(nil),            // 37: piharness.v1.Service
-	(*v1.Source)(nil),             // 38: piharness.v1.Source
-	(*v1.Policy)(nil),             // 39: piharness.v1.Policy
-	(*v1.ToolSpec)(nil),           // 40: piharness.v1.ToolSpec
-	(*v1.ToolResult)(nil),         // 41: piharness.v1.ToolResult
-	(*v1.TestChange)(nil),         // 42: piharness.v1.TestChange
-	(*v1.Verification)(nil),       // 43: piharness.v1.Verification
-	(*v1.Baseline)(nil),           // 44: piharness.v1.Baseline
-	(*v1.GitRemote)(nil),          // 45: piharness.v1.GitRemote
-	(*v1.Message)(nil),            // 46: piharness.v1.Message
-	(*v1.ModelSettings)(nil),      // 47: piharness.v1.ModelSettings
-	(*v1.AgentState)(nil),         // 48: piharness.v1.AgentState
-	(*v1.RawReply)(nil),           // 49: piharness.v1.RawReply
-	(*v1.ToolUse)(nil),            // 50: piharness.v1.ToolUse
-	(v1.Effect)(0),                // 51: piharness.v1.Effect
+	(*ReadBranchRequest)(nil),     // 21: piharness.executor.v1.ReadBranchRequest
+	(*RunModelHooksRequest)(nil),  // 22: piharness.executor.v1.RunModelHooksRequest
+	(*RunModelHooksResponse)(nil), // 23: piharness.executor.v1.RunModelHooksResponse
+	(*RunAgentRequest)(nil),       // 24: piharness.executor.v1.RunAgentRequest
+	(*RunAgentResponse)(nil),      // 25: piharness.executor.v1.RunAgentResponse
+	(*StartAgent)(nil),            // 26: piharness.executor.v1.StartAgent
+	(*ModelRequest)(nil),          // 27: piharness.executor.v1.ModelRequest
+	(*ModelAnswer)(nil),           // 28: piharness.executor.v1.ModelAnswer
+	(*ToolRequest)(nil),           // 29: piharness.executor.v1.ToolRequest
+	(*ToolAnswer)(nil),            // 30: piharness.executor.v1.ToolAnswer
+	(*SaveAgent)(nil),             // 31: piharness.executor.v1.SaveAgent
+	(*AgentSaved)(nil),            // 32: piharness.executor.v1.AgentSaved
+	(*StepRefusal)(nil),           // 33: piharness.executor.v1.StepRefusal
+	nil,                           // 34: piharness.executor.v1.DescribeResponse.EffectsEntry
+	nil,                           // 35: piharness.executor.v1.DescribeResponse.LockFilesEntry
+	nil,                           // 36: piharness.executor.v1.ModelRequest.HeadersEntry
+	(*v1.LocalHost)(nil),          // 37: piharness.v1.LocalHost
+	(*v1.Service)(nil),            // 38: piharness.v1.Service
+	(*v1.Source)(nil),             // 39: piharness.v1.Source
+	(*v1.Policy)(nil),             // 40: piharness.v1.Policy
+	(*v1.ToolSpec)(nil),           // 41: piharness.v1.ToolSpec
+	(*v1.ToolResult)(nil),         // 42: piharness.v1.ToolResult
+	(*v1.TestChange)(nil),         // 43: piharness.v1.TestChange
+	(*v1.Verification)(nil),       // 44: piharness.v1.Verification
+	(*v1.Baseline)(nil),           // 45: piharness.v1.Baseline
+	(*v1.GitRemote)(nil),          // 46: piharness.v1.GitRemote
+	(*v1.Revision)(nil),           // 47: piharness.v1.Revision
+	(v1.RevisionKind)(0),          // 48: piharness.v1.RevisionKind
+	(*v1.Message)(nil),            // 49: piharness.v1.Message
+	(*v1.ModelSettings)(nil),      // 50: piharness.v1.ModelSettings
+	(*v1.AgentState)(nil),         // 51: piharness.v1.AgentState
+	(*v1.RawReply)(nil),           // 52: piharness.v1.RawReply
+	(*v1.ToolUse)(nil),            // 53: piharness.v1.ToolUse
+	(v1.Effect)(0),                // 54: piharness.v1.Effect
+	(*v1.BranchState)(nil),        // 55: piharness.v1.BranchState
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
-	36, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
-	37, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
+	37, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
+	38, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
 	0,  // 2: piharness.executor.v1.InspectRequest.caller:type_name -> piharness.executor.v1.Caller
-	38, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
+	39, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
 	0,  // 4: piharness.executor.v1.DescribeRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 5: piharness.executor.v1.DescribeRequest.environment:type_name -> piharness.executor.v1.Environment
-	39, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
-	40, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
-	33, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
-	34, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
+	40, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
+	41, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
+	34, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
+	35, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
 	0,  // 10: piharness.executor.v1.CallRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 11: piharness.executor.v1.CallRequest.environment:type_name -> piharness.executor.v1.Environment
-	39, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
+	40, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
 	0,  // 13: piharness.executor.v1.PeekRequest.caller:type_name -> piharness.executor.v1.Caller
-	41, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
+	42, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
 	6,  // 15: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
 	9,  // 16: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
 	0,  // 17: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
 	0,  // 18: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 19: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
 	15, // 20: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
-	42, // 21: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
-	43, // 22: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	44, // 23: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
+	43, // 21: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
+	44, // 22: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	45, // 23: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
 	0,  // 24: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
 	0,  // 25: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	45, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
-	0,  // 27: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	46, // 28: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	46, // 29: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	0,  // 30: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
-	25, // 31: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
-	27, // 32: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
-	29, // 33: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
-	30, // 34: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
-	26, // 35: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
-	28, // 36: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
-	31, // 37: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
-	32, // 38: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
-	1,  // 39: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
-	39, // 40: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
-	47, // 41: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
-	48, // 42: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
-	46, // 43: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
-	40, // 44: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
-	35, // 45: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
-	49, // 46: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
-	50, // 47: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
-	41, // 48: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
-	41, // 49: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
-	41, // 50: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
-	48, // 51: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
-	51, // 52: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 53: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 54: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 55: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	10, // 56: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
-	7,  // 57: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
-	12, // 58: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	14, // 59: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	17, // 60: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	19, // 61: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	23, // 62: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
-	21, // 63: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 64: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 65: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	9,  // 66: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	11, // 67: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
-	8,  // 68: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
-	13, // 69: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	16, // 70: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	18, // 71: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	20, // 72: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	24, // 73: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
-	22, // 74: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	64, // [64:75] is the sub-list for method output_type
-	53, // [53:64] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	46, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	47, // 27: piharness.executor.v1.PushRequest.revisions:type_name -> piharness.v1.Revision
+	0,  // 28: piharness.executor.v1.ReadBranchRequest.caller:type_name -> piharness.executor.v1.Caller
+	46, // 29: piharness.executor.v1.ReadBranchRequest.remote:type_name -> piharness.v1.GitRemote
+	47, // 30: piharness.executor.v1.ReadBranchRequest.revisions:type_name -> piharness.v1.Revision
+	48, // 31: piharness.executor.v1.ReadBranchRequest.kind:type_name -> piharness.v1.RevisionKind
+	0,  // 32: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
+	49, // 33: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	49, // 34: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	0,  // 35: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
+	26, // 36: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
+	28, // 37: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
+	30, // 38: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
+	31, // 39: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
+	27, // 40: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
+	29, // 41: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
+	32, // 42: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
+	33, // 43: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
+	1,  // 44: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
+	40, // 45: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
+	50, // 46: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
+	51, // 47: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
+	49, // 48: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
+	41, // 49: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
+	36, // 50: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
+	52, // 51: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
+	53, // 52: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
+	42, // 53: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
+	42, // 54: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
+	42, // 55: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
+	51, // 56: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
+	54, // 57: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 58: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 59: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 60: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	10, // 61: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
+	7,  // 62: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
+	12, // 63: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	14, // 64: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	17, // 65: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	19, // 66: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	21, // 67: piharness.executor.v1.ExecutorService.ReadBranch:input_type -> piharness.executor.v1.ReadBranchRequest
+	24, // 68: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
+	22, // 69: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 70: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 71: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	9,  // 72: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	11, // 73: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
+	8,  // 74: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
+	13, // 75: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	16, // 76: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	18, // 77: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	20, // 78: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	55, // 79: piharness.executor.v1.ExecutorService.ReadBranch:output_type -> piharness.v1.BranchState
+	25, // 80: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
+	23, // 81: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	70, // [70:82] is the sub-list for method output_type
+	58, // [58:70] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
@@ -2959,13 +3096,13 @@ func file_piharness_executor_v1_executor_proto_init() {
 		(*CallResponse_NeedsCommit)(nil),
 		(*CallResponse_Approval)(nil),
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[23].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[24].OneofWrappers = []any{
 		(*RunAgentRequest_Start)(nil),
 		(*RunAgentRequest_ModelAnswer)(nil),
 		(*RunAgentRequest_ToolAnswer)(nil),
 		(*RunAgentRequest_Save)(nil),
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[24].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[25].OneofWrappers = []any{
 		(*RunAgentResponse_Started)(nil),
 		(*RunAgentResponse_ModelRequest)(nil),
 		(*RunAgentResponse_ToolRequest)(nil),
@@ -2973,7 +3110,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 		(*RunAgentResponse_Saved)(nil),
 		(*RunAgentResponse_Refusal)(nil),
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[32].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[33].OneofWrappers = []any{
 		(*StepRefusal_Denial)(nil),
 		(*StepRefusal_Approval)(nil),
 	}
@@ -2983,7 +3120,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_executor_v1_executor_proto_rawDesc), len(file_piharness_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,6 +8,7 @@ package executorv1
 
 import (
 	context "context"
+	v1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -28,6 +29,7 @@ const (
 	ExecutorService_Verify_FullMethodName        = "/piharness.executor.v1.ExecutorService/Verify"
 	ExecutorService_Merge_FullMethodName         = "/piharness.executor.v1.ExecutorService/Merge"
 	ExecutorService_Push_FullMethodName          = "/piharness.executor.v1.ExecutorService/Push"
+	ExecutorService_ReadBranch_FullMethodName    = "/piharness.executor.v1.ExecutorService/ReadBranch"
 	ExecutorService_RunAgent_FullMethodName      = "/piharness.executor.v1.ExecutorService/RunAgent"
 	ExecutorService_RunModelHooks_FullMethodName = "/piharness.executor.v1.ExecutorService/RunModelHooks"
 )
@@ -60,6 +62,8 @@ type ExecutorServiceClient interface {
 	Merge(ctx context.Context, in *MergeRequest, opts ...grpc.CallOption) (*MergeResponse, error)
 	// Pushes a deliverable to the task's git source, once.
 	Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error)
+	// Reads the task's branch and its base from the git source, for a revision to start from.
+	ReadBranch(ctx context.Context, in *ReadBranchRequest, opts ...grpc.CallOption) (*v1.BranchState, error)
 	// Runs an ACP agent on one prompt. The agent's processes end with the stream.
 	RunAgent(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunAgentRequest, RunAgentResponse], error)
 	// Runs the operator's hooks for a model call.
@@ -167,6 +171,16 @@ func (c *executorServiceClient) Push(ctx context.Context, in *PushRequest, opts 
 	return out, nil
 }
 
+func (c *executorServiceClient) ReadBranch(ctx context.Context, in *ReadBranchRequest, opts ...grpc.CallOption) (*v1.BranchState, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.BranchState)
+	err := c.cc.Invoke(ctx, ExecutorService_ReadBranch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) RunAgent(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunAgentRequest, RunAgentResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[1], ExecutorService_RunAgent_FullMethodName, cOpts...)
@@ -218,6 +232,8 @@ type ExecutorServiceServer interface {
 	Merge(context.Context, *MergeRequest) (*MergeResponse, error)
 	// Pushes a deliverable to the task's git source, once.
 	Push(context.Context, *PushRequest) (*PushResponse, error)
+	// Reads the task's branch and its base from the git source, for a revision to start from.
+	ReadBranch(context.Context, *ReadBranchRequest) (*v1.BranchState, error)
 	// Runs an ACP agent on one prompt. The agent's processes end with the stream.
 	RunAgent(grpc.BidiStreamingServer[RunAgentRequest, RunAgentResponse]) error
 	// Runs the operator's hooks for a model call.
@@ -258,6 +274,9 @@ func (UnimplementedExecutorServiceServer) Merge(context.Context, *MergeRequest) 
 }
 func (UnimplementedExecutorServiceServer) Push(context.Context, *PushRequest) (*PushResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Push not implemented")
+}
+func (UnimplementedExecutorServiceServer) ReadBranch(context.Context, *ReadBranchRequest) (*v1.BranchState, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadBranch not implemented")
 }
 func (UnimplementedExecutorServiceServer) RunAgent(grpc.BidiStreamingServer[RunAgentRequest, RunAgentResponse]) error {
 	return status.Error(codes.Unimplemented, "method RunAgent not implemented")
@@ -437,6 +456,24 @@ func _ExecutorService_Push_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_ReadBranch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadBranchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).ReadBranch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_ReadBranch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).ReadBranch(ctx, req.(*ReadBranchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_RunAgent_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(ExecutorServiceServer).RunAgent(&grpc.GenericServerStream[RunAgentRequest, RunAgentResponse]{ServerStream: stream})
 }
@@ -500,6 +537,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Push",
 			Handler:    _ExecutorService_Push_Handler,
+		},
+		{
+			MethodName: "ReadBranch",
+			Handler:    _ExecutorService_ReadBranch_Handler,
 		},
 		{
 			MethodName: "RunModelHooks",

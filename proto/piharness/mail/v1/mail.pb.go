@@ -30,6 +30,7 @@ type Mail struct {
 	//	*Mail_Submit
 	//	*Mail_HaltTask
 	//	*Mail_Resume
+	//	*Mail_Revise
 	//	*Mail_Steer
 	//	*Mail_Decide
 	//	*Mail_Report
@@ -104,6 +105,15 @@ func (x *Mail) GetResume() *v1.TaskResume {
 	if x != nil {
 		if x, ok := x.Body.(*Mail_Resume); ok {
 			return x.Resume
+		}
+	}
+	return nil
+}
+
+func (x *Mail) GetRevise() *v1.RevisionRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Mail_Revise); ok {
+			return x.Revise
 		}
 	}
 	return nil
@@ -216,6 +226,10 @@ type Mail_Resume struct {
 	Resume *v1.TaskResume `protobuf:"bytes,3,opt,name=resume,proto3,oneof"`
 }
 
+type Mail_Revise struct {
+	Revise *v1.RevisionRequest `protobuf:"bytes,30,opt,name=revise,proto3,oneof"`
+}
+
 type Mail_Steer struct {
 	// From the gateway to a pipeline, which passes them on to its sessions.
 	Steer *v1.Steering `protobuf:"bytes,4,opt,name=steer,proto3,oneof"`
@@ -267,6 +281,8 @@ func (*Mail_Submit) isMail_Body() {}
 func (*Mail_HaltTask) isMail_Body() {}
 
 func (*Mail_Resume) isMail_Body() {}
+
+func (*Mail_Revise) isMail_Body() {}
 
 func (*Mail_Steer) isMail_Body() {}
 
@@ -424,11 +440,12 @@ var File_piharness_mail_v1_mail_proto protoreflect.FileDescriptor
 
 const file_piharness_mail_v1_mail_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpiharness/mail/v1/mail.proto\x12\x11piharness.mail.v1\x1a\x18piharness/v1/event.proto\x1a\x17piharness/v1/plan.proto\x1a\x17piharness/v1/task.proto\"\xba\x05\n" +
+	"\x1cpiharness/mail/v1/mail.proto\x12\x11piharness.mail.v1\x1a\x18piharness/v1/event.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x17piharness/v1/task.proto\"\xf3\x05\n" +
 	"\x04Mail\x120\n" +
 	"\x06submit\x18\x01 \x01(\v2\x16.piharness.v1.TaskSpecH\x00R\x06submit\x125\n" +
 	"\thalt_task\x18\x02 \x01(\v2\x16.piharness.v1.TaskHaltH\x00R\bhaltTask\x122\n" +
-	"\x06resume\x18\x03 \x01(\v2\x18.piharness.v1.TaskResumeH\x00R\x06resume\x12.\n" +
+	"\x06resume\x18\x03 \x01(\v2\x18.piharness.v1.TaskResumeH\x00R\x06resume\x127\n" +
+	"\x06revise\x18\x1e \x01(\v2\x1d.piharness.v1.RevisionRequestH\x00R\x06revise\x12.\n" +
 	"\x05steer\x18\x04 \x01(\v2\x16.piharness.v1.SteeringH\x00R\x05steer\x120\n" +
 	"\x06decide\x18\x05 \x01(\v2\x16.piharness.v1.DecisionH\x00R\x06decide\x125\n" +
 	"\x06report\x18\x06 \x01(\v2\x1b.piharness.v1.HandoffReportH\x00R\x06report\x12/\n" +
@@ -467,46 +484,48 @@ func file_piharness_mail_v1_mail_proto_rawDescGZIP() []byte {
 
 var file_piharness_mail_v1_mail_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_piharness_mail_v1_mail_proto_goTypes = []any{
-	(*Mail)(nil),             // 0: piharness.mail.v1.Mail
-	(*Assign)(nil),           // 1: piharness.mail.v1.Assign
-	(*Alert)(nil),            // 2: piharness.mail.v1.Alert
-	(*v1.TaskSpec)(nil),      // 3: piharness.v1.TaskSpec
-	(*v1.TaskHalt)(nil),      // 4: piharness.v1.TaskHalt
-	(*v1.TaskResume)(nil),    // 5: piharness.v1.TaskResume
-	(*v1.Steering)(nil),      // 6: piharness.v1.Steering
-	(*v1.Decision)(nil),      // 7: piharness.v1.Decision
-	(*v1.HandoffReport)(nil), // 8: piharness.v1.HandoffReport
-	(*v1.TaskWaits)(nil),     // 9: piharness.v1.TaskWaits
-	(*v1.SessionHalt)(nil),   // 10: piharness.v1.SessionHalt
-	(*v1.NoticeQueued)(nil),  // 11: piharness.v1.NoticeQueued
-	(*v1.WorkerAction)(nil),  // 12: piharness.v1.WorkerAction
-	(*v1.Assignment)(nil),    // 13: piharness.v1.Assignment
-	(*v1.Agent)(nil),         // 14: piharness.v1.Agent
-	(*v1.Workplace)(nil),     // 15: piharness.v1.Workplace
-	(*v1.Event)(nil),         // 16: piharness.v1.Event
+	(*Mail)(nil),               // 0: piharness.mail.v1.Mail
+	(*Assign)(nil),             // 1: piharness.mail.v1.Assign
+	(*Alert)(nil),              // 2: piharness.mail.v1.Alert
+	(*v1.TaskSpec)(nil),        // 3: piharness.v1.TaskSpec
+	(*v1.TaskHalt)(nil),        // 4: piharness.v1.TaskHalt
+	(*v1.TaskResume)(nil),      // 5: piharness.v1.TaskResume
+	(*v1.RevisionRequest)(nil), // 6: piharness.v1.RevisionRequest
+	(*v1.Steering)(nil),        // 7: piharness.v1.Steering
+	(*v1.Decision)(nil),        // 8: piharness.v1.Decision
+	(*v1.HandoffReport)(nil),   // 9: piharness.v1.HandoffReport
+	(*v1.TaskWaits)(nil),       // 10: piharness.v1.TaskWaits
+	(*v1.SessionHalt)(nil),     // 11: piharness.v1.SessionHalt
+	(*v1.NoticeQueued)(nil),    // 12: piharness.v1.NoticeQueued
+	(*v1.WorkerAction)(nil),    // 13: piharness.v1.WorkerAction
+	(*v1.Assignment)(nil),      // 14: piharness.v1.Assignment
+	(*v1.Agent)(nil),           // 15: piharness.v1.Agent
+	(*v1.Workplace)(nil),       // 16: piharness.v1.Workplace
+	(*v1.Event)(nil),           // 17: piharness.v1.Event
 }
 var file_piharness_mail_v1_mail_proto_depIdxs = []int32{
 	3,  // 0: piharness.mail.v1.Mail.submit:type_name -> piharness.v1.TaskSpec
 	4,  // 1: piharness.mail.v1.Mail.halt_task:type_name -> piharness.v1.TaskHalt
 	5,  // 2: piharness.mail.v1.Mail.resume:type_name -> piharness.v1.TaskResume
-	6,  // 3: piharness.mail.v1.Mail.steer:type_name -> piharness.v1.Steering
-	7,  // 4: piharness.mail.v1.Mail.decide:type_name -> piharness.v1.Decision
-	8,  // 5: piharness.mail.v1.Mail.report:type_name -> piharness.v1.HandoffReport
-	9,  // 6: piharness.mail.v1.Mail.waits:type_name -> piharness.v1.TaskWaits
-	1,  // 7: piharness.mail.v1.Mail.assign:type_name -> piharness.mail.v1.Assign
-	10, // 8: piharness.mail.v1.Mail.halt_session:type_name -> piharness.v1.SessionHalt
-	11, // 9: piharness.mail.v1.Mail.notice:type_name -> piharness.v1.NoticeQueued
-	12, // 10: piharness.mail.v1.Mail.worker_action:type_name -> piharness.v1.WorkerAction
-	2,  // 11: piharness.mail.v1.Mail.alert:type_name -> piharness.mail.v1.Alert
-	13, // 12: piharness.mail.v1.Assign.assignment:type_name -> piharness.v1.Assignment
-	14, // 13: piharness.mail.v1.Assign.agent:type_name -> piharness.v1.Agent
-	15, // 14: piharness.mail.v1.Assign.workplace:type_name -> piharness.v1.Workplace
-	16, // 15: piharness.mail.v1.Alert.event:type_name -> piharness.v1.Event
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	6,  // 3: piharness.mail.v1.Mail.revise:type_name -> piharness.v1.RevisionRequest
+	7,  // 4: piharness.mail.v1.Mail.steer:type_name -> piharness.v1.Steering
+	8,  // 5: piharness.mail.v1.Mail.decide:type_name -> piharness.v1.Decision
+	9,  // 6: piharness.mail.v1.Mail.report:type_name -> piharness.v1.HandoffReport
+	10, // 7: piharness.mail.v1.Mail.waits:type_name -> piharness.v1.TaskWaits
+	1,  // 8: piharness.mail.v1.Mail.assign:type_name -> piharness.mail.v1.Assign
+	11, // 9: piharness.mail.v1.Mail.halt_session:type_name -> piharness.v1.SessionHalt
+	12, // 10: piharness.mail.v1.Mail.notice:type_name -> piharness.v1.NoticeQueued
+	13, // 11: piharness.mail.v1.Mail.worker_action:type_name -> piharness.v1.WorkerAction
+	2,  // 12: piharness.mail.v1.Mail.alert:type_name -> piharness.mail.v1.Alert
+	14, // 13: piharness.mail.v1.Assign.assignment:type_name -> piharness.v1.Assignment
+	15, // 14: piharness.mail.v1.Assign.agent:type_name -> piharness.v1.Agent
+	16, // 15: piharness.mail.v1.Assign.workplace:type_name -> piharness.v1.Workplace
+	17, // 16: piharness.mail.v1.Alert.event:type_name -> piharness.v1.Event
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_piharness_mail_v1_mail_proto_init() }
@@ -518,6 +537,7 @@ func file_piharness_mail_v1_mail_proto_init() {
 		(*Mail_Submit)(nil),
 		(*Mail_HaltTask)(nil),
 		(*Mail_Resume)(nil),
+		(*Mail_Revise)(nil),
 		(*Mail_Steer)(nil),
 		(*Mail_Decide)(nil),
 		(*Mail_Report)(nil),

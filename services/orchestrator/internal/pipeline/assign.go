@@ -46,7 +46,7 @@ func (p *Pipeline) assign(n *node, allowance meter.Ceilings) {
 }
 
 func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
-	if n.due.again {
+	if is[interrupted](n) {
 		return proto.CloneOf(n.session.last)
 	}
 	assignment := &harnessv1.Assignment{
@@ -63,15 +63,15 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 	last := n.session.last
 	assignment.Session, assignment.Turn, assignment.Issue = last.GetSession(), last.GetTurn()+1, last.GetIssue()
 	assignment.Brief = n.contract.GetSpec()
-	if n.due.evidence != "" {
-		assignment.Brief, assignment.Snapshot = n.due.evidence, n.due.snapshot
+	if turn, _ := pastRefusal(n.state).(returning); turn.evidence != "" {
+		assignment.Brief, assignment.Snapshot = turn.evidence, turn.snapshot
 	}
 	if n.agent.GetReviews() {
 		// A repair may have changed the files since the evidence was written.
 		assignment.Snapshot = new(n.files)
 		assignment.Brief += p.forReview(n)
 	}
-	assignment.Brief += section("The user has added", p.unheard...)
+	assignment.Brief += section("The user has added", p.unread...)
 	return assignment
 }
 

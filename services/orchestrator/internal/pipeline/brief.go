@@ -25,30 +25,30 @@ func (p *Pipeline) brief(n *node) string {
 		text += section("This is a conversation", "A person reads each reply and answers it. Ask when something is unclear, "+
 			"and answer a question without changing files. The checks wait until the person ends the conversation.")
 	}
-	text += section("Work before yours", earlierWork(n)...) + p.strandedEffects()
+	text += section("Work before yours", earlierWork(n)...) + p.abandonedCalls()
 	if n.agent.GetReviews() {
 		text += p.forReview(n)
 	} else {
 		text += p.baselineNews()
 	}
-	demands := p.demandsOn(n)
+	required := p.requirementsOf(n)
 	if !n.writes() {
-		demands.Commands, demands.Suite = union(slices.Clone(p.plan().GetAcceptance()), demands.Commands), p.plan().GetSuite()
+		required.Commands, required.Suite = union(slices.Clone(p.plan().GetAcceptance()), required.Commands), p.plan().GetSuite()
 	}
-	if demands.Suite != "" {
-		demands.Commands = append(demands.Commands, demands.Suite+"   # no test that passes now may fail, go or be skipped")
+	if required.Suite != "" {
+		required.Commands = append(required.Commands, required.Suite+"   # no test that passes now may fail, go or be skipped")
 	}
 	return text +
 		section("Files expected to change", bullets(n.contract.GetTargets())...) +
 		section("Files that the result must contain", bullets(n.contract.GetArtifacts())...) +
 		section("Files that must not change", bullets(p.plan().GetProtect())...) +
 		section("Context that the `context` tool can fetch", bullets(n.contract.GetContextRefs())...) +
-		section("Checks that the harness runs on a fresh copy of the result", bullets(demands.Commands)...)
+		section("Checks that the harness runs on a fresh copy of the result", bullets(required.Commands)...)
 }
 
-// strandedEffects lists what abandoned sessions did outside their workspaces. An agent that knows need not make
+// abandonedCalls lists what abandoned sessions did outside their workspaces. An agent that knows need not make
 // a call that would wait for approval.
-func (p *Pipeline) strandedEffects() string {
+func (p *Pipeline) abandonedCalls() string {
 	var calls []string
 	for _, s := range p.abandonedSessions() {
 		calls = append(calls, s.end.GetExternalCalls()...)
@@ -94,7 +94,7 @@ func earlierWork(n *node) []string {
 	}
 	var parts []string
 	for _, done := range earlier {
-		if done.phase != accepted || done.contract.GetSpec()+done.summary == "" {
+		if !is[accepted](done) || done.contract.GetSpec()+done.summary == "" {
 			continue
 		}
 		part := fmt.Sprintf("## %s (%s)", done.id, done.agent.GetName())
@@ -157,13 +157,13 @@ func conflictBrief(conflicts []string, incoming *node, merged []*node) string {
 func replanBrief(b *batch) string {
 	var lines []string
 	for _, n := range b.nodes {
-		outcome := map[phase]string{
-			accepted: "done; its changes are in your files",
-			dropped:  "not started, because one that it waits for failed",
-			failed:   "failed, and its changes were rolled back. " + machine.Clip(n.failure.GetMessage(), quotedBytes),
-		}[n.phase]
-		if n.phase == failed && n.refused != nil {
-			outcome += machine.Clip(machine.FailedChecks(n.refused.GetChecks()), quotedBytes)
+		outcome := "not started, because one that it waits for failed"
+		switch state := n.state.(type) {
+		case accepted:
+			outcome = "done; its changes are in your files"
+		case failed:
+			outcome = "failed, and its changes were rolled back. " + machine.Clip(state.failure.GetMessage(), quotedBytes) +
+				machine.Clip(machine.FailedChecks(state.checks), quotedBytes)
 		}
 		lines = append(lines, fmt.Sprintf("- %s (%s): %s", n.contract.GetId(), n.agent.GetName(), outcome))
 	}

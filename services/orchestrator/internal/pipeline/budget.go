@@ -14,8 +14,8 @@ import (
 // A limit is enforced by sharing it out. A working session holds an allowance and stops by itself at its end, so no
 // step waits on a shared counter. What a session has not spent returns with its report.
 
-// crumb is less than anything can be bought for. Rounding leaves such amounts on the meters that are not whole numbers.
-const crumb = 1e-6
+// epsilon is the rounding tolerance for the meters that are not whole numbers.
+const epsilon = 1e-6
 
 // shortfall says which limit leaves nothing for a handoff.
 type shortfall struct {
@@ -32,6 +32,7 @@ type shortfall struct {
 // under each budget above it.
 func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall) {
 	own := n.session.spending()
+	turn, _ := n.state.(interrupted)
 	allowance := meter.Ceilings{}
 	for _, name := range p.meters() {
 		share, tightest := math.Inf(1), &shortfall{}
@@ -53,7 +54,7 @@ func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall
 			}
 		}
 		_, perTool := meter.Tool(name)
-		if share < crumb && (!perTool || name == n.due.needs) {
+		if share < epsilon && (!perTool || name == turn.exhausted) {
 			return nil, tightest
 		}
 		if !math.IsInf(share, 1) {
@@ -94,7 +95,7 @@ func (p *Pipeline) sharers(owner *node, name string, ready []*node) int {
 	}
 	count := 0
 	for _, n := range p.nodes {
-		soon := n.helper == nil && (n.phase == preparing || n.phase == verifying)
+		soon := !is[repairing](n) && (n.state.phase() == phasePreparing || n.state.phase() == phaseVerifying)
 		if n.within(owner) && (soon || slices.Contains(ready, n)) {
 			count++
 		}

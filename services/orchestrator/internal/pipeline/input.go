@@ -22,10 +22,7 @@ func (p *Pipeline) Receive(mail *mailv1.Mail) {
 			p.emit(body.Resume)
 		}
 	case *mailv1.Mail_Steer:
-		for _, s := range p.listeners(body.Steer) {
-			p.Send(s.name, s.node.agent.GetName(), mail)
-		}
-		p.emitEvent(&harnessv1.Event{Payload: &harnessv1.Event_TaskSteer{TaskSteer: body.Steer}})
+		p.steer(mail)
 	case *mailv1.Mail_Decide:
 		p.decide(mail)
 	case *mailv1.Mail_Waits:
@@ -39,20 +36,12 @@ func (p *Pipeline) Receive(mail *mailv1.Mail) {
 	}
 }
 
-// listeners returns the sessions that a person's message goes to: those with an open turn, paused ones included.
-func (p *Pipeline) listeners(said *harnessv1.Steering) []*session {
-	return slices.DeleteFunc(slices.Clone(p.sessions), func(s *session) bool {
-		n := s.node
-		open := n.session == s && n.phase == working && (s.active || n.due != nil && n.due.again || n.report.GetOutcome() == harnessv1.Outcome_OUTCOME_FAILED)
-		if !open || n.agent.GetRuntime() == "person" {
-			return true
-		}
-		if said.GetSession() != "" {
-			return said.GetSession() != s.name
-		}
-		// A follow-up is more work, which a planner or a reviewer cannot do.
-		return said.GetMode() == harnessv1.SteeringMode_STEERING_MODE_FOLLOW_UP && !n.writes()
-	})
+func (p *Pipeline) steer(mail *mailv1.Mail) {
+	routing := p.routeSteering(mail.GetSteer())
+	for _, name := range routing.GetListeners() {
+		p.Send(name, p.sessionNamed(name).node.agent.GetName(), mail)
+	}
+	p.emitEvent(&harnessv1.Event{Payload: &harnessv1.Event_TaskSteer{TaskSteer: mail.GetSteer()}, Routing: routing})
 }
 
 func (p *Pipeline) decide(mail *mailv1.Mail) {
@@ -102,7 +91,7 @@ func (p *Pipeline) Prepared(start *harnessv1.TaskStart, baseline *harnessv1.Base
 func (p *Pipeline) Merged(merge Merge, snapshot string, conflicts []string) {
 	n := p.byID[merge.Handoff]
 	p.Keep(snapshot)
-	p.emitFor(n, &harnessv1.HandoffMerge{HandoffId: n.id, Merged: n.merge.queue[0].id, Snapshot: snapshot, Conflicts: conflicts})
+	p.emitFor(n, &harnessv1.HandoffMerge{HandoffId: n.id, Merged: n.state.(merging).queue[0].id, Snapshot: snapshot, Conflicts: conflicts})
 }
 
 // Verified answers Verify.

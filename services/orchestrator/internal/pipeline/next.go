@@ -23,7 +23,7 @@ type (
 	// Verify judges a snapshot: Verified.
 	Verify struct {
 		Handoff, Snapshot string
-		Demands
+		*harnessv1.Requirements
 		// These are for a whole result.
 		Declared  []*harnessv1.TestChange
 		WantPatch bool
@@ -67,7 +67,7 @@ func (p *Pipeline) advance() []Effect {
 	case p.Spec == nil || p.Ended != nil:
 		return nil
 	case p.halt != nil:
-		if !p.anyActive() {
+		if !slices.ContainsFunc(p.sessions, func(s *session) bool { return s.active }) {
 			p.end(&harnessv1.TaskEnd{State: p.halt.GetState(), Failure: p.halt.GetFailure()})
 		}
 		return nil
@@ -76,10 +76,10 @@ func (p *Pipeline) advance() []Effect {
 		return nil
 	case p.Start == nil:
 		return []Effect{Prepare{}}
-	case p.root.phase == pending:
+	case is[pending](p.root):
 		p.emitFor(p.root, &harnessv1.HandoffPlan{Purpose: forPipeline, Handoffs: p.plan().GetStages(), Snapshot: p.root.files})
 		return nil
-	case p.root.phase == accepted:
+	case is[accepted](p.root):
 		return p.deliver()
 	}
 
@@ -107,37 +107,44 @@ func (p *Pipeline) advance() []Effect {
 
 // advanceNode emits an event, returns an effect, says that the handoff is ready for its agent, or does none of these.
 func (p *Pipeline) advanceNode(n *node) (effect Effect, ready bool) {
-	switch {
-	case n.phase == pending || n.phase == delegated || n.settled():
-	case slices.ContainsFunc(p.sessions, func(s *session) bool { return s.active && s.node == n && s != n.session }):
-		// Nobody takes over from a session that timed out until it has stopped and said what it did.
-	case n.helper != nil && n.helper.phase == failed:
-		p.rollBack(n, n.helper.failure)
-	case n.helper != nil:
-	case n.merge != nil && len(n.merge.conflicts) > 0:
-		p.resolveConflicts(n)
-	case n.merge != nil && len(n.merge.queue) > 0:
-		return p.mergeNext(n), false
-	case n.phase == verifying:
-		return p.conclude(n), false
-	case n.report != nil:
-		p.actOnReport(n)
-	case n.due != nil && n.judges() && !n.due.again && p.needsVerdict(n):
+	// Nobody takes over from a session that timed out until it has stopped and said what it did.
+	if slices.ContainsFunc(p.sessions, func(s *session) bool { return s.active && s.node == n && s != n.session }) {
+		return nil, false
+	}
+	switch state := pastRefusal(n.state).(type) {
+	case repairing:
+		if failure := n.failedHelper(); failure != nil {
+			p.rollBack(n, failure)
+		}
+	case merging:
+		if len(state.conflicts) == 0 {
+			return p.mergeNext(n, state), false
+		}
+		p.resolveConflicts(n, state)
+	case starting, returning:
 		// A reviewer's time is not spent on work that fails its checks.
-		return p.verify(n), false
-	case n.due != nil:
+		if n.judges() && p.needsVerdict(n) {
+			return p.verify(n), false
+		}
 		return nil, true
-	case !n.expires.IsZero() && !p.Now.Before(n.expires):
-		p.timeOut(n)
+	case interrupted:
+		return nil, true
+	case running:
+		if !state.expires.IsZero() && !p.Now.Before(state.expires) {
+			p.timeOut(n)
+		}
+	case reported:
+		p.actOnReport(n, state.end)
+	case verifying:
+		return p.conclude(n), false
 	}
 	return nil, false
 }
 
-func (p *Pipeline) mergeNext(n *node) Effect {
-	next := n.merge.queue[0]
-	merge := Merge{Handoff: n.id, Base: n.merge.base(), Ours: n.files, Theirs: next.files}
+func (p *Pipeline) mergeNext(n *node, m merging) Effect {
+	merge := Merge{Handoff: n.id, Base: m.base(), Ours: n.files, Theirs: m.queue[0].files}
 	switch {
-	case merge.Ours == merge.Base || len(n.merge.merged) == 0:
+	case merge.Ours == merge.Base || len(m.merged) == 0:
 		p.Merged(merge, merge.Theirs, nil)
 	case merge.Theirs == merge.Base || merge.Theirs == merge.Ours:
 		p.Merged(merge, merge.Ours, nil)
@@ -149,12 +156,12 @@ func (p *Pipeline) mergeNext(n *node) Effect {
 
 // conclude takes a handoff whose files are complete to its end.
 func (p *Pipeline) conclude(n *node) Effect {
-	if b := n.delegation(); b != nil && !b.reported && len(b.in(failed)) > 0 {
+	if b := n.delegation(); b != nil && !b.reported && b.firstFailure() != nil {
 		p.replan(n, b)
 		return nil
 	}
 	// The last judge sees to an unread message itself, or the work that it causes would be delivered unjudged.
-	if len(p.unheard) > 0 && (n == p.root || n.judges() && n.last()) {
+	if len(p.unread) > 0 && (n == p.root || n.judges() && n.last()) {
 		p.repair(n, "The user has written since the last agent finished. Do what they ask.", nil)
 		return nil
 	}
@@ -185,20 +192,12 @@ func (p *Pipeline) wakeTime() time.Time {
 	}
 	wake := p.deadline
 	for _, n := range p.nodes {
-		if !n.expires.IsZero() && (wake.IsZero() || n.expires.Before(wake)) {
-			wake = n.expires
+		turn, _ := n.state.(running)
+		if !turn.expires.IsZero() && (wake.IsZero() || turn.expires.Before(wake)) {
+			wake = turn.expires
 		}
 	}
 	return wake
-}
-
-// freeID returns id, or id with a number if another handoff of the task has it.
-func (p *Pipeline) freeID(id string) string {
-	free := id
-	for n := 2; p.byID[free] != nil; n++ {
-		free = fmt.Sprintf("%s-%d", id, n)
-	}
-	return free
 }
 
 func (p *Pipeline) unconfirmedCalls() []string {

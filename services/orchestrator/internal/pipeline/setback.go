@@ -19,8 +19,8 @@ import (
 const mostTimeouts = 2
 
 // actOnReport deals with every end of a turn but plain success.
-func (p *Pipeline) actOnReport(n *node) {
-	switch end := n.report; end.GetOutcome() {
+func (p *Pipeline) actOnReport(n *node, end *harnessv1.SessionEnd) {
+	switch end.GetOutcome() {
 	case harnessv1.Outcome_OUTCOME_DELEGATED:
 		p.delegate(n, end.GetHandoffs())
 	case harnessv1.Outcome_OUTCOME_REJECTED:
@@ -29,7 +29,7 @@ func (p *Pipeline) actOnReport(n *node) {
 		p.giveUp(n, machine.Logic("declined", fmt.Sprintf("%s declined the work: %s", n.agent.GetName(), end.GetSummary())))
 	case harnessv1.Outcome_OUTCOME_DONE:
 		// It was told of a failure and delegated nothing more, so the failure stands.
-		p.giveUp(n, machine.Logic(n.failure.GetReason(), fmt.Sprintf("%s\n%s stopped there: %s", n.failure.GetMessage(), n.agent.GetName(), end.GetSummary())))
+		p.giveUp(n, machine.Logic(n.childFailure.GetReason(), fmt.Sprintf("%s\n%s stopped there: %s", n.childFailure.GetMessage(), n.agent.GetName(), end.GetSummary())))
 	default:
 		if end.GetFailure().GetClass() == harnessv1.FailureClass_FAILURE_CLASS_LOGIC {
 			p.giveUp(n, end.GetFailure())
@@ -75,7 +75,7 @@ func (p *Pipeline) checkDelegation(n *node, handoffs []*harnessv1.Handoff) error
 	var done []string
 	for _, child := range n.children() {
 		reused := slices.ContainsFunc(handoffs, func(h *harnessv1.Handoff) bool { return h.GetId() == child.contract.GetId() })
-		if child.phase == accepted && !reused {
+		if is[accepted](child) && !reused {
 			done = append(done, child.contract.GetId())
 		}
 	}
@@ -122,8 +122,8 @@ func (p *Pipeline) repair(n *node, evidence string, failure *harnessv1.Failure) 
 	}
 }
 
-func (p *Pipeline) resolveConflicts(n *node) {
-	conflicts, incoming := n.merge.conflicts, n.merge.merged[len(n.merge.merged)-1]
+func (p *Pipeline) resolveConflicts(n *node, m merging) {
+	conflicts, incoming := m.conflicts, m.merged[len(m.merged)-1]
 	agent, _ := p.repairer(n)
 	if agent == "" {
 		p.rollBack(n, machine.Logic("merge_conflict", "Parallel changes conflict in "+strings.Join(conflicts, ", ")+"."))
@@ -131,7 +131,7 @@ func (p *Pipeline) resolveConflicts(n *node) {
 	}
 	p.emitFor(n, &harnessv1.HandoffPlan{
 		Parent: n.id, Purpose: forConflict, Snapshot: n.files, Conflicts: conflicts,
-		Handoffs: []*harnessv1.Handoff{{Id: "resolve", To: agent, Spec: conflictBrief(conflicts, incoming, n.merge.merged), Targets: conflicts}},
+		Handoffs: []*harnessv1.Handoff{{Id: "resolve", To: agent, Spec: conflictBrief(conflicts, incoming, m.merged), Targets: conflicts}},
 	})
 }
 
@@ -139,11 +139,11 @@ func (p *Pipeline) resolveConflicts(n *node) {
 // A rejection with no writer behind it, as of a plan, goes to the agent just before, as does a person's message in a
 // pipeline that only reads.
 func (p *Pipeline) repairer(n *node) (agent, continues string) {
-	behind := slices.DeleteFunc(n.behind(), func(b *node) bool { return b.phase != accepted || b.session == nil || b.agent.GetReviews() })
-	slices.SortFunc(behind, func(a, b *node) int { return b.order - a.order })
-	authors := slices.DeleteFunc(slices.Clone(behind), func(b *node) bool { return !b.writes() })
-	messageForReader := len(p.unheard) > 0 && p.anyWriter() == ""
-	if len(authors) == 0 && (messageForReader || n.report.GetOutcome() == harnessv1.Outcome_OUTCOME_REJECTED) {
+	behind := slices.DeleteFunc(n.behind(), func(b *node) bool { return !is[accepted](b) || b.session == nil || b.agent.GetReviews() })
+	slices.SortFunc(behind, func(a, b *node) int { return b.state.(accepted).order - a.state.(accepted).order })
+	authors := filter(behind, (*node).writes)
+	messageForReader := len(p.unread) > 0 && p.anyWriter() == ""
+	if len(authors) == 0 && (messageForReader || n.report().GetOutcome() == harnessv1.Outcome_OUTCOME_REJECTED) {
 		authors = behind[:min(1, len(behind))]
 	}
 	if len(authors) == 0 {
@@ -178,16 +178,16 @@ func (p *Pipeline) anyWriter() string {
 // replan tells a delegating agent which of its handoffs failed. The others' work is kept.
 func (p *Pipeline) replan(n *node, b *batch) {
 	if !p.canReplan(n) {
-		p.giveUp(n, b.in(failed)[0].failure)
+		p.giveUp(n, b.firstFailure())
 		return
 	}
-	p.emitFor(n, &harnessv1.HandoffRework{HandoffId: n.id, Evidence: replanBrief(b) + p.strandedEffects(), Snapshot: new(n.files)})
+	p.emitFor(n, &harnessv1.HandoffRework{HandoffId: n.id, Evidence: replanBrief(b) + p.abandonedCalls(), Snapshot: new(n.files)})
 }
 
 // rollBack undoes a delegation whose combined result cannot be put right, so that its agent can plan again.
 func (p *Pipeline) rollBack(n *node, failure *harnessv1.Failure) {
 	b := n.delegation()
-	if b == nil || n.phase != verifying || !p.canReplan(n) {
+	if b == nil || n.state.phase() != phaseVerifying || !p.canReplan(n) {
 		p.giveUp(n, failure)
 		return
 	}
@@ -201,7 +201,7 @@ func (p *Pipeline) canReplan(n *node) bool { return n != p.root && n.rounds < p.
 // leaves the handoff open, so that a resume goes on with it.
 func (p *Pipeline) giveUp(n *node, failure *harnessv1.Failure) {
 	for child := n; child.parent != nil; child = child.parent {
-		delegator := child.parent.delegation() != nil && child.parent.phase != working
+		delegator := child.parent.delegation() != nil && child.parent.state.phase() != phaseWorking
 		if delegator && p.canReplan(child.parent) {
 			p.emitFor(n, &harnessv1.HandoffDone{HandoffId: n.id, Snapshot: n.files, Failure: failure})
 			return

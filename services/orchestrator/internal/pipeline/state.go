@@ -4,7 +4,8 @@
 // delegated, or that the harness added to repair its files. Every handoff goes through the same phases: merge what it
 // waits for, work, merge its children, verify. Serial, parallel and graph pipelines differ only in their shape.
 //
-// State is a fold of the pipeline's events. Nothing here does I/O or reads a clock.
+// State is a fold of the pipeline's events. Next and the inputs decide which events to record, route decides what follows
+// from each, and Apply only assigns. Nothing here does I/O or reads a clock.
 package pipeline
 
 import (
@@ -14,19 +15,6 @@ import (
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
-)
-
-type phase string
-
-const (
-	pending   phase = "pending"
-	preparing phase = "preparing"
-	working   phase = "working"
-	delegated phase = "delegated"
-	verifying phase = "verifying"
-	accepted  phase = "accepted"
-	failed    phase = "failed"
-	dropped   phase = "dropped"
 )
 
 // Why handoffs were added.
@@ -59,8 +47,8 @@ type Pipeline struct {
 	waits     map[string][]*harnessv1.Wait
 	// packages are the new packages that people have approved.
 	packages []string
-	// said holds the steering that later agents are told about, and unheard the part that has reached no agent yet.
-	said, unheard []string
+	// said holds the steering that later agents are told about, and unread the part that has reached no agent yet.
+	said, unread []string
 	// losses counts the times that executors died under its effects since one last came to an end.
 	losses int
 	// clock is the working time used so far, along the longest path.
@@ -68,7 +56,7 @@ type Pipeline struct {
 	lastStep    int32
 	setbacks    int32
 	acceptances int
-	verified    []*passed
+	verified    []passed
 	judged      *harnessv1.Verification
 	// baseline is what is known of how the checks do on the starting tree.
 	baseline *harnessv1.Baseline
@@ -88,34 +76,22 @@ type node struct {
 	batches  []*batch
 	eventID  string
 
-	phase phase
+	state state
 	// input is the files that its agent started from, and files what they have become.
 	input, files string
-	merge        *merging
 	// combined is set from a merge of two changes until a writer, whose session checks the invariants, has had the files.
 	combined bool
-	// helper is the repair or conflict handoff that is working on its files.
-	helper *node
 	// repaired is a helper that has finished since its own agent last looked.
 	repaired *node
-	// refused is a failed verification of files that has not been acted on.
-	refused *harnessv1.Verification
-
-	session *session
-	// due is set when its session has to be sent an assignment.
-	due *dueTurn
-	// report is how its session's turn ended, until that is acted on.
-	report  *harnessv1.SessionEnd
-	expires time.Time
+	session  *session
 
 	// summary is its agent's last reply, and account all of them.
-	summary  string
-	account  []string
-	failure  *harnessv1.Failure
-	rounds   int32
-	timeouts int
-	// order ranks accepted handoffs by when they were accepted.
-	order int
+	summary string
+	account []string
+	// childFailure is the failure among its own handoffs that its agent was last told about.
+	childFailure *harnessv1.Failure
+	rounds       int32
+	timeouts     int
 }
 
 // batch is the handoffs that were added together.
@@ -124,16 +100,6 @@ type batch struct {
 	nodes []*node
 	// reported is set once their sender has been told of their failures.
 	reported bool
-}
-
-// dueTurn describes the next assignment.
-type dueTurn struct {
-	// again sends the session's present turn once more.
-	again    bool
-	evidence string
-	snapshot *string
-	// needs is the meter on which the session ran out.
-	needs string
 }
 
 // session is what the pipeline knows of one session.
@@ -156,14 +122,14 @@ type session struct {
 // Span is one stretch of a session's work, for tracing.
 type Span struct {
 	Session, Agent string
-	Issue          int32
+	Dispatch       int32
 	Begin, End     time.Time
 	Failure        *harnessv1.Failure
 }
 
 // New returns the state of a task with no events.
 func New(taskID string) *Pipeline {
-	root := &node{phase: pending, contract: &harnessv1.Handoff{}}
+	root := &node{state: pending{}, contract: &harnessv1.Handoff{}}
 	return &Pipeline{
 		Log: machine.Log{Stream: machine.Pipeline}, TaskID: taskID,
 		root: root, byID: map[string]*node{"": root}, waits: map[string][]*harnessv1.Wait{},
@@ -189,6 +155,9 @@ func (p *Pipeline) emitFor(n *node, payload proto.Message) {
 
 func (p *Pipeline) emitEvent(event *harnessv1.Event) {
 	p.Record(event)
+	if event.Routing == nil {
+		event.Routing = p.route(event)
+	}
 	p.Apply(event)
 }
 
@@ -201,11 +170,17 @@ func (p *Pipeline) sessionNamed(name string) *session {
 	return nil
 }
 
-func (p *Pipeline) anyActive() bool {
-	for _, s := range p.sessions {
-		if s.active {
-			return true
+// hasTurn reports whether the session's handoff is still with it.
+func (s *session) hasTurn() bool { return s.node.session == s && s.node.state.phase() == phaseWorking }
+
+// abandonedSessions returns the sessions whose work was given up: timed out, failed, rolled back, or part of a handoff
+// that was. Their files are dropped, but what they did outside their workspaces stands.
+func (p *Pipeline) abandonedSessions() []*session {
+	return filter(p.sessions, func(s *session) bool {
+		abandoned := s.node.session != s
+		for n := s.node; n != nil && !abandoned; n = n.parent {
+			abandoned = is[failed](n) || is[dropped](n)
 		}
-	}
-	return false
+		return abandoned
+	})
 }

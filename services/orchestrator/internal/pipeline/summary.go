@@ -42,8 +42,8 @@ func (p *Pipeline) Finished() bool {
 
 func (n *node) status() *harnessv1.HandoffStatus {
 	status := &harnessv1.HandoffStatus{
-		Id: n.id, Parent: n.parent.id, Agent: n.agent.GetName(), Phase: string(n.phase), Round: n.rounds,
-		Title: machine.Title(n.contract.GetSpec()), Summary: machine.Clip(cmp.Or(n.failure.GetMessage(), n.summary), statusBytes),
+		Id: n.id, Parent: n.parent.id, Agent: n.agent.GetName(), Phase: n.state.phase(), Round: n.rounds,
+		Title: machine.Title(n.contract.GetSpec()), Summary: machine.Clip(cmp.Or(n.failure().GetMessage(), n.childFailure.GetMessage(), n.summary), statusBytes),
 	}
 	if n.session != nil {
 		status.Session = n.session.name

@@ -4,9 +4,33 @@ import (
 	"slices"
 
 	"github.com/piharness/pi-harness/internal/core/history"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-func (n *node) settled() bool { return n.phase == accepted || n.phase == failed || n.phase == dropped }
+func filter[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
+}
+
+// failure returns why the handoff failed, or nil.
+func (n *node) failure() *harnessv1.Failure {
+	state, _ := n.state.(failed)
+	return state.failure
+}
+
+// failedHelper returns why the helper that the handoff waits for has failed, or nil.
+func (n *node) failedHelper() *harnessv1.Failure {
+	if state, ok := n.state.(repairing); ok {
+		return state.helper.failure()
+	}
+	return nil
+}
+
+func (b *batch) firstFailure() *harnessv1.Failure {
+	if i := slices.IndexFunc(b.nodes, is[failed]); i >= 0 {
+		return b.nodes[i].failure()
+	}
+	return nil
+}
 
 func (n *node) writes() bool { return n.agent.GetPolicy().GetWrites() }
 
@@ -72,14 +96,14 @@ func (n *node) upstream() []*node {
 		}
 	}
 	visit(n)
-	return slices.DeleteFunc(slices.Clone(n.batch.nodes), func(sibling *node) bool { return !seen[sibling] })
+	return filter(n.batch.nodes, func(sibling *node) bool { return seen[sibling] })
 }
 
 // withAccepted returns the handoff and its accepted descendants.
 func (n *node) withAccepted() []*node {
 	all := []*node{n}
 	for _, child := range n.children() {
-		if child.phase == accepted {
+		if is[accepted](child) {
 			all = append(all, child.withAccepted()...)
 		}
 	}
@@ -114,26 +138,18 @@ func ends(nodes []*node) []*node {
 			covered[before] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return covered[n] })
-}
-
-// merging folds the results of siblings into one handoff's files, in their declared order.
-type merging struct {
-	batch     *batch
-	queue     []*node
-	merged    []*node
-	conflicts []string
+	return filter(nodes, func(n *node) bool { return !covered[n] })
 }
 
 // base returns the snapshot that the files and the next result have most in common.
-func (m *merging) base() string {
+func (m merging) base() string {
 	theirs := m.queue[0].upstream()
 	shared := func(nodes []*node) bool {
 		return !slices.ContainsFunc(nodes, func(n *node) bool { return !slices.Contains(theirs, n) || !slices.Contains(m.merged, n) })
 	}
 	base, size := m.batch.plan.GetSnapshot(), 0
 	for _, n := range m.batch.nodes {
-		if n.phase != accepted {
+		if !is[accepted](n) {
 			continue
 		}
 		upstream := n.upstream()

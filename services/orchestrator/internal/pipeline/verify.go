@@ -6,24 +6,12 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// Demands are what a tree has to satisfy.
-type Demands struct {
-	Commands, Artifacts, Conflicts []string
-	Suite                          string
-	// Whole is set for the task's whole result, which gets a verdict.
-	Whole bool
-}
-
 // passed remembers a verification, so that the same tree is not put through the same checks twice.
 type passed struct {
 	files        string
-	demands      Demands
+	requirements *harnessv1.Requirements
 	verification *harnessv1.Verification
 	patch        string
-}
-
-func (d *Demands) add(contract *harnessv1.Handoff) {
-	d.Commands, d.Artifacts = union(d.Commands, contract.GetAcceptance()), union(d.Artifacts, contract.GetArtifacts())
 }
 
 func union(list, more []string) []string {
@@ -35,35 +23,37 @@ func union(list, more []string) []string {
 	return list
 }
 
-func (d Demands) covers(other Demands) bool {
+// covers reports whether a tree that meets the requirements met also meets those wanted.
+func covers(met, wanted *harnessv1.Requirements) bool {
 	within := func(some, all []string) bool { return len(union(slices.Clone(all), some)) == len(all) }
-	return within(other.Commands, d.Commands) && within(other.Artifacts, d.Artifacts) && within(other.Conflicts, d.Conflicts) &&
-		(other.Suite == "" || other.Suite == d.Suite) && (d.Whole || !other.Whole)
+	return within(wanted.Commands, met.Commands) && within(wanted.Artifacts, met.Artifacts) && within(wanted.Conflicts, met.Conflicts) &&
+		(wanted.Suite == "" || wanted.Suite == met.Suite) && (met.Whole || !wanted.Whole)
 }
 
-// demandsOn gathers a handoff's own checks and those of all the work in its files. When those files will be its
-// parent's whole result, the parent's demands apply too: that is how the user's checks reach a lone coder, and why
+// requirementsOf gathers a handoff's own checks and those of all the work in its files. When those files will be its
+// parent's whole result, the parent's requirements apply too: that is how the user's checks reach a lone coder, and why
 // one of several parallel coders is not held to them.
-func (p *Pipeline) demandsOn(n *node) Demands {
-	demands := Demands{Conflicts: n.batchConflicts()}
+func (p *Pipeline) requirementsOf(n *node) *harnessv1.Requirements {
+	required := &harnessv1.Requirements{Conflicts: n.batchConflicts()}
 	if n.combined {
 		for _, invariant := range p.plan().GetInvariants() {
-			demands.Commands = union(demands.Commands, []string{invariant.GetCommand()})
+			required.Commands = union(required.Commands, []string{invariant.GetCommand()})
 		}
 	}
 	for level := n; ; level = level.parent {
 		if level == p.root {
-			demands.Commands, demands.Suite = union(slices.Clone(p.plan().GetAcceptance()), demands.Commands), p.plan().GetSuite()
-			demands.Whole = true
+			required.Commands, required.Suite = union(slices.Clone(p.plan().GetAcceptance()), required.Commands), p.plan().GetSuite()
+			required.Whole = true
 		}
 		for _, part := range level.behind() {
-			demands.add(part.contract)
-			if part.phase == accepted {
-				demands.Conflicts = union(demands.Conflicts, part.batchConflicts())
+			required.Commands = union(required.Commands, part.contract.GetAcceptance())
+			required.Artifacts = union(required.Artifacts, part.contract.GetArtifacts())
+			if is[accepted](part) {
+				required.Conflicts = union(required.Conflicts, part.batchConflicts())
 			}
 		}
 		if level == p.root || !level.last() {
-			return demands
+			return required
 		}
 	}
 }
@@ -75,14 +65,14 @@ func (n *node) batchConflicts() []string {
 	return slices.Clone(n.batch.plan.GetConflicts())
 }
 
-// proofFor returns a verification that shows the handoff's files to meet its demands, if there is one.
+// proofFor returns a verification that shows the handoff's files to meet its requirements, if there is one.
 func (p *Pipeline) proofFor(n *node) *harnessv1.Verification { return p.passedFor(n).verification }
 
 func (p *Pipeline) passedFor(n *node) passed {
-	demands := p.demandsOn(n)
+	required := p.requirementsOf(n)
 	for _, earlier := range slices.Backward(p.verified) {
-		if (earlier.files == n.files || earlier.verification.GetSnapshot() == n.files) && earlier.demands.covers(demands) {
-			return *earlier
+		if (earlier.files == n.files || earlier.verification.GetSnapshot() == n.files) && covers(earlier.requirements, required) {
+			return earlier
 		}
 	}
 	return passed{}
@@ -100,7 +90,7 @@ func (p *Pipeline) needsVerdict(n *node) bool {
 
 // verification returns the effect that judges the handoff's files, or nil while it has to wait for the baseline.
 func (p *Pipeline) verification(n *node) Effect {
-	verify := Verify{Handoff: n.id, Snapshot: n.files, Demands: p.demandsOn(n)}
+	verify := Verify{Handoff: n.id, Snapshot: n.files, Requirements: p.requirementsOf(n)}
 	if !verify.Whole {
 		return verify
 	}
@@ -116,12 +106,13 @@ func (p *Pipeline) verification(n *node) Effect {
 
 // verify asks for a verification, or acts on a failed one.
 func (p *Pipeline) verify(n *node) Effect {
-	if n.refused == nil {
+	state, wasRefused := n.state.(refused)
+	if !wasRefused {
 		return p.verification(n)
 	}
-	evidence, failure := p.refusal(n.refused)
+	evidence, failure := p.refusal(state.verification)
 	switch {
-	case !n.writes() || n.phase != verifying:
+	case !n.writes() || n.state.phase() != phaseVerifying:
 		p.repair(n, evidence, failure)
 	case n.rounds >= p.plan().GetMaxRounds():
 		p.giveUp(n, failure)

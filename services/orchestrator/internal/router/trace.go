@@ -25,7 +25,7 @@ func (d *driver) exportSpans() {
 	ctx, p := d.lease.Context(), d.pipeline
 	began, turns := p.Spans()
 	for _, turn := range turns {
-		span := d.Tracing.StartAs(telemetry.Under(ctx, d.span()), worker.Service, d.TurnSpan(d.lease, turn.Session, turn.Issue),
+		span := d.Tracing.StartAs(telemetry.Under(ctx, d.span()), worker.Service, d.TurnSpan(d.lease, turn.Session, turn.Dispatch),
 			telemetry.InvokeAgent+" "+turn.Agent, trace.WithTimestamp(turn.Begin), trace.WithAttributes(
 				telemetry.OperationName.String(telemetry.InvokeAgent), telemetry.AgentName.String(turn.Agent),
 				telemetry.ConversationID.String(p.TaskID+":"+turn.Session), telemetry.TaskID.String(p.TaskID)))

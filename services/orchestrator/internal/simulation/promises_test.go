@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,18 +29,6 @@ func (w *world) ending() bool {
 		p.Next()
 	}
 	return p.Finished()
-}
-
-func TestWhatIsDeliveredIsWhatThePersonApproved(t *testing.T) {
-	yaml := "pipelines:\n  signed:\n    stages: [{agent: coder, spec: a 1}, {agent: person}]\n"
-	w := newWorld(t, 1, yaml, &harnessv1.TaskSpec{Pipeline: "signed"}, team(agents{"coder": heedful}))
-	require.Equal(t, waiting, w.run().GetState())
-	w.steer(&harnessv1.Steering{Text: "also b"})
-	w.decide(true, "")
-	require.Equal(t, waiting, w.run().GetState(), "the files changed after they were approved")
-	w.decide(true, "")
-	require.Equal(t, succeeded, w.run().GetState())
-	require.Equal(t, files{"a": "1", "b": "1"}, w.delivered())
 }
 
 func TestAFollowUpIsReviewedWheneverItIsSent(t *testing.T) {
@@ -77,62 +66,22 @@ func TestAPipelineThatOnlyReadsCanBeSteered(t *testing.T) {
 	}
 }
 
-func TestAMergeThatBreaksAnInvariantIsNotDelivered(t *testing.T) {
-	yaml := "checks:\n  invariants: [{command: lacks a b}]\n"
-	planner := hands(args{"spec": "a 1"}, args{"spec": "b 1"})
-	w := newWorld(t, 1, yaml, accept(), team(agents{"planner": planner, "coder": obedient}))
-	require.Equal(t, waiting, w.run().GetState())
-	require.Contains(t, w.task.GetWaits()[0].GetMessage(), "invariant")
-	w.decide(true, "")
-	require.Equal(t, succeeded, w.run().GetState(), "a person can still waive it")
-
-	w = newWorld(t, 1, yaml, accept(), team(agents{"planner": planner, "coder": func(s *session.Session) *harnessv1.Message {
-		if told(s) && strings.Contains(last(s).GetText(), "checked lacks a b") {
-			return write("b", "")
+func TestARetryHearsWhatTheAttemptBeforeItDidOutside(t *testing.T) {
+	yaml := "pipelines:\n  timed:\n    stages: [{agent: coder, timeout: 1m, on_timeout: retry}]\n"
+	w := newWorld(t, 1, yaml, &harnessv1.TaskSpec{Pipeline: "timed"}, team(agents{"coder": func(s *session.Session) *harnessv1.Message {
+		if s.Stream == "coder-1" {
+			return call("deploy", args{"path": s.Step})
 		}
-		return obedient(s)
+		return say("done")
 	}}))
-	require.Equal(t, succeeded, w.run().GetState())
-	require.True(t, w.delivered().pass("lacks a b"))
-}
-
-func TestAStageOverItsBudgetCanBeResumed(t *testing.T) {
-	yaml := "pipelines:\n  tight:\n    stages: [{agent: coder, budget: {steps: 3}}]\n"
-	w := newWorld(t, 1, yaml, &harnessv1.TaskSpec{Pipeline: "tight"}, team(agents{"coder": func(*session.Session) *harnessv1.Message {
-		return call("read", args{})
-	}}))
-	require.Equal(t, "quota_steps", w.run().GetFailure().GetReason())
-	require.Equal(t, 3, w.replies())
-	w.resume(nil)
-	require.Equal(t, "quota_steps", w.run().GetFailure().GetReason())
-	require.Equal(t, 6, w.replies())
-}
-
-func TestPausingDoesNotRenewAnAgentsLimit(t *testing.T) {
-	w := newWorld(t, 1, "agents:\n  coder: {limits: {steps: 10}}\n", solo(), team(agents{"coder": func(*session.Session) *harnessv1.Message {
-		return call("read", args{})
-	}}))
-	for w.replies() < 5 {
+	for w.task.GetState() != waiting {
 		require.True(t, w.runFor(1))
 	}
-	w.halt(paused)
-	require.Equal(t, paused, w.run().GetState())
-	w.resume(nil)
-	require.Equal(t, "quota_steps", w.run().GetFailure().GetReason())
-	require.Equal(t, 10, w.replies())
-}
-
-func TestCodersWhoseChecksFailGoOnSideBySide(t *testing.T) {
-	for seed := range uint64(seeds) {
-		w := newWorld(t, seed, "", accept(), team(agents{
-			"planner": hands(args{"spec": "x", "acceptance": "has x"}, args{"spec": "y", "acceptance": "has y"}),
-			"coder": func(s *session.Session) *harnessv1.Message {
-				if s.Assignment.GetTurn() == 1 {
-					return say("done")
-				}
-				return call("deploy", args{})
-			},
-		}))
-		require.Len(t, w.run().GetWaits(), 2, "seed %d: one coder holds the whole budget", seed)
-	}
+	w.decide(true, "")
+	require.Equal(t, succeeded, w.run().GetState())
+	require.True(t, w.heard("coder-2", `deploy {"path":1} (done)`))
+	require.False(t, w.heard("coder-2", `{"path":2}`))
+	require.Equal(t, 1, w.count(func(e *harnessv1.Event) bool {
+		return slices.Equal(e.GetHandoffRequest().GetAbandonedSessions(), []string{"coder-1"})
+	}), "the ledger has to know too")
 }

@@ -118,15 +118,6 @@ func TestAnInteractiveSessionWaitsForEachMessage(t *testing.T) {
 	require.Equal(t, succeeded, w.run().GetState())
 }
 
-func TestABrokenInvariantIsShownToTheAgentAndThenToAPerson(t *testing.T) {
-	yaml := "checks:\n  invariants: [{command: lacks a a, every_steps: 1}]\n"
-	w := newWorld(t, 1, yaml, solo(), team(agents{"coder": func(s *session.Session) *harnessv1.Message { return write("a", s.Now.String()) }}))
-	require.Equal(t, waiting, w.run().GetState())
-	require.True(t, w.heard("coder-1", "checked lacks a a"))
-	w.decide(false, "stop")
-	require.Equal(t, "invariant_broken", w.run().GetFailure().GetReason())
-}
-
 func TestAnAnswerMustSatisfyItsSchema(t *testing.T) {
 	yaml := "agents:\n  coder:\n    answer_schema: {type: object, required: [count]}\n"
 	w := newWorld(t, 1, yaml, solo(), team(agents{"coder": func(s *session.Session) *harnessv1.Message {

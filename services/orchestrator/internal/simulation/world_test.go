@@ -16,6 +16,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -79,6 +80,8 @@ type world struct {
 	streams map[string]*stream
 	// crashes is the chance that an owner dies with its output uncommitted.
 	crashes float64
+	// crashAt lists types of event. The owner that is about to commit the first of them dies.
+	crashAt []string
 	task    *harnessv1.Task
 	journal []*harnessv1.Event
 	// big is the content of the file "big", and promptTokens what the provider reports at some steps.
@@ -166,7 +169,11 @@ func (w *world) turn(name string) {
 	} else {
 		out = w.turnOfSession(name, s)
 	}
-	if w.random.Float64() < w.crashes {
+	doomed := len(w.crashAt) > 0 && slices.ContainsFunc(out.Events, func(e *harnessv1.Event) bool { return journal.TypeOf(e) == w.crashAt[0] })
+	if doomed {
+		w.crashAt = w.crashAt[1:]
+	}
+	if w.random.Float64() < w.crashes || doomed {
 		s.session, s.pipeline, s.busy = nil, nil, true
 		return
 	}
@@ -223,7 +230,7 @@ func (w *world) turnOfPipeline(s *stream) machine.Output {
 			merged, conflicts := merge(filesOf(e.Base), filesOf(e.Ours), filesOf(e.Theirs))
 			p.Merged(e, merged.snapshot(), conflicts)
 		case pipeline.Verify:
-			p.Verified(e, verify(e.Snapshot, e.Demands), "")
+			p.Verified(e, verify(e.Snapshot, e.Requirements), "")
 		}
 	}
 	effects, s.wake = p.Next()
@@ -247,14 +254,14 @@ func merge(base, ours, theirs files) (files, []string) {
 	return ours, conflicts
 }
 
-func verify(snapshot string, demands pipeline.Demands) *harnessv1.Verification {
+func verify(snapshot string, required *harnessv1.Requirements) *harnessv1.Verification {
 	f := filesOf(snapshot)
 	v := &harnessv1.Verification{Snapshot: snapshot, Passed: true}
-	for _, command := range demands.Commands {
+	for _, command := range required.Commands {
 		v.Checks = append(v.Checks, &harnessv1.CheckResult{Command: command, Passed: f.pass(command), Output: "checked " + command})
 		v.Passed = v.GetPassed() && f.pass(command)
 	}
-	for _, path := range demands.Conflicts {
+	for _, path := range required.Conflicts {
 		if f[path] == marker {
 			v.Passed, v.Violations = false, append(v.Violations, path+" has conflict markers")
 		}
@@ -262,9 +269,9 @@ func verify(snapshot string, demands pipeline.Demands) *harnessv1.Verification {
 	for path := range f {
 		v.Changes = append(v.Changes, &harnessv1.FileChange{Path: path})
 	}
-	if demands.Whole && v.GetPassed() {
+	if required.Whole && v.GetPassed() {
 		v.Proof = &harnessv1.Proof{Verdict: harnessv1.Verdict_VERDICT_NOT_VERIFIED}
-		if len(demands.Commands) > 0 {
+		if len(required.Commands) > 0 {
 			v.Proof.Verdict = harnessv1.Verdict_VERDICT_VERIFIED
 		}
 	}
@@ -316,7 +323,7 @@ func (w *world) perform(s *session.Session, effect session.Effect) {
 	case session.Stop:
 		s.Stopped(nil)
 	case session.CheckInvariants:
-		s.Checked(verify(s.Snapshot, pipeline.Demands{Commands: e.Commands}).GetChecks())
+		s.Checked(verify(s.Snapshot, &harnessv1.Requirements{Commands: e.Commands}).GetChecks())
 	}
 }
 
@@ -436,4 +443,10 @@ func (w *world) heard(stream, text string) bool {
 	return w.count(func(e *harnessv1.Event) bool {
 		return e.GetSession() == stream && strings.Contains(e.GetMessageUser().GetMessage().GetText(), text)
 	}) > 0
+}
+
+func accept(checks ...string) *harnessv1.TaskSpec { return &harnessv1.TaskSpec{Acceptance: checks} }
+
+func solo(checks ...string) *harnessv1.TaskSpec {
+	return &harnessv1.TaskSpec{Pipeline: "solo", Acceptance: checks}
 }
