@@ -3,28 +3,32 @@ package checkpoint_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
 
 // The service's plans are made while its tables are empty, when a wrong index looks as cheap as the right one.
 
-// indexReads stops the service, which makes Postgres publish its counts, and adds up the entries read in a table's indexes.
-func (r *rig) indexReads(table string, inserted int) int {
+// awaitCounts stops the service, which makes Postgres publish what it has counted for a table.
+func (r *rig) awaitCounts(table string, inserted int) {
 	r.Stop()
 	r.eventually(func() bool {
 		return r.count(`SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = $1`, table) >= inserted
 	}, "the counts are published")
-	return r.count(`SELECT sum(idx_tup_read)::bigint FROM pg_stat_user_indexes WHERE relname = $1`, table)
 }
 
 func TestAnAppendReadsNoOtherTasksStreams(t *testing.T) {
-	const tasks = 100
+	const appends = 300
 	r := newRig(t)
-	for i := range tasks {
-		r.begin(fmt.Sprint("t", i)).append("event")
+	began, l := time.Now(), r.begin("t")
+	for range appends {
+		l.append("event")
 	}
-	assert.Less(t, r.indexReads("streams", tasks), 20*tasks)
+	r.awaitCounts("recent_events", appends)
+	// Heartbeats and sweeps do list owned streams, a few times a second.
+	allowed := appends/2 + 10*int(time.Since(began).Seconds())
+	assert.Less(t, r.count(`SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'streams_owned'`), allowed)
 }
 
 func TestAClaimReadsNoneOfTheTasksEarlierCalls(t *testing.T) {
@@ -35,5 +39,6 @@ func TestAClaimReadsNoneOfTheTasksEarlierCalls(t *testing.T) {
 		l.claimCall(fmt.Sprint("c", i), executor, nil)
 		l.finishCall(fmt.Sprint("c", i), "done", false)
 	}
-	assert.Less(t, r.indexReads("calls", calls), 20*calls)
+	r.awaitCounts("calls", calls)
+	assert.Less(t, r.count(`SELECT idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'calls'`), 5*calls)
 }
