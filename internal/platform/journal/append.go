@@ -43,3 +43,13 @@ func (c *Commit) Wait(ctx context.Context) (*checkpointv1.Receipt, error) {
 	}
 	return receipt, nil
 }
+
+// Done reports whether the append has been answered or given up.
+func (c *Commit) Done() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}

@@ -10,8 +10,8 @@ import (
 type Served struct{ Input, Output int64 }
 
 // usage compares the task's bill with the model's own. A reply that arrived counts exactly, and one that was lost or
-// broke off counts as an estimate. Each takeover leaves one request in doubt: it may have been sent before it was
-// recorded, or recorded and never sent.
+// broke off counts as an estimate. A takeover may count one request that was never sent, or miss two: a reply whose
+// commit was on its way, and the request that ran ahead of that commit.
 func (j *judge) usage() {
 	lost := slices.Clone(j.Served)
 	var total Served
@@ -46,7 +46,7 @@ func (j *judge) usage() {
 	if bill := j.Task.GetUsage(); tokens(bill) != total || bill.GetEstimatedRequests() != int64(estimates) {
 		j.breach(Billed, "its usage is %v, and its events add up to %v with %d estimates", bill, total, estimates)
 	}
-	if max(len(lost)-estimates, estimates-len(lost)) > takeovers {
+	if len(lost)-estimates > 2*takeovers || estimates-len(lost) > takeovers {
 		j.breach(Billed, "%d replies were lost and %d estimated, in %d takeovers", len(lost), estimates, takeovers)
 	}
 }

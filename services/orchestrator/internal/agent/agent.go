@@ -1,7 +1,7 @@
 // Package agent drives one session: it does what the session's state machine asks for and commits what it decides.
 //
-// A reply's commit overlaps its tool calls and is awaited before the next model request, so a step waits for no
-// commit of its own unless the database is slower than its tools.
+// A reply's commit overlaps its tool calls and the next model request. It is awaited before an external call, and before
+// the request after that.
 package agent
 
 import (
@@ -199,16 +199,17 @@ func (d *driver) interruptible(effect session.Effect) (context.Context, func()) 
 
 func (d *driver) perform(ctx context.Context, effect session.Effect) (err error) {
 	defer worker.Recover(d.Log, &err)
-	switch effect.(type) {
+	switch e := effect.(type) {
 	case session.AskModel:
 		return d.askModel(ctx)
+	case session.RunCalls:
+		d.lease.FlushUnlessBusy()
+		return d.runCalls(ctx, e.Calls)
 	case session.Open:
 		return d.open(ctx)
 	}
 	d.lease.Flush()
 	switch e := effect.(type) {
-	case session.RunCalls:
-		return d.runCalls(ctx, e.Calls)
 	case session.Summarise:
 		return d.summarise(ctx, e.Compaction)
 	case session.SwitchModel:

@@ -24,7 +24,7 @@ func (d *driver) askModel(ctx context.Context) error {
 	if d.session.Agent.GetAcp() {
 		return d.askForAgent(ctx)
 	}
-	if err := d.mayAsk(); err != nil {
+	if err := d.mayAskAhead(); err != nil {
 		return err
 	}
 	if err := d.beforeModel(ctx); err != nil {
@@ -81,6 +81,14 @@ func (d *driver) countLostRequest() {
 	if lost != nil {
 		d.now().Incomplete(lost.LostUsage(), "")
 	}
+}
+
+// mayAskAhead does not wait for the last reply's commit, unless the tenant has a quota, which that commit checks.
+func (d *driver) mayAskAhead() error {
+	if d.lease.MeterTenant {
+		return d.mayAsk()
+	}
+	return d.lease.StayOneAhead()
 }
 
 // mayAsk waits for the last reply's commit, which also proves that this worker still owns the session, and checks

@@ -132,6 +132,7 @@ func (d *driver) runCall(ctx context.Context, call *session.Call) (*executorv1.C
 			return reply, err
 		}
 	}
+	d.lease.Flush()
 	if _, err := d.lease.Sync(); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package lease
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,7 +15,7 @@ import (
 type inbox struct {
 	arrived chan struct{}
 	// hinted is the last commit whose receipt led to a fetch.
-	hinted *journal.Commit
+	hinted atomic.Pointer[journal.Commit]
 
 	mu                       sync.Mutex
 	waiting                  []*mailv1.Mail

@@ -43,11 +43,13 @@ type Lease struct {
 	lose   context.CancelCauseFunc
 	inbox  inbox
 
-	mu      sync.Mutex
-	unsent  *checkpointv1.Append
-	number  int64
-	index   int64
-	newest  *journal.Commit
+	mu     sync.Mutex
+	unsent *checkpointv1.Append
+	number int64
+	index  int64
+	newest *journal.Commit
+	// paid holds the last two writes that record a model request, the older first.
+	paid    [2]*paidWrite
 	linger  *time.Timer
 	traceAs string
 }
@@ -124,6 +126,9 @@ func (l *Lease) Write(out machine.Output, task *harnessv1.Task) {
 		}
 		meter.Add(write.GetSpent(), spent)
 	}
+	if len(out.Spent) > 0 {
+		l.paid = [2]*paidWrite{l.paid[1], {}}
+	}
 	write.Snapshots = append(write.Snapshots, out.Snapshots...)
 	if out.Offer != nil {
 		write.Offer = out.Offer
@@ -191,6 +196,11 @@ func (l *Lease) flush(ctx context.Context) {
 	write.Number, write.Index, write.Traceparent = l.number, l.index, l.traceAs
 	l.index += int64(len(write.GetEvents()))
 	l.unsent, l.newest = nil, l.client.Append(ctx, write)
+	for _, paid := range l.paid {
+		if paid != nil && paid.commit == nil {
+			paid.commit = l.newest
+		}
+	}
 }
 
 // Sync returns once everything flushed is committed. Its receipt is nil if nothing has been.
@@ -206,8 +216,7 @@ func (l *Lease) Sync() (*checkpointv1.Receipt, error) {
 		l.lose(err)
 		return nil, err
 	}
-	if receipt.GetHasMail() && newest != l.inbox.hinted {
-		l.inbox.hinted = newest
+	if receipt.GetHasMail() && l.inbox.hinted.Swap(newest) != newest {
 		l.Nudge()
 	}
 	return receipt, nil
