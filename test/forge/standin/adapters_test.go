@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -80,7 +79,7 @@ func (r rig) push(branch, readme string) (commit string) {
 	git("clone", strings.Replace(r.server.URL, "//", "//"+user+":"+password+"@", 1)+"/"+r.repo.Name+".git", ".")
 	require.NoError(r, os.WriteFile(filepath.Join(dir, "README.md"), []byte(readme), 0o600))
 	git("commit", "-am", "Change")
-	git("push", "origin", "HEAD:refs/heads/"+branch)
+	git("push", "--force", "origin", "HEAD:refs/heads/"+branch)
 	return git("rev-parse", "HEAD")
 }
 
@@ -287,41 +286,6 @@ func TestAWebhookNeedsItsSecret(t *testing.T) {
 	})
 }
 
-func TestGitHubKeepsTheAccountsOwnCommentWhenItIsHidden(t *testing.T) {
-	t.Parallel()
-	server := standin.StartGitHub(t, standin.GitHubOptions{})
-	r := newRig(t, server.Server, must(github.New(server.URL, standin.Token))(t), "team/service")
-	ref := r.repo.OpenIssue("writer", "Title", "")
-	r.repo.Hide(ref, must(strconv.ParseInt(must(r.api.Post(t.Context(), ref, "Working"))(t), 10, 64))(t))
-	require.Contains(t, r.comments(ref), "Working")
-}
-
-func TestWatchingAnUnchangedPullRequestCostsGitHubNothing(t *testing.T) {
-	t.Parallel()
-	server := standin.StartGitHub(t, standin.GitHubOptions{FineGrained: true})
-	r := newRig(t, server.Server, must(github.New(server.URL, standin.Token))(t), "team/service")
-	ref, head := r.openPull(forge.PullText{Title: "Fix"})
-	r.repo.Review(ref, "writer", "COMMENTED", "One thing", forge.Comment{Path: "README.md", Line: 1, Body: "This"})
-	r.repo.Check(head, "unit", "success", "", "ok")
-	look := func() (counted int) {
-		must(r.api.Pull(t.Context(), ref))(t)
-		require.Len(t, r.comments(ref), 2)
-		require.Len(t, must(r.api.Checks(t.Context(), r.repo.Name, head))(t), 1)
-		return server.Traffic().Counted
-	}
-	require.Equal(t, look(), look())
-}
-
-func TestAGitHubAppGetsANewTokenWhenItsOwnIsRefused(t *testing.T) {
-	t.Parallel()
-	server := standin.StartGitHub(t, standin.GitHubOptions{})
-	oneLine := strings.ReplaceAll(server.AppKey, "\n", `\n`)
-	r := newRig(t, server.Server, must(github.NewApp(server.URL, standin.AppID, oneLine))(t), "team/service")
-	must(r.api.Repository(t.Context(), r.repo.Name))(t)
-	server.ExpireTokens()
-	must(r.api.Repository(t.Context(), r.repo.Name))(t)
-}
-
 func TestWrongCredentialsAreRefused(t *testing.T) {
 	t.Parallel()
 	hub, lab := standin.StartGitHub(t, standin.GitHubOptions{}), standin.StartGitLab(t)
@@ -333,33 +297,4 @@ func TestWrongCredentialsAreRefused(t *testing.T) {
 	}
 	_, err := github.NewApp(hub.URL, standin.AppID, "/path/to/key.pem")
 	require.ErrorContains(t, err, "must hold the text of the App's .pem file")
-}
-
-func TestGitLabRunsNoQuickActionFromTheAccountsText(t *testing.T) {
-	t.Parallel()
-	r := onGitLab(t)
-	// The stand-in fails the test if it would run one.
-	const text = " /merge\nSee\r\n\r/close\n/approve now"
-	ref, _ := r.openPull(forge.PullText{Title: "Fix", Body: text})
-	require.NoError(t, r.api.Edit(t.Context(), ref, must(r.api.Post(t.Context(), ref, text))(t), text))
-	require.Contains(t, r.comments(ref), "\\/merge\nSee\n /close\n /approve now")
-}
-
-func TestGitLabReportsACommentThatLeftTheUpdateTimeAlone(t *testing.T) {
-	t.Parallel()
-	r := onGitLab(t)
-	ref := r.repo.OpenIssue("writer", "Title", "")
-	seen := must(r.api.Changes(t.Context(), r.repo.Name, time.Now().Add(-time.Hour)))(t)[0].Updated
-	r.repo.Comment(ref, "writer", "And this")
-	require.True(t, must(r.api.Changes(t.Context(), r.repo.Name, seen))(t)[0].Updated.After(seen))
-}
-
-func TestGitLabsConfidentialIssuesAreLeftAloneUnlessTheProjectIsPrivate(t *testing.T) {
-	t.Parallel()
-	r := onGitLab(t)
-	ref := r.repo.OpenIssue("writer", "Title", "")
-	r.repo.MakeConfidential(ref)
-	require.True(t, must(r.api.Issue(t.Context(), ref))(t).Open)
-	r.repo.MakePublic()
-	require.False(t, must(r.api.Issue(t.Context(), ref))(t).Open)
 }

@@ -61,6 +61,15 @@ func (r *repo) mergedTree(pull *item) (string, error) {
 	return r.git("", "merge-tree", "--write-tree", r.tip(pull.base), pull.headCommit)
 }
 
+// merge returns a commit that no branch has yet.
+func (r *repo) merge(pull *item) (string, error) {
+	tree, err := r.mergedTree(pull)
+	if err != nil {
+		return "", err
+	}
+	return r.git("Merge "+pull.head, "commit-tree", tree, "-p", r.tip(pull.base), "-p", pull.headCommit)
+}
+
 func (r *repo) conflicts(pull *item) bool {
 	if pull.closed || r.tip(pull.base) == pull.baseAtStart {
 		return false

@@ -126,5 +126,8 @@ func (g *GitHub) showJob(c *check) object {
 func (g *GitHub) showCheckRun(c *check) object {
 	shown := g.showJob(c)
 	shown["app"], shown["output"] = object{"slug": "github-actions"}, object{"title": orNull(c.summary)}
+	if c.outside {
+		shown["app"], shown["output"] = object{"slug": "other-ci"}, object{"summary": c.log}
+	}
 	return shown
 }

@@ -39,12 +39,14 @@ func (g *GitHub) routes() map[string]handler {
 		"POST REPO/pulls/{pull_number}/comments/{comment_id}/replies": g.createReply,
 		"DELETE REPO/pulls/comments/{comment_id}":                     g.deleteComment(inline),
 
-		"POST REPO/statuses/{sha}":            g.createStatus,
-		"GET REPO/commits/{ref}/status":       g.listStatuses,
-		"GET REPO/commits/{ref}/check-runs":   g.listCheckRuns,
-		"GET REPO/actions/runs":               g.listWorkflowRuns,
-		"GET REPO/actions/runs/{run_id}/jobs": g.listJobs,
-		"GET REPO/actions/jobs/{job_id}/logs": g.getLog,
+		"POST REPO/statuses/{sha}":                       g.createStatus,
+		"GET REPO/commits/{ref}/status":                  g.listStatuses,
+		"GET REPO/commits/{ref}/check-runs":              g.listCheckRuns,
+		"GET REPO/check-runs/{check_run_id}":             func(c *call) (int, any) { return http.StatusOK, g.showCheckRun(c.repo.job(c.id("check_run_id"))) },
+		"GET REPO/check-runs/{check_run_id}/annotations": listAnnotations,
+		"GET REPO/actions/runs":                          g.listWorkflowRuns,
+		"GET REPO/actions/runs/{run_id}/jobs":            g.listJobs,
+		"GET REPO/actions/jobs/{job_id}/logs":            g.getLog,
 	}
 }
 
@@ -231,6 +233,10 @@ func (g *GitHub) listCheckRuns(c *call) (int, any) {
 	return http.StatusOK, object{"total_count": len(jobs), "check_runs": page(c, jobs, g.showCheckRun)}
 }
 
+func listAnnotations(*call) (int, any) {
+	return http.StatusOK, []any{object{"path": "README.md", "start_line": 1, "message": "Here"}}
+}
+
 // listWorkflowRuns has a run for each job, whose id is the job's negated, so that the two cannot be confused.
 func (g *GitHub) listWorkflowRuns(c *call) (int, any) {
 	jobs := c.repo.jobs(c.query("head_sha"))
@@ -246,7 +252,7 @@ func (g *GitHub) listJobs(c *call) (int, any) {
 }
 
 func (g *GitHub) getLog(c *call) (int, any) {
-	if c.repo.job(c.id("job_id")) == nil {
+	if job := c.repo.job(c.id("job_id")); job == nil || job.outside {
 		return notFound()
 	}
 	c.header.Set("Location", g.URL+"/storage/"+c.PathValue("job_id"))

@@ -27,10 +27,12 @@ func (g *GitLab) routes() map[string]handler {
 		"PUT PROJECT/merge_requests/{merge_request}":                                 g.updateMergeRequest,
 		"POST PROJECT/merge_requests/{merge_request}/discussions/{discussion}/notes": g.createReply,
 
-		"GET PROJECT/pipelines":                         g.listPipelines,
-		"GET PROJECT/repository/commits/{sha}/statuses": g.listStatuses,
-		"POST PROJECT/statuses/{sha}":                   g.createStatus,
-		"GET PROJECT/jobs/{job}/trace":                  g.getTrace,
+		"GET PROJECT/pipelines":                               g.listPipelines,
+		"GET PROJECT/repository/commits/{sha}/statuses":       g.listStatuses,
+		"GET PROJECT/repository/commits/{sha}":                g.getCommit,
+		"GET PROJECT/repository/commits/{sha}/merge_requests": g.listMergeRequestsOfCommit,
+		"POST PROJECT/statuses/{sha}":                         g.createStatus,
+		"GET PROJECT/jobs/{job}/trace":                        g.getTrace,
 	}
 	for _, path := range []string{"PROJECT/issues/{issue}", "PROJECT/merge_requests/{merge_request}"} {
 		routes["GET "+path] = func(c *call) (int, any) { return http.StatusOK, g.showItem(c.repo, c.item) }
@@ -212,9 +214,28 @@ func (g *GitLab) changeNote(c *call) (int, any) {
 	return http.StatusOK, g.showNote(n)
 }
 
+func (g *GitLab) getCommit(c *call) (int, any) {
+	parents, err := c.repo.git("", "show", "--no-patch", "--format=%P", c.PathValue("sha"))
+	if err != nil {
+		return gitLabRefusal(http.StatusNotFound)
+	}
+	return http.StatusOK, object{"id": c.PathValue("sha"), "parent_ids": strings.Fields(parents)}
+}
+
+func (g *GitLab) listMergeRequestsOfCommit(c *call) (int, any) {
+	pulls := where(c.repo.items, func(i *item) bool { return i.headCommit == c.PathValue("sha") })
+	return http.StatusOK, page(c, pulls, func(i *item) object { return g.showItem(c.repo, i) })
+}
+
 // listPipelines has one for a commit that has checks, with the id of the first.
 func (g *GitLab) listPipelines(c *call) (int, any) {
-	first := find(c.repo.checks, func(check *check) bool { return check.commit == c.query("sha") })
+	commit := c.query("sha")
+	for _, pull := range c.repo.pulls("", "") {
+		if c.query("ref") == fmt.Sprintf("refs/merge-requests/%d/merge", pull.number) {
+			commit = pull.trialMerge
+		}
+	}
+	first := find(c.repo.checks, func(check *check) bool { return check.commit == commit })
 	if first == nil {
 		return http.StatusOK, []any{}
 	}

@@ -33,6 +33,8 @@ type item struct {
 	// headCommit follows the branch while the pull request is open. baseAtStart does not follow.
 	headCommit, baseAtStart string
 	draft                   bool
+	// trialMerge is the commit of GitLab's latest merged results pipeline.
+	trialMerge string
 }
 
 // The kinds of change.
@@ -88,6 +90,8 @@ type check struct {
 	created time.Time
 	// state is "pending", "success" or "failure".
 	commit, name, state, summary, url, log string
+	// outside makes it a check run of another CI system on GitHub, with the log as its report.
+	outside bool
 }
 
 func (r *repo) item(number int64, pull bool) *item {

@@ -143,6 +143,21 @@ func (r *Repo) Check(commit, name, state, summary, log string) {
 	r.s.addCheck(r.r, &check{commit: commit, name: name, state: state, summary: summary, log: log})
 }
 
+// FailOutsideCheckRun is another CI system's App reporting a failure to GitHub.
+func (r *Repo) FailOutsideCheckRun(commit, name, report string) {
+	defer r.s.locked()()
+	r.s.addCheck(r.r, &check{commit: commit, name: name, state: "failure", log: report, outside: true})
+}
+
+// StartMergedResultsPipeline returns the commit that such a pipeline of GitLab's runs on.
+func (r *Repo) StartMergedResultsPipeline(ref forge.Ref) string {
+	defer r.s.locked()()
+	commit, err := r.r.merge(r.item(ref))
+	require.NoError(r.s.t, err)
+	r.item(ref).trialMerge = commit
+	return commit
+}
+
 // Close closes an issue or a pull request.
 func (r *Repo) Close(ref forge.Ref) {
 	defer r.s.locked()()
@@ -157,10 +172,8 @@ func (r *Repo) Merge(ref forge.Ref) {
 	defer r.s.locked()()
 	pull, before := r.item(ref), r.r.tips()
 	require.False(r.s.t, pull.draft, "a draft cannot be merged")
-	tree, err := r.r.mergedTree(pull)
+	commit, err := r.r.merge(pull)
 	require.NoError(r.s.t, err, "the pull request has conflicts")
-	commit, err := r.r.git("Merge "+pull.head, "commit-tree", tree, "-p", before[pull.base], "-p", pull.headCommit)
-	require.NoError(r.s.t, err)
 	_, err = r.r.git("", "update-ref", "refs/heads/"+pull.base, commit)
 	require.NoError(r.s.t, err)
 	pull.closed, pull.merged = true, true

@@ -20,6 +20,9 @@ const maxSummary = 255
 
 // Checks reads the commit's statuses, which include the jobs of GitLab's own CI.
 func (g *gitlab) Checks(ctx context.Context, repo, commit string) (checks []forge.Check, err error) {
+	if commit, err = g.testedCommit(ctx, repo, commit); err != nil {
+		return nil, err
+	}
 	statuses, err := sdk.ScanAndCollect(func(page sdk.PaginationOptionFunc) ([]*sdk.CommitStatus, *sdk.Response, error) {
 		return g.api.Commits.GetCommitStatuses(repo, commit, &sdk.GetCommitStatusesOptions{ListOptions: fullPages}, page, sdk.WithContext(ctx))
 	})
@@ -31,6 +34,38 @@ func (g *gitlab) Checks(ctx context.Context, repo, commit string) (checks []forg
 		})
 	}
 	return checks, err
+}
+
+// testedCommit returns the commit that CI runs on for a merge request's head. That is the head itself or, with merged
+// results pipelines, GitLab's trial merge of it.
+func (g *gitlab) testedCommit(ctx context.Context, repo, head string) (string, error) {
+	pulls, _, err := g.api.Commits.ListMergeRequestsByCommit(repo, head, sdk.WithContext(ctx))
+	at := slices.IndexFunc(pulls, func(pull *sdk.BasicMergeRequest) bool { return pull.SHA == head && pull.State == "opened" })
+	if at < 0 {
+		return head, err
+	}
+	newest, err := g.newestPipeline(ctx, repo, sdk.ListProjectPipelinesOptions{Ref: new(fmt.Sprintf("refs/merge-requests/%d/merge", pulls[at].IID))})
+	if newest == nil {
+		return head, err
+	}
+	merge, _, err := g.api.Commits.GetCommit(repo, newest.SHA, nil, sdk.WithContext(ctx))
+	if err != nil || !slices.Contains(merge.ParentIDs, head) {
+		return head, err
+	}
+	return merge.ID, nil
+}
+
+// newestPipeline returns nil if there is none.
+func (g *gitlab) newestPipeline(ctx context.Context, repo string, filter sdk.ListProjectPipelinesOptions) (*sdk.PipelineInfo, error) {
+	pipelines, _, err := g.api.Pipelines.ListProjectPipelines(repo, &filter, sdk.WithContext(ctx))
+	switch {
+	// A project without GitLab's CI refuses the list.
+	case forge.Status(err) == http.StatusForbidden:
+		return nil, nil
+	case len(pipelines) == 0:
+		return nil, err
+	}
+	return pipelines[0], nil
 }
 
 func stateOf(status *sdk.CommitStatus) forge.CheckState {
@@ -75,13 +110,16 @@ func (g *gitlab) SetStatus(ctx context.Context, repo, commit string, check forge
 	if check.URL != "" {
 		status.TargetURL = &check.URL
 	}
-	pipelines, _, err := g.api.Pipelines.ListProjectPipelines(repo, &sdk.ListProjectPipelinesOptions{SHA: &commit}, sdk.WithContext(ctx))
-	// A project without GitLab's CI refuses the list.
-	if err != nil && forge.Status(err) != http.StatusForbidden {
+	commit, err := g.testedCommit(ctx, repo, commit)
+	if err != nil {
 		return err
 	}
-	if len(pipelines) > 0 {
-		status.PipelineID, status.Ref = &pipelines[0].ID, &pipelines[0].Ref
+	pipeline, err := g.newestPipeline(ctx, repo, sdk.ListProjectPipelinesOptions{SHA: &commit})
+	if err != nil {
+		return err
+	}
+	if pipeline != nil {
+		status.PipelineID, status.Ref = &pipeline.ID, &pipeline.Ref
 	}
 	_, _, err = g.api.Commits.SetCommitStatus(repo, commit, status, sdk.WithContext(ctx))
 	return err
