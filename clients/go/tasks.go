@@ -1,6 +1,7 @@
 package piharness
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -104,4 +105,19 @@ func (c *Client) Steer(ctx context.Context, request *harnessv1.SteerTaskRequest)
 		request.RequestId = rand.Text()
 	}
 	return persist(ctx, c, c.Tasks.SteerTask, request)
+}
+
+// Continue asks once for more work on a task's result, trying until the server answers or ctx ends. Wait then returns
+// the new result. For a task that came from a checkout, repository.Continue also brings in the commits on its branch.
+func (c *Client) Continue(ctx context.Context, request *harnessv1.ContinueTaskRequest) (*harnessv1.Task, error) {
+	request = proto.CloneOf(request)
+	request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
+	return persist(ctx, c, c.Tasks.ContinueTask, request)
+}
+
+// Sync is Continue for merging the task's base. For a task that came from a checkout, use repository.Sync.
+func (c *Client) Sync(ctx context.Context, request *harnessv1.SyncTaskRequest) (*harnessv1.Task, error) {
+	request = proto.CloneOf(request)
+	request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
+	return persist(ctx, c, c.Tasks.SyncTask, request)
 }

@@ -1,6 +1,7 @@
 // Package repository moves files between a git repository on this machine and a Pi-Harness server.
 //
-// It is apart from the client because it runs git. It never changes the working tree, the index or HEAD.
+// It is apart from the client because it runs git. It changes the working tree only when a follow-up moves the
+// task's branch while that is checked out.
 package repository
 
 import (
@@ -57,12 +58,13 @@ func WritePatch(ctx context.Context, client *piharness.Client, request *harnessv
 	return err
 }
 
-// Fetch puts the result of a task that has succeeded on a branch of the repository that dir is in, and returns its name.
+// Fetch puts a task's last delivered result on a branch of the repository that dir is in, and returns its name.
 func Fetch(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string) (string, error) {
-	if task.GetResult() == nil {
+	last := LastDelivered(task)
+	if last == nil {
 		return "", fmt.Errorf("task %s is %s and has no result", task.GetId(), task.GetState())
 	}
-	result, err := taskcommit.Describe(ctx, client, task, task.GetId(), task.GetResult().GetVerification().GetSnapshot())
+	result, err := taskcommit.Describe(ctx, client, task, task.GetId(), last.GetSnapshot())
 	if err != nil {
 		return "", err
 	}

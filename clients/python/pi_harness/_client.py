@@ -7,7 +7,7 @@ import os
 import ssl
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -91,6 +91,17 @@ class Client:
         """Sends a message to one session, or to all that are working."""
         body = api.SteerTaskBody(text=text, mode=mode, session=session, request_id=uuid.uuid4().hex)
         return self.transport.call(_task_path(task_id, ":steer"), api.Task, body)
+
+    def continue_(self, task_id: str, text: str, *, acceptance: Sequence[str] = (), request_id: str = "") -> api.Task:
+        """Asks for more work on a task's result. `wait` then returns the new result, and `patch` all of it."""
+        checks = [acceptance] if isinstance(acceptance, str) else list(acceptance)
+        body = api.ContinueTaskBody(text=text, acceptance=checks, request_id=request_id or uuid.uuid4().hex)
+        return self.transport.call(_task_path(task_id, ":continue"), api.Task, body)
+
+    def sync(self, task_id: str, *, onto: str = "", rebase: bool = False, request_id: str = "") -> api.Task:
+        """Merges the base of a task with a git source into its result, and verifies again."""
+        body = api.SyncTaskBody(onto=onto, rebase=rebase, request_id=request_id or uuid.uuid4().hex)
+        return self.transport.call(_task_path(task_id, ":sync"), api.Task, body)
 
     def approve(self, task_id: str, wait_id: str, comment: str = "") -> api.Task:
         """Approves one of `task.waits`. The id keeps a repeated request from approving the next one too."""

@@ -38,19 +38,7 @@ func apply(ctx context.Context, dir string, store snapshot.Store, base, result s
 		return nil, nil, err
 	}
 	store = snapshot.Staged(store) // The user's edits are not uploaded.
-	changes, err := snapshot.DiffContent(ctx, store, base, result)
-	if err != nil {
-		return nil, nil, err
-	}
-	paths := make([]string, len(changes))
-	for i, change := range changes {
-		paths[i] = change.Path
-	}
-	current, err := snapshot.CapturePaths(ctx, store, repo.Dir, base, paths, snapshot.Options{Foreign: true})
-	if err != nil {
-		return nil, nil, err
-	}
-	merged, conflicts, err := snapshot.Merge(ctx, store, base, current, result)
+	changes, conflicts, err := changesToApply(ctx, repo.Dir, store, base, result)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -61,9 +49,46 @@ func apply(ctx context.Context, dir string, store snapshot.Store, base, result s
 		}
 		return nil, nil, &ConflictError{Paths: slices.Compact(conflicts)}
 	}
-	if changes, err = snapshot.DiffContent(ctx, store, current, merged); err != nil {
-		return nil, nil, err
-	}
 	changed, err = writeChanges(ctx, repo.Dir, store, changes)
 	return changed, conflicts, err
+}
+
+// changesToApply returns what the working tree at root lacks of the changes from base to result.
+func changesToApply(ctx context.Context, root string, store snapshot.Store, base, result string) (changes []snapshot.Change, conflicts []string, err error) {
+	if changes, err = snapshot.DiffContent(ctx, store, base, result); err != nil {
+		return nil, nil, err
+	}
+	paths := make([]string, len(changes))
+	for i, change := range changes {
+		paths[i] = change.Path
+	}
+	current, err := snapshot.CapturePaths(ctx, store, root, base, paths, snapshot.Options{Foreign: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	merged, conflicts, err := snapshot.Merge(ctx, store, base, current, result)
+	if err != nil {
+		return nil, nil, err
+	}
+	changes, err = snapshot.DiffContent(ctx, store, current, merged)
+	return changes, conflicts, err
+}
+
+// ApplyResult is Apply for a task's whole result, at the root of a working tree. That may have had an earlier revision
+// applied, which would conflict wherever a follow-up changed the same lines. So it starts from the newest that the tree holds.
+func ApplyResult(ctx context.Context, root string, store snapshot.Store, result Result) ([]string, error) {
+	_, from := result.Base()
+	for count := len(result.FollowUps) - 1; count >= 0; count-- {
+		earlier := result
+		earlier.FollowUps = result.FollowUps[:count]
+		_, base := earlier.Base()
+		if base != from {
+			break // What a sync merged is not the task's to apply.
+		}
+		if missing, conflicts, err := changesToApply(ctx, root, snapshot.Staged(store), base, earlier.Files()); err == nil && len(missing)+len(conflicts) == 0 {
+			from = earlier.Files()
+			break
+		}
+	}
+	return Apply(ctx, root, store, from, result.Files())
 }

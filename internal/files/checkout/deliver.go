@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
 // ErrBranchMoved means that a task's branch exists and does not hold its result. The branch is left as it is.
@@ -35,6 +35,8 @@ type Result struct {
 	Message string
 	// Time dates the commits. If it is zero they take their parent's date.
 	Time time.Time
+	// FollowUps are the delivered revisions after the first, which the fields above describe. Each adds a commit.
+	FollowUps []*harnessv1.Revision
 }
 
 // Branch is where a result is.
@@ -46,10 +48,12 @@ type Branch struct {
 	Unrelated bool
 }
 
+func branchName(taskID string) string { return "pi-harness/" + taskID }
+
 func (b Branch) ref() string { return "refs/heads/" + b.Name }
 
 // Deliver puts a result on the branch pi-harness/ID of the repository that dir is in. Repeating it changes nothing,
-// even after commits were added to the branch. If the branch was moved elsewhere, the error is ErrBranchMoved.
+// even after commits were added to the branch. A follow-up moves the branch on. If the branch was moved elsewhere, the error is ErrBranchMoved.
 func Deliver(ctx context.Context, dir string, store snapshot.Store, result Result) (Branch, error) {
 	repo, err := open(ctx, dir)
 	if err != nil {
@@ -65,7 +69,7 @@ func deliver(ctx context.Context, repo repository, store snapshot.Store, result 
 		return Branch{}, fmt.Errorf("commit the result of task %s: %w", result.TaskID, err)
 	}
 	// The empty old value makes this create the branch or fail.
-	_, createErr := repo.Run(ctx, "update-ref", "--no-deref", "-m", "pi-harness: deliver", branch.ref(), branch.Commit, "")
+	_, createErr := repo.Run(ctx, "update-ref", "--no-deref", "--create-reflog", "-m", "pi-harness: deliver", branch.ref(), branch.Commit, "")
 	if createErr == nil {
 		return branch, nil
 	}
@@ -73,31 +77,31 @@ func deliver(ctx context.Context, repo repository, store snapshot.Store, result 
 	if err != nil || tip == "" {
 		return Branch{}, fmt.Errorf("create the branch %s: %w", branch.Name, createErr)
 	}
-	if _, err = repo.Run(ctx, "merge-base", "--is-ancestor", branch.Commit, tip); git.ExitCode(err) == 1 {
-		err = fmt.Errorf("%s: %w, and is left as it is; the result is the commit %s, or rename the branch and fetch again",
+	switch {
+	case repo.descends(ctx, tip, branch.Commit):
+		return branch, nil
+	case len(result.FollowUps) == 0:
+		return branch, fmt.Errorf("%s: %w, and is left as it is; the result is the commit %s, or rename the branch and fetch again",
 			branch.Name, ErrBranchMoved, branch.Commit)
+	case tip == result.lastRead().GetFoundCommit() || repo.descends(ctx, branch.Commit, tip):
+		return branch, repo.advance(ctx, branch, tip)
 	}
-	return branch, err
+	return branch, fmt.Errorf("%s: %w, and is left as it is; the result is the commit %s, and `pi-harness sync %s` brings the two together",
+		branch.Name, ErrBranchMoved, branch.Commit, result.TaskID)
 }
 
 func commitResult(ctx context.Context, repo repository, store snapshot.Store, result Result) (Branch, error) {
 	if !taskIDForm.MatchString(result.TaskID) || !commitForm.MatchString(result.BaseCommit) {
 		return Branch{}, fmt.Errorf("the task id %.140q or the commit %.80q is malformed", result.TaskID, result.BaseCommit)
 	}
-	c, err := committerFor(ctx, repo, store, result)
+	if len(result.FollowUps) > 0 {
+		return commitFollowUp(ctx, repo, store, result)
+	}
+	c, changes, err := prepareCommit(ctx, repo, store, result.BaseSnapshot, result.Snapshot, result.Time)
 	if err != nil {
 		return Branch{}, err
 	}
-	changes, err := snapshot.DiffContent(ctx, store, result.BaseSnapshot, result.Snapshot)
-	if err != nil {
-		return Branch{}, err
-	}
-	for _, change := range changes {
-		if submodule := c.submoduleOf(change.Path); submodule != nil {
-			return Branch{}, fmt.Errorf("%q is in the submodule %q, where edits cannot be delivered", change.Path, submodule.Path)
-		}
-	}
-	branch := Branch{Name: "pi-harness/" + result.TaskID}
+	branch := Branch{Name: branchName(result.TaskID)}
 	if result.BaseCommit != "" {
 		if branch.Commit, err = repo.resolve(ctx, result.BaseCommit); err != nil {
 			return Branch{}, err
@@ -111,17 +115,28 @@ func commitResult(ctx context.Context, repo repository, store snapshot.Store, re
 	return branch, err
 }
 
-// committerFor reads files under the settings that they were checked out with, which another clone may not share.
-func committerFor(ctx context.Context, repo repository, store snapshot.Store, result Result) (committer, error) {
-	config, err := snapshot.ReadFile(ctx, store, result.BaseSnapshot, ".git/config", 1<<20)
+// prepareCommit returns the changes from base to files, and a committer for them. That reads files under the settings
+// that they were checked out with, which another clone may not share.
+func prepareCommit(ctx context.Context, repo repository, store snapshot.Store, base, files string, at time.Time) (committer, []snapshot.Change, error) {
+	config, err := snapshot.ReadFile(ctx, store, base, ".git/config", 1<<20)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return committer{}, err
+		return committer{}, nil, err
 	}
 	for _, setting := range carriedSetting.FindAllStringSubmatch(string(config), -1) {
 		repo.Repo = repo.WithConfig("core." + setting[1] + "=" + setting[2])
 	}
-	submodules, err := snapshot.Submodules(ctx, store, result.BaseSnapshot)
-	return committer{repo, store, submodules, result.Time}, err
+	submodules, err := snapshot.Submodules(ctx, store, base)
+	if err != nil {
+		return committer{}, nil, err
+	}
+	c := committer{repo, store, submodules, at}
+	changes, err := snapshot.DiffContent(ctx, store, base, files)
+	for _, change := range changes {
+		if submodule := c.submoduleOf(change.Path); submodule != nil {
+			return committer{}, nil, fmt.Errorf("%q is in the submodule %q, where edits cannot be delivered", change.Path, submodule.Path)
+		}
+	}
+	return c, changes, err
 }
 
 // commitStart returns a commit of the starting tree, on top of parent if there is one. It is empty if that tree is.
@@ -156,7 +171,7 @@ func Bundle(ctx context.Context, dir string, store snapshot.Store, result Result
 	var repo repository
 	remove := func() {}
 	if dir == "" {
-		repo, remove, err = openHistory(ctx, store, result.BaseSnapshot)
+		repo, remove, err = openHistory(ctx, store, result.histories()...)
 	} else {
 		repo, err = open(ctx, dir)
 	}
@@ -168,38 +183,44 @@ func Bundle(ctx context.Context, dir string, store snapshot.Store, result Result
 	if err != nil {
 		return err
 	}
-	if branch.Commit == result.BaseCommit {
+	base, _ := result.Base()
+	if branch.Commit == base {
 		return fmt.Errorf("task %s changed nothing, so there is nothing to bundle", result.TaskID)
 	}
 	args := []string{"bundle", "create", "--quiet", file, branch.ref()}
-	if result.BaseCommit != "" && !branch.Unrelated {
-		args = append(args, "^"+result.BaseCommit)
+	if found, _ := repo.resolve(ctx, base); found != "" && !branch.Unrelated {
+		args = append(args, "^"+found)
 	}
 	_, err = repo.Run(ctx, args...)
 	return err
 }
 
-// openHistory makes a private repository with the packs of a starting snapshot's .git, and nothing else of it.
-func openHistory(ctx context.Context, store snapshot.Store, base string) (repository, func(), error) {
+// openHistory makes a private repository with the packs of starting snapshots' .git folders, and nothing else of them.
+func openHistory(ctx context.Context, store snapshot.Store, ids ...string) (repository, func(), error) {
 	store = snapshot.Staged(store)
-	files, err := snapshot.ReadDir(ctx, store, base, ".git/objects/pack")
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return repository{}, nil, err
-	}
 	editor := snapshot.NewEditor(store, "")
-	for _, file := range files {
-		if file.Kind == snapshot.File {
-			editor.Set("objects/pack/"+string(file.Name), file)
+	var shallow []byte
+	for _, id := range ids {
+		files, err := snapshot.ReadDir(ctx, store, id, ".git/objects/pack")
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return repository{}, nil, err
 		}
+		for _, file := range files {
+			if file.Kind == snapshot.File {
+				editor.Set("objects/pack/"+string(file.Name), file)
+			}
+		}
+		ends, err := snapshot.ReadFile(ctx, store, id, packedShallowFile, 1<<20)
+		if errors.Is(err, fs.ErrNotExist) {
+			ends, err = snapshot.ReadFile(ctx, store, id, ".git/shallow", 1<<20)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return repository{}, nil, err
+		}
+		shallow = append(shallow, ends...)
 	}
-	shallow, err := snapshot.ReadFile(ctx, store, base, packedShallowFile, 1<<20)
-	if errors.Is(err, fs.ErrNotExist) {
-		shallow, err = snapshot.ReadFile(ctx, store, base, ".git/shallow", 1<<20)
-	}
-	if err == nil {
+	if len(shallow) > 0 {
 		editor.SetFile("shallow", 0o644, shallow)
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return repository{}, nil, err
 	}
 	history, err := editor.Commit(ctx)
 	if err != nil {

@@ -55,6 +55,13 @@ func (r Remote) check() error {
 	return nil
 }
 
+func checkRef(ref string) error {
+	if !refForm.MatchString(ref) {
+		return &RemoteError{Message: fmt.Sprintf("%.200q is not the name of a branch, a tag or a commit", ref)}
+	}
+	return nil
+}
+
 func (r Remote) token() string {
 	return base64.StdEncoding.EncodeToString([]byte(cmp.Or(r.Username, "git") + ":" + r.Password))
 }
@@ -93,11 +100,9 @@ func (r Remote) run(ctx context.Context, repo repository, doing string, args ...
 // Clone stores the files of ref, or of the remote's HEAD, with a .git for the agents that names no remote.
 // Submodules are empty folders, and LFS files are their pointers.
 func Clone(ctx context.Context, store snapshot.Store, remote Remote, ref string) (id, commit string, err error) {
-	if err := remote.check(); err != nil {
+	ref = cmp.Or(ref, "HEAD")
+	if err := cmp.Or(remote.check(), checkRef(ref)); err != nil {
 		return "", "", err
-	}
-	if ref = cmp.Or(ref, "HEAD"); !refForm.MatchString(ref) {
-		return "", "", &RemoteError{Message: fmt.Sprintf("%.200q is not the name of a branch, a tag or a commit", ref)}
 	}
 	store = snapshot.Cached(store)
 	repo, remove, err := openPrivate()
@@ -140,12 +145,12 @@ func (r Remote) fetchHistory(ctx context.Context, repo repository, ref string) {
 }
 
 // Push creates the branch pi-harness/ID on the remote that a task was cloned from. A repeat finds it done.
-// It never moves a branch that is already there.
+// Only a follow-up moves the branch, and only from where it found it. From anywhere else the error is ErrBranchMoved.
 func Push(ctx context.Context, store snapshot.Store, remote Remote, result Result) (Branch, error) {
 	if err := remote.check(); err != nil {
 		return Branch{}, err
 	}
-	repo, remove, err := openHistory(ctx, store, result.BaseSnapshot)
+	repo, remove, err := openHistory(ctx, store, result.histories()...)
 	if err != nil {
 		return Branch{}, err
 	}
@@ -154,31 +159,35 @@ func Push(ctx context.Context, store snapshot.Store, remote Remote, result Resul
 	if err != nil {
 		return Branch{}, err
 	}
-	if done, err := remote.has(ctx, repo, branch); done || err != nil {
+	tip, err := remote.tip(ctx, repo, branch)
+	if err != nil {
 		return branch, err
 	}
-	// Despite its name, a lease on the empty value only lets the push create the branch.
-	_, err = remote.run(ctx, repo, "push to", "push", "--quiet", "--force-with-lease="+branch.ref()+":", "--", remote.URL, branch.ref())
-	if err != nil {
-		// The answer may have been lost, or an earlier attempt may have got there first.
-		if done, _ := remote.has(ctx, repo, branch); done {
+	if tip != branch.Commit && (tip == "" || tip == result.lastRead().GetFoundCommit()) {
+		// The lease lets the push replace that one commit, or create the branch if it is empty.
+		_, pushErr := remote.run(ctx, repo, "push to", "push", "--quiet", "--force-with-lease="+branch.ref()+":"+tip, "--", remote.URL, branch.ref())
+		if pushErr == nil {
 			return branch, nil
 		}
-	}
-	return branch, err
-}
-
-// has reports whether the remote's branch is at the result. It is an error for it to be anywhere else.
-func (r Remote) has(ctx context.Context, repo repository, branch Branch) (bool, error) {
-	refs, err := r.run(ctx, repo, "reach", "ls-remote", "--", r.URL, branch.ref())
-	for line := range strings.Lines(refs) {
-		switch commit, ref, _ := strings.Cut(strings.TrimSpace(line), "\t"); {
-		case ref != branch.ref():
-		case commit == branch.Commit:
-			return true, nil
-		default:
-			return false, &RemoteError{Message: fmt.Sprintf("%s already has another branch %s, which is left as it is: fetch the result instead", r.URL, branch.Name)}
+		// The answer may have been lost, or someone may have got there first.
+		before := tip
+		if tip, err = remote.tip(ctx, repo, branch); err != nil || tip == before {
+			return branch, pushErr
 		}
 	}
-	return false, err
+	if tip != branch.Commit {
+		return branch, fmt.Errorf("%s of %s: %w, and is left as it is: fetch the result instead", branch.Name, remote.URL, ErrBranchMoved)
+	}
+	return branch, nil
+}
+
+// tip returns the commit that the remote has on the branch, or "".
+func (r Remote) tip(ctx context.Context, repo repository, branch Branch) (string, error) {
+	refs, err := r.run(ctx, repo, "reach", "ls-remote", "--", r.URL, branch.ref())
+	for line := range strings.Lines(refs) {
+		if commit, ref, _ := strings.Cut(strings.TrimSpace(line), "\t"); ref == branch.ref() {
+			return commit, nil
+		}
+	}
+	return "", err
 }

@@ -1,7 +1,7 @@
 // Package checkout carries files between git repositories and snapshots.
 //
-// Of a user's repository it writes only objects and the branch pi-harness/ID: never the index or HEAD, and the working
-// tree only in Apply. Git never runs on configuration that came from a snapshot.
+// Of a user's repository it writes only objects and the branch pi-harness/ID. It changes the working tree only in Apply,
+// and when a follow-up moves that branch while it is checked out. Git never runs on configuration that came from a snapshot.
 package checkout
 
 import (

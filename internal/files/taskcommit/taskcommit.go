@@ -4,6 +4,7 @@ package taskcommit
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
@@ -21,6 +22,21 @@ func Describe(ctx context.Context, client *piharness.Client, task *harnessv1.Tas
 	if snapshot == task.GetResult().GetVerification().GetSnapshot() {
 		result.Message = cmp.Or(task.GetResult().GetCommitMessage(), result.Message)
 	}
+	revisions := Delivered(task)
+	if len(revisions) > 0 && name == task.GetId() {
+		whole := checkout.ResultOf(name, revisions)
+		if source.GetGit() == nil {
+			whole.Time, whole.Uncommitted = result.Time, result.Uncommitted
+		}
+		return whole, nil
+	}
+	for _, revision := range task.GetRevisions() {
+		// Other files than a result's become one commit on the base, which a sync may have moved.
+		if start := revision.GetStart(); start.GetBaseSnapshot() == result.BaseSnapshot && result.BaseSnapshot != source.GetSnapshot() {
+			result.BaseCommit, result.Uncommitted = start.GetBaseCommit(), nil
+			return result, nil
+		}
+	}
 	if source.GetGit() != nil {
 		// A push dates its commit by the parent, and this must be the same commit.
 		result.Time = time.Time{}
@@ -30,4 +46,11 @@ func Describe(ctx context.Context, client *piharness.Client, task *harnessv1.Tas
 		}
 	}
 	return result, nil
+}
+
+// Delivered returns the delivered revisions of a task that has been continued or synced.
+func Delivered(task *harnessv1.Task) []*harnessv1.Revision {
+	return slices.DeleteFunc(slices.Clone(task.GetRevisions()), func(r *harnessv1.Revision) bool {
+		return r.GetState() != harnessv1.RevisionState_REVISION_STATE_DELIVERED
+	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/files/checkout"
@@ -35,7 +36,7 @@ func (a *app) applyResult(ctx context.Context, server *server, task *harnessv1.T
 	if err := o.requireFiles(task); err != nil {
 		return err
 	}
-	files, err := server.chooseFiles(ctx, task, &o.request)
+	files, err := server.chooseFiles(ctx, task, o)
 	if err != nil {
 		return err
 	}
@@ -53,11 +54,11 @@ func (a *app) applyResult(ctx context.Context, server *server, task *harnessv1.T
 	if err != nil {
 		return err
 	}
-	changed, err := checkout.Apply(ctx, repo, server.BlobStore(), result.BaseSnapshot, result.Snapshot)
+	changed, err := checkout.ApplyResult(ctx, repo, server.BlobStore(), result)
 	if err != nil {
 		return err
 	}
-	verified := task.GetResult().GetVerified() && o.request.GetStep() == 0
+	verified := repository.LastDelivered(task).GetVerified() && files.name == task.GetId()
 	if !verified && len(changed) > 0 {
 		a.notes.Printf("%s\n", terminal.Yellow.Of("These changes are not verified."))
 	}

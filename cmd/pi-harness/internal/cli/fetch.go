@@ -28,7 +28,7 @@ func fetchCommand(a *app) *cobra.Command {
 	command := a.onTask(&cobra.Command{
 		Use:   "fetch ID",
 		Short: "Put a task's result on the branch pi-harness/ID, or in a patch or a bundle",
-		Long: `Put a task's result on the branch pi-harness/ID. The working tree, the index and HEAD stay as they are.
+		Long: `Put a task's result on the branch pi-harness/ID. The working tree stays as it is, unless that branch is checked out.
 Files that no check has passed, from --step or --unverified, go on a branch whose name says so.`,
 	}, func(ctx context.Context, server *server, task *harnessv1.Task, _ []string) error {
 		return a.fetch(ctx, server, task, o)
@@ -46,7 +46,7 @@ Files that no check has passed, from --step or --unverified, go on a branch whos
 // requireFiles points the request at a task, and fails if that has no result and no other files were asked for.
 func (o *fetchOptions) requireFiles(task *harnessv1.Task) error {
 	o.request.Id = task.GetId()
-	if task.GetResult() == nil && o.request.GetStep() == 0 && !o.unverified {
+	if repository.LastDelivered(task) == nil && o.request.GetStep() == 0 && !o.unverified {
 		return fmt.Errorf("task %s is %s and has no result: take its newest files with --unverified, or a step's with --step N", task.GetId(), render.State(task.GetState()).Text)
 	}
 	return nil
@@ -55,6 +55,9 @@ func (o *fetchOptions) requireFiles(task *harnessv1.Task) error {
 func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o *fetchOptions) error {
 	if err := o.requireFiles(task); err != nil {
 		return err
+	}
+	if o.patch != "" && task.GetResult() == nil && o.request.GetStep() == 0 && !o.unverified {
+		return fmt.Errorf("task %s has a follow-up that has not succeeded: fetch its last result as a branch, or its newest files with --unverified", task.GetId())
 	}
 	if o.patch == "-" {
 		return a.printPatch(ctx, server, &o.request)
@@ -66,7 +69,7 @@ func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o
 		return a.answer(map[string]string{"patch": o.patch}, func() { render.Field(a.out, "Patch", o.patch) })
 	}
 
-	files, err := server.chooseFiles(ctx, task, &o.request)
+	files, err := server.chooseFiles(ctx, task, o)
 	if err != nil {
 		return err
 	}
@@ -91,9 +94,10 @@ func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o
 // delivery is some of a task's files, and the name that their branch ends in.
 type delivery struct{ name, snapshot string }
 
-func (s *server) chooseFiles(ctx context.Context, task *harnessv1.Task, request *harnessv1.GetDiffRequest) (delivery, error) {
-	if result := task.GetResult(); result != nil && request.GetStep() == 0 {
-		return delivery{task.GetId(), result.GetVerification().GetSnapshot()}, nil
+func (s *server) chooseFiles(ctx context.Context, task *harnessv1.Task, o *fetchOptions) (delivery, error) {
+	request := &o.request
+	if last := repository.LastDelivered(task); last != nil && request.GetStep() == 0 && (task.GetResult() != nil || !o.unverified) {
+		return delivery{task.GetId(), last.GetSnapshot()}, nil
 	}
 	request.SummaryOnly = true
 	diff, err := s.Tasks.GetDiff(ctx, request)

@@ -16,7 +16,7 @@ func mcpCommand(a *app) *cobra.Command {
 	var config string
 	command := &cobra.Command{
 		Use:   "mcp",
-		Short: "Let an editor's agent submit, follow, steer and fetch tasks",
+		Short: "Let an editor's agent submit, follow, steer, continue and fetch tasks",
 		Long:  "Serve the Model Context Protocol on standard input and output. An editor starts this command.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -37,8 +37,14 @@ func mcpCommand(a *app) *cobra.Command {
 				_, task, err := a.submit(ctx, repo, &runOptions{spec: spec, config: config})
 				return task, err
 			}
+			followUp := func(ctx context.Context, id, dir string, ask mcpserver.Ask) (*harnessv1.Task, error) {
+				oneAtATime.Lock()
+				defer oneAtATime.Unlock()
+				_, task, err := a.askFollowUp(ctx, id, &followUpOptions{repo: dir, config: config}, ask)
+				return task, err
+			}
 			transport := &mcp.IOTransport{Reader: io.NopCloser(a.stdin), Writer: unclosed{a.stdout}}
-			return mcpserver.New(mcpserver.Harness{Client: server.Client, Submit: submit}).Run(command.Context(), transport)
+			return mcpserver.New(mcpserver.Harness{Client: server.Client, Submit: submit, FollowUp: followUp}).Run(command.Context(), transport)
 		},
 	}
 	addConfigFlag(command.Flags(), &config)

@@ -46,6 +46,8 @@ var commands = []struct {
 		pauseCommand,
 		resumeCommand,
 		cancelCommand,
+		continueCommand,
+		syncCommand,
 		forkCommand,
 		deleteCommand,
 	}},

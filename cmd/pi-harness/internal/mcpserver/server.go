@@ -34,6 +34,8 @@ type Harness struct {
 	Client *piharness.Client
 	// Submit starts a task on the working tree that dir is in.
 	Submit func(ctx context.Context, dir string, spec *harnessv1.TaskSpec) (*harnessv1.Task, error)
+	// FollowUp finds a task and its checkout, which is dir unless that is empty, and calls ask with them.
+	FollowUp func(ctx context.Context, id, dir string, ask Ask) (*harnessv1.Task, error)
 }
 
 // New returns a server with the tools.
@@ -46,7 +48,9 @@ func New(h Harness) *mcp.Server {
 	add(server, "follow_task", true, h.follow, "Wait until a task ends or needs a person, or for wait_seconds. Returns its state and what happened after after_seq.")
 	add(server, "steer_task", false, h.steer, "Send a message to a task's working agents. They get it before their next model request.")
 	add(server, "cancel_task", false, h.cancel, "Stop a task. Nothing of it is delivered.")
-	add(server, "fetch_result", false, h.fetch, "Put a succeeded task's result on a new branch, and return its patch. The working tree and HEAD stay as they are.")
+	add(server, "fetch_result", false, h.fetch, "Put a succeeded task's result on its own branch, and return its patch. The working tree stays as it is, unless that branch is checked out.")
+	add(server, "continue_task", false, h.continueTask, "Ask for more work on a result, as one more commit on its branch. Then follow and fetch the task again.")
+	add(server, "sync_task", false, h.syncTask, "Merge the branch that a task started from into its result, and verify again. Then follow and fetch the task again.")
 	add(server, "list_tasks", true, h.list, "List the newest tasks.")
 	return server
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
 // Inspect implements ExecutorService.
@@ -75,4 +76,9 @@ func (s *Server) RunAgent(stream executorv1.ExecutorService_RunAgentServer) erro
 		return err
 	}
 	return life.calls.RunAgent(stream)
+}
+
+// ReadBranch implements ExecutorService.
+func (s *Server) ReadBranch(ctx context.Context, req *executorv1.ReadBranchRequest) (*harnessv1.BranchState, error) {
+	return s.source.ReadBranch(ctx, req)
 }

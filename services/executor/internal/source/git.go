@@ -41,7 +41,7 @@ func (s *Service) remoteStatus(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 	case fromRemote && remote.Temporary:
 		return failure.New(failure.Transient, failure.GitUnavailable, "%s", s.replica.Clean(err.Error())).Status()
-	case fromRemote || errors.Is(err, checkout.ErrBranchMoved):
+	case fromRemote || errors.Is(err, checkout.ErrBranchMoved) || errors.Is(err, checkout.ErrCannotSync):
 		return s.replica.Fatal("%v", err)
 	}
 	return s.replica.Status(ctx, err)
@@ -66,8 +66,14 @@ func (s *Service) Push(ctx context.Context, record *ledger.Client, req *executor
 	recording, release := s.replica.RecordingContext()
 	defer release()
 
+	what := fmt.Sprintf("%.16s", req.Snapshot)
+	if count := len(req.Revisions); count > 0 {
+		// Follow-ups may push the same files on top of different commits.
+		last := req.Revisions[count-1]
+		what += fmt.Sprintf("-%d-%.16s", last.GetNumber(), last.GetStart().GetCommit())
+	}
 	for try, lost := 1, ""; ; {
-		id := fmt.Sprintf("%s:%s:push:%.16s:%d", req.Caller.TaskId, req.Caller.Stream, req.Snapshot, try)
+		id := fmt.Sprintf("%s:%s:push:%s:%d", req.Caller.TaskId, req.Caller.Stream, what, try)
 		answer, err := record.Claim(recording, req.Caller, &checkpointv1.ClaimCallRequest{CallId: id, Fingerprint: ledger.Fingerprint("push", id), TakeOverFrom: lost, Repeatable: true})
 		if err != nil {
 			return nil, err
@@ -97,14 +103,19 @@ func (s *Service) Push(ctx context.Context, record *ledger.Client, req *executor
 }
 
 func (s *Service) push(ctx context.Context, record *ledger.Client, req *executorv1.PushRequest, remote checkout.Remote, id string) (*executorv1.PushResponse, error) {
-	branch, pushErr := checkout.Push(ctx, s.replica.Store(req.Caller.Tenant), remote, checkout.Result{
-		TaskID: req.Caller.TaskId, BaseSnapshot: req.BaseSnapshot, BaseCommit: req.BaseCommit, Snapshot: req.Snapshot, Message: req.Message,
-	})
+	result := checkout.Result{TaskID: req.Caller.TaskId, BaseSnapshot: req.BaseSnapshot, BaseCommit: req.BaseCommit, Snapshot: req.Snapshot, Message: req.Message}
+	if len(req.Revisions) > 0 {
+		result = checkout.ResultOf(req.Caller.TaskId, req.Revisions)
+	}
+	branch, pushErr := checkout.Push(ctx, s.replica.Store(req.Caller.Tenant), remote, result)
 	crashpoint.Reach("executor.pushed")
 	recording, done := s.replica.RecordingContext()
 	defer done()
 	if _, err := record.Finish(recording, req.Caller, &harnessv1.ToolResult{CallId: id, Output: branch.Name + " " + branch.Commit, IsError: pushErr != nil}); err != nil {
 		return nil, err
+	}
+	if len(req.Revisions) > 0 && errors.Is(pushErr, checkout.ErrBranchMoved) {
+		return &executorv1.PushResponse{Moved: true}, nil
 	}
 	if pushErr != nil {
 		return nil, s.remoteStatus(ctx, pushErr)

@@ -57,7 +57,7 @@ type command struct {
 
 func newJudge(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest) (*judge, error) {
 	j := &judge{
-		store: store, open: open, req: req, base: req.GetEnvironment().GetBaseSnapshot(),
+		store: store, open: open, req: req, base: Base(req),
 		runs: map[runKey]func() []*testreport.Run{}, opened: map[string]bool{}, exercised: map[string]bool{},
 	}
 	var err error

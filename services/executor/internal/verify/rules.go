@@ -30,7 +30,11 @@ type rules struct {
 
 func (r rules) violations(ctx context.Context) ([]string, error) {
 	var all []string
-	for _, rule := range []func(context.Context) ([]string, error){r.forbiddenEdits, r.missingArtifacts, r.conflictMarkers, r.addedSecrets} {
+	list := []func(context.Context) ([]string, error){r.missingArtifacts, r.conflictMarkers}
+	if !r.req.GetWhole().GetEditsChecked() {
+		list = append(list, r.forbiddenEdits, r.addedSecrets)
+	}
+	for _, rule := range list {
 		found, err := rule(ctx)
 		if err != nil {
 			return nil, err
@@ -51,7 +55,7 @@ func (r rules) forbiddenEdits(ctx context.Context) (found []string, err error) {
 	if len(r.changes) == 0 {
 		return nil, nil
 	}
-	submodules, err := snapshot.Submodules(ctx, r.store, r.req.GetEnvironment().GetBaseSnapshot())
+	submodules, err := snapshot.Submodules(ctx, r.store, Base(r.req))
 	for _, change := range r.changes {
 		name := snapshot.QuotePath(change.Path)
 		if glob, protected := policy.MatchPath(r.req.GetEnvironment().GetProtect(), change.Path); protected {

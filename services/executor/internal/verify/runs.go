@@ -69,7 +69,7 @@ func (j *judge) execute(tree string, commands []*command, options testreport.Opt
 }
 
 func (j *judge) executeInto(runs []*testreport.Run, tree string, commands []*command, options testreport.Options) error {
-	trusted := tree == j.base && !slices.ContainsFunc(commands, func(c *command) bool { return !c.vouches })
+	trusted := tree == j.req.GetEnvironment().GetBaseSnapshot() && !slices.ContainsFunc(commands, func(c *command) bool { return !c.vouches })
 	files, err := j.open(j.ctx, tree, trusted)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -27,14 +28,21 @@ type Copy interface {
 	Close() error
 }
 
+// Base returns the tree that the request's snapshot is compared with.
+func Base(req *executorv1.VerifyRequest) string {
+	return cmp.Or(req.GetSince(), req.GetEnvironment().GetBaseSnapshot())
+}
+
 // Run judges the request's snapshot. With no commands and no suite it opens no copy.
 // secrets are values that it may not add, whatever their form.
 func Run(ctx context.Context, store snapshot.Store, open Opener, req *executorv1.VerifyRequest, secrets ...string) (*harnessv1.Verification, error) {
 	store = snapshot.Cached(store)
-	base := req.GetEnvironment().GetBaseSnapshot()
-	delivery, err := snapshot.Deliverable(ctx, store, base, req.Snapshot)
-	if err != nil {
-		return nil, err
+	base, delivery := Base(req), snapshot.Delivery{Snapshot: req.Snapshot}
+	var err error
+	if !req.GetWhole().GetEditsChecked() {
+		if delivery, err = snapshot.Deliverable(ctx, store, base, req.Snapshot); err != nil {
+			return nil, err
+		}
 	}
 	v := &harnessv1.Verification{Snapshot: delivery.Snapshot}
 	for _, path := range delivery.LeftBehind {

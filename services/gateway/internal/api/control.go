@@ -46,17 +46,11 @@ func (t *tasks) ResumeTask(ctx context.Context, request *harnessv1.ResumeTaskReq
 	return t.control(ctx, request.GetId(), "", func(task *harnessv1.Task) (*mailv1.Mail, error) {
 		switch state := task.GetState(); {
 		case state == harnessv1.TaskState_TASK_STATE_SUCCEEDED:
-			return nil, wrongState(task, "fork it to go on from one of its steps")
+			return nil, wrongState(task, "continue it to ask for more, or fork it from one of its steps")
 		case state != harnessv1.TaskState_TASK_STATE_PAUSED && !state.Ended():
 			return nil, wrongState(task, "only a paused, failed or cancelled task can be resumed")
 		}
-		if err := t.Harness.ResumeLimits(request.GetLimits()); err != nil {
-			return nil, refuse.Configuration.Errorf("%v", err)
-		}
-		if request.GetLimits().GetCostUsd() > 0 && task.GetUsage().GetUnpriced() {
-			return nil, refuse.Configuration.Errorf("a cost_usd limit cannot hold task %s, which has used a model with no known price; limit tokens instead", task.GetId())
-		}
-		if err := checkLimitsHelp(task, request.GetLimits()); err != nil {
+		if err := t.checkNewLimits(task, request.GetLimits()); err != nil {
 			return nil, err
 		}
 		resume := &harnessv1.TaskResume{Limits: request.GetLimits(), By: access.Caller(ctx).GetName()}
@@ -79,7 +73,7 @@ func (t *tasks) SteerTask(ctx context.Context, request *harnessv1.SteerTaskReque
 		}}}, nil
 	})
 	if task.GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED && request.GetText() != "" && t.endsInSteering(ctx, task) {
-		return nil, wrongState(task, "it finished before the message arrived; fork it with that instruction")
+		return nil, wrongState(task, "it finished before the message arrived; continue it with that text")
 	}
 	return task, err
 }
@@ -96,7 +90,7 @@ func (t *tasks) checkSteering(task *harnessv1.Task, request *harnessv1.SteerTask
 	isMessage := mode == harnessv1.SteeringMode_STEERING_MODE_UNSPECIFIED || mode == harnessv1.SteeringMode_STEERING_MODE_FOLLOW_UP
 	switch {
 	case task.GetState() == harnessv1.TaskState_TASK_STATE_SUCCEEDED:
-		return wrongState(task, "fork it with an instruction to say more")
+		return wrongState(task, "continue it to ask for more")
 	// A conversation that failed has to hear the next message before it is resumed, or it may fail again in the same way.
 	case task.GetState().Ended() && !task.GetSpec().GetInteractive():
 		return wrongState(task, "resume it or fork it to say more")

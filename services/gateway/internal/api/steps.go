@@ -85,7 +85,7 @@ func (t *tasks) ForkTask(ctx context.Context, request *harnessv1.ForkTaskRequest
 	point := &harnessv1.ForkPoint{TaskId: parent.GetId(), Seq: at.endSeq, Session: at.session, Step: request.GetStep()}
 	mail := []*mailv1.Mail{{Body: &mailv1.Mail_Resume{Resume: &harnessv1.TaskResume{Fork: point, Model: model, By: access.Caller(ctx).GetName()}}}}
 	if instruction != "" || model != "" {
-		mail = append(mail, &mailv1.Mail{Body: &mailv1.Mail_Steer{Steer: &harnessv1.Steering{Text: instruction, Model: model, Session: at.session}}})
+		mail = append(mail, &mailv1.Mail{Body: &mailv1.Mail_Steer{Steer: &harnessv1.Steering{Text: instruction, Model: model, Session: at.session, Instruction: true}}})
 	}
 	spec := proto.CloneOf(parent.GetSpec())
 	spec.RequestId = request.GetRequestId()

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 )
 
 // Apply folds one event into the state. It only assigns what the event and its routing say.
@@ -19,6 +20,7 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 	switch e := event.GetPayload().(type) {
 	case *harnessv1.Event_TaskSubmit:
 		p.Spec, p.submitted = e.TaskSubmit.GetSpec(), at
+		p.revision.Text, p.revision.CreateTime = machine.Clip(p.Spec.GetGoal(), statusBytes), event.GetTime()
 		if deadline := p.Spec.GetDeadline(); deadline != nil {
 			p.deadline = deadline.AsTime()
 		}
@@ -26,11 +28,17 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 		p.Start, p.root.eventID, p.losses = e.TaskStart, id, 0
 		p.limits = overlaid(p.plan().GetLimits(), p.limits)
 		p.root.input, p.root.files = p.Start.GetBaseSnapshot(), p.Start.GetBaseSnapshot()
+		p.revision.Start = &harnessv1.BranchState{BaseCommit: p.Start.GetBaseCommit(), BaseSnapshot: p.Start.GetBaseSnapshot()}
+	case *harnessv1.Event_RevisionRequest:
+		p.addRevision(e.RevisionRequest, at)
+	case *harnessv1.Event_RevisionBegin:
+		p.applyBegin(id, e.RevisionBegin)
+	case *harnessv1.Event_RevisionBranch:
+		p.applyBranch(e.RevisionBranch)
 	case *harnessv1.Event_TaskHalt:
 		p.halt, p.Ended = e.TaskHalt, nil
 	case *harnessv1.Event_TaskEnd:
-		p.Ended, p.halt = e.TaskEnd, nil
-		clear(p.waits)
+		p.applyEnd(e.TaskEnd, at)
 	case *harnessv1.Event_TaskResume:
 		p.applyResume(e.TaskResume, routing, at)
 	case *harnessv1.Event_TaskWaits:
@@ -40,7 +48,7 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 	case *harnessv1.Event_TaskDecide:
 		p.applyDecision(e.TaskDecide)
 	case *harnessv1.Event_TaskBaseline:
-		p.baseline, p.losses = e.TaskBaseline, 0
+		p.baselines[p.base().GetBaseSnapshot()], p.losses = e.TaskBaseline, 0
 	case *harnessv1.Event_TaskPush:
 		p.pushed = e.TaskPush
 	case *harnessv1.Event_ErrorRaised:
@@ -118,6 +126,9 @@ func (p *Pipeline) applyPlan(eventID string, plan *harnessv1.HandoffPlan, ids []
 		n := &node{
 			id: ids[i], contract: contract, agent: p.plan().GetAgents()[contract.GetTo()],
 			parent: parent, batch: b, eventID: eventID, state: pending{}, files: plan.GetSnapshot(),
+		}
+		if p.inFollowUp() {
+			n.revision = p.revision.GetNumber()
 		}
 		p.nodes, p.byID[n.id], byLocalID[contract.GetId()] = append(p.nodes, n), n, n
 		b.nodes = append(b.nodes, n)
@@ -281,12 +292,14 @@ func (p *Pipeline) applyDecision(decision *harnessv1.Decision) {
 
 func (p *Pipeline) applyResume(resume *harnessv1.TaskResume, routing *harnessv1.Routing, at time.Time) {
 	p.Ended, p.halt, p.losses = nil, nil, 0
+	p.revision.State, p.revision.Failure, p.revision.EndTime = revisionRunning, nil, nil
 	p.limits, p.model = overlaid(p.limits, resume.GetLimits()), cmp.Or(resume.GetModel(), p.model)
 	if routing.GetLiftsDeadline() {
 		p.deadline = time.Time{}
 	}
 	if resume.GetFork() != nil {
 		p.submitted, p.pushed = at, nil
+		p.cancelQueued()
 	}
 	for _, s := range p.sessions {
 		if routing.GetRenewsBudgets() {

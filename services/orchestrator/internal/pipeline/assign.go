@@ -78,14 +78,14 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 // Workplace returns what the task's sessions have in common.
 func (p *Pipeline) Workplace() *harnessv1.Workplace {
 	// The goal reaches a session in its brief, and the rest of the spec is already in the plan.
-	spec := &harnessv1.TaskSpec{Pool: p.Spec.GetPool(), Priority: p.Spec.GetPriority(), Interactive: p.Spec.GetInteractive(), AllowPackages: p.Spec.GetAllowPackages()}
+	spec := &harnessv1.TaskSpec{Pool: p.Spec.GetPool(), Priority: p.Spec.GetPriority(), Interactive: p.interactive(), AllowPackages: p.Spec.GetAllowPackages()}
 	if local := p.Spec.GetSource().GetLocal(); local != nil {
 		spec.Source = &harnessv1.Source{Local: local}
 	}
 	plan := p.plan()
 	return &harnessv1.Workplace{
-		Spec: spec, BaseSnapshot: p.Start.GetBaseSnapshot(), Protect: plan.GetProtect(),
+		Spec: spec, BaseSnapshot: p.base().GetBaseSnapshot(), Protect: plan.GetProtect(),
 		Setup: plan.GetSetup(), Services: plan.GetServices(), Invariants: plan.GetInvariants(), ApprovedPackages: p.packages,
-		Checked: plan.GetSuite() != "" || len(plan.GetAcceptance()) > 0,
+		Checked: plan.GetSuite() != "" || len(p.checks()) > 0,
 	}
 }

@@ -6,11 +6,11 @@ import (
 )
 
 // Baseline returns what is known of how the checks do on the starting tree, or nil.
-func (p *Pipeline) Baseline() *harnessv1.Baseline { return p.baseline }
+func (p *Pipeline) Baseline() *harnessv1.Baseline { return p.baselines[p.base().GetBaseSnapshot()] }
 
 // lacksBaseline reports whether the suite has yet to run on the starting tree.
 func (p *Pipeline) lacksBaseline() bool {
-	return p.plan().GetSuite() != "" && p.baseline.GetSuite() == ""
+	return p.plan().GetSuite() != "" && p.Baseline().GetSuite() == ""
 }
 
 // BaselineRan answers RunBaseline, and tells the agents that are at work what fails already.
@@ -26,9 +26,9 @@ func (p *Pipeline) BaselineRan(baseline *harnessv1.Baseline) {
 }
 
 func (p *Pipeline) baselineNews() string {
-	text := section("What already failed on the starting tree, in `"+p.baseline.GetSuite()+"`. Leave it unless the task is about it", bullets(p.baseline.GetFailing())...)
-	if obstacle := p.baseline.GetObstacle(); obstacle != "" {
+	text := section("What already failed on the starting tree, in `"+p.Baseline().GetSuite()+"`. Leave it unless the task is about it", bullets(p.Baseline().GetFailing())...)
+	if obstacle := p.Baseline().GetObstacle(); obstacle != "" {
 		text += "\n\nThe sandbox seems to be the cause: " + obstacle + ". That is for the user to do. Do not change the code to get around it."
 	}
-	return text + section("Git-ignored files of the user's checkout that the sandbox does not have", bullets(p.baseline.GetLeftOut())...)
+	return text + section("Git-ignored files of the user's checkout that the sandbox does not have", bullets(p.Baseline().GetLeftOut())...)
 }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -13,15 +12,18 @@ const (
 	// A brief quotes the closing words of earlier agents, never their conversations, and only this much of each.
 	quotedBytes = 6000
 	listedItems = 100
+
+	resolveAdvice = "Resolve each so that both sides' intent is kept, and leave no conflict marker. " +
+		"Where a file has no markers, one side deleted or renamed it, or it is binary."
 )
 
 // brief is the first message of a new session.
 func (p *Pipeline) brief(n *node) string {
-	text := "# Task\n\n" + p.Spec.GetGoal() + section("The user has added", p.said...)
+	text := "# Task\n\n" + p.Spec.GetGoal() + p.sinceFirstResult(n) + section("The user has added", p.said...)
 	if spec := n.contract.GetSpec(); spec != "" {
 		text += section("Your part", spec)
 	}
-	if p.Spec.GetInteractive() && n.writes() {
+	if p.interactive() && n.writes() {
 		text += section("This is a conversation", "A person reads each reply and answers it. Ask when something is unclear, "+
 			"and answer a question without changing files. The checks wait until the person ends the conversation.")
 	}
@@ -33,7 +35,7 @@ func (p *Pipeline) brief(n *node) string {
 	}
 	required := p.requirementsOf(n)
 	if !n.writes() {
-		required.Commands, required.Suite = union(slices.Clone(p.plan().GetAcceptance()), required.Commands), p.plan().GetSuite()
+		required.Commands, required.Suite = union(p.checks(), required.Commands), p.plan().GetSuite()
 	}
 	if required.Suite != "" {
 		required.Commands = append(required.Commands, required.Suite+"   # no test that passes now may fail, go or be skipped")
@@ -44,6 +46,43 @@ func (p *Pipeline) brief(n *node) string {
 		section("Files that must not change", bullets(p.plan().GetProtect())...) +
 		section("Context that the `context` tool can fetch", bullets(n.contract.GetContextRefs())...) +
 		section("Checks that the harness runs on a fresh copy of the result", bullets(required.Commands)...)
+}
+
+// sinceFirstResult tells a session that starts in a follow-up what has been delivered and asked for.
+func (p *Pipeline) sinceFirstResult(n *node) string {
+	if !p.inFollowUp() {
+		return ""
+	}
+	var asked []string
+	for _, r := range p.inForce() {
+		// The coder has the present request in its spec.
+		if r.GetKind() == kindContinue && (r != p.revision || n != n.batch.nodes[0] || n.parent != p.root) {
+			asked = append(asked, r.request.GetText())
+		}
+	}
+	return section("Work on this task that is delivered already, and is in the files", machine.Clip(p.result.GetSummary(), quotedBytes)) +
+		section("What the user has asked for since, oldest first", bullets(asked)...)
+}
+
+// followUpBrief is the spec of a follow-up's coder. evidence is what a verification found wrong, if one has run.
+func (p *Pipeline) followUpBrief(evidence string) string {
+	r, start := p.revision, p.revision.GetStart()
+	text := "Bring the task's branch up to date with " + start.GetBaseRef() + ", which has been merged into your files."
+	switch {
+	case r.hasNewRequest():
+		text = r.request.GetText() + "\n\nThe user asks for this after seeing the delivered result. Your files are the task's branch as it is now."
+	case r.unpushed != nil:
+		text = "Someone changed the task's branch while you worked. Your files now have their changes and yours."
+	}
+	text += " Your closing words describe this change alone."
+	if conflicts := start.GetConflicts(); len(conflicts) > 0 {
+		text += section("Merge conflicts", append([]string{resolveAdvice + " The first side of each is the task's branch.", ""}, bullets(conflicts)...)...)
+	}
+	if evidence != "" {
+		text += "\n\n" + evidence
+	}
+	return text + section("Commits that people have added to the branch. Keep their changes", bullets(start.GetAddedCommits())...) +
+		section("New checks. The earlier ones still hold", bullets(r.GetAcceptance())...)
 }
 
 // abandonedCalls lists what abandoned sessions did outside their workspaces. An agent that knows need not make
@@ -149,9 +188,8 @@ func conflictBrief(conflicts []string, incoming *node, merged []*node) string {
 			others = union(others, []string{n.id})
 		}
 	}
-	return fmt.Sprintf("Merging the result of %s with that of %s gave conflicts. Resolve each so that both sides' intent is kept, "+
-		"and leave no conflict marker. Where a file has no markers, one side deleted or renamed it, or it is binary.\n\n%s",
-		incoming.id, strings.Join(others, ", "), strings.Join(bullets(conflicts), "\n"))
+	return fmt.Sprintf("Merging the result of %s with that of %s gave conflicts. %s\n\n%s",
+		incoming.id, strings.Join(others, ", "), resolveAdvice, strings.Join(bullets(conflicts), "\n"))
 }
 
 func replanBrief(b *batch) string {

@@ -119,7 +119,9 @@ func (p *Pipeline) taken(owner *node, name string, asking *session) (taken float
 				spent = max(spent, ceiling)
 			}
 		}
-		if owner != p.root {
+		if owner == p.root {
+			spent -= reading(s.earlier, name)
+		} else {
 			spent -= reading(s.baseline, name)
 		}
 		taken += spent

@@ -21,6 +21,9 @@ func (p *Pipeline) Receive(mail *mailv1.Mail) {
 		if resting || p.halt != nil || body.Resume.GetFork() != nil {
 			p.emit(body.Resume)
 		}
+	case *mailv1.Mail_Revise:
+		p.keepBranch(body.Revise.GetBranch())
+		p.emit(body.Revise)
 	case *mailv1.Mail_Steer:
 		p.steer(mail)
 	case *mailv1.Mail_Decide:
@@ -37,11 +40,18 @@ func (p *Pipeline) Receive(mail *mailv1.Mail) {
 }
 
 func (p *Pipeline) steer(mail *mailv1.Mail) {
-	routing := p.routeSteering(mail.GetSteer())
+	said := mail.GetSteer()
+	routing, canAct := p.routeSteering(said), false
 	for _, name := range routing.GetListeners() {
-		p.Send(name, p.sessionNamed(name).node.agent.GetName(), mail)
+		n := p.sessionNamed(name).node
+		p.Send(name, n.agent.GetName(), mail)
+		canAct = canAct || n.mayChange()
 	}
-	p.emitEvent(&harnessv1.Event{Payload: &harnessv1.Event_TaskSteer{TaskSteer: mail.GetSteer()}, Routing: routing})
+	// A reviewer cannot do what a message asks, so a coder gets it too, unless a person chose that session.
+	if !canAct && p.anyWriter() != "" && (said.GetSession() == "" || said.GetInstruction()) {
+		routing.Unread = true
+	}
+	p.emitEvent(&harnessv1.Event{Payload: &harnessv1.Event_TaskSteer{TaskSteer: said}, Routing: routing})
 }
 
 func (p *Pipeline) decide(mail *mailv1.Mail) {
@@ -102,7 +112,7 @@ func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification,
 		verification.Violations = append(verification.Violations, why)
 	}
 	suite := verification.GetSuite()
-	if p.Spec.GetRequireChecks() && len(p.plan().GetAcceptance()) == 0 && suite.GetPassed() && suite.GetPassing()+int32(len(suite.GetAlreadyFailing())) == 0 {
+	if p.Spec.GetRequireChecks() && len(p.checks()) == 0 && suite.GetPassed() && suite.GetPassing()+int32(len(suite.GetAlreadyFailing())) == 0 {
 		refuse("the task requires a check, and `" + suite.GetCommand() + "` runs no test")
 	}
 	checked := len(verify.Commands) > 0 || verify.Suite != ""
@@ -115,6 +125,12 @@ func (p *Pipeline) Verified(verify Verify, verification *harnessv1.Verification,
 
 // Pushed answers Push.
 func (p *Pipeline) Pushed(push *harnessv1.TaskPush) { p.emit(push) }
+
+// BranchMoved answers the Push of a follow-up that someone else pushed before. Its result is merged with theirs,
+// and verified again.
+func (p *Pipeline) BranchMoved(push Push) {
+	p.begin(&harnessv1.RevisionBegin{Number: p.revision.GetNumber(), Unpushed: push.Revisions[len(push.Revisions)-1]})
+}
 
 // LostExecutor takes the news that executors died under an effect, and says how long to leave it. jitter is from 0 to 1.
 func (p *Pipeline) LostExecutor(cause *harnessv1.Failure, jitter float64) time.Duration {

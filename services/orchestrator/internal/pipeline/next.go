@@ -24,14 +24,21 @@ type (
 	Verify struct {
 		Handoff, Snapshot string
 		*harnessv1.Requirements
+		// Since is the files that a follow-up started from. What they hold already is not the agents' doing.
+		Since string
 		// These are for a whole result.
+		Checks    []string
 		Declared  []*harnessv1.TestChange
 		WantPatch bool
 	}
 	// RunBaseline runs the suite on the starting tree: BaselineRan.
 	RunBaseline struct{}
 	// Push sends the result to the task's git remote: Pushed.
-	Push struct{ Snapshot, Message string }
+	Push struct {
+		Snapshot, Message string
+		// Revisions is set for a follow-up, which is the last of them.
+		Revisions []*harnessv1.Revision
+	}
 )
 
 // Key implements Effect.
@@ -65,6 +72,7 @@ func (p *Pipeline) Next() (effects []Effect, wake time.Time) {
 func (p *Pipeline) advance() []Effect {
 	switch {
 	case p.Spec == nil || p.Ended != nil:
+		p.beginQueued()
 		return nil
 	case p.halt != nil:
 		if !slices.ContainsFunc(p.sessions, func(s *session) bool { return s.active }) {
@@ -76,6 +84,11 @@ func (p *Pipeline) advance() []Effect {
 		return nil
 	case p.Start == nil:
 		return []Effect{Prepare{}}
+	case p.revision.GetStart() == nil:
+		return p.readBranch()
+	case is[pending](p.root) && p.inFollowUp():
+		p.planFollowUp("")
+		return nil
 	case is[pending](p.root):
 		p.emitFor(p.root, &harnessv1.HandoffPlan{Purpose: forPipeline, Handoffs: p.plan().GetStages(), Snapshot: p.root.files})
 		return nil

@@ -21,7 +21,7 @@ func isNoChange(v *harnessv1.Verification) bool {
 
 // mayAskAboutNoChange reports whether an empty result goes back to its coder, which happens once in a task.
 func (p *Pipeline) mayAskAboutNoChange(n *node) bool {
-	return !p.askedAboutNoChange && !p.Spec.GetInteractive() && n.writes() && n.state.phase() == phaseVerifying && n.rounds < p.plan().GetMaxRounds()
+	return !p.askedAboutNoChange && !p.interactive() && n.writes() && n.state.phase() == phaseVerifying && n.rounds < p.plan().GetMaxRounds()
 }
 
 func leftBehind(v *harnessv1.Verification) string {

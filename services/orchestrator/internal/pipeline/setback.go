@@ -110,6 +110,8 @@ func (p *Pipeline) actOnRejection(n *node, comments string) {
 func (p *Pipeline) repair(n *node, evidence string, failure *harnessv1.Failure) {
 	agent, continues := p.repairer(n)
 	switch {
+	case agent != "" && n == p.root && n.delegation() == nil:
+		p.planFollowUp(evidence)
 	case failure != nil && (agent == "" || n.rounds >= p.plan().GetMaxRounds()):
 		p.rollBack(n, failure)
 	case agent == "":
@@ -137,21 +139,24 @@ func (p *Pipeline) resolveConflicts(n *node, m merging) {
 
 // repairer picks the newest writer behind the handoff's files. Its session goes on if it wrote them alone.
 // A rejection with no writer behind it, as of a plan, goes to the agent just before, as does a person's message in a
-// pipeline that only reads.
+// pipeline that only reads. A follow-up goes back to the revisions before it.
 func (p *Pipeline) repairer(n *node) (agent, continues string) {
 	behind := slices.DeleteFunc(n.behind(), func(b *node) bool { return !is[accepted](b) || b.session == nil || b.agent.GetReviews() })
 	slices.SortFunc(behind, func(a, b *node) int { return b.state.(accepted).order - a.state.(accepted).order })
 	authors := filter(behind, (*node).writes)
-	messageForReader := len(p.unread) > 0 && p.anyWriter() == ""
+	messageForReader := (len(p.unread) > 0 || p.inFollowUp()) && p.anyWriter() == ""
 	if len(authors) == 0 && (messageForReader || n.report().GetOutcome() == harnessv1.Outcome_OUTCOME_REJECTED) {
 		authors = behind[:min(1, len(behind))]
+	}
+	if len(authors) == 0 && n.previous != nil {
+		return p.repairer(n.previous)
 	}
 	if len(authors) == 0 {
 		return p.anyWriter(), ""
 	}
 	newest := authors[0]
 	alone := !slices.ContainsFunc(authors, func(b *node) bool { return b.session != newest.session })
-	free := newest.session.node.settled() && !newest.session.active
+	free := is[accepted](newest.session.node) && !newest.session.active
 	if free && (alone || newest.batch.plan.GetPurpose() == forRepair) {
 		continues = newest.session.name
 	}

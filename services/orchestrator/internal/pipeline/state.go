@@ -58,11 +58,17 @@ type Pipeline struct {
 	acceptances int
 	verified    []passed
 	judged      *harnessv1.Verification
-	// baseline is what is known of how the checks do on the starting tree.
-	baseline *harnessv1.Baseline
+	// baselines has what is known of how the checks do on each starting tree.
+	baselines map[string]*harnessv1.Baseline
 	// askedAboutNoChange is set once a result has been sent back for changing nothing.
 	askedAboutNoChange bool
 	pushed             *harnessv1.TaskPush
+
+	// revision is the one that is running, or that ran last. root is its root.
+	revision  *revision
+	revisions []*revision
+	// result is the last that was delivered.
+	result *harnessv1.Result
 }
 
 // node is one handoff.
@@ -75,6 +81,10 @@ type node struct {
 	after    []*node
 	batches  []*batch
 	eventID  string
+	// revision is the number of its follow-up, if it is part of one.
+	revision int32
+	// previous is set on a follow-up's root: the root whose work its files start from.
+	previous *node
 
 	state state
 	// input is the files that its agent started from, and files what they have become.
@@ -116,7 +126,9 @@ type session struct {
 	// baseline is its spending when the task was last resumed from a limit. Its agent's limits and its handoffs'
 	// budgets count from there.
 	baseline *harnessv1.SessionEnd
-	spans    []Span
+	// earlier is what it spent in earlier revisions, which does not count towards the task's limits.
+	earlier *harnessv1.SessionEnd
+	spans   []Span
 }
 
 // Span is one stretch of a session's work, for tracing.
@@ -130,9 +142,11 @@ type Span struct {
 // New returns the state of a task with no events.
 func New(taskID string) *Pipeline {
 	root := &node{state: pending{}, contract: &harnessv1.Handoff{}}
+	first := &revision{Revision: &harnessv1.Revision{Number: 1, Kind: kindFirst, State: revisionRunning}, roots: []*node{root}}
 	return &Pipeline{
 		Log: machine.Log{Stream: machine.Pipeline}, TaskID: taskID,
 		root: root, byID: map[string]*node{"": root}, waits: map[string][]*harnessv1.Wait{},
+		baselines: map[string]*harnessv1.Baseline{}, revision: first, revisions: []*revision{first},
 	}
 }
 

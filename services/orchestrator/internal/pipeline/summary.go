@@ -19,9 +19,12 @@ const statusBytes = 1000
 func (p *Pipeline) Summary() *harnessv1.Task {
 	task := &harnessv1.Task{
 		State: p.state(), Goal: p.Spec.GetGoal(), Pipeline: cmp.Or(p.plan().GetPipeline(), p.Spec.GetPipeline()),
-		UpdateTime: timestamppb.New(p.Now), Limits: p.limits, BaseSnapshot: p.Start.GetBaseSnapshot(),
+		UpdateTime: timestamppb.New(p.Now), Limits: p.limits, BaseSnapshot: p.base().GetBaseSnapshot(),
 		Result: p.Ended.GetResult(), Failure: p.Ended.GetFailure(), UnconfirmedCalls: p.unconfirmedCalls(),
 		LastVerification: p.judged, Setbacks: p.setbacks,
+	}
+	if len(p.revisions) > 1 {
+		task.Revisions = statuses(p.revisions)
 	}
 	if p.Finished() {
 		task.EndTime = task.GetUpdateTime()
@@ -42,7 +45,7 @@ func (p *Pipeline) Finished() bool {
 
 func (n *node) status() *harnessv1.HandoffStatus {
 	status := &harnessv1.HandoffStatus{
-		Id: n.id, Parent: n.parent.id, Agent: n.agent.GetName(), Phase: n.state.phase(), Round: n.rounds,
+		Id: n.id, Parent: n.parent.id, Agent: n.agent.GetName(), Phase: n.state.phase(), Round: n.rounds, Revision: n.revision,
 		Title: machine.Title(n.contract.GetSpec()), Summary: machine.Clip(cmp.Or(n.failure().GetMessage(), n.childFailure.GetMessage(), n.summary), statusBytes),
 	}
 	if n.session != nil {

@@ -42,7 +42,7 @@ func (p *Pipeline) requirementsOf(n *node) *harnessv1.Requirements {
 	}
 	for level := n; ; level = level.parent {
 		if level == p.root {
-			required.Commands, required.Suite = union(slices.Clone(p.plan().GetAcceptance()), required.Commands), p.plan().GetSuite()
+			required.Commands, required.Suite = union(p.checks(), required.Commands), p.plan().GetSuite()
 			required.Whole = true
 		}
 		for _, part := range level.behind() {
@@ -91,12 +91,16 @@ func (p *Pipeline) needsVerdict(n *node) bool {
 // verification returns the effect that judges the handoff's files, or nil while it has to wait for the baseline.
 func (p *Pipeline) verification(n *node) Effect {
 	verify := Verify{Handoff: n.id, Snapshot: n.files, Requirements: p.requirementsOf(n)}
+	if p.inFollowUp() {
+		verify.Since = p.root.input
+	}
 	if !verify.Whole {
 		return verify
 	}
 	if p.lacksBaseline() {
 		return nil
 	}
+	verify.Checks = p.checks()
 	for _, s := range p.sessions {
 		verify.Declared = append(verify.Declared, s.end.GetTestChanges()...)
 	}

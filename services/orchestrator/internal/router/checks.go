@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -70,13 +72,15 @@ func (j *job) runBaseline(ctx context.Context) (input, error) {
 
 // verifyTree stops the task if a check cannot work in the sandbox, since no agent can put that right.
 func (j *job) verifyTree(ctx context.Context, e pipeline.Verify) (input, error) {
-	request := &executorv1.VerifyRequest{Snapshot: e.Snapshot, Commands: e.Commands, Suite: e.Suite, Artifacts: e.Artifacts, Conflicts: e.Conflicts}
+	request := &executorv1.VerifyRequest{Snapshot: e.Snapshot, Since: e.Since, Commands: e.Commands, Suite: e.Suite, Artifacts: e.Artifacts, Conflicts: e.Conflicts}
+	verify := j.verify
 	if e.Whole {
-		request.Whole = &executorv1.WholeResult{
-			Checks: j.start.GetPlan().GetAcceptance(), Baseline: j.baseline, Goal: j.spec.GetGoal(), Declared: e.Declared, WantPatch: e.WantPatch,
+		request.Whole = &executorv1.WholeResult{Checks: e.Checks, Baseline: j.baseline, Goal: j.spec.GetGoal(), Declared: e.Declared, WantPatch: e.WantPatch}
+		if e.Since != "" {
+			verify = j.verifyFollowUp
 		}
 	}
-	reply, err := j.verify(ctx, request)
+	reply, err := verify(ctx, request)
 	for _, check := range reply.GetVerification().GetChecks() {
 		if check.GetObstacle() != "" {
 			return nil, failure.New(failure.Fatal, "check_unrunnable",
@@ -85,6 +89,33 @@ func (j *job) verifyTree(ctx context.Context, e pipeline.Verify) (input, error) 
 		}
 	}
 	return func(p *pipeline.Pipeline) { p.Verified(e, reply.GetVerification(), reply.GetPatch()) }, err
+}
+
+// verifyFollowUp judges a tree twice. Compared with the branch, the agents' edits must break no rule and none of its
+// tests. Compared with the base, the branch as a whole gets its verdict.
+func (j *job) verifyFollowUp(ctx context.Context, request *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
+	var edits *executorv1.VerifyResponse
+	if request.GetSnapshot() != request.GetSince() {
+		ofEdits := proto.CloneOf(request)
+		ofEdits.Whole.Baseline, ofEdits.Whole.WantPatch = "", false
+		var err error
+		if edits, err = j.verify(ctx, ofEdits); err != nil || !edits.GetVerification().GetPassed() {
+			return edits, err
+		}
+		request.Snapshot = edits.GetVerification().GetSnapshot()
+	}
+	request.Since, request.Whole.EditsChecked = "", true
+	whole, err := j.verify(ctx, request)
+	if err != nil || edits == nil {
+		return whole, err
+	}
+	whole.Verification.LeftBehind = edits.GetVerification().GetLeftBehind()
+	changed := edits.GetVerification().GetProof().GetChangedTests()
+	if proof := whole.GetVerification().GetProof(); proof != nil && len(proof.GetChangedTests()) == 0 && len(changed) > 0 {
+		proof.ChangedTests = changed
+		proof.Summary += " This follow-up changes tests that the branch had added, such as " + changed[0].GetTest() + "."
+	}
+	return whole, nil
 }
 
 func (j *job) verify(ctx context.Context, request *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {

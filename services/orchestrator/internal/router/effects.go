@@ -50,6 +50,8 @@ func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, e
 			return j.verifyTree(ctx, e)
 		case pipeline.RunBaseline:
 			return j.runBaseline(ctx)
+		case pipeline.ReadBranch:
+			return j.readBranch(ctx, e)
 		case pipeline.Push:
 			return j.push(ctx, e)
 		}
@@ -94,13 +96,25 @@ func (j *job) merge(ctx context.Context, merge pipeline.Merge) (input, error) {
 	return func(p *pipeline.Pipeline) { p.Merged(merge, reply.GetSnapshot(), conflicts) }, err
 }
 
+func (j *job) readBranch(ctx context.Context, read pipeline.ReadBranch) (input, error) {
+	branch, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*harnessv1.BranchState, error) {
+		return e.ReadBranch(ctx, &executorv1.ReadBranchRequest{
+			Caller: j.caller, Remote: j.spec.GetSource().GetGit(), Revisions: read.Revisions, Kind: read.Kind, Onto: read.Onto,
+		})
+	})
+	return func(p *pipeline.Pipeline) { p.BranchRead(branch) }, err
+}
+
 func (j *job) push(ctx context.Context, push pipeline.Push) (input, error) {
 	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.PushResponse, error) {
 		return e.Push(ctx, &executorv1.PushRequest{
 			Caller: j.caller, Remote: j.spec.GetSource().GetGit(), BaseCommit: j.start.GetBaseCommit(),
-			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: push.Message,
+			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: push.Message, Revisions: push.Revisions,
 		})
 	})
+	if reply.GetMoved() {
+		return func(p *pipeline.Pipeline) { p.BranchMoved(push) }, err
+	}
 	return func(p *pipeline.Pipeline) {
 		p.Pushed(&harnessv1.TaskPush{Branch: reply.GetBranch(), Commit: reply.GetCommit()})
 	}, err

@@ -96,7 +96,7 @@ func (s *Session) applyAccept(id string, accept *harnessv1.HandoffAccept) {
 	if s.Agent == nil {
 		s.Agent, s.Workplace = accept.GetAgent(), accept.GetWorkplace()
 	}
-	s.allowPackages(accept.GetWorkplace().GetApprovedPackages())
+	s.applyNews(accept.GetWorkplace())
 	if next.GetTurn() != s.Assignment.GetTurn() {
 		s.turn = turn{}
 		s.Step = max(s.Step, next.GetFirstStep()-1)

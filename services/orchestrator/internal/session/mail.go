@@ -87,8 +87,8 @@ func (s *Session) accept(assign *mailv1.Assign) {
 	accept := &harnessv1.HandoffAccept{Assignment: assign.GetAssignment()}
 	if s.Agent == nil {
 		accept.Agent, accept.Workplace = assign.GetAgent(), assign.GetWorkplace()
-	} else if packages := assign.GetWorkplace().GetApprovedPackages(); len(packages) > 0 {
-		accept.Workplace = &harnessv1.Workplace{ApprovedPackages: packages}
+	} else {
+		accept.Workplace = s.newsIn(assign.GetWorkplace())
 	}
 	s.emitUnder(assign.GetParentEvent(), accept)
 }

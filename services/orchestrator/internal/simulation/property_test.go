@@ -102,3 +102,28 @@ func TestWhateverAgentsDoATaskEndsAndOnlyVerifiedWorkIsDelivered(t *testing.T) {
 	}
 	require.Len(t, endings, 2, "the seeds must reach both endings")
 }
+
+func TestQueuedFollowUpsEachHappenOnceThroughCrashesAndPauses(t *testing.T) {
+	for seed := range uint64(seeds) {
+		w := newWorld(t, seed, "", accept("has f0"), nil)
+		handoffs, want := randomGraph(w)
+		w.mind, w.crashes = team(agents{"planner": hands(handoffs...), "coder": func(s *session.Session) *harnessv1.Message {
+			var name string
+			if _, err := fmt.Sscanf(s.Assignment.GetContract().GetSpec(), "add %s", &name); err == nil && told(s) {
+				return write(name, "v")
+			}
+			return obedient(s)
+		}}), 0.2
+		for _, name := range []string{"x", "y", "z"} {
+			want[name] = "v"
+			w.revise(&harnessv1.RevisionRequest{Kind: harnessv1.RevisionKind_REVISION_KIND_CONTINUE, Text: "add " + name, Acceptance: []string{"has " + name}})
+			w.runFor(w.random.IntN(60))
+			w.halt(paused)
+			w.runFor(w.random.IntN(15))
+			w.resume(nil)
+		}
+		require.Equal(t, succeeded, w.run().GetState(), "seed %d", seed)
+		require.Equal(t, want, w.delivered(), "seed %d", seed)
+		require.Equal(t, 2+2*len(handoffs)+3*3, w.replies(), "seed %d", seed)
+	}
+}

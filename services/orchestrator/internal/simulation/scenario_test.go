@@ -64,6 +64,10 @@ func (s *scenario) play(t *testing.T, d *datadriven.TestData) string {
 		s.resume(limits)
 	case "steer":
 		s.steer(&harnessv1.Steering{Text: value("text")})
+	case "continue":
+		s.revise(&harnessv1.RevisionRequest{Kind: harnessv1.RevisionKind_REVISION_KIND_CONTINUE, Text: value("text"), Acceptance: values["accept"]})
+	case "sync":
+		s.revise(&harnessv1.RevisionRequest{Kind: harnessv1.RevisionKind_REVISION_KIND_SYNC, Branch: s.mergeBase(files{values["base"][0]: values["base"][1]})})
 	case "approve", "reject":
 		s.decide(d.Cmd == "approve", value("text"))
 	default:
@@ -84,6 +88,14 @@ func (s *scenario) play(t *testing.T, d *datadriven.TestData) string {
 		require.True(t, s.heard(pair[0], pair[1]), "%s: %s was not told %q", d.Pos, pair[0], pair[1])
 	}
 	return story(s.journal[from:]) + "\n" + s.standing()
+}
+
+// mergeBase is what a client reads from a checkout whose base has gained these files.
+func (s *scenario) mergeBase(base files) *harnessv1.BranchState {
+	merged, conflicts := merge(files{}, s.delivered(), base)
+	return &harnessv1.BranchState{
+		Revision: int32(max(1, len(s.task.GetRevisions()))), BaseCommit: "new", BaseSnapshot: base.snapshot(), MergedSnapshot: merged.snapshot(), Conflicts: conflicts,
+	}
 }
 
 func (s *scenario) reply(agent *session.Session) (*harnessv1.Message, *failure.Error) {
@@ -137,6 +149,9 @@ func (s *scenario) standing() string {
 	words := []string{strings.TrimPrefix(s.task.GetState().String(), "TASK_STATE_"), s.task.GetFailure().GetReason()}
 	for _, wait := range s.task.GetWaits() {
 		words = append(words, "for", wait.GetSession(), wait.GetArguments())
+	}
+	for _, revision := range s.task.GetRevisions() {
+		words = append(words, "["+strings.ToLower(strings.TrimPrefix(revision.GetState().String(), "REVISION_STATE_"))+"]")
 	}
 	if s.task.GetResult().GetVerified() {
 		words = append(words, "verified")

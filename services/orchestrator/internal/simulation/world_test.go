@@ -121,6 +121,10 @@ func (w *world) steer(said *harnessv1.Steering) {
 	w.send(machine.Pipeline, &mailv1.Mail{Body: &mailv1.Mail_Steer{Steer: said}})
 }
 
+func (w *world) revise(request *harnessv1.RevisionRequest) {
+	w.send(machine.Pipeline, &mailv1.Mail{Body: &mailv1.Mail_Revise{Revise: request}})
+}
+
 func (w *world) decide(approved bool, comment string) {
 	require.Len(w.t, w.task.GetWaits(), 1)
 	w.send(machine.Pipeline, &mailv1.Mail{Body: &mailv1.Mail_Decide{Decide: &harnessv1.Decision{

@@ -85,7 +85,7 @@ func describe(event *harnessv1.Event) string {
 	case *harnessv1.Event_HandoffTimeout:
 		return payload.HandoffTimeout.GetHandoffId() + " timed out and goes to " + cmp.Or(payload.HandoffTimeout.GetNextAgent(), "its sender")
 	}
-	return describeSessionEvent(event)
+	return cmp.Or(describeRevisionEvent(event), describeSessionEvent(event))
 }
 
 func describeSessionEvent(event *harnessv1.Event) string {

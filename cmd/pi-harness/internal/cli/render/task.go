@@ -38,6 +38,7 @@ func Task(out *terminal.Printer, task *harnessv1.Task) {
 	Field(out, "Limits", limits(task.GetLimits()))
 	Field(out, "Trace", strings.TrimSpace(task.GetTraceId()+" "+task.GetTraceUrl()))
 
+	revisions(out, task)
 	if len(task.GetHandoffs()) > 0 {
 		section(out, "Handoffs")
 		out.Table("  ", handoffRows(task.GetHandoffs()))
