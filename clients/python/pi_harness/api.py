@@ -81,7 +81,61 @@ class Assignment(_Message, kw_only=True):
     delegates: dict[str, str] = {}
     """The agents that it may delegate to now, with their descriptions."""
     abandoned_sessions: list[str] = []
-    """Sessions whose work was given up. An external call that might repeat one of theirs needs approval."""
+    """Sessions whose work was given up. An external call that might repeat one of theirs needs approval.
+    "*" stands for all the task's other sessions."""
+
+
+class Attempt(_Message, kw_only=True):
+    """One of several tries at a task's goal."""
+    number: int = 0
+    """Counts from 1."""
+    coder: Coder | None = None
+    state: AttemptState = "ATTEMPT_STATE_UNSPECIFIED"
+    reason: str = ""
+    """Why it won, lost, failed or was stopped."""
+    handoff_id: str = ""
+    """Its handoffs have this one as their parent."""
+    sessions: list[str] = []
+    usage: Usage | None = None
+    """As of its sessions' last finished turns. `seconds` is their time in model requests and tool calls."""
+    seconds: float = 0.0
+    snapshot: str = ""
+    """Its result, or its newest files if it has none."""
+    verified: bool = False
+    """The rest is set once it has a result."""
+    verdict: str = ""
+    tests_passing: int = 0
+    size: ChangeTotals | None = None
+    summary: str = ""
+    """The start of its coder's closing words."""
+    cross_tests: list[CrossTest] = []
+    """How its code did under the other attempts' tests."""
+
+
+AttemptState = Literal[
+    "ATTEMPT_STATE_UNSPECIFIED",
+    "ATTEMPT_STATE_RUNNING",
+    "ATTEMPT_STATE_FINISHED",
+    "ATTEMPT_STATE_WON",
+    "ATTEMPT_STATE_LOST",
+    "ATTEMPT_STATE_FAILED",
+    "ATTEMPT_STATE_STOPPED",
+]
+
+
+class AttemptsChoose(_Message, kw_only=True):
+    """The winner is chosen."""
+    winner: int = 0
+    reasons: dict[str, str] = {}
+    """Why each attempt that has a result won or lost, by its number."""
+
+
+class AttemptsCompare(_Message, kw_only=True):
+    """The results that a winner is chosen from, and how they did under each other's tests."""
+    candidates: list[Candidate] = []
+    cross_tests: list[CrossTest] = []
+    snapshot: str = ""
+    """The starting tree with each candidate's whole patch beside it, for the judge."""
 
 
 class Background(_Message, kw_only=True):
@@ -151,6 +205,17 @@ class CallToolRequest(_Message, kw_only=True):
 
 class CancelTaskBody(_Message, kw_only=True):
     pass
+
+
+class Candidate(_Message, kw_only=True):
+    number: int = 0
+    letter: str = ""
+    """What the judge knows it as."""
+    snapshot: str = ""
+    patch: str = ""
+    """The start of its change."""
+    ruled_out: str = ""
+    """Set when the cross tests rule it out."""
 
 
 ChangeKind = Literal[
@@ -231,6 +296,14 @@ class ClaimHandoffResponse(_Message, kw_only=True):
     """What people have said since the session's last turn."""
 
 
+class Coder(_Message, kw_only=True):
+    """Who writes the code."""
+    agent: str = ""
+    """"builtin", a runtime such as "claude", or a configured agent."""
+    model: str = ""
+    """The model's id at its provider."""
+
+
 class ContextCompact(_Message, kw_only=True):
     """Replaces the older part of the conversation with a summary. The events that it covers stay in the journal."""
     summary: str = ""
@@ -268,6 +341,18 @@ class CreateTokenResponse(_Message, kw_only=True):
     token: Token | None = None
     secret: str = ""
     """Shown once: the server keeps only its hash."""
+
+
+class CrossTest(_Message, kw_only=True):
+    """One attempt's tests, run on another's code."""
+    tests_of: int = 0
+    """The numbers of the two attempts."""
+    code_of: int = 0
+    failed: int = 0
+    """How many tests pass on their author's code and fail twice on this, and the names of the first few."""
+    failing: list[str] = []
+    not_loaded: bool = False
+    """Some of the tests could not be built or loaded, as when they call a function that only their author has."""
 
 
 class Decision(_Message, kw_only=True):
@@ -405,6 +490,8 @@ class Event(_Message, kw_only=True):
     revision_request: RevisionRequest | None = None
     revision_begin: RevisionBegin | None = None
     revision_branch: BranchState | None = None
+    attempts_compare: AttemptsCompare | None = None
+    attempts_choose: AttemptsChoose | None = None
 
 
 class ExecutorInfo(_Message, kw_only=True):
@@ -861,6 +948,16 @@ class Plan(_Message, kw_only=True):
     """Bounds on delegation."""
     max_width: int = 0
     services: list[Service] = []
+    coder: str = ""
+    """The agent whose place the attempts' coders take."""
+    attempts: list[PlannedAttempt] = []
+    """At least one, unless no agent changes files."""
+
+
+class PlannedAttempt(_Message, kw_only=True):
+    agent: str = ""
+    """Its coder's key in `agents`."""
+    coder: Coder | None = None
 
 
 class Policy(_Message, kw_only=True):
@@ -1317,6 +1414,10 @@ class Task(_Message, kw_only=True):
     """The files of steps that ended before this seq have been pruned. Zero when none were."""
     revisions: list[Revision] = []
     """Oldest first, beginning with the first result. Empty until the task has been continued or synced."""
+    coder: Coder | None = None
+    """Unset until it starts, and while several attempts have no winner."""
+    attempts: list[Attempt] = []
+    """Empty unless there are several."""
 
 
 class TaskEnd(_Message, kw_only=True):
@@ -1383,6 +1484,12 @@ class TaskSpec(_Message, kw_only=True):
     """Pipelines, agents and checks for this task, in the form and with the rights of a repository's .pi-harness/harness.yaml."""
     allow_packages: bool = False
     """Approves in advance every new package that the agents install. Needs the approver role."""
+    agents: list[str] = []
+    """What takes the coder's place: "builtin", a runtime such as "claude", or a configured agent. Each makes an attempt."""
+    attempts: int = 0
+    """How many attempts each agent makes. The default is one. The best attempt is delivered."""
+    first: bool = False
+    """Deliver the first verified attempt, and stop the rest."""
 
 
 class TaskStart(_Message, kw_only=True):

@@ -158,6 +158,8 @@ type Event struct {
 	//	*Event_RevisionRequest
 	//	*Event_RevisionBegin
 	//	*Event_RevisionBranch
+	//	*Event_AttemptsCompare
+	//	*Event_AttemptsChoose
 	Payload       isEvent_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -684,6 +686,24 @@ func (x *Event) GetRevisionBranch() *BranchState {
 	return nil
 }
 
+func (x *Event) GetAttemptsCompare() *AttemptsCompare {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_AttemptsCompare); ok {
+			return x.AttemptsCompare
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAttemptsChoose() *AttemptsChoose {
+	if x != nil {
+		if x, ok := x.Payload.(*Event_AttemptsChoose); ok {
+			return x.AttemptsChoose
+		}
+	}
+	return nil
+}
+
 type isEvent_Payload interface {
 	isEvent_Payload()
 }
@@ -872,6 +892,14 @@ type Event_RevisionBranch struct {
 	RevisionBranch *BranchState `protobuf:"bytes,83,opt,name=revision_branch,json=revisionBranch,proto3,oneof"`
 }
 
+type Event_AttemptsCompare struct {
+	AttemptsCompare *AttemptsCompare `protobuf:"bytes,90,opt,name=attempts_compare,json=attemptsCompare,proto3,oneof"`
+}
+
+type Event_AttemptsChoose struct {
+	AttemptsChoose *AttemptsChoose `protobuf:"bytes,91,opt,name=attempts_choose,json=attemptsChoose,proto3,oneof"`
+}
+
 func (*Event_SessionStart) isEvent_Payload() {}
 
 func (*Event_SessionEnd) isEvent_Payload() {}
@@ -963,6 +991,10 @@ func (*Event_RevisionRequest) isEvent_Payload() {}
 func (*Event_RevisionBegin) isEvent_Payload() {}
 
 func (*Event_RevisionBranch) isEvent_Payload() {}
+
+func (*Event_AttemptsCompare) isEvent_Payload() {}
+
+func (*Event_AttemptsChoose) isEvent_Payload() {}
 
 // Freezes what the model is told for the whole session.
 type SessionStart struct {
@@ -1299,6 +1331,7 @@ type Assignment struct {
 	// The agents that it may delegate to now, with their descriptions.
 	Delegates map[string]string `protobuf:"bytes,11,rep,name=delegates,proto3" json:"delegates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Sessions whose work was given up. An external call that might repeat one of theirs needs approval.
+	// "*" stands for all the task's other sessions.
 	AbandonedSessions []string `protobuf:"bytes,12,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
@@ -4203,7 +4236,7 @@ var File_piharness_v1_event_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x1apiharness/v1/routing.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xa6\x19\n" +
+	"\x18piharness/v1/event.proto\x12\fpiharness.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/attempt.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x1apiharness/v1/routing.proto\x1a\x17piharness/v1/task.proto\x1a\x1fpiharness/v1/verification.proto\"\xbb\x1a\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -4274,7 +4307,9 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\rtask_baseline\x18< \x01(\v2\x16.piharness.v1.BaselineH\x00R\ftaskBaseline\x12J\n" +
 	"\x10revision_request\x18Q \x01(\v2\x1d.piharness.v1.RevisionRequestH\x00R\x0frevisionRequest\x12D\n" +
 	"\x0erevision_begin\x18R \x01(\v2\x1b.piharness.v1.RevisionBeginH\x00R\rrevisionBegin\x12D\n" +
-	"\x0frevision_branch\x18S \x01(\v2\x19.piharness.v1.BranchStateH\x00R\x0erevisionBranchB\t\n" +
+	"\x0frevision_branch\x18S \x01(\v2\x19.piharness.v1.BranchStateH\x00R\x0erevisionBranch\x12J\n" +
+	"\x10attempts_compare\x18Z \x01(\v2\x1d.piharness.v1.AttemptsCompareH\x00R\x0fattemptsCompare\x12G\n" +
+	"\x0fattempts_choose\x18[ \x01(\v2\x1c.piharness.v1.AttemptsChooseH\x00R\x0eattemptsChooseB\t\n" +
 	"\apayload\"\xb5\x04\n" +
 	"\fSessionStart\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12,\n" +
@@ -4649,29 +4684,31 @@ var file_piharness_v1_event_proto_goTypes = []any{
 	(*RevisionRequest)(nil),       // 59: piharness.v1.RevisionRequest
 	(*RevisionBegin)(nil),         // 60: piharness.v1.RevisionBegin
 	(*BranchState)(nil),           // 61: piharness.v1.BranchState
-	(*ToolSpec)(nil),              // 62: piharness.v1.ToolSpec
-	(*Agent)(nil),                 // 63: piharness.v1.Agent
-	(*TaskSpec)(nil),              // 64: piharness.v1.TaskSpec
-	(*Service)(nil),               // 65: piharness.v1.Service
-	(*Invariant)(nil),             // 66: piharness.v1.Invariant
-	(*Handoff)(nil),               // 67: piharness.v1.Handoff
-	(*Usage)(nil),                 // 68: piharness.v1.Usage
-	(*Failure)(nil),               // 69: piharness.v1.Failure
-	(*TestChange)(nil),            // 70: piharness.v1.TestChange
-	(*Message)(nil),               // 71: piharness.v1.Message
-	(StopReason)(0),               // 72: piharness.v1.StopReason
-	(*durationpb.Duration)(nil),   // 73: google.protobuf.Duration
-	(*Image)(nil),                 // 74: piharness.v1.Image
-	(Effect)(0),                   // 75: piharness.v1.Effect
-	(*CheckResult)(nil),           // 76: piharness.v1.CheckResult
-	(*ToolUse)(nil),               // 77: piharness.v1.ToolUse
-	(*Plan)(nil),                  // 78: piharness.v1.Plan
-	(TaskState)(0),                // 79: piharness.v1.TaskState
-	(*Limits)(nil),                // 80: piharness.v1.Limits
-	(*ForkPoint)(nil),             // 81: piharness.v1.ForkPoint
-	(*Result)(nil),                // 82: piharness.v1.Result
-	(*Revision)(nil),              // 83: piharness.v1.Revision
-	(*Verification)(nil),          // 84: piharness.v1.Verification
+	(*AttemptsCompare)(nil),       // 62: piharness.v1.AttemptsCompare
+	(*AttemptsChoose)(nil),        // 63: piharness.v1.AttemptsChoose
+	(*ToolSpec)(nil),              // 64: piharness.v1.ToolSpec
+	(*Agent)(nil),                 // 65: piharness.v1.Agent
+	(*TaskSpec)(nil),              // 66: piharness.v1.TaskSpec
+	(*Service)(nil),               // 67: piharness.v1.Service
+	(*Invariant)(nil),             // 68: piharness.v1.Invariant
+	(*Handoff)(nil),               // 69: piharness.v1.Handoff
+	(*Usage)(nil),                 // 70: piharness.v1.Usage
+	(*Failure)(nil),               // 71: piharness.v1.Failure
+	(*TestChange)(nil),            // 72: piharness.v1.TestChange
+	(*Message)(nil),               // 73: piharness.v1.Message
+	(StopReason)(0),               // 74: piharness.v1.StopReason
+	(*durationpb.Duration)(nil),   // 75: google.protobuf.Duration
+	(*Image)(nil),                 // 76: piharness.v1.Image
+	(Effect)(0),                   // 77: piharness.v1.Effect
+	(*CheckResult)(nil),           // 78: piharness.v1.CheckResult
+	(*ToolUse)(nil),               // 79: piharness.v1.ToolUse
+	(*Plan)(nil),                  // 80: piharness.v1.Plan
+	(TaskState)(0),                // 81: piharness.v1.TaskState
+	(*Limits)(nil),                // 82: piharness.v1.Limits
+	(*ForkPoint)(nil),             // 83: piharness.v1.ForkPoint
+	(*Result)(nil),                // 84: piharness.v1.Result
+	(*Revision)(nil),              // 85: piharness.v1.Revision
+	(*Verification)(nil),          // 86: piharness.v1.Verification
 }
 var file_piharness_v1_event_proto_depIdxs = []int32{
 	53,  // 0: piharness.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -4722,73 +4759,75 @@ var file_piharness_v1_event_proto_depIdxs = []int32{
 	59,  // 45: piharness.v1.Event.revision_request:type_name -> piharness.v1.RevisionRequest
 	60,  // 46: piharness.v1.Event.revision_begin:type_name -> piharness.v1.RevisionBegin
 	61,  // 47: piharness.v1.Event.revision_branch:type_name -> piharness.v1.BranchState
-	62,  // 48: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
-	3,   // 49: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
-	63,  // 50: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
-	48,  // 51: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
-	49,  // 52: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
-	64,  // 53: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
-	65,  // 54: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
-	66,  // 55: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
-	67,  // 56: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
-	50,  // 57: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
-	51,  // 58: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
-	5,   // 59: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
-	63,  // 60: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
-	4,   // 61: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
-	0,   // 62: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
-	68,  // 63: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
-	67,  // 64: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
-	69,  // 65: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
-	70,  // 66: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
-	71,  // 67: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
-	71,  // 68: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
-	72,  // 69: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
-	68,  // 70: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
-	73,  // 71: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
-	13,  // 72: piharness.v1.ModelReply.raw:type_name -> piharness.v1.RawReply
-	12,  // 73: piharness.v1.ModelSide.reply:type_name -> piharness.v1.ModelReply
-	68,  // 74: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
-	74,  // 75: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
-	75,  // 76: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
-	73,  // 77: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	52,  // 78: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
-	18,  // 79: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
-	20,  // 80: piharness.v1.CheckpointSave.agent:type_name -> piharness.v1.AgentState
-	69,  // 81: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
-	53,  // 82: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
-	68,  // 83: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
-	3,   // 84: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
-	57,  // 85: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
-	76,  // 86: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
-	31,  // 87: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
-	77,  // 88: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
-	32,  // 89: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
-	71,  // 90: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
-	62,  // 91: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
-	0,   // 92: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
-	67,  // 93: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
-	64,  // 94: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
-	78,  // 95: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
-	79,  // 96: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
-	69,  // 97: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
-	80,  // 98: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
-	81,  // 99: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
-	79,  // 100: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
-	82,  // 101: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
-	69,  // 102: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
-	83,  // 103: piharness.v1.TaskEnd.revision:type_name -> piharness.v1.Revision
-	67,  // 104: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
-	7,   // 105: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
-	84,  // 106: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
-	69,  // 107: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
-	56,  // 108: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
-	75,  // 109: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
-	110, // [110:110] is the sub-list for method output_type
-	110, // [110:110] is the sub-list for method input_type
-	110, // [110:110] is the sub-list for extension type_name
-	110, // [110:110] is the sub-list for extension extendee
-	0,   // [0:110] is the sub-list for field type_name
+	62,  // 48: piharness.v1.Event.attempts_compare:type_name -> piharness.v1.AttemptsCompare
+	63,  // 49: piharness.v1.Event.attempts_choose:type_name -> piharness.v1.AttemptsChoose
+	64,  // 50: piharness.v1.SessionStart.tools:type_name -> piharness.v1.ToolSpec
+	3,   // 51: piharness.v1.SessionStart.model:type_name -> piharness.v1.ModelSettings
+	65,  // 52: piharness.v1.SessionStart.agent:type_name -> piharness.v1.Agent
+	48,  // 53: piharness.v1.SessionStart.effects:type_name -> piharness.v1.SessionStart.EffectsEntry
+	49,  // 54: piharness.v1.SessionStart.lock_files:type_name -> piharness.v1.SessionStart.LockFilesEntry
+	66,  // 55: piharness.v1.Workplace.spec:type_name -> piharness.v1.TaskSpec
+	67,  // 56: piharness.v1.Workplace.services:type_name -> piharness.v1.Service
+	68,  // 57: piharness.v1.Workplace.invariants:type_name -> piharness.v1.Invariant
+	69,  // 58: piharness.v1.Assignment.contract:type_name -> piharness.v1.Handoff
+	50,  // 59: piharness.v1.Assignment.allowance:type_name -> piharness.v1.Assignment.AllowanceEntry
+	51,  // 60: piharness.v1.Assignment.delegates:type_name -> piharness.v1.Assignment.DelegatesEntry
+	5,   // 61: piharness.v1.HandoffAccept.assignment:type_name -> piharness.v1.Assignment
+	65,  // 62: piharness.v1.HandoffAccept.agent:type_name -> piharness.v1.Agent
+	4,   // 63: piharness.v1.HandoffAccept.workplace:type_name -> piharness.v1.Workplace
+	0,   // 64: piharness.v1.SessionEnd.outcome:type_name -> piharness.v1.Outcome
+	70,  // 65: piharness.v1.SessionEnd.usage:type_name -> piharness.v1.Usage
+	69,  // 66: piharness.v1.SessionEnd.handoffs:type_name -> piharness.v1.Handoff
+	71,  // 67: piharness.v1.SessionEnd.failure:type_name -> piharness.v1.Failure
+	72,  // 68: piharness.v1.SessionEnd.test_changes:type_name -> piharness.v1.TestChange
+	73,  // 69: piharness.v1.MessageUser.message:type_name -> piharness.v1.Message
+	73,  // 70: piharness.v1.ModelReply.message:type_name -> piharness.v1.Message
+	74,  // 71: piharness.v1.ModelReply.stop_reason:type_name -> piharness.v1.StopReason
+	70,  // 72: piharness.v1.ModelReply.usage:type_name -> piharness.v1.Usage
+	75,  // 73: piharness.v1.ModelReply.duration:type_name -> google.protobuf.Duration
+	13,  // 74: piharness.v1.ModelReply.raw:type_name -> piharness.v1.RawReply
+	12,  // 75: piharness.v1.ModelSide.reply:type_name -> piharness.v1.ModelReply
+	70,  // 76: piharness.v1.ModelIncomplete.usage:type_name -> piharness.v1.Usage
+	76,  // 77: piharness.v1.ToolResult.images:type_name -> piharness.v1.Image
+	77,  // 78: piharness.v1.ToolResult.effect:type_name -> piharness.v1.Effect
+	75,  // 79: piharness.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	52,  // 80: piharness.v1.ToolResult.files_read:type_name -> piharness.v1.ToolResult.FilesReadEntry
+	18,  // 81: piharness.v1.ToolResult.background:type_name -> piharness.v1.Background
+	20,  // 82: piharness.v1.CheckpointSave.agent:type_name -> piharness.v1.AgentState
+	71,  // 83: piharness.v1.ErrorRaised.failure:type_name -> piharness.v1.Failure
+	53,  // 84: piharness.v1.ErrorHandled.retry_time:type_name -> google.protobuf.Timestamp
+	70,  // 85: piharness.v1.ContextCompact.usage:type_name -> piharness.v1.Usage
+	3,   // 86: piharness.v1.ModelChange.model:type_name -> piharness.v1.ModelSettings
+	57,  // 87: piharness.v1.WaitEnd.decision:type_name -> piharness.v1.Decision
+	78,  // 88: piharness.v1.InvariantCheck.checks:type_name -> piharness.v1.CheckResult
+	31,  // 89: piharness.v1.WorkerAction.ask_model:type_name -> piharness.v1.ModelQuestion
+	79,  // 90: piharness.v1.WorkerAction.call_tool:type_name -> piharness.v1.ToolUse
+	32,  // 91: piharness.v1.WorkerAction.end:type_name -> piharness.v1.WorkerEnd
+	73,  // 92: piharness.v1.ModelQuestion.messages:type_name -> piharness.v1.Message
+	64,  // 93: piharness.v1.ModelQuestion.tools:type_name -> piharness.v1.ToolSpec
+	0,   // 94: piharness.v1.WorkerEnd.outcome:type_name -> piharness.v1.Outcome
+	69,  // 95: piharness.v1.WorkerEnd.handoffs:type_name -> piharness.v1.Handoff
+	66,  // 96: piharness.v1.TaskSubmit.spec:type_name -> piharness.v1.TaskSpec
+	80,  // 97: piharness.v1.TaskStart.plan:type_name -> piharness.v1.Plan
+	81,  // 98: piharness.v1.TaskHalt.state:type_name -> piharness.v1.TaskState
+	71,  // 99: piharness.v1.TaskHalt.failure:type_name -> piharness.v1.Failure
+	82,  // 100: piharness.v1.TaskResume.limits:type_name -> piharness.v1.Limits
+	83,  // 101: piharness.v1.TaskResume.fork:type_name -> piharness.v1.ForkPoint
+	81,  // 102: piharness.v1.TaskEnd.state:type_name -> piharness.v1.TaskState
+	84,  // 103: piharness.v1.TaskEnd.result:type_name -> piharness.v1.Result
+	71,  // 104: piharness.v1.TaskEnd.failure:type_name -> piharness.v1.Failure
+	85,  // 105: piharness.v1.TaskEnd.revision:type_name -> piharness.v1.Revision
+	69,  // 106: piharness.v1.HandoffPlan.handoffs:type_name -> piharness.v1.Handoff
+	7,   // 107: piharness.v1.HandoffReport.end:type_name -> piharness.v1.SessionEnd
+	86,  // 108: piharness.v1.HandoffVerify.verification:type_name -> piharness.v1.Verification
+	71,  // 109: piharness.v1.HandoffDone.failure:type_name -> piharness.v1.Failure
+	56,  // 110: piharness.v1.TaskWaits.waits:type_name -> piharness.v1.Wait
+	77,  // 111: piharness.v1.SessionStart.EffectsEntry.value:type_name -> piharness.v1.Effect
+	112, // [112:112] is the sub-list for method output_type
+	112, // [112:112] is the sub-list for method input_type
+	112, // [112:112] is the sub-list for extension type_name
+	112, // [112:112] is the sub-list for extension extendee
+	0,   // [0:112] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_event_proto_init() }
@@ -4796,6 +4835,7 @@ func file_piharness_v1_event_proto_init() {
 	if File_piharness_v1_event_proto != nil {
 		return
 	}
+	file_piharness_v1_attempt_proto_init()
 	file_piharness_v1_message_proto_init()
 	file_piharness_v1_plan_proto_init()
 	file_piharness_v1_revision_proto_init()
@@ -4849,6 +4889,8 @@ func file_piharness_v1_event_proto_init() {
 		(*Event_RevisionRequest)(nil),
 		(*Event_RevisionBegin)(nil),
 		(*Event_RevisionBranch)(nil),
+		(*Event_AttemptsCompare)(nil),
+		(*Event_AttemptsChoose)(nil),
 	}
 	file_piharness_v1_event_proto_msgTypes[2].OneofWrappers = []any{}
 	file_piharness_v1_event_proto_msgTypes[4].OneofWrappers = []any{}

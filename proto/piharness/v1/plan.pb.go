@@ -118,9 +118,13 @@ type Plan struct {
 	// How often work may go back to an agent before its handoff fails.
 	MaxRounds int32 `protobuf:"varint,10,opt,name=max_rounds,json=maxRounds,proto3" json:"max_rounds,omitempty"`
 	// Bounds on delegation.
-	MaxDepth      int32      `protobuf:"varint,11,opt,name=max_depth,json=maxDepth,proto3" json:"max_depth,omitempty"`
-	MaxWidth      int32      `protobuf:"varint,12,opt,name=max_width,json=maxWidth,proto3" json:"max_width,omitempty"`
-	Services      []*Service `protobuf:"bytes,13,rep,name=services,proto3" json:"services,omitempty"`
+	MaxDepth int32      `protobuf:"varint,11,opt,name=max_depth,json=maxDepth,proto3" json:"max_depth,omitempty"`
+	MaxWidth int32      `protobuf:"varint,12,opt,name=max_width,json=maxWidth,proto3" json:"max_width,omitempty"`
+	Services []*Service `protobuf:"bytes,13,rep,name=services,proto3" json:"services,omitempty"`
+	// The agent whose place the attempts' coders take.
+	Coder string `protobuf:"bytes,40,opt,name=coder,proto3" json:"coder,omitempty"`
+	// At least one, unless no agent changes files.
+	Attempts      []*PlannedAttempt `protobuf:"bytes,41,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -246,6 +250,73 @@ func (x *Plan) GetServices() []*Service {
 	return nil
 }
 
+func (x *Plan) GetCoder() string {
+	if x != nil {
+		return x.Coder
+	}
+	return ""
+}
+
+func (x *Plan) GetAttempts() []*PlannedAttempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+type PlannedAttempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its coder's key in `agents`.
+	Agent         string `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	Coder         *Coder `protobuf:"bytes,2,opt,name=coder,proto3" json:"coder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlannedAttempt) Reset() {
+	*x = PlannedAttempt{}
+	mi := &file_piharness_v1_plan_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlannedAttempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlannedAttempt) ProtoMessage() {}
+
+func (x *PlannedAttempt) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_v1_plan_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlannedAttempt.ProtoReflect.Descriptor instead.
+func (*PlannedAttempt) Descriptor() ([]byte, []int) {
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PlannedAttempt) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *PlannedAttempt) GetCoder() *Coder {
+	if x != nil {
+		return x.Coder
+	}
+	return nil
+}
+
 type Invariant struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
@@ -257,7 +328,7 @@ type Invariant struct {
 
 func (x *Invariant) Reset() {
 	*x = Invariant{}
-	mi := &file_piharness_v1_plan_proto_msgTypes[2]
+	mi := &file_piharness_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +340,7 @@ func (x *Invariant) String() string {
 func (*Invariant) ProtoMessage() {}
 
 func (x *Invariant) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_plan_proto_msgTypes[2]
+	mi := &file_piharness_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +353,7 @@ func (x *Invariant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invariant.ProtoReflect.Descriptor instead.
 func (*Invariant) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Invariant) GetCommand() string {
@@ -312,7 +383,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_piharness_v1_plan_proto_msgTypes[3]
+	mi := &file_piharness_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +395,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_plan_proto_msgTypes[3]
+	mi := &file_piharness_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +408,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Service) GetName() string {
@@ -389,7 +460,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_piharness_v1_plan_proto_msgTypes[4]
+	mi := &file_piharness_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +472,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_plan_proto_msgTypes[4]
+	mi := &file_piharness_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +485,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Agent) GetName() string {
@@ -519,7 +590,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_piharness_v1_plan_proto_msgTypes[5]
+	mi := &file_piharness_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +602,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_plan_proto_msgTypes[5]
+	mi := &file_piharness_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +615,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Policy) GetTools() []string {
@@ -595,7 +666,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_piharness_v1_plan_proto_msgTypes[6]
+	mi := &file_piharness_v1_plan_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +678,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_plan_proto_msgTypes[6]
+	mi := &file_piharness_v1_plan_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +691,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rule) GetWhen() string {
@@ -672,7 +743,7 @@ type Handoff struct {
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_piharness_v1_plan_proto_msgTypes[7]
+	mi := &file_piharness_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +755,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_v1_plan_proto_msgTypes[7]
+	mi := &file_piharness_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +768,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_piharness_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Handoff) GetId() string {
@@ -781,13 +852,13 @@ var File_piharness_v1_plan_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x17piharness/v1/plan.proto\x12\fpiharness.v1\"\x93\x01\n" +
+	"\x17piharness/v1/plan.proto\x12\fpiharness.v1\x1a\x1apiharness/v1/attempt.proto\"\x93\x01\n" +
 	"\x06Limits\x12\x16\n" +
 	"\x06tokens\x18\x01 \x01(\x03R\x06tokens\x12\x19\n" +
 	"\bcost_usd\x18\x02 \x01(\x01R\acostUsd\x12\x1a\n" +
 	"\bduration\x18\x03 \x01(\tR\bduration\x12$\n" +
 	"\x0ecalls_per_tool\x18\x04 \x01(\x03R\fcallsPerTool\x12\x14\n" +
-	"\x05steps\x18\x05 \x01(\x03R\x05steps\"\xb2\x04\n" +
+	"\x05steps\x18\x05 \x01(\x03R\x05steps\"\x82\x05\n" +
 	"\x04Plan\x12\x1a\n" +
 	"\bpipeline\x18\x01 \x01(\tR\bpipeline\x12-\n" +
 	"\x06stages\x18\x02 \x03(\v2\x15.piharness.v1.HandoffR\x06stages\x126\n" +
@@ -807,10 +878,15 @@ const file_piharness_v1_plan_proto_rawDesc = "" +
 	" \x01(\x05R\tmaxRounds\x12\x1b\n" +
 	"\tmax_depth\x18\v \x01(\x05R\bmaxDepth\x12\x1b\n" +
 	"\tmax_width\x18\f \x01(\x05R\bmaxWidth\x121\n" +
-	"\bservices\x18\r \x03(\v2\x15.piharness.v1.ServiceR\bservices\x1aN\n" +
+	"\bservices\x18\r \x03(\v2\x15.piharness.v1.ServiceR\bservices\x12\x14\n" +
+	"\x05coder\x18( \x01(\tR\x05coder\x128\n" +
+	"\battempts\x18) \x03(\v2\x1c.piharness.v1.PlannedAttemptR\battempts\x1aN\n" +
 	"\vAgentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05value:\x028\x01\"F\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05value:\x028\x01\"Q\n" +
+	"\x0ePlannedAttempt\x12\x14\n" +
+	"\x05agent\x18\x01 \x01(\tR\x05agent\x12)\n" +
+	"\x05coder\x18\x02 \x01(\v2\x13.piharness.v1.CoderR\x05coder\"F\n" +
 	"\tInvariant\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x1f\n" +
 	"\vevery_steps\x18\x02 \x01(\x05R\n" +
@@ -873,34 +949,38 @@ func file_piharness_v1_plan_proto_rawDescGZIP() []byte {
 	return file_piharness_v1_plan_proto_rawDescData
 }
 
-var file_piharness_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_piharness_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_piharness_v1_plan_proto_goTypes = []any{
-	(*Limits)(nil),    // 0: piharness.v1.Limits
-	(*Plan)(nil),      // 1: piharness.v1.Plan
-	(*Invariant)(nil), // 2: piharness.v1.Invariant
-	(*Service)(nil),   // 3: piharness.v1.Service
-	(*Agent)(nil),     // 4: piharness.v1.Agent
-	(*Policy)(nil),    // 5: piharness.v1.Policy
-	(*Rule)(nil),      // 6: piharness.v1.Rule
-	(*Handoff)(nil),   // 7: piharness.v1.Handoff
-	nil,               // 8: piharness.v1.Plan.AgentsEntry
+	(*Limits)(nil),         // 0: piharness.v1.Limits
+	(*Plan)(nil),           // 1: piharness.v1.Plan
+	(*PlannedAttempt)(nil), // 2: piharness.v1.PlannedAttempt
+	(*Invariant)(nil),      // 3: piharness.v1.Invariant
+	(*Service)(nil),        // 4: piharness.v1.Service
+	(*Agent)(nil),          // 5: piharness.v1.Agent
+	(*Policy)(nil),         // 6: piharness.v1.Policy
+	(*Rule)(nil),           // 7: piharness.v1.Rule
+	(*Handoff)(nil),        // 8: piharness.v1.Handoff
+	nil,                    // 9: piharness.v1.Plan.AgentsEntry
+	(*Coder)(nil),          // 10: piharness.v1.Coder
 }
 var file_piharness_v1_plan_proto_depIdxs = []int32{
-	7,  // 0: piharness.v1.Plan.stages:type_name -> piharness.v1.Handoff
-	8,  // 1: piharness.v1.Plan.agents:type_name -> piharness.v1.Plan.AgentsEntry
+	8,  // 0: piharness.v1.Plan.stages:type_name -> piharness.v1.Handoff
+	9,  // 1: piharness.v1.Plan.agents:type_name -> piharness.v1.Plan.AgentsEntry
 	0,  // 2: piharness.v1.Plan.limits:type_name -> piharness.v1.Limits
-	2,  // 3: piharness.v1.Plan.invariants:type_name -> piharness.v1.Invariant
-	3,  // 4: piharness.v1.Plan.services:type_name -> piharness.v1.Service
-	5,  // 5: piharness.v1.Agent.policy:type_name -> piharness.v1.Policy
-	0,  // 6: piharness.v1.Agent.limits:type_name -> piharness.v1.Limits
-	6,  // 7: piharness.v1.Policy.rules:type_name -> piharness.v1.Rule
-	0,  // 8: piharness.v1.Handoff.budget:type_name -> piharness.v1.Limits
-	4,  // 9: piharness.v1.Plan.AgentsEntry.value:type_name -> piharness.v1.Agent
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	3,  // 3: piharness.v1.Plan.invariants:type_name -> piharness.v1.Invariant
+	4,  // 4: piharness.v1.Plan.services:type_name -> piharness.v1.Service
+	2,  // 5: piharness.v1.Plan.attempts:type_name -> piharness.v1.PlannedAttempt
+	10, // 6: piharness.v1.PlannedAttempt.coder:type_name -> piharness.v1.Coder
+	6,  // 7: piharness.v1.Agent.policy:type_name -> piharness.v1.Policy
+	0,  // 8: piharness.v1.Agent.limits:type_name -> piharness.v1.Limits
+	7,  // 9: piharness.v1.Policy.rules:type_name -> piharness.v1.Rule
+	0,  // 10: piharness.v1.Handoff.budget:type_name -> piharness.v1.Limits
+	5,  // 11: piharness.v1.Plan.AgentsEntry.value:type_name -> piharness.v1.Agent
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_plan_proto_init() }
@@ -908,13 +988,14 @@ func file_piharness_v1_plan_proto_init() {
 	if File_piharness_v1_plan_proto != nil {
 		return
 	}
+	file_piharness_v1_attempt_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_v1_plan_proto_rawDesc), len(file_piharness_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

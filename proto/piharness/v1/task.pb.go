@@ -246,6 +246,12 @@ type TaskSpec struct {
 	Config string `protobuf:"bytes,16,opt,name=config,proto3" json:"config,omitempty"`
 	// Approves in advance every new package that the agents install. Needs the approver role.
 	AllowPackages bool `protobuf:"varint,20,opt,name=allow_packages,json=allowPackages,proto3" json:"allow_packages,omitempty"`
+	// What takes the coder's place: "builtin", a runtime such as "claude", or a configured agent. Each makes an attempt.
+	Agents []string `protobuf:"bytes,40,rep,name=agents,proto3" json:"agents,omitempty"`
+	// How many attempts each agent makes. The default is one. The best attempt is delivered.
+	Attempts int32 `protobuf:"varint,41,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// Deliver the first verified attempt, and stop the rest.
+	First         bool `protobuf:"varint,42,opt,name=first,proto3" json:"first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +405,27 @@ func (x *TaskSpec) GetAllowPackages() bool {
 	return false
 }
 
+func (x *TaskSpec) GetAgents() []string {
+	if x != nil {
+		return x.Agents
+	}
+	return nil
+}
+
+func (x *TaskSpec) GetAttempts() int32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *TaskSpec) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
 type Task struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -440,7 +467,11 @@ type Task struct {
 	// The files of steps that ended before this seq have been pruned. Zero when none were.
 	PrunedBeforeSeq int64 `protobuf:"varint,30,opt,name=pruned_before_seq,json=prunedBeforeSeq,proto3" json:"pruned_before_seq,omitempty"`
 	// Oldest first, beginning with the first result. Empty until the task has been continued or synced.
-	Revisions     []*Revision `protobuf:"bytes,40,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Revisions []*Revision `protobuf:"bytes,40,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	// Unset until it starts, and while several attempts have no winner.
+	Coder *Coder `protobuf:"bytes,60,opt,name=coder,proto3" json:"coder,omitempty"`
+	// Empty unless there are several.
+	Attempts      []*Attempt `protobuf:"bytes,61,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -660,6 +691,20 @@ func (x *Task) GetPrunedBeforeSeq() int64 {
 func (x *Task) GetRevisions() []*Revision {
 	if x != nil {
 		return x.Revisions
+	}
+	return nil
+}
+
+func (x *Task) GetCoder() *Coder {
+	if x != nil {
+		return x.Coder
+	}
+	return nil
+}
+
+func (x *Task) GetAttempts() []*Attempt {
+	if x != nil {
+		return x.Attempts
 	}
 	return nil
 }
@@ -1300,7 +1345,7 @@ var File_piharness_v1_task_proto protoreflect.FileDescriptor
 
 const file_piharness_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x17piharness/v1/task.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\x82\x05\n" +
+	"\x17piharness/v1/task.proto\x12\fpiharness.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1apiharness/v1/attempt.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\xcc\x05\n" +
 	"\bTaskSpec\x12\x12\n" +
 	"\x04goal\x18\x01 \x01(\tR\x04goal\x12\x1a\n" +
 	"\bpipeline\x18\x02 \x01(\tR\bpipeline\x12\x1e\n" +
@@ -1322,10 +1367,13 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\bdeadline\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12:\n" +
 	"\x06labels\x18\x0f \x03(\v2\".piharness.v1.TaskSpec.LabelsEntryR\x06labels\x12\x16\n" +
 	"\x06config\x18\x10 \x01(\tR\x06config\x12%\n" +
-	"\x0eallow_packages\x18\x14 \x01(\bR\rallowPackages\x1a9\n" +
+	"\x0eallow_packages\x18\x14 \x01(\bR\rallowPackages\x12\x16\n" +
+	"\x06agents\x18( \x03(\tR\x06agents\x12\x1a\n" +
+	"\battempts\x18) \x01(\x05R\battempts\x12\x14\n" +
+	"\x05first\x18* \x01(\bR\x05first\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc4\t\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.piharness.v1.TaskStateR\x05state\x12\x12\n" +
@@ -1357,7 +1405,9 @@ const file_piharness_v1_task_proto_rawDesc = "" +
 	"\x06health\x18\x18 \x01(\x05R\x06health\x12\x1a\n" +
 	"\bsetbacks\x18\x19 \x01(\x05R\bsetbacks\x12*\n" +
 	"\x11pruned_before_seq\x18\x1e \x01(\x03R\x0fprunedBeforeSeq\x124\n" +
-	"\trevisions\x18( \x03(\v2\x16.piharness.v1.RevisionR\trevisions\"\xa1\x02\n" +
+	"\trevisions\x18( \x03(\v2\x16.piharness.v1.RevisionR\trevisions\x12)\n" +
+	"\x05coder\x18< \x01(\v2\x13.piharness.v1.CoderR\x05coder\x121\n" +
+	"\battempts\x18= \x03(\v2\x15.piharness.v1.AttemptR\battempts\"\xa1\x02\n" +
 	"\x06Result\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x12\x1a\n" +
 	"\bverified\x18\x02 \x01(\bR\bverified\x12\x18\n" +
@@ -1469,7 +1519,9 @@ var file_piharness_v1_task_proto_goTypes = []any{
 	(*Failure)(nil),               // 17: piharness.v1.Failure
 	(*Verification)(nil),          // 18: piharness.v1.Verification
 	(*Revision)(nil),              // 19: piharness.v1.Revision
-	(*Image)(nil),                 // 20: piharness.v1.Image
+	(*Coder)(nil),                 // 20: piharness.v1.Coder
+	(*Attempt)(nil),               // 21: piharness.v1.Attempt
+	(*Image)(nil),                 // 22: piharness.v1.Image
 }
 var file_piharness_v1_task_proto_depIdxs = []int32{
 	13, // 0: piharness.v1.TaskSpec.source:type_name -> piharness.v1.Source
@@ -1490,16 +1542,18 @@ var file_piharness_v1_task_proto_depIdxs = []int32{
 	8,  // 15: piharness.v1.Task.forked_from:type_name -> piharness.v1.ForkPoint
 	18, // 16: piharness.v1.Task.last_verification:type_name -> piharness.v1.Verification
 	19, // 17: piharness.v1.Task.revisions:type_name -> piharness.v1.Revision
-	18, // 18: piharness.v1.Result.verification:type_name -> piharness.v1.Verification
-	1,  // 19: piharness.v1.Wait.kind:type_name -> piharness.v1.WaitKind
-	2,  // 20: piharness.v1.Steering.mode:type_name -> piharness.v1.SteeringMode
-	20, // 21: piharness.v1.Steering.images:type_name -> piharness.v1.Image
-	10, // 22: piharness.v1.Steering.edits:type_name -> piharness.v1.Edits
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	20, // 18: piharness.v1.Task.coder:type_name -> piharness.v1.Coder
+	21, // 19: piharness.v1.Task.attempts:type_name -> piharness.v1.Attempt
+	18, // 20: piharness.v1.Result.verification:type_name -> piharness.v1.Verification
+	1,  // 21: piharness.v1.Wait.kind:type_name -> piharness.v1.WaitKind
+	2,  // 22: piharness.v1.Steering.mode:type_name -> piharness.v1.SteeringMode
+	22, // 23: piharness.v1.Steering.images:type_name -> piharness.v1.Image
+	10, // 24: piharness.v1.Steering.edits:type_name -> piharness.v1.Edits
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_piharness_v1_task_proto_init() }
@@ -1507,6 +1561,7 @@ func file_piharness_v1_task_proto_init() {
 	if File_piharness_v1_task_proto != nil {
 		return
 	}
+	file_piharness_v1_attempt_proto_init()
 	file_piharness_v1_message_proto_init()
 	file_piharness_v1_plan_proto_init()
 	file_piharness_v1_revision_proto_init()

@@ -1101,7 +1101,9 @@ type GetDiffRequest struct {
 	// Compare from this snapshot instead of the starting tree. Needs `to_snapshot`.
 	FromSnapshot *string `protobuf:"bytes,9,opt,name=from_snapshot,json=fromSnapshot,proto3,oneof" json:"from_snapshot,omitempty"`
 	// Compare with this snapshot, such as one that an event names, instead of a step's files or the result.
-	ToSnapshot    *string `protobuf:"bytes,10,opt,name=to_snapshot,json=toSnapshot,proto3,oneof" json:"to_snapshot,omitempty"`
+	ToSnapshot *string `protobuf:"bytes,10,opt,name=to_snapshot,json=toSnapshot,proto3,oneof" json:"to_snapshot,omitempty"`
+	// The number of one of several attempts.
+	Attempt       int32 `protobuf:"varint,20,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1204,6 +1206,13 @@ func (x *GetDiffRequest) GetToSnapshot() string {
 		return *x.ToSnapshot
 	}
 	return ""
+}
+
+func (x *GetDiffRequest) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 type GetDiffResponse struct {
@@ -1774,7 +1783,7 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\x13WatchEventsResponse\x12+\n" +
 	"\x05event\x18\x01 \x01(\v2\x13.piharness.v1.EventH\x00R\x05event\x121\n" +
 	"\apreview\x18\x02 \x01(\v2\x15.piharness.v1.PreviewH\x00R\apreviewB\x06\n" +
-	"\x04item\"\xdf\x02\n" +
+	"\x04item\"\xf9\x02\n" +
 	"\x0eGetDiffRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x18\n" +
@@ -1788,7 +1797,8 @@ const file_piharness_v1_task_service_proto_rawDesc = "" +
 	"\rfrom_snapshot\x18\t \x01(\tH\x00R\ffromSnapshot\x88\x01\x01\x12$\n" +
 	"\vto_snapshot\x18\n" +
 	" \x01(\tH\x01R\n" +
-	"toSnapshot\x88\x01\x01B\x10\n" +
+	"toSnapshot\x88\x01\x01\x12\x18\n" +
+	"\aattempt\x18\x14 \x01(\x05R\aattemptB\x10\n" +
 	"\x0e_from_snapshotB\x0e\n" +
 	"\f_to_snapshot\"\xe9\x01\n" +
 	"\x0fGetDiffResponse\x12#\n" +

@@ -1073,7 +1073,9 @@ type VerifyRequest struct {
 	// Set when the snapshot is the task's whole result.
 	Whole *WholeResult `protobuf:"bytes,10,opt,name=whole,proto3" json:"whole,omitempty"`
 	// Compare with these files instead of the starting tree: those that a follow-up started from.
-	Since         string `protobuf:"bytes,15,opt,name=since,proto3" json:"since,omitempty"`
+	Since string `protobuf:"bytes,15,opt,name=since,proto3" json:"since,omitempty"`
+	// Only run these results' tests on each other.
+	Candidates    []*v1.Candidate `protobuf:"bytes,20,rep,name=candidates,proto3" json:"candidates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1185,6 +1187,13 @@ func (x *VerifyRequest) GetSince() string {
 	return ""
 }
 
+func (x *VerifyRequest) GetCandidates() []*v1.Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
 // What it takes to give a verdict.
 type WholeResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1281,7 +1290,8 @@ type VerifyResponse struct {
 	// For start_only and baseline_only.
 	Baseline *v1.Baseline `protobuf:"bytes,2,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	// For a reviewer. A long one is cut.
-	Patch         string `protobuf:"bytes,3,opt,name=patch,proto3" json:"patch,omitempty"`
+	Patch         string              `protobuf:"bytes,3,opt,name=patch,proto3" json:"patch,omitempty"`
+	Comparison    *v1.AttemptsCompare `protobuf:"bytes,20,opt,name=comparison,proto3" json:"comparison,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1335,6 +1345,13 @@ func (x *VerifyResponse) GetPatch() string {
 		return x.Patch
 	}
 	return ""
+}
+
+func (x *VerifyResponse) GetComparison() *v1.AttemptsCompare {
+	if x != nil {
+		return x.Comparison
+	}
+	return nil
 }
 
 type MergeRequest struct {
@@ -2694,7 +2711,7 @@ var File_piharness_executor_v1_executor_proto protoreflect.FileDescriptor
 
 const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"$piharness/executor/v1/executor.proto\x12\x15piharness.executor.v1\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\xbb\x01\n" +
+	"$piharness/executor/v1/executor.proto\x12\x15piharness.executor.v1\x1a\x1apiharness/v1/attempt.proto\x1a\x18piharness/v1/event.proto\x1a\x1apiharness/v1/message.proto\x1a\x17piharness/v1/plan.proto\x1a\x1bpiharness/v1/revision.proto\x1a\x19piharness/v1/source.proto\x1a\x1fpiharness/v1/verification.proto\"\xbb\x01\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x17\n" +
 	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12\x16\n" +
@@ -2782,7 +2799,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06status\x18\x03 \x01(\fR\x06status\"G\n" +
 	"\x0eReleaseRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\"\x11\n" +
-	"\x0fReleaseResponse\"\xaa\x03\n" +
+	"\x0fReleaseResponse\"\xe3\x03\n" +
 	"\rVerifyRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12\x1a\n" +
@@ -2796,7 +2813,10 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\rbaseline_only\x18\t \x01(\bR\fbaselineOnly\x128\n" +
 	"\x05whole\x18\n" +
 	" \x01(\v2\".piharness.executor.v1.WholeResultR\x05whole\x12\x14\n" +
-	"\x05since\x18\x0f \x01(\tR\x05since\"\xcf\x01\n" +
+	"\x05since\x18\x0f \x01(\tR\x05since\x127\n" +
+	"\n" +
+	"candidates\x18\x14 \x03(\v2\x17.piharness.v1.CandidateR\n" +
+	"candidates\"\xcf\x01\n" +
 	"\vWholeResult\x12\x16\n" +
 	"\x06checks\x18\x01 \x03(\tR\x06checks\x12\x1a\n" +
 	"\bbaseline\x18\x02 \x01(\tR\bbaseline\x12\x12\n" +
@@ -2804,11 +2824,14 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\bdeclared\x18\x04 \x03(\v2\x18.piharness.v1.TestChangeR\bdeclared\x12\x1d\n" +
 	"\n" +
 	"want_patch\x18\x05 \x01(\bR\twantPatch\x12#\n" +
-	"\redits_checked\x18\x0f \x01(\bR\feditsChecked\"\x9a\x01\n" +
+	"\redits_checked\x18\x0f \x01(\bR\feditsChecked\"\xd9\x01\n" +
 	"\x0eVerifyResponse\x12>\n" +
 	"\fverification\x18\x01 \x01(\v2\x1a.piharness.v1.VerificationR\fverification\x122\n" +
 	"\bbaseline\x18\x02 \x01(\v2\x16.piharness.v1.BaselineR\bbaseline\x12\x14\n" +
-	"\x05patch\x18\x03 \x01(\tR\x05patch\"\xaa\x01\n" +
+	"\x05patch\x18\x03 \x01(\tR\x05patch\x12=\n" +
+	"\n" +
+	"comparison\x18\x14 \x01(\v2\x1d.piharness.v1.AttemptsCompareR\n" +
+	"comparison\"\xaa\x01\n" +
 	"\fMergeRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\tR\x04base\x12\x12\n" +
@@ -2982,19 +3005,21 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*v1.Policy)(nil),             // 40: piharness.v1.Policy
 	(*v1.ToolSpec)(nil),           // 41: piharness.v1.ToolSpec
 	(*v1.ToolResult)(nil),         // 42: piharness.v1.ToolResult
-	(*v1.TestChange)(nil),         // 43: piharness.v1.TestChange
-	(*v1.Verification)(nil),       // 44: piharness.v1.Verification
-	(*v1.Baseline)(nil),           // 45: piharness.v1.Baseline
-	(*v1.GitRemote)(nil),          // 46: piharness.v1.GitRemote
-	(*v1.Revision)(nil),           // 47: piharness.v1.Revision
-	(v1.RevisionKind)(0),          // 48: piharness.v1.RevisionKind
-	(*v1.Message)(nil),            // 49: piharness.v1.Message
-	(*v1.ModelSettings)(nil),      // 50: piharness.v1.ModelSettings
-	(*v1.AgentState)(nil),         // 51: piharness.v1.AgentState
-	(*v1.RawReply)(nil),           // 52: piharness.v1.RawReply
-	(*v1.ToolUse)(nil),            // 53: piharness.v1.ToolUse
-	(v1.Effect)(0),                // 54: piharness.v1.Effect
-	(*v1.BranchState)(nil),        // 55: piharness.v1.BranchState
+	(*v1.Candidate)(nil),          // 43: piharness.v1.Candidate
+	(*v1.TestChange)(nil),         // 44: piharness.v1.TestChange
+	(*v1.Verification)(nil),       // 45: piharness.v1.Verification
+	(*v1.Baseline)(nil),           // 46: piharness.v1.Baseline
+	(*v1.AttemptsCompare)(nil),    // 47: piharness.v1.AttemptsCompare
+	(*v1.GitRemote)(nil),          // 48: piharness.v1.GitRemote
+	(*v1.Revision)(nil),           // 49: piharness.v1.Revision
+	(v1.RevisionKind)(0),          // 50: piharness.v1.RevisionKind
+	(*v1.Message)(nil),            // 51: piharness.v1.Message
+	(*v1.ModelSettings)(nil),      // 52: piharness.v1.ModelSettings
+	(*v1.AgentState)(nil),         // 53: piharness.v1.AgentState
+	(*v1.RawReply)(nil),           // 54: piharness.v1.RawReply
+	(*v1.ToolUse)(nil),            // 55: piharness.v1.ToolUse
+	(v1.Effect)(0),                // 56: piharness.v1.Effect
+	(*v1.BranchState)(nil),        // 57: piharness.v1.BranchState
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
 	37, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
@@ -3018,72 +3043,74 @@ var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
 	0,  // 18: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 19: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
 	15, // 20: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
-	43, // 21: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
-	44, // 22: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	45, // 23: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
-	0,  // 24: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 25: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	46, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
-	47, // 27: piharness.executor.v1.PushRequest.revisions:type_name -> piharness.v1.Revision
-	0,  // 28: piharness.executor.v1.ReadBranchRequest.caller:type_name -> piharness.executor.v1.Caller
-	46, // 29: piharness.executor.v1.ReadBranchRequest.remote:type_name -> piharness.v1.GitRemote
-	47, // 30: piharness.executor.v1.ReadBranchRequest.revisions:type_name -> piharness.v1.Revision
-	48, // 31: piharness.executor.v1.ReadBranchRequest.kind:type_name -> piharness.v1.RevisionKind
-	0,  // 32: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	49, // 33: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	49, // 34: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	0,  // 35: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
-	26, // 36: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
-	28, // 37: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
-	30, // 38: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
-	31, // 39: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
-	27, // 40: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
-	29, // 41: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
-	32, // 42: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
-	33, // 43: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
-	1,  // 44: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
-	40, // 45: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
-	50, // 46: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
-	51, // 47: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
-	49, // 48: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
-	41, // 49: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
-	36, // 50: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
-	52, // 51: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
-	53, // 52: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
-	42, // 53: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
-	42, // 54: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
-	42, // 55: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
-	51, // 56: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
-	54, // 57: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 58: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 59: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 60: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	10, // 61: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
-	7,  // 62: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
-	12, // 63: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	14, // 64: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	17, // 65: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	19, // 66: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	21, // 67: piharness.executor.v1.ExecutorService.ReadBranch:input_type -> piharness.executor.v1.ReadBranchRequest
-	24, // 68: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
-	22, // 69: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 70: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 71: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	9,  // 72: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	11, // 73: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
-	8,  // 74: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
-	13, // 75: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	16, // 76: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	18, // 77: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	20, // 78: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	55, // 79: piharness.executor.v1.ExecutorService.ReadBranch:output_type -> piharness.v1.BranchState
-	25, // 80: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
-	23, // 81: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	70, // [70:82] is the sub-list for method output_type
-	58, // [58:70] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	43, // 21: piharness.executor.v1.VerifyRequest.candidates:type_name -> piharness.v1.Candidate
+	44, // 22: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
+	45, // 23: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	46, // 24: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
+	47, // 25: piharness.executor.v1.VerifyResponse.comparison:type_name -> piharness.v1.AttemptsCompare
+	0,  // 26: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 27: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
+	48, // 28: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	49, // 29: piharness.executor.v1.PushRequest.revisions:type_name -> piharness.v1.Revision
+	0,  // 30: piharness.executor.v1.ReadBranchRequest.caller:type_name -> piharness.executor.v1.Caller
+	48, // 31: piharness.executor.v1.ReadBranchRequest.remote:type_name -> piharness.v1.GitRemote
+	49, // 32: piharness.executor.v1.ReadBranchRequest.revisions:type_name -> piharness.v1.Revision
+	50, // 33: piharness.executor.v1.ReadBranchRequest.kind:type_name -> piharness.v1.RevisionKind
+	0,  // 34: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
+	51, // 35: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	51, // 36: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	0,  // 37: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
+	26, // 38: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
+	28, // 39: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
+	30, // 40: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
+	31, // 41: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
+	27, // 42: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
+	29, // 43: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
+	32, // 44: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
+	33, // 45: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
+	1,  // 46: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
+	40, // 47: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
+	52, // 48: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
+	53, // 49: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
+	51, // 50: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
+	41, // 51: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
+	36, // 52: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
+	54, // 53: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
+	55, // 54: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
+	42, // 55: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
+	42, // 56: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
+	42, // 57: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
+	53, // 58: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
+	56, // 59: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 60: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 61: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 62: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	10, // 63: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
+	7,  // 64: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
+	12, // 65: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	14, // 66: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	17, // 67: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	19, // 68: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	21, // 69: piharness.executor.v1.ExecutorService.ReadBranch:input_type -> piharness.executor.v1.ReadBranchRequest
+	24, // 70: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
+	22, // 71: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 72: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 73: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	9,  // 74: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	11, // 75: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
+	8,  // 76: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
+	13, // 77: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	16, // 78: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	18, // 79: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	20, // 80: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	57, // 81: piharness.executor.v1.ExecutorService.ReadBranch:output_type -> piharness.v1.BranchState
+	25, // 82: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
+	23, // 83: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	72, // [72:84] is the sub-list for method output_type
+	60, // [60:72] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
