@@ -126,4 +126,6 @@ func TestAForkIsAskedAboutCallsThatAreNotInItsHistory(t *testing.T) {
 
 	abandon := func(c *checkpointv1.ClaimCallRequest) { c.AbandonedSessions = []string{l.stream.Name} }
 	assert.Equal(t, checkpointv1.Doubt_DOUBT_ABANDONED, call(l, "7", "reworded", "own.example.org:443", abandon).GetDoubt())
+	racing := func(c *checkpointv1.ClaimCallRequest) { c.AbandonedSessions = []string{"*"} }
+	assert.Nil(t, call(l, "8", "reworded", "own.example.org:443", racing), "a session is not its own rival")
 }

@@ -119,8 +119,10 @@ class Client:
     def cancel(self, task_id: str) -> api.Task:
         return self.transport.call(_task_path(task_id, ":cancel"), api.Task, api.CancelTaskBody())
 
-    def patch(self, task_id: str) -> bytes:
-        """Returns the result of a task that has succeeded, as `git apply` takes it."""
+    def patch(self, task_id: str, attempt: int = 0) -> bytes:
+        """Returns the result of a task that has succeeded, or one of its several attempts, as `git apply` takes it."""
+        if attempt:
+            return self.transport.download(_task_path(task_id, "/diff"), "text/x-diff", {"attempt": attempt})
         task = self.get(task_id)
         if task.result is None:
             raise HarnessError(f"task {task_id} is {task.state} and has no result")

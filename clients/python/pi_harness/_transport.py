@@ -147,9 +147,10 @@ class Transport:
         request = self._http.build_request(method, path, content=content, params=query, timeout=_CALL_TIMEOUT)
         return decode(self._persist(request).content, reply)
 
-    def download(self, path: str, media_type: str) -> bytes:
+    def download(self, path: str, media_type: str, query: Mapping[str, str | int] | None = None) -> bytes:
         """GETs the whole of something that is not JSON."""
-        request = self._http.build_request("GET", path, headers={"Accept": media_type}, timeout=_CALL_TIMEOUT)
+        headers = {"Accept": media_type}
+        request = self._http.build_request("GET", path, params=query, headers=headers, timeout=_CALL_TIMEOUT)
         response = self._persist(request)
         if not response.headers.get("Content-Type", "").startswith(media_type):
             raise HarnessError(f"{response.url} did not answer with {media_type}: the server may need an upgrade")

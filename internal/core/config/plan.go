@@ -70,6 +70,9 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	if err != nil {
 		return nil, err
 	}
+	if err := task.planAttempts(plan, spec); err != nil {
+		return nil, err
+	}
 	for _, name := range names(plan.Agents) {
 		if err := c.planRuntime(plan.Agents[name]); err != nil {
 			return nil, err
@@ -82,6 +85,7 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	if err := c.assignModels(plan, spec.GetModel(), capped); err != nil {
 		return nil, err
 	}
+	c.nameCodersModels(plan)
 	return plan, nil
 }
 

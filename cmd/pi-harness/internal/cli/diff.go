@@ -37,6 +37,7 @@ Piped or redirected, the patch is byte for byte what git apply takes.`,
 		return a.answer(diff, func() { render.Diffstat(a.out, "", diff.GetChanges(), nil, math.MaxInt) })
 	})
 	addStepFlags(command.Flags(), &request.Step, &request.Session)
+	command.Flags().Int32Var(&request.Attempt, "attempt", 0, "the files of attempt `N`, whether or not it won")
 	command.Flags().BoolVar(&request.StepOnly, "step-only", false, "only what that one step changed")
 	command.Flags().BoolVar(&request.SummaryOnly, "stat", false, "only the files and their counts of lines")
 	return command

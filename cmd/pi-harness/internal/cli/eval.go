@@ -19,19 +19,19 @@ import (
 )
 
 type evalOptions struct {
-	variants, tasks      []string
-	load                 eval.LoadOptions
-	limits               limitFlags
-	repeats, parallel    int
-	output, pool, config string
-	check                bool
+	variants, agents, tasks []string
+	load                    eval.LoadOptions
+	limits                  limitFlags
+	repeats, parallel       int
+	output, pool, config    string
+	check                   bool
 }
 
 func evalCommand(a *app) *cobra.Command {
 	o := &evalOptions{}
 	command := &cobra.Command{
 		Use:   "eval SUITE",
-		Short: "Compare pipelines, models or skills on tasks with hidden tests",
+		Short: "Compare agents, pipelines, models or skills on tasks with hidden tests",
 		Long: `Run every variant on the same tasks, judge the results by tests that the agents cannot see, and compare
 each variant with the first. SUITE is a YAML file, a .jsonl file in SWE-bench's form, or "starter".
 
@@ -49,6 +49,7 @@ The same command goes on after an interruption. Another --output folder draws a 
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&o.variants, "variant", nil, "a variant's `FILE`; repeatable. The first is the baseline")
+	flags.StringArrayVar(&o.agents, "agent", nil, "add a variant whose coder is `NAME`, as for run; repeatable")
 	flags.IntVar(&o.repeats, "repeats", 0, "run each task `N` times with each variant (default: the suite's, or 1)")
 	flags.StringArrayVar(&o.tasks, "task", nil, "only the task with this `ID`; repeatable")
 	flags.IntVar(&o.parallel, "parallel", 4, "keep `N` runs under way at once")
@@ -68,7 +69,7 @@ func (o *evalOptions) evaluation(path string) (e *eval.Evaluation, err error) {
 	if err != nil {
 		return nil, err
 	}
-	e.Variants, err = eval.LoadVariants(o.variants)
+	e.Variants, err = eval.LoadVariants(o.variants, o.agents...)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +88,7 @@ func (o *evalOptions) evaluation(path string) (e *eval.Evaluation, err error) {
 	case o.check:
 		return e, nil
 	case len(e.Variants) == 0:
-		return nil, errors.New("give a --variant FILE for each way of doing the tasks; a file with the line `pipeline: solo` is one")
+		return nil, errors.New("give an --agent NAME or a --variant FILE for each way of doing the tasks; a file with the line `pipeline: solo` is one")
 	case suite.Repeats < 1 || suite.Repeats > eval.MaxRuns/len(suite.Tasks):
 		return nil, fmt.Errorf("repeats must be from 1 to %d for this suite", eval.MaxRuns/len(suite.Tasks))
 	}

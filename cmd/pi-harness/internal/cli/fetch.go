@@ -35,18 +35,21 @@ Files that no check has passed, from --step or --unverified, go on a branch whos
 	})
 	flags := command.Flags()
 	addStepFlags(flags, &o.request.Step, &o.request.Session)
+	flags.Int32Var(&o.request.Attempt, "attempt", 0, "take the files of attempt `N`, whether or not it won")
 	flags.BoolVar(&o.unverified, "unverified", false, "take the newest files of a task that has not succeeded")
 	flags.StringVar(&o.repo, "repo", "", "the repository's `DIR` (default: the one that a local task came from, or else the current one)")
 	flags.StringVar(&o.patch, "patch", "", "write a patch to `FILE` instead")
 	flags.StringVar(&o.bundle, "bundle", "", "write a git bundle to `FILE` instead")
 	command.MarkFlagsMutuallyExclusive("patch", "bundle")
+	command.MarkFlagsMutuallyExclusive("attempt", "step")
+	command.MarkFlagsMutuallyExclusive("attempt", "session")
 	return command
 }
 
 // requireFiles points the request at a task, and fails if that has no result and no other files were asked for.
 func (o *fetchOptions) requireFiles(task *harnessv1.Task) error {
 	o.request.Id = task.GetId()
-	if repository.LastDelivered(task) == nil && o.request.GetStep() == 0 && !o.unverified {
+	if repository.LastDelivered(task) == nil && o.request.GetStep() == 0 && o.request.GetAttempt() == 0 && !o.unverified {
 		return fmt.Errorf("task %s is %s and has no result: take its newest files with --unverified, or a step's with --step N", task.GetId(), render.State(task.GetState()).Text)
 	}
 	return nil
@@ -56,7 +59,7 @@ func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o
 	if err := o.requireFiles(task); err != nil {
 		return err
 	}
-	if o.patch != "" && task.GetResult() == nil && o.request.GetStep() == 0 && !o.unverified {
+	if o.patch != "" && task.GetResult() == nil && o.request.GetStep() == 0 && o.request.GetAttempt() == 0 && !o.unverified {
 		return fmt.Errorf("task %s has a follow-up that has not succeeded: fetch its last result as a branch, or its newest files with --unverified", task.GetId())
 	}
 	if o.patch == "-" {
@@ -91,13 +94,26 @@ func (a *app) fetch(ctx context.Context, server *server, task *harnessv1.Task, o
 	return a.answer(map[string]string{"repository": repo, "branch": branch.Name, "commit": branch.Commit}, func() {})
 }
 
-// delivery is some of a task's files, and the name that their branch ends in.
-type delivery struct{ name, snapshot string }
+// delivery is some of a task's files and the name that their branch ends in, or else one of its attempts.
+type delivery struct {
+	name, snapshot string
+	attempt        int32
+}
+
+func (d delivery) commit(ctx context.Context, server *server, task *harnessv1.Task) (checkout.Result, error) {
+	if d.attempt != 0 {
+		return taskcommit.DescribeAttempt(ctx, server.Client, task, d.attempt)
+	}
+	return taskcommit.Describe(ctx, server.Client, task, d.name, d.snapshot)
+}
 
 func (s *server) chooseFiles(ctx context.Context, task *harnessv1.Task, o *fetchOptions) (delivery, error) {
 	request := &o.request
+	if request.GetAttempt() != 0 {
+		return delivery{attempt: request.GetAttempt()}, nil
+	}
 	if last := repository.LastDelivered(task); last != nil && request.GetStep() == 0 && (task.GetResult() != nil || !o.unverified) {
-		return delivery{task.GetId(), last.GetSnapshot()}, nil
+		return delivery{name: task.GetId(), snapshot: last.GetSnapshot()}, nil
 	}
 	request.SummaryOnly = true
 	diff, err := s.Tasks.GetDiff(ctx, request)
@@ -107,7 +123,7 @@ func (s *server) chooseFiles(ctx context.Context, task *harnessv1.Task, o *fetch
 	} else if request.GetSession() != "" {
 		name += "-" + request.GetSession()
 	}
-	return delivery{name, diff.GetSnapshot()}, err
+	return delivery{name: name, snapshot: diff.GetSnapshot()}, err
 }
 
 // ownCheckout is the folder that a task came from, if the local server says so and it is still there.
@@ -121,7 +137,7 @@ func (s *server) ownCheckout(task *harnessv1.Task) string {
 }
 
 func (a *app) deliver(ctx context.Context, server *server, repo string, task *harnessv1.Task, files delivery) (checkout.Branch, error) {
-	result, err := taskcommit.Describe(ctx, server.Client, task, files.name, files.snapshot)
+	result, err := files.commit(ctx, server, task)
 	if err != nil {
 		return checkout.Branch{}, err
 	}
@@ -137,7 +153,7 @@ func (a *app) deliver(ctx context.Context, server *server, repo string, task *ha
 }
 
 func (a *app) bundle(ctx context.Context, server *server, repo string, task *harnessv1.Task, files delivery, file string) error {
-	result, err := taskcommit.Describe(ctx, server.Client, task, files.name, files.snapshot)
+	result, err := files.commit(ctx, server, task)
 	if err != nil {
 		return err
 	}

@@ -62,6 +62,9 @@ terminal to ask on, 130 interrupted.`,
 	flags.SortFlags = false
 	o.source.add(flags)
 	flags.StringVar(&o.spec.Pipeline, "pipeline", "", "the pipeline's `NAME`, such as solo (default plan-code-review)")
+	flags.StringArrayVar(&o.spec.Agents, "agent", nil, "the coder: builtin, a runtime such as claude or codex, or a configured agent's `NAME`; repeat it for one attempt each")
+	flags.Int32Var(&o.spec.Attempts, "attempts", 0, "make `N` attempts side by side with each agent, and deliver the best")
+	flags.BoolVar(&o.spec.First, "first", false, "deliver the first verified attempt, and stop the rest")
 	flags.StringArrayVar(&o.spec.Acceptance, "accept", nil, "a `COMMAND` that must pass on the result; repeatable")
 	flags.StringVar(&o.spec.Suite, "suite", "", "the `COMMAND` for the whole test suite, compared before and after, or none (default: the repository's usual tests)")
 	flags.StringArrayVar(&o.spec.Protect, "protect", nil, "a `GLOB` of files that the result must not change; repeatable")
@@ -206,6 +209,8 @@ func (o *runOptions) checkAgainst(ctx context.Context, harness *config.Config, r
 	} else if _, known := harness.Pipelines[cmp.Or(spec.GetPipeline(), config.DefaultPipeline)]; !known {
 		// The remote's own file may define it, and only the server will see that.
 		return nil
+	} else if o.source.git != "" {
+		spec = harness.WithoutUnknownAgents(spec)
 	}
 	plan, err := harness.Plan(spec, repositoryConfig)
 	if err != nil {

@@ -35,12 +35,13 @@ func statsCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		stats, sla := insight.SummarizeTasks(tasks), measureSLA(tasks)
+		stats, coders, sla := insight.SummarizeTasks(tasks), insight.SummarizeCoders(tasks), measureSLA(tasks)
 		suggested := map[string]float64{"tokens": stats.Tokens.Limit(), "cost_usd": stats.CostUSD.Limit(),
 			"seconds": stats.Seconds.Limit(), "steps": stats.Steps.Limit(), "calls_per_tool": stats.CallsPerTool.Limit()}
-		return a.answer(map[string]any{"tasks": stats, "suggested_limits": suggested, "tools": tools, "sla": sla}, func() {
+		return a.answer(map[string]any{"tasks": stats, "suggested_limits": suggested, "coders": coders, "tools": tools, "sla": sla}, func() {
 			render.SLA(a.out, sla)
 			render.TaskStats(a.out, stats)
+			render.CoderStats(a.out, coders)
 			render.ToolStats(a.out, tools, len(recent))
 		})
 	})

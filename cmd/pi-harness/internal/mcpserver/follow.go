@@ -24,15 +24,16 @@ const (
 
 // taskView is as much of a task as a model needs.
 type taskView struct {
-	ID      string   `json:"id"`
-	Goal    string   `json:"goal"`
-	State   string   `json:"state"`
-	Ended   bool     `json:"ended"`
-	Waits   []string `json:"waits,omitempty" jsonschema:"What it waits for, and what the user can do about that."`
-	Verdict string   `json:"verdict,omitempty" jsonschema:"Whether the result is verified, and why or why not."`
-	Summary string   `json:"summary,omitempty"`
-	Failure string   `json:"failure,omitempty"`
-	Spent   string   `json:"spent"`
+	ID       string   `json:"id"`
+	Goal     string   `json:"goal"`
+	State    string   `json:"state"`
+	Ended    bool     `json:"ended"`
+	Waits    []string `json:"waits,omitempty" jsonschema:"What it waits for, and what the user can do about that."`
+	Verdict  string   `json:"verdict,omitempty" jsonschema:"Whether the result is verified, and why or why not."`
+	Summary  string   `json:"summary,omitempty"`
+	Failure  string   `json:"failure,omitempty"`
+	Attempts string   `json:"attempts,omitempty" jsonschema:"How its attempts compare, if it has several."`
+	Spent    string   `json:"spent"`
 }
 
 func viewOf(task *harnessv1.Task) taskView {
@@ -42,6 +43,9 @@ func viewOf(task *harnessv1.Task) taskView {
 		Summary: history.Clip(task.GetResult().GetSummary(), progressBytes), Failure: history.Clip(task.GetFailure().GetMessage(), progressBytes),
 		Verdict: insight.Verdict(task), Spent: render.Spending(task.GetUsage()),
 	}
+	var attempts strings.Builder
+	render.Attempts(terminal.NewPrinter(&attempts), task)
+	view.Attempts = strings.TrimSpace(attempts.String())
 	for _, wait := range task.GetWaits() {
 		parts := []string{wait.GetMessage(), wait.GetTool(), wait.GetArguments(), render.NextStep(task, wait)}
 		view.Waits = append(view.Waits, history.Clip(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n"), progressBytes))

@@ -74,12 +74,16 @@ type submitInput struct {
 	Acceptance []string `json:"acceptance,omitempty" jsonschema:"Shell commands that must pass on the result. The default is the repository's usual tests."`
 	Protect    []string `json:"protect,omitempty" jsonschema:"Globs of files that the result must not change."`
 	Pipeline   string   `json:"pipeline,omitempty" jsonschema:"plan-code-review (the default), solo, or a configured one."`
+	Agents     []string `json:"agents,omitempty" jsonschema:"Who codes: builtin, claude, codex, gemini, opencode, qwen or a configured agent. Each makes an attempt, and the best is delivered."`
+	Attempts   int32    `json:"attempts,omitempty" jsonschema:"How many attempts each agent makes, side by side. The default is 1."`
+	First      bool     `json:"first,omitempty" jsonschema:"Deliver the first verified attempt, and stop the rest."`
 	RequestID  string   `json:"request_id,omitempty" jsonschema:"Submitting the same id again returns the same task."`
 }
 
 func (h Harness) submit(ctx context.Context, in submitInput) (taskView, error) {
 	task, err := h.Submit(ctx, in.Repository, &harnessv1.TaskSpec{
 		Goal: in.Goal, Acceptance: in.Acceptance, Protect: in.Protect, Pipeline: in.Pipeline, RequestId: in.RequestID,
+		Agents: in.Agents, Attempts: in.Attempts, First: in.First,
 	})
 	return viewOf(task), err
 }
@@ -104,6 +108,7 @@ func (h Harness) cancel(ctx context.Context, in cancelInput) (taskView, error) {
 }
 
 type fetchInput struct {
+	Attempt    int32  `json:"attempt,omitempty" jsonschema:"The number of one of several attempts, to take in place of the result."`
 	ID         string `json:"id"`
 	Repository string `json:"repository,omitempty" jsonschema:"A folder of the repository that gets the branch. The default is this server's working folder."`
 }
@@ -120,15 +125,24 @@ func (h Harness) fetch(ctx context.Context, in fetchInput) (out fetchOutput, err
 	if err != nil {
 		return out, err
 	}
-	if out.Branch, err = repository.Fetch(ctx, h.Client, task, cmp.Or(in.Repository, ".")); err != nil {
+	out.Verified, out.Verdict = task.GetResult().GetVerified(), insight.Verdict(task)
+	if in.Attempt == 0 {
+		out.Branch, err = repository.Fetch(ctx, h.Client, task, cmp.Or(in.Repository, "."))
+	} else {
+		out.Branch, err = repository.FetchAttempt(ctx, h.Client, task, in.Attempt, cmp.Or(in.Repository, "."))
+	}
+	if err != nil {
 		return out, err
 	}
+	if in.Attempt != 0 {
+		attempt := task.GetAttempts()[in.Attempt-1]
+		out.Verified, out.Verdict = attempt.GetVerified(), cmp.Or(attempt.GetVerdict(), attempt.GetReason())
+	}
 	var patch strings.Builder
-	if err := repository.WritePatch(ctx, h.Client, &harnessv1.GetDiffRequest{Id: in.ID}, &patch); err != nil {
+	if err := repository.WritePatch(ctx, h.Client, &harnessv1.GetDiffRequest{Id: in.ID, Attempt: in.Attempt}, &patch); err != nil {
 		return out, fmt.Errorf("the result is on the branch %s, but its patch could not be read: %w", out.Branch, err)
 	}
-	out.Verdict = insight.Verdict(task)
-	out.Verified, out.Patch = task.GetResult().GetVerified(), history.Clip(patch.String(), patchBytes)
+	out.Patch = history.Clip(patch.String(), patchBytes)
 	return out, nil
 }
 

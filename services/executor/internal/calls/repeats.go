@@ -64,7 +64,7 @@ func (x *external) describeRepeat(earlier *checkpointv1.EarlierCall) string {
 	when := map[checkpointv1.Doubt]string{
 		checkpointv1.Doubt_DOUBT_OUTCOME_UNKNOWN: "before, and its outcome is unknown",
 		checkpointv1.Doubt_DOUBT_OTHER_FORK:      "in another fork of this work, after the two parted",
-		checkpointv1.Doubt_DOUBT_ABANDONED:       "by an attempt that was abandoned",
+		checkpointv1.Doubt_DOUBT_ABANDONED:       "by a rival attempt, or one that was abandoned",
 	}[earlier.GetDoubt()]
 	return fmt.Sprintf("%s (%s) was made %s, so this could repeat its effect", what, earlier.GetCallId(), when)
 }

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
+	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/redact"
 	"github.com/piharness/pi-harness/services/executor/internal/replica"
 	"github.com/piharness/pi-harness/services/executor/internal/verify"
@@ -46,7 +48,16 @@ func (s *Service) Verify(ctx context.Context, req *executorv1.VerifyRequest) (*e
 	if req.StartOnly || req.BaselineOnly {
 		return s.baseline(ctx, req)
 	}
+	if len(req.Candidates) > 0 {
+		return s.withCopies(ctx, req, compare)
+	}
 	return s.withCopies(ctx, req, s.verifyResult)
+}
+
+func compare(ctx context.Context, store snapshot.Store, open verify.Opener, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
+	comparison, err := verify.Compare(ctx, store, open, req)
+	failed := slices.ContainsFunc(comparison.GetCrossTests(), func(cross *harnessv1.CrossTest) bool { return cross.Failed > 0 || cross.NotLoaded })
+	return &executorv1.VerifyResponse{Verification: &harnessv1.Verification{Passed: !failed}, Comparison: comparison}, err
 }
 
 type verifier func(context.Context, snapshot.Store, verify.Opener, *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error)
@@ -94,6 +105,14 @@ func (s *Service) withCopies(ctx context.Context, req *executorv1.VerifyRequest,
 	}
 	if suite := response.Verification.Suite; suite != nil {
 		suite.Output = clean(suite.Output)
+	}
+	for _, candidate := range response.Comparison.GetCandidates() {
+		candidate.Patch = clean(candidate.Patch)
+	}
+	for _, cross := range response.Comparison.GetCrossTests() {
+		for i, name := range cross.Failing {
+			cross.Failing[i] = clean(name)
+		}
 	}
 	response.Patch = clean(response.Patch)
 	return response, nil

@@ -83,8 +83,9 @@ func (j *judge) executeInto(runs []*testreport.Run, tree string, commands []*com
 			}
 		}
 		// The checks may hang on any tree but the result, since that may be the fault that the task is to fix.
+		// On another attempt's code, so may the suite.
 		var limit time.Duration
-		if c != j.suite && tree != j.result && c.after != nil {
+		if (c != j.suite || len(j.req.Candidates) > 0) && tree != j.result && c.after != nil {
 			limit = time.Minute + 10*c.after.Duration
 		}
 		run, err := j.collect(files, c, options, limit)

@@ -46,6 +46,9 @@ func (t *tasks) CreateTask(ctx context.Context, spec *harnessv1.TaskSpec) (*harn
 		checked = proto.CloneOf(spec)
 		checked.Pipeline, checked.Config = "", ""
 	}
+	if spec.GetSource().GetGit() != nil {
+		checked = t.Harness.WithoutUnknownAgents(checked)
+	}
 	if err := t.Harness.CheckRequest(checked, repositoryConfig); err != nil {
 		return nil, refuse.Configuration.Errorf("%v", err)
 	}
@@ -65,6 +68,7 @@ func checkSpec(spec *harnessv1.TaskSpec) error {
 		checkEach("acceptance", spec.GetAcceptance(), checkText), checkEach("protect", spec.GetProtect(), checkText),
 		checkName("request_id", spec.GetRequestId()), checkName("pipeline", spec.GetPipeline()),
 		checkName("model", spec.GetModel()), checkName("pool", spec.GetPool()), checkLabels(spec.GetLabels()),
+		checkEach("agents", spec.GetAgents(), checkName),
 		checkSize("the task", proto.Size(spec), maxSpec, "bytes"),
 	)
 }

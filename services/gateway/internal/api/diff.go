@@ -105,6 +105,8 @@ func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnes
 	base := task.GetBaseSnapshot()
 	var at step
 	switch {
+	case request.GetAttempt() != 0:
+		base, at.after, err = attemptFiles(task, request)
 	case request.ToSnapshot != nil && (request.GetStep() > 0 || request.GetStepOnly() || request.GetSession() != ""):
 		err = refuse.Invalid.Errorf("to_snapshot names the files already: leave out step, step_only and session")
 	case request.ToSnapshot != nil:

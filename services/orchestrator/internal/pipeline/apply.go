@@ -67,6 +67,10 @@ func (p *Pipeline) Apply(event *harnessv1.Event) {
 		p.applyRework(p.byID[e.HandoffRework.GetHandoffId()], e.HandoffRework, routing)
 	case *harnessv1.Event_HandoffDone:
 		p.applyDone(p.byID[e.HandoffDone.GetHandoffId()], e.HandoffDone)
+	case *harnessv1.Event_AttemptsCompare:
+		p.race.comparison, p.losses = e.AttemptsCompare, 0
+	case *harnessv1.Event_AttemptsChoose:
+		p.applyChoice(e.AttemptsChoose)
 	case *harnessv1.Event_HandoffTimeout:
 		p.applyTimeout(p.byID[e.HandoffTimeout.GetHandoffId()], e.HandoffTimeout)
 	}
@@ -124,7 +128,7 @@ func (p *Pipeline) applyPlan(eventID string, plan *harnessv1.HandoffPlan, ids []
 	byLocalID := map[string]*node{}
 	for i, contract := range plan.GetHandoffs() {
 		n := &node{
-			id: ids[i], contract: contract, agent: p.plan().GetAgents()[contract.GetTo()],
+			id: ids[i], contract: contract, agent: p.agentNamed(parent, contract.GetTo()),
 			parent: parent, batch: b, eventID: eventID, state: pending{}, files: plan.GetSnapshot(),
 		}
 		if p.inFollowUp() {
@@ -143,8 +147,9 @@ func (p *Pipeline) applyPlan(eventID string, plan *harnessv1.HandoffPlan, ids []
 		}
 	}
 	parent.batches, parent.files = append(parent.batches, b), plan.GetSnapshot()
+	p.noteBatch(parent, b)
 	switch plan.GetPurpose() {
-	case forPipeline, forDelegation:
+	case forPipeline, forDelegation, forAttempts:
 		parent.state = delegated{}
 	case forConflict:
 		rest := parent.state.(merging)
@@ -166,6 +171,7 @@ func (p *Pipeline) applyRequest(eventID string, assignment *harnessv1.Assignment
 	if s == nil {
 		s = &session{name: assignment.GetSession()}
 		p.sessions = append(p.sessions, s)
+		p.race.noteNewSession(s, n)
 	}
 	if n.state.phase() == phasePreparing {
 		n.input = n.files
@@ -242,6 +248,9 @@ func (p *Pipeline) applyDone(n *node, done *harnessv1.HandoffDone) {
 	}
 	n.state = accepted{order: p.acceptances}
 	p.acceptances++
+	if n.isAttempt() {
+		p.race.attemptOf(n).result = p.proofFor(n)
+	}
 	if parent := n.parent; parent != nil && is[repairing](parent) {
 		parent.state, parent.files, parent.repaired = parent.state.(repairing).next, n.files, n
 		parent.combined = parent.combined && !n.writes()
@@ -256,7 +265,7 @@ func (p *Pipeline) applyTimeout(n *node, timeout *harnessv1.HandoffTimeout) {
 	if timeout.GetNextAgent() == "" {
 		n.state = reported{&harnessv1.SessionEnd{Outcome: harnessv1.Outcome_OUTCOME_FAILED, Failure: n.timedOut()}}
 	} else {
-		n.state, n.agent = returning{}, p.plan().GetAgents()[timeout.GetNextAgent()]
+		n.state, n.agent = returning{}, p.agentNamed(n.parent, timeout.GetNextAgent())
 	}
 }
 
@@ -271,6 +280,7 @@ func (p *Pipeline) applySteer(said *harnessv1.Steering, routing *harnessv1.Routi
 		return
 	}
 	p.said = append(p.said, said.GetText())
+	p.noteMessage(said, routing.GetListeners())
 	if routing.GetUnread() {
 		p.unread = append(p.unread, said.GetText())
 	}

@@ -19,7 +19,7 @@ func (p *Pipeline) assignOne(ready []*node) {
 			p.assign(n, allowance)
 			return
 		case !short.mayReturn:
-			p.overBudget(short)
+			p.overBudget(n, short)
 			return
 		}
 	}
@@ -32,6 +32,9 @@ func (p *Pipeline) assign(n *node, allowance meter.Ceilings) {
 	assignment.AbandonedSessions = nil
 	for _, s := range p.abandonedSessions() {
 		assignment.AbandonedSessions = append(assignment.AbandonedSessions, s.name)
+	}
+	if p.race.attemptOf(n) != nil {
+		assignment.AbandonedSessions = []string{allOtherSessions}
 	}
 	p.emitFor(n, assignment)
 

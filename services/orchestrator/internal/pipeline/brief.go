@@ -19,6 +19,9 @@ const (
 
 // brief is the first message of a new session.
 func (p *Pipeline) brief(n *node) string {
+	if n == p.race.judge {
+		return p.judgesBrief()
+	}
 	text := "# Task\n\n" + p.Spec.GetGoal() + p.sinceFirstResult(n) + section("The user has added", p.said...)
 	if spec := n.contract.GetSpec(); spec != "" {
 		text += section("Your part", spec)

@@ -65,8 +65,11 @@ func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall
 }
 
 func (p *Pipeline) budgetOf(owner *node) meter.Ceilings {
-	if owner == p.root {
+	switch owner {
+	case p.root:
 		return meter.Of(p.limits)
+	case p.race.node:
+		return p.race.budget(p.limits)
 	}
 	return meter.Of(owner.contract.GetBudget())
 }
@@ -150,13 +153,15 @@ func reading(end *harnessv1.SessionEnd, name string) float64 {
 	return meter.Read(end.GetUsage(), name)
 }
 
-func (p *Pipeline) overBudget(short *shortfall) {
+func (p *Pipeline) overBudget(n *node, short *shortfall) {
 	reason, limit := short.describe()
 	switch short.owner {
 	case p.root:
-		p.Fail(machine.Resource(reason, fmt.Sprintf("The task reached its limit of %s. Its work is saved: resume it with a higher limit to go on.", limit)))
+		p.outOfTaskBudget(n, machine.Resource(reason, fmt.Sprintf("The task reached its limit of %s. Its work is saved: resume it with a higher limit to go on.", limit)))
 	case nil:
-		p.Fail(machine.Resource(reason, fmt.Sprintf("The %s reached its limit of %s. Its work is saved: resume the task to allow it as much again.", short.agent, limit)))
+		p.failFrom(n, machine.Resource(reason, fmt.Sprintf("The %s reached its limit of %s. Its work is saved: resume the task to allow it as much again.", short.agent, limit)))
+	case p.race.node:
+		p.outOfTaskBudget(n, nil) // It has a budget only while there is a result to go on with.
 	default:
 		p.giveUp(short.owner, machine.Logic(reason, fmt.Sprintf("The handoff %s used up its budget of %s.", short.owner.id, limit)))
 	}

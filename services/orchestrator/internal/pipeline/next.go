@@ -90,7 +90,7 @@ func (p *Pipeline) advance() []Effect {
 		p.planFollowUp("")
 		return nil
 	case is[pending](p.root):
-		p.emitFor(p.root, &harnessv1.HandoffPlan{Purpose: forPipeline, Handoffs: p.plan().GetStages(), Snapshot: p.root.files})
+		p.emitFor(p.root, &harnessv1.HandoffPlan{Purpose: forPipeline, Handoffs: p.firstStages(), Snapshot: p.root.files})
 		return nil
 	case is[accepted](p.root):
 		return p.deliver()
@@ -134,7 +134,15 @@ func (p *Pipeline) advanceNode(n *node) (effect Effect, ready bool) {
 			return p.mergeNext(n, state), false
 		}
 		p.resolveConflicts(n, state)
+	case delegated:
+		if n == p.race.node {
+			return p.advanceRace(), false
+		}
 	case starting, returning:
+		if n.isGroup() {
+			p.startGroup(n)
+			return nil, false
+		}
 		// A reviewer's time is not spent on work that fails its checks.
 		if n.judges() && p.needsVerdict(n) {
 			return p.verify(n), false

@@ -34,7 +34,7 @@ func (p *Pipeline) actOnReport(n *node, end *harnessv1.SessionEnd) {
 		if end.GetFailure().GetClass() == harnessv1.FailureClass_FAILURE_CLASS_LOGIC {
 			p.giveUp(n, end.GetFailure())
 		} else {
-			p.Fail(end.GetFailure())
+			p.failFrom(n, end.GetFailure())
 		}
 	}
 }
@@ -200,7 +200,7 @@ func (p *Pipeline) rollBack(n *node, failure *harnessv1.Failure) {
 		"could not be put right, so the files are back to where they were before you sent them. Plan again.\n\n" + failure.GetMessage()})
 }
 
-func (p *Pipeline) canReplan(n *node) bool { return n != p.root && n.rounds < p.plan().GetMaxRounds() }
+func (p *Pipeline) canReplan(n *node) bool { return !n.isGroup() && n.rounds < p.plan().GetMaxRounds() }
 
 // giveUp fails a handoff if an agent above it can still do something about that. Otherwise it stops the task and
 // leaves the handoff open, so that a resume goes on with it.
@@ -212,7 +212,7 @@ func (p *Pipeline) giveUp(n *node, failure *harnessv1.Failure) {
 			return
 		}
 	}
-	p.Fail(failure)
+	p.failFrom(n, failure)
 }
 
 func (p *Pipeline) timeOut(n *node) {

@@ -67,6 +67,7 @@ type Pipeline struct {
 	// revision is the one that is running, or that ran last. root is its root.
 	revision  *revision
 	revisions []*revision
+	race      race
 	// result is the last that was delivered.
 	result *harnessv1.Result
 }
@@ -93,7 +94,9 @@ type node struct {
 	combined bool
 	// repaired is a helper that has finished since its own agent last looked.
 	repaired *node
-	session  *session
+	// won is set on the attempt that was chosen.
+	won     bool
+	session *session
 
 	// summary is its agent's last reply, and account all of them.
 	summary string

@@ -21,7 +21,7 @@ func (p *Pipeline) Summary() *harnessv1.Task {
 		State: p.state(), Goal: p.Spec.GetGoal(), Pipeline: cmp.Or(p.plan().GetPipeline(), p.Spec.GetPipeline()),
 		UpdateTime: timestamppb.New(p.Now), Limits: p.limits, BaseSnapshot: p.base().GetBaseSnapshot(),
 		Result: p.Ended.GetResult(), Failure: p.Ended.GetFailure(), UnconfirmedCalls: p.unconfirmedCalls(),
-		LastVerification: p.judged, Setbacks: p.setbacks,
+		LastVerification: p.judged, Setbacks: p.setbacks, Coder: p.coder(), Attempts: p.attemptStatuses(),
 	}
 	if len(p.revisions) > 1 {
 		task.Revisions = statuses(p.revisions)

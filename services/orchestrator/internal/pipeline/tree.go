@@ -32,6 +32,9 @@ func (b *batch) firstFailure() *harnessv1.Failure {
 	return nil
 }
 
+// isGroup reports whether the handoff has no agent of its own: it is the root, a race or an attempt.
+func (n *node) isGroup() bool { return n.agent == nil }
+
 func (n *node) writes() bool { return n.agent.GetPolicy().GetWrites() }
 
 // judges reports whether the handoff ends in a verdict, which holds only for the files that it was given on.
@@ -40,7 +43,9 @@ func (n *node) judges() bool {
 }
 
 // mayChange reports whether the handoff's result can differ from what it was given.
-func (n *node) mayChange() bool { return n.writes() || len(n.agent.GetDelegatesTo()) > 0 }
+func (n *node) mayChange() bool {
+	return n.isGroup() || n.writes() || len(n.agent.GetDelegatesTo()) > 0
+}
 
 func (n *node) children() []*node {
 	var children []*node
@@ -103,7 +108,7 @@ func (n *node) upstream() []*node {
 func (n *node) withAccepted() []*node {
 	all := []*node{n}
 	for _, child := range n.children() {
-		if is[accepted](child) {
+		if is[accepted](child) && child.inParentsFiles() {
 			all = append(all, child.withAccepted()...)
 		}
 	}
@@ -125,7 +130,7 @@ func (n *node) last() bool {
 		return false
 	}
 	upstream := n.upstream()
-	return !slices.ContainsFunc(n.batch.nodes, func(sibling *node) bool {
+	return n.isAttempt() || !slices.ContainsFunc(n.batch.nodes, func(sibling *node) bool {
 		return sibling != n && sibling.mayChange() && !slices.Contains(upstream, sibling)
 	})
 }

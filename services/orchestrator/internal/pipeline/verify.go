@@ -102,7 +102,9 @@ func (p *Pipeline) verification(n *node) Effect {
 	}
 	verify.Checks = p.checks()
 	for _, s := range p.sessions {
-		verify.Declared = append(verify.Declared, s.end.GetTestChanges()...)
+		if !p.race.rivals(s, n) {
+			verify.Declared = append(verify.Declared, s.end.GetTestChanges()...)
+		}
 	}
 	verify.WantPatch = slices.ContainsFunc(p.nodes, func(other *node) bool { return other.agent.GetReviews() && !other.settled() })
 	return verify

@@ -70,6 +70,13 @@ func (j *job) runBaseline(ctx context.Context) (input, error) {
 	return func(p *pipeline.Pipeline) { p.BaselineRan(reply.GetBaseline()) }, err
 }
 
+func (j *job) compare(ctx context.Context, e pipeline.Compare) (input, error) {
+	reply, err := j.verify(ctx, &executorv1.VerifyRequest{
+		Candidates: e.Candidates, Commands: e.Checks, Suite: j.start.GetPlan().GetSuite(), Whole: &executorv1.WholeResult{Checks: e.Checks},
+	})
+	return func(p *pipeline.Pipeline) { p.Compared(reply.GetComparison()) }, err
+}
+
 // verifyTree stops the task if a check cannot work in the sandbox, since no agent can put that right.
 func (j *job) verifyTree(ctx context.Context, e pipeline.Verify) (input, error) {
 	request := &executorv1.VerifyRequest{Snapshot: e.Snapshot, Since: e.Since, Commands: e.Commands, Suite: e.Suite, Artifacts: e.Artifacts, Conflicts: e.Conflicts}

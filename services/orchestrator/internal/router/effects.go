@@ -48,6 +48,8 @@ func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, e
 				j.place.Key += e.Handoff
 			}
 			return j.verifyTree(ctx, e)
+		case pipeline.Compare:
+			return j.compare(ctx, e)
 		case pipeline.RunBaseline:
 			return j.runBaseline(ctx)
 		case pipeline.ReadBranch:

@@ -233,6 +233,8 @@ func (w *world) turnOfPipeline(s *stream) machine.Output {
 		case pipeline.Merge:
 			merged, conflicts := merge(filesOf(e.Base), filesOf(e.Ours), filesOf(e.Theirs))
 			p.Merged(e, merged.snapshot(), conflicts)
+		case pipeline.Compare:
+			p.Compared(compare(e))
 		case pipeline.Verify:
 			p.Verified(e, verify(e.Snapshot, e.Requirements), "")
 		}

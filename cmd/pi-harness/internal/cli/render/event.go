@@ -82,6 +82,10 @@ func describe(event *harnessv1.Event) string {
 			return payload.HandoffDone.GetHandoffId() + " given up: " + failure.GetMessage()
 		}
 		return payload.HandoffDone.GetHandoffId() + " accepted"
+	case *harnessv1.Event_AttemptsCompare:
+		return describeComparison(payload.AttemptsCompare)
+	case *harnessv1.Event_AttemptsChoose:
+		return describeChoice(payload.AttemptsChoose)
 	case *harnessv1.Event_HandoffTimeout:
 		return payload.HandoffTimeout.GetHandoffId() + " timed out and goes to " + cmp.Or(payload.HandoffTimeout.GetNextAgent(), "its sender")
 	}

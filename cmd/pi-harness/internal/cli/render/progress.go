@@ -84,8 +84,8 @@ func (p *Progress) Event(event *harnessv1.Event) {
 	case *harnessv1.Event_TaskBaseline:
 		p.alreadyFailing(payload.TaskBaseline)
 	case *harnessv1.Event_HandoffDone:
-		if payload.HandoffDone.GetFailure() != nil {
-			p.say(session, terminal.Red, payload.HandoffDone.GetHandoffId()+" was given up")
+		if cause := payload.HandoffDone.GetFailure(); cause != nil {
+			p.say(session, terminal.Red, payload.HandoffDone.GetHandoffId()+" was given up: "+cause.GetMessage())
 		}
 	case *harnessv1.Event_TaskWaits:
 		session, waits := payload.TaskWaits.GetSession(), payload.TaskWaits.GetWaits()
@@ -104,7 +104,7 @@ func (p *Progress) Event(event *harnessv1.Event) {
 		}
 	case *harnessv1.Event_CheckpointRestore, *harnessv1.Event_HandoffRework, *harnessv1.Event_HandoffTimeout:
 		p.say(session, terminal.Yellow, describe(event))
-	case *harnessv1.Event_TaskStart, *harnessv1.Event_HandoffRequest, *harnessv1.Event_RevisionBegin, *harnessv1.Event_RevisionBranch,
+	case *harnessv1.Event_TaskStart, *harnessv1.Event_HandoffRequest, *harnessv1.Event_AttemptsCompare, *harnessv1.Event_AttemptsChoose, *harnessv1.Event_RevisionBegin, *harnessv1.Event_RevisionBranch,
 		*harnessv1.Event_TaskResume, *harnessv1.Event_TaskSteer, *harnessv1.Event_TaskDecide, *harnessv1.Event_TaskPush,
 		*harnessv1.Event_ContextCompact, *harnessv1.Event_ModelChange:
 		p.say(session, terminal.Plain, describe(event))

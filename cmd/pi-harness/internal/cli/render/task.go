@@ -162,6 +162,7 @@ func outcome(out *terminal.Printer, task *harnessv1.Task) {
 		section(out, "Review")
 		out.Block("  ", terminal.Plain.Of(result.GetReview()))
 	}
+	Attempts(out, task)
 	checks, changes := "Checks", "Changes"
 	verification := result.GetVerification()
 	if verification == nil {

@@ -59,6 +59,10 @@ BEGIN
             RETURN;
         END IF;
         IF NOT p_repeatable THEN
+            -- Attempts that run side by side cannot name each other's later sessions.
+            IF '*' = ANY (p_abandoned) THEN
+                p_abandoned := ARRAY(SELECT name FROM streams WHERE task = v_task AND name <> p_stream);
+            END IF;
             SELECT * INTO e FROM earlier_call(t.lineage, v_task, p_abandoned, p_fingerprint, p_targets);
             IF FOUND AND NOT p_approved THEN
                 SELECT 'NEEDS_APPROVAL', e.id, e.doubt, e.identical, e.context
