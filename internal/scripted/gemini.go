@@ -159,7 +159,7 @@ func (g gemini) last(r *Request, reply Reply, parts ...object) object {
 	chunk["candidates"].([]object)[0]["finishReason"] = reply.ending("STOP", "STOP", "MAX_TOKENS")
 	chunk["usageMetadata"] = object{
 		"promptTokenCount": u.Input + u.CacheRead, "cachedContentTokenCount": u.CacheRead,
-		"candidatesTokenCount": u.Output, "totalTokenCount": u.Input + u.CacheRead + u.Output,
+		"candidatesTokenCount": u.Output, "thoughtsTokenCount": u.Reasoning, "totalTokenCount": u.Input + u.CacheRead + u.Output + u.Reasoning,
 	}
 	return chunk
 }

@@ -106,7 +106,7 @@ func (messages) stream(s *stream, r *Request, reply Reply) {
 	u := reply.Usage
 	s.event("message_start", object{"message": object{
 		"id": r.replyID("msg"), "type": "message", "role": Assistant, "model": r.Model, "content": []object{},
-		"usage": object{"input_tokens": u.Input, "output_tokens": 1, "cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": 0},
+		"usage": object{"input_tokens": u.Input, "output_tokens": 1, "cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": u.CacheWrite},
 	}})
 	index := 0
 	block := func(start object, kind, field, text string) {
@@ -151,6 +151,6 @@ func (messages) whole(r *Request, reply Reply) object {
 	return object{
 		"id": r.replyID("msg"), "type": "message", "role": Assistant, "model": r.Model, "content": blocks,
 		"stop_reason": reply.ending("end_turn", "tool_use", "max_tokens"),
-		"usage":       object{"input_tokens": u.Input, "output_tokens": u.Output, "cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": 0},
+		"usage":       object{"input_tokens": u.Input, "output_tokens": u.Output, "cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": u.CacheWrite},
 	}
 }

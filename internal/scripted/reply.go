@@ -32,7 +32,11 @@ type Reply struct {
 }
 
 // Usage counts tokens. The counts do not overlap.
-type Usage struct{ Input, Output, CacheRead int }
+type Usage struct {
+	Input, Output, CacheRead int
+	// Only Anthropic's API reports CacheWrite, and only Gemini's counts Reasoning apart from the output.
+	CacheWrite, Reasoning int
+}
 
 // Args are a call's arguments.
 type Args = map[string]any
