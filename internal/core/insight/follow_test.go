@@ -79,3 +79,11 @@ func TestAForkCountsOnlyItsOwnTimeAndCost(t *testing.T) {
 	require.Equal(t, 7*time.Second, timeline.Elapsed)
 	require.Equal(t, map[Activity]time.Duration{Compaction: 4 * time.Second, Model: 2 * time.Second, Tools: time.Second}, timeline.Totals)
 }
+
+func TestRepliesOutsideTheConversationCountInAStep(t *testing.T) {
+	s := newStory(t)
+	s.after(0, "coder-1", 0, `model_side {reply {usage {input_tokens: 1}}}`)
+	s.read("coder-1", 1, "a.go", "a")
+	s.after(0, "coder-1", 1, `model_side {reply {usage {input_tokens: 2}}}`)
+	require.EqualValues(t, []int64{113, 113}, []int64{Tokens(s.Cost().Total), Tokens(s.Steps[0].Usage)})
+}

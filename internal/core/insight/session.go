@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -76,6 +78,10 @@ func (t *Trace) addToSession(session *Session, event *harnessv1.Event, at time.T
 	case *harnessv1.Event_ModelReply:
 		t.spend(session, payload.ModelReply.GetUsage())
 		t.spendTime(session, Model, "model reply", at, payload.ModelReply.GetDuration().AsDuration())
+	case *harnessv1.Event_ModelSide:
+		reply := payload.ModelSide.GetReply()
+		t.spend(session, reply.GetUsage())
+		t.spendTime(session, Model, "model reply outside the conversation", at, reply.GetDuration().AsDuration())
 	case *harnessv1.Event_WaitBegin:
 		session.waits[payload.WaitBegin.GetId()] = t.beginWait(session.Name, lowerName(payload.WaitBegin.GetKind().String(), "WAIT_KIND_"), at)
 	case *harnessv1.Event_WaitEnd:
@@ -96,6 +102,10 @@ func (t *Trace) beginStep(session *Session, event *harnessv1.Event, at time.Time
 		step = &Step{
 			Session: session.Name, Number: event.GetStep(), Start: at, Snapshot: files, SnapshotAfter: files,
 			Inherited: t.inheriting(), Index: len(t.Steps), open: true,
+		}
+		// An outside agent may ask the model something before its first step.
+		if len(session.Steps) == 0 && Tokens(session.Usage) > 0 {
+			step.Usage = proto.CloneOf(session.Usage)
 		}
 		session.Steps, t.Steps = append(session.Steps, step), append(t.Steps, step)
 	}

@@ -64,6 +64,9 @@ func (s *Step) addReply(reply *harnessv1.ModelReply, at time.Time) {
 }
 
 func (s *Step) addCall(call *harnessv1.ToolCall) {
+	if call.Snapshot != nil {
+		s.SnapshotAfter = call.GetSnapshot()
+	}
 	arguments := call.GetArguments()
 	if arguments == "" && int(call.GetPosition()) < len(s.uses) {
 		arguments = s.uses[call.GetPosition()].GetArguments()
