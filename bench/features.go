@@ -62,7 +62,7 @@ func features(u *user, in *input) []feature {
 			},
 			u.python(`list(client.stream(%q))[-1].task_end.state`, long), u.mcp("follow_task", "id", long),
 		}},
-		{"trace it (REST: for the console)", steps, lastStep, [5]probe{cli("trace", long), u.rest("/console/api/tasks/" + long + "/outline")}},
+		{"trace it (REST: for the console)", steps, lastStep, [5]probe{cli("trace", long), u.rest("/console/api/tasks/" + long + "/progress")}},
 		{"its last model request", steps, lastCall, [5]probe{
 			cli("trace", long, "--request", lastStep), u.rest("/v1/tasks/" + long + "/request?step=" + lastStep),
 			func(ctx context.Context) (string, error) {

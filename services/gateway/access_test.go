@@ -105,6 +105,7 @@ func TestEveryMethodChecksTokenRoleAndTenant(t *testing.T) {
 		"ListEvents":       {"viewer", id, codes.NotFound},
 		"WatchEvents":      {"viewer", id, codes.NotFound},
 		"GetDiff":          {"viewer", id, codes.NotFound},
+		"GetFileDiff":      {"viewer", id, codes.NotFound},
 		"StreamPatch":      {"viewer", id, codes.NotFound},
 		"GetModelRequest":  {"viewer", id, codes.NotFound},
 		"FindMissingBlobs": {"submitter", `"hashes": ["` + hash + `"]`, codes.OK},

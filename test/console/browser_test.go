@@ -1,111 +1,125 @@
 package console
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
-	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 )
 
-// startBrowser finds Chromium on PATH, and gives it a new profile.
-func startBrowser() (context.Context, func(), error) {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.StartTimeout(patience), chromedp.WSURLReadTimeout(patience),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-sync", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-	browser, stop := chromedp.NewContext(allocator)
-	return browser, func() { stop(); release() }, chromedp.Do(browser)
+// The keys that are not characters, by WebDriver's codes.
+const keyTab, keyEnter, keyEscape, keyDown = "\ue004", "\ue007", "\ue00c", "\ue015"
+
+type browser interface {
+	// open makes a page that shares the storage of another or, if that is nil, has its own.
+	open(beside page, seen *sightings) (page, error)
 }
 
-// tab is a page with storage of its own. A script error or a breach of the content policy fails its test.
+type page interface {
+	navigate(url string) error
+	// evaluate runs a script whose value is a string, or a promise of one.
+	evaluate(script string) (string, error)
+	// mouse presses or releases the left button. count is 2 for the second half of a double click.
+	mouse(at point, down bool, count int) error
+	keys(text string) error
+	resize(width, height int, scale float64) error
+	screenshot() ([]byte, error)
+	close()
+}
+
+type point struct{ X, Y float64 }
+
+// sightings are a page's script errors, its breaches of the content policy, and its requests.
+type sightings struct {
+	mu                sync.Mutex
+	faults, requested []string
+}
+
+func (s *sightings) fault(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = append(s.faults, text)
+}
+
+func (s *sightings) request(url string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.requested = append(s.requested, url)
+}
+
+func (s *sightings) requests() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requested)
+}
+
+// tab is a page that fails its test if it has a fault.
 type tab struct {
 	*testing.T
-	page context.Context
-
-	mu        sync.Mutex
-	faults    []string
-	requested []string
+	sightings
+	page page
+	// inspected counts the calls of inspect.
+	inspected int
 }
 
-func newTab(t *testing.T) *tab { return openTab(t, browser, chromedp.WithNewBrowserContext()) }
+func newTab(t *testing.T) *tab { return openTab(t, nil) }
 
 // sibling opens another tab that shares this one's storage.
 func (b *tab) sibling() *tab { return openTab(b.T, b.page) }
 
-func openTab(t *testing.T, parent context.Context, options ...chromedp.ContextOption) *tab {
+func openTab(t *testing.T, beside page) *tab {
 	b := &tab{T: t}
-	page, closePage := chromedp.NewContext(parent, append(options, chromedp.WithListener(b.observe))...)
-	b.page = page
+	var err error
+	b.page, err = theBrowser.open(beside, &b.sightings)
+	require.NoError(t, err)
 	t.Cleanup(func() {
-		closePage()
+		b.page.close()
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		require.Empty(t, b.faults)
 	})
-	require.NoError(t, chromedp.Do(page, chromedp.EmulateViewport(1440, 1000)))
+	b.resize(1440, 1000)
 	return b
 }
 
-func (b *tab) observe(event any) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch e := event.(type) {
-	case *runtime.EventExceptionThrown:
-		b.faults = append(b.faults, fmt.Sprintf("%s %+v", e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
-	case *log.EventEntryAdded:
-		if strings.Contains(e.Entry.Text, "Content Security Policy") && !strings.Contains(e.Entry.Text, "frame-ancestors") {
-			b.faults = append(b.faults, e.Entry.Text)
-		}
-	case *network.EventRequestWillBeSent:
-		b.requested = append(b.requested, e.Request.URL)
-	}
+func (b *tab) resize(width, height int) { require.NoError(b, b.page.resize(width, height, 1)) }
+
+func (b *tab) evaluate(expression string) (string, error) {
+	return b.page.evaluate("(async () => JSON.stringify(await (" + expression + ") ?? null))()")
 }
 
-func (b *tab) requests() []string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Clone(b.requested)
-}
-
-func run[T any](b *tab, action chromedp.Action[T]) T {
+func eval[T any](b *tab, expression string) (value T) {
 	b.Helper()
-	ctx, cancel := context.WithTimeout(b.page, patience)
-	defer cancel()
-	value, err := chromedp.Run(ctx, action)
+	text, err := b.evaluate(expression)
 	require.NoError(b, err)
+	require.NoError(b, json.Unmarshal([]byte(text), &value))
 	return value
 }
 
-func eval[T any](b *tab, script string) T {
+func (b *tab) do(expression string) {
 	b.Helper()
-	return run(b, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
+	eval[any](b, "void ("+expression+")")
 }
 
-func (b *tab) visit(url string) { run(b, chromedp.Navigate(url)) }
+func (b *tab) visit(url string) { require.NoError(b, b.page.navigate(url)) }
 
-func (b *tab) goTo(fragment string) { eval[string](b, fmt.Sprintf("location.hash = %q", fragment)) }
+func (b *tab) goTo(fragment string) { b.do(fmt.Sprintf("location.hash = %q", fragment)) }
 
-// await polls until a script is true. An error counts as false, since the page may be loading.
-func (b *tab) await(script string) {
+// await polls until an expression is true. An error counts as false, since the page may be loading.
+func (b *tab) await(expression string) {
 	b.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		if done, _ := chromedp.Run(b.page, chromedp.Evaluate[bool]("Boolean("+script+")")); done {
+	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
+		if done, _ := b.evaluate("Boolean(" + expression + ")"); done == "true" {
 			return
 		}
 		if time.Now().After(deadline) {
-			b.Fatalf("never true: %s\nThe page says:\n%s", script, eval[string](b, "document.body.innerText"))
+			b.Fatalf("never true: %s\nThe page says:\n%.5000s", expression, eval[string](b, "document.body.innerText"))
 		}
 	}
 }
@@ -120,22 +134,72 @@ func (b *tab) see(selector, text string) {
 	b.await(find(selector, text))
 }
 
-// click waits until such an element is the topmost at its own centre, so that a person could click it, and clicks it.
-func (b *tab) click(selector, text string) {
+// seeNo waits until there is no such element.
+func (b *tab) seeNo(selector, text string) {
+	b.Helper()
+	b.await("!" + find(selector, text))
+}
+
+// texts returns the text of each element that matches now.
+func (b *tab) texts(selector string) []string {
+	return eval[[]string](b, fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent)", selector))
+}
+
+// whenClickable waits until such an element is enabled and the topmost at its own centre, so that a person could click it.
+// It then runs a statement, in which e is the element and at its centre, before the page can change.
+func (b *tab) whenClickable(selector, text, statement string) {
 	b.Helper()
 	b.await(`(e => {
-		e.scrollIntoView({block: "center"});
-		const box = e.getBoundingClientRect();
-		return !e.matches(":disabled") && e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)) && (e.click(), true);
+		const centre = () => (box => ({X: box.x + box.width / 2, Y: box.y + box.height / 2}))(e.getBoundingClientRect());
+		const onTop = () => e.contains(document.elementFromPoint(centre().X, centre().Y));
+		if (!onTop()) e.scrollIntoView({block: "center"});
+		if (e.matches(":disabled, [aria-disabled=true]") || !onTop()) return false;
+		const at = centre();
+		` + statement + `;
+		return true;
 	})(` + find(selector, text) + ")")
+}
+
+func (b *tab) click(selector, text string) {
+	b.Helper()
+	b.whenClickable(selector, text, "e.focus(), e.click()")
+}
+
+// aim returns where to point the mouse in order to click such an element.
+func (b *tab) aim(selector, text string) point {
+	b.Helper()
+	b.whenClickable(selector, text, "window.aimed = at")
+	return eval[point](b, "window.aimed")
+}
+
+func (b *tab) mouseClick(at point, count int) {
+	require.NoError(b, b.page.mouse(at, true, count))
+	require.NoError(b, b.page.mouse(at, false, count))
+}
+
+func (b *tab) press(keys string) { require.NoError(b, b.page.keys(keys)) }
+
+// pressUntil presses a key until the focus is on an element that matches and holds the text.
+func (b *tab) pressUntil(key, selector, text string) {
+	b.Helper()
+	b.see(selector, text)
+	for range 200 {
+		if eval[bool](b, fmt.Sprintf("(e => e.matches(%q) && e.textContent.includes(%q))(document.activeElement)", selector, text)) {
+			b.await("document.activeElement.ariaDisabled !== 'true'")
+			return
+		}
+		b.press(key)
+	}
+	b.Fatalf("the keyboard does not reach %s %q", selector, text)
 }
 
 func (b *tab) set(name, value string) {
 	b.Helper()
-	b.await(fmt.Sprintf(`(e => (e.value = %q, e.dispatchEvent(new Event("change")), e.value === %[1]q))(%s)`, value, find("[name="+name+"]", "")))
+	b.await(fmt.Sprintf(`(e => (e.value = %q, e.dispatchEvent(new Event("input", {bubbles: true})), e.value === %[1]q))(%s)`, value, find("[name="+name+"]", "")))
 }
 
 func (b *tab) save(name string) {
-	eval[bool](b, "scrollTo(0, 0), true")
-	require.NoError(b, os.WriteFile(filepath.Join(*screenshots, name+".png"), run(b, chromedp.CaptureScreenshot()), 0o644))
+	picture, err := b.page.screenshot()
+	require.NoError(b, err)
+	require.NoError(b, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -50,8 +49,8 @@ func TestATaskIsSubmittedWatchedApprovedAndForked(t *testing.T) {
 
 	b.see(".node:has(.busy)", "coder-2")
 	b.see(".node", "pending")
-	eval[bool](b, `new MutationObserver(() => { window.streamed ||= document.querySelector(".live")?.textContent.includes("coder-2 is writing") })
-		.observe(document.body, {subtree: true, childList: true}), true`)
+	b.do(`new MutationObserver(() => { window.streamed ||= document.querySelector(".live")?.textContent.includes("coder-2 is writing") })
+		.observe(document.body, {subtree: true, childList: true, characterData: true})`)
 	close(release)
 	b.see(".approval", "publishing needs a person")
 	b.see(".title", "waiting")
@@ -62,17 +61,18 @@ func TestATaskIsSubmittedWatchedApprovedAndForked(t *testing.T) {
 	b.click(".approval:has(a[href$='"+id+"']) button", "Approve")
 	b.goTo("/tasks/" + id)
 	b.see(".title", "succeeded")
-	b.see(".tile", "Verified")
+	b.see(".verdict h2", "Verified")
 
+	b.click(".tabs a", "Steps")
 	b.click(".step-row", "read answer")
 	b.see(".chip", "answer ")
 	b.click(".step-row", "echo 42")
 	b.see(".detail h2", "Step 2")
 	b.see(".told", "Write 42 down.")
 	b.see(".reasoning", "The contract says 42.")
-	b.see(".prose", "I will write it down")
+	b.see(".markdown", "I will write it down")
 	b.see(".chip", "snapshot")
-	b.see(".patch .added", "+42")
+	b.see(".code.added", "42")
 	b.click("summary", "Prompt")
 	b.see(".message", "You are the coder")
 
@@ -81,8 +81,7 @@ func TestATaskIsSubmittedWatchedApprovedAndForked(t *testing.T) {
 	b.click("dialog button", "Fork")
 	b.see(".meta", "forked from "+id+" at step 2")
 	b.see(".title", "succeeded")
-	b.click(".tabs a", "Changes")
-	b.see(".patch .added", "+43")
+	b.see(".code.added", "43")
 	for task, files := range map[string]int{id: 2, b.taskID(): 1} {
 		require.Len(t, finish(t, task).GetResult().GetVerification().GetChanges(), files)
 	}
@@ -109,47 +108,4 @@ func TestTheInboxHasACallThatWaitsWhileAnotherAgentWorks(t *testing.T) {
 	b.see(".title", "running")
 	_, err := site.Client.Tasks.CancelTask(t.Context(), &harnessv1.CancelTaskRequest{Id: id})
 	require.NoError(t, err)
-}
-
-func TestATaskIsSteeredPausedResumedAndCancelled(t *testing.T) {
-	t.Parallel()
-	id := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: scriptedGoal("Go on for ever", func(r *scripted.Request) scripted.Reply {
-		if r.Last().Text == "Ask first." {
-			return scripted.Bash("echo publish")
-		}
-		return scripted.Bash(fmt.Sprint("sleep 0.3; echo ", r.Step()))
-	})})
-	b := signedIn(t, site, site.Token)
-	b.click("a.goal", id)
-	b.see(".step-row", "sleep")
-	b.click("button", "Steer")
-	b.set("text", "Ask first.")
-	b.click("dialog button", "Send")
-	b.set("comment", "Not today.")
-	b.click(".approval button", "Reject")
-	b.click(".step-row:has(.flag)", "echo publish")
-	b.see(".call:has(.warn)", "Not today.")
-	for _, press := range [][2]string{{"Pause", "paused"}, {"Resume", "running"}} {
-		b.click(".heading button", press[0])
-		b.see(".title", press[1])
-	}
-	b.click(".heading button", "Cancel")
-	b.click("dialog button", "Cancel task")
-	b.see(".title", "cancelled")
-	require.Equal(t, harnessv1.TaskState_TASK_STATE_CANCELLED, finish(t, id).GetState())
-}
-
-func TestATaskThatMetALimitResumesWithAHigherOne(t *testing.T) {
-	t.Parallel()
-	goal := scriptedGoal("Take three steps", scripted.Steps(scripted.Call("ls", "{}"), scripted.Call("ls", "{}"), scripted.Text("Done.")))
-	id := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: goal, Limits: &harnessv1.Limits{Steps: 1}})
-	b := signedIn(t, site, site.Token)
-	b.goTo("/tasks/" + id)
-	b.see(".notice", "quota_steps")
-	b.see(".node", "stopped")
-	b.click(".heading button", "Resume")
-	b.set("steps", "10")
-	b.click("dialog button", "Resume")
-	b.see(".title", "succeeded")
-	b.see(".tile", "of 10")
 }

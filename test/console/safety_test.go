@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/scripted"
@@ -20,25 +20,26 @@ import (
 func TestTheLinkThatServePrintsSignsInOnceAndLeavesNoToken(t *testing.T) {
 	t.Parallel()
 	var printed string
+	if *balanced {
+		printed = link(t, site, site.Token) // Only `serve` prints one by itself.
+	}
 	require.Eventually(t, func() bool {
-		printed = regexp.MustCompile(`http://\S+#sign-in=\w+`).FindString(site.Processes[0].Log())
+		printed = cmp.Or(printed, regexp.MustCompile(`http://\S+#sign-in=\w+`).FindString(site.Processes[0].Log()))
 		return printed != ""
 	}, patience, 10*time.Millisecond)
 	b := newTab(t)
 	b.visit(printed)
 	b.see(".who", "admin")
 	require.NotContains(t, site.Processes[0].Log(), site.Token)
-	for _, entry := range run(b, chromedp.NavigationEntries()).Entries {
-		require.NotContains(t, entry.URL, "sign-in")
-	}
+	require.NotContains(t, eval[string](b, "navigation.entries().map(entry => entry.url).join()"), "sign-in")
 	for _, url := range b.requests() {
-		require.True(t, strings.HasPrefix(url, "http://"+site.Address()+"/"), url)
+		require.True(t, strings.HasPrefix(url, "http://"+front+"/"), url)
 		require.NotContains(t, url, site.Token)
 	}
-	require.Empty(t, eval[string](b, "document.cookie + Object.values(localStorage)"))
+	require.Empty(t, eval[string](b, `document.cookie + Object.values(localStorage).join("")`))
 
 	second := b.sibling()
-	second.visit("http://" + site.Address() + "/#/audit")
+	second.visit("http://" + front + "/#/audit")
 	second.see("h1", "Audit")
 	second.click("button", "Sign out")
 	b.see("button", "Sign in")
@@ -52,6 +53,12 @@ func TestTheLinkThatServePrintsSignsInOnceAndLeavesNoToken(t *testing.T) {
 	late.set("token", " "+site.Token)
 	late.click("button", "Sign in")
 	late.see("h1", "Tasks")
+
+	// Only the fragment changes when a link is pasted into the sign-in page.
+	late.click("button", "Sign out")
+	late.see("button", "Sign in")
+	late.do(fmt.Sprintf("location.href = %q", link(t, site, site.Token)))
+	late.see("h1", "Tasks")
 }
 
 func TestAViewerOfAnotherTenantSeesNothingAndARevokedTokenIsSignedOut(t *testing.T) {
@@ -59,9 +66,9 @@ func TestAViewerOfAnotherTenantSeesNothingAndARevokedTokenIsSignedOut(t *testing
 	id := submit(t, &harnessv1.TaskSpec{Pipeline: "solo", Goal: scriptedGoal("Private", scripted.Steps(scripted.Text("Done.")))})
 	made, err := site.Client.Access.CreateToken(t.Context(), &harnessv1.CreateTokenRequest{Name: "guest", Tenant: "other", Role: "viewer"})
 	require.NoError(t, err)
-	for _, view := range []string{"outline", "timeline", "cost", "steps/1"} {
+	for _, view := range []string{"progress", "matches", "waste", "steps/1?session=coder-1"} {
 		for token, want := range map[string]int{"": http.StatusUnauthorized, made.GetSecret(): http.StatusNotFound} {
-			request, err := http.NewRequest(http.MethodGet, "http://"+site.Address()+"/console/api/tasks/"+id+"/"+view, nil)
+			request, err := http.NewRequest(http.MethodGet, "http://"+front+"/console/api/tasks/"+id+"/"+view, nil)
 			require.NoError(t, err)
 			request.Header.Set("Authorization", "Bearer "+token)
 			response, err := http.DefaultClient.Do(request)
@@ -102,14 +109,14 @@ func TestMarkupAndEscapeCodesStayText(t *testing.T) {
 	require.Equal(t, harnessv1.TaskState_TASK_STATE_SUCCEEDED, finish(t, id).GetState())
 
 	b.goTo("/tasks/" + id + "/steps/coder-1/1")
-	for _, selector := range []string{"h1", ".told", ".reasoning", ".chip", ".call dd", ".call .output", ".patch .added", ".step-row"} {
+	for _, selector := range []string{"h1", ".told", ".reasoning", ".chip", ".call dd", ".call .output", ".patch .added", ".markdown", ".step-row"} {
 		check(selector, shown)
 	}
 	b.click("summary", "Prompt")
 	check(".message", shown)
-	for view, selector := range map[string]string{"steps/coder-1/2": ".call .output", "tree": ".leaf", "timeline": "td", "cost": "td", "changes": "td"} {
+	for view, selector := range map[string]string{"steps/coder-1/2": ".call .output", "tree": ".leaf", "timeline": "td", "cost": "td", "review": ".path"} {
 		b.goTo("/tasks/" + id + "/" + view)
-		check("."+strings.Split(view, "/")[0]+" "+selector, markup)
+		check(".tab."+strings.Split(view, "/")[0]+" "+selector, markup)
 	}
 	b.goTo("/audit")
 	check("td", "script")
@@ -139,7 +146,7 @@ func TestAnotherOriginCannotActThroughASignedInBrowser(t *testing.T) {
 	defer other.Close()
 	page := b.sibling()
 	page.visit(other.URL)
-	base := "http://" + site.Address()
+	base := "http://" + front
 	require.Equal(t, []string{"opaque", "refused", "refused", "refused", "form sent", "no token"}, eval[[]string](page, fmt.Sprintf(`(async (base, approve) => {
 		const attempt = (url, options) => fetch(url, {credentials: "include", ...options}).then((reply) => reply.type, () => "refused");
 		const frame = (properties) => new Promise((loaded) => document.body.append(Object.assign(document.createElement("iframe"), {onload: loaded}, properties)));

@@ -16,15 +16,15 @@ func TestSigningOutEndsTheSessionOfATabThatWasElsewhere(t *testing.T) {
 	away := signedIn(t, site, site.Token)
 	require.NotContains(t, eval[string](away, "Object.values(sessionStorage).join()"), site.Token)
 	other := away.sibling()
-	other.visit("http://" + site.Address())
+	other.visit("http://" + front)
 	other.see(".who", "admin")
 	away.visit(elsewhere.URL)
 	away.see("h1", "Elsewhere")
 
 	other.click("button", "Sign out")
 	other.see("button", "Sign in")
-	eval[bool](away, "setTimeout(() => history.back()), true")
+	away.do("setTimeout(() => history.back())")
 	away.see("button", "Sign in")
-	other.visit("http://" + site.Address())
+	other.visit("http://" + front)
 	other.see("button", "Sign in")
 }

@@ -28,18 +28,25 @@ const personPrefix = "person:"
 
 // BeginSession returns the secret of a new session for the token in an Authorization header.
 func (g *Guard) BeginSession(ctx context.Context, header string) (string, error) {
-	caller, err := g.find(ctx, header)
+	token, parent, err := g.signingIn(ctx, header)
 	if err != nil {
 		return "", err
 	}
-	if caller.session != "" {
-		return "", refuse.Forbidden.Errorf("a session cannot begin another: sign in with a token")
+	return g.storeSession(ctx, token, parent)
+}
+
+// signingIn returns the token in an Authorization header, and the name by which its sessions refer to it.
+func (g *Guard) signingIn(ctx context.Context, header string) (token *harnessv1.Token, parent string, err error) {
+	caller, err := g.find(ctx, header)
+	switch {
+	case err != nil:
+		return nil, "", err
+	case caller.session != "":
+		return nil, "", refuse.Forbidden.Errorf("a session cannot begin another: sign in with a token")
+	case IsOperator(caller.token):
+		return caller.token, g.operatorAsParent(), nil
 	}
-	parent := caller.token.GetId()
-	if IsOperator(caller.token) {
-		parent = g.operatorAsParent()
-	}
-	return g.storeSession(ctx, caller.token, parent)
+	return caller.token, caller.token.GetId(), nil
 }
 
 // AdmitPeople takes the sessions of people who signed in under these rules, and under no others, so that changing
@@ -60,16 +67,20 @@ func (g *Guard) storeSession(ctx context.Context, as *harnessv1.Token, parent st
 		session.ExpireTime = timestamppb.New(end)
 	}
 	secret, hash := NewSecret()
+	return secret, g.put(ctx, session, hash, parent)
+}
+
+func (g *Guard) put(ctx context.Context, token *harnessv1.Token, hash []byte, parent string) error {
 	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
 	defer cancel()
-	_, err := g.store.PutToken(ctx, &checkpointv1.PutTokenRequest{Token: session, Hash: hash, SessionOf: parent})
+	_, err := g.store.PutToken(ctx, &checkpointv1.PutTokenRequest{Token: token, Hash: hash, SessionOf: parent})
 	switch status.Code(err) {
 	case codes.OK:
-		return secret, nil
+		return nil
 	case codes.NotFound:
-		return "", errUnknownToken
+		return errUnknownToken
 	}
-	return "", g.outage()
+	return g.outage()
 }
 
 // EndSession ends the session in an Authorization header. It leaves a token alone.

@@ -9,7 +9,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
-	"sync/atomic"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -27,24 +27,28 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 
 // Handler serves / and /console/. self reaches the gateway's own API.
 func Handler(guard *access.Guard, self grpc.ClientConnInterface) http.Handler {
-	views, links := views{harnessv1.NewTaskServiceClient(self), new(atomic.Pointer[keptTrace])}, newLinks()
+	api := harnessv1.NewTaskServiceClient(self)
+	traces := newTraces(api)
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", rest.NotFound)
 	mux.Handle("GET /{$}", file("index.html"))
-	files, _ := fs.ReadDir(web, "web") // It is embedded.
-	for _, entry := range files {
-		mux.Handle("GET /console/"+entry.Name(), file(entry.Name()))
-	}
-	mux.Handle("POST /console/api/sign-in", answer(links.redeem))
+	// The files are embedded, so the walk cannot fail.
+	_ = fs.WalkDir(web, "web", func(path string, entry fs.DirEntry, _ error) error {
+		if name := strings.TrimPrefix(path, "web/"); !entry.IsDir() {
+			mux.Handle("GET /console/"+name, file(name))
+		}
+		return nil
+	})
+	mux.Handle("POST /console/api/sign-in", answer(sessions{guard}.redeemLink))
 	for pattern, handle := range map[string]func(*http.Request) (any, error){
 		"POST /console/api/session":                sessions{guard}.begin,
 		"DELETE /console/api/session":              sessions{guard}.end,
-		"POST /console/api/links":                  links.issue,
-		"GET /console/api/audit":                   views.audit,
-		"GET /console/api/tasks/{id}/outline":      views.ofTrace(outlineOf),
-		"GET /console/api/tasks/{id}/timeline":     views.ofTrace(timelineOf),
-		"GET /console/api/tasks/{id}/cost":         views.ofTrace(costOf),
-		"GET /console/api/tasks/{id}/steps/{step}": views.ofTrace(stepOf),
+		"POST /console/api/links":                  sessions{guard}.newLink,
+		"GET /console/api/audit":                   audit(api),
+		"GET /console/api/tasks/{id}/progress":     traces.serve(progressOf),
+		"GET /console/api/tasks/{id}/matches":      traces.serve(matchesOf),
+		"GET /console/api/tasks/{id}/waste":        traces.serve(wasteOf),
+		"GET /console/api/tasks/{id}/steps/{step}": traces.serve(stepOf),
 	} {
 		mux.Handle(pattern, rest.RequireToken(guard, answer(handle)))
 	}

@@ -1,161 +1,164 @@
 package console
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
-	"weak"
 
 	"github.com/piharness/pi-harness/internal/core/insight"
-	"github.com/piharness/pi-harness/internal/core/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 	"github.com/piharness/pi-harness/services/gateway/internal/rest"
 )
 
 const (
-	// The audit page covers this many of the newest tasks, and the tool calls of fewer.
-	auditTasks, auditToolTasks = 1000, 50
 	// lineBytes is more than a row of a list can show.
 	lineBytes = 160
 	topRows   = 12
-	keepTrace = time.Minute
 )
 
-// views cuts package insight's results down to what a page draws, since a long task's journal is too much to send.
-type views struct {
-	api harnessv1.TaskServiceClient
-	// latest spares a reader of one task from having its journal read again at every click.
-	latest *atomic.Pointer[keptTrace]
+// progress is what a task's page needs to bring itself up to date. types.d.ts mirrors it.
+type progress struct {
+	Task json.RawMessage `json:"task"`
+	Now  time.Time       `json:"now"`
+	// Seq is the `after` of the next request. Steps has only those that changed after this request's.
+	Seq       int64              `json:"seq"`
+	Steps     []stepRow          `json:"steps"`
+	Sessions  []sessionRow       `json:"sessions"`
+	Checks    []*insight.Check   `json:"checks"`
+	Spans     []span             `json:"spans"`
+	Messages  []*insight.Message `json:"messages"`
+	Trees     []insight.Tree     `json:"trees"`
+	Commands  []string           `json:"commands"`
+	Stopping  string             `json:"stopping"`
+	Inherited *harnessv1.Usage   `json:"inherited,omitempty"`
 }
 
-type keptTrace struct {
-	task    string
-	lastSeq int64
-	*insight.Trace
+type stepRow struct {
+	Index     int              `json:"index"`
+	Seq       int64            `json:"seq"`
+	Session   string           `json:"session"`
+	Number    int32            `json:"step"`
+	Intent    string           `json:"intent"`
+	Words     string           `json:"words,omitempty"`
+	Setback   string           `json:"setback,omitempty"`
+	Troubled  bool             `json:"troubled,omitempty"`
+	Replied   bool             `json:"replied,omitempty"`
+	Inherited bool             `json:"inherited,omitempty"`
+	Millis    float64          `json:"ms"`
+	Usage     *harnessv1.Usage `json:"usage,omitempty"`
+	Calls     []callRow        `json:"calls,omitempty"`
+	Spans     []span           `json:"spans,omitempty"`
 }
 
-// trace takes a task that the caller has just been allowed to see.
-func (v views) trace(ctx context.Context, task *harnessv1.Task) (*insight.Trace, error) {
-	if kept := v.latest.Load(); kept != nil && kept.task == task.GetId() && kept.lastSeq == task.GetLastSeq() {
-		return kept.Trace, nil
+type callRow struct {
+	Tool    string  `json:"tool"`
+	Subject string  `json:"subject"`
+	Outcome string  `json:"outcome"`
+	Millis  float64 `json:"ms"`
+}
+
+type sessionRow struct {
+	Name    string           `json:"name"`
+	Agent   string           `json:"agent"`
+	Parent  string           `json:"parent"`
+	Spec    string           `json:"spec"`
+	Outcome string           `json:"outcome"`
+	Usage   *harnessv1.Usage `json:"usage"`
+}
+
+// span is an insight.Interval, in a browser's units.
+type span struct {
+	Lane     string           `json:"lane"`
+	Activity insight.Activity `json:"activity"`
+	Label    string           `json:"label"`
+	Start    float64          `json:"start"`
+	Millis   float64          `json:"ms"`
+}
+
+func progressOf(task *harnessv1.Task, trace *insight.Trace, r *http.Request) (any, error) {
+	encoded, err := rest.Marshal(task)
+	now := time.Now()
+	p := progress{
+		Task: encoded, Now: now, Seq: trace.Seq, Checks: trace.Checks, Messages: trace.Messages, Trees: trace.Trees(),
+		Commands: trace.Commands, Stopping: trace.Stopping, Inherited: trace.Inherited,
 	}
-	trace, err := gather.Trace(ctx, v.api, task)
-	if err != nil {
-		return nil, err
+	if task.GetEndTime() != nil {
+		now = trace.End
 	}
-	kept := &keptTrace{task.GetId(), task.GetLastSeq(), trace}
-	v.latest.Store(kept)
-	// A weak pointer keeps the timer from holding a trace that has been replaced.
-	expiring := weak.Make(kept)
-	time.AfterFunc(keepTrace, func() { v.latest.CompareAndSwap(expiring.Value(), nil) })
-	return trace, nil
+	p.Spans = spansOf(trace.ChecksAndWaits(now))
+	for _, step := range changedSteps(trace, r) {
+		p.Steps = append(p.Steps, rowOf(step))
+	}
+	for _, s := range trace.Sessions {
+		p.Sessions = append(p.Sessions, sessionRow{s.Name, s.Agent, s.Parent, line(s.Spec), s.Outcome, s.Usage})
+	}
+	return p, err
 }
 
-func (v views) ofTrace(view func(*insight.Trace, *http.Request) (any, error)) func(*http.Request) (any, error) {
-	return func(r *http.Request) (any, error) {
-		ctx := rest.AsCaller(r)
-		task, err := v.api.GetTask(ctx, &harnessv1.GetTaskRequest{Id: strings.ToValidUTF8(r.PathValue("id"), "?")})
-		if err != nil {
-			return nil, err
+func changedSteps(trace *insight.Trace, r *http.Request) []*insight.Step {
+	after, _ := strconv.ParseInt(r.FormValue("after"), 10, 64) // Without one, all have changed.
+	return trace.ChangedAfter(after)
+}
+
+func rowOf(step *insight.Step) stepRow {
+	row := stepRow{
+		Index: step.Index, Seq: step.Seq, Session: step.Session, Number: step.Number, Intent: line(step.Intent()), Words: line(step.Words),
+		Setback: line(cmp.Or(step.Setbacks...)), Troubled: step.Troubled(), Replied: !step.Replied.IsZero(), Inherited: step.Inherited,
+		Millis: millis(step.End.Sub(step.Start)), Usage: step.Usage, Spans: spansOf(step.Intervals),
+	}
+	for _, call := range step.Calls {
+		row.Calls = append(row.Calls, callRow{line(call.Tool), line(insight.Subject(call.Arguments)), call.Outcome, millis(call.Duration)})
+	}
+	return row
+}
+
+func spansOf(intervals []insight.Interval) []span {
+	spans := make([]span, len(intervals))
+	for i, one := range intervals {
+		spans[i] = span{one.Lane, one.Activity, line(one.Label), float64(one.Start.UnixMicro()) / 1000, millis(one.Duration)}
+	}
+	return spans
+}
+
+// matchesOf searches the whole text of the steps that have changed, which a page does not hold.
+func matchesOf(_ *harnessv1.Task, trace *insight.Trace, r *http.Request) (any, error) {
+	text, indexes := strings.ToLower(r.FormValue("text")), []int{}
+	for _, step := range changedSteps(trace, r) {
+		if step.Mentions(text) {
+			indexes = append(indexes, step.Index)
 		}
-		trace, err := v.trace(ctx, task)
-		if err != nil {
-			return nil, err
-		}
-		return view(trace, r)
 	}
+	return map[string]any{"seq": trace.Seq, "indexes": indexes}, nil
 }
 
-type stepLine struct {
-	Session  string        `json:"session"`
-	Number   int32         `json:"step"`
-	Intent   string        `json:"intent"`
-	Words    string        `json:"words,omitempty"`
-	Troubled bool          `json:"troubled,omitempty"`
-	Duration time.Duration `json:"duration_ns"`
-	Calls    []callLine    `json:"calls,omitempty"`
+func stepOf(_ *harnessv1.Task, trace *insight.Trace, r *http.Request) (any, error) {
+	session := trace.Session(r.FormValue("session"))
+	number, err := strconv.ParseInt(r.PathValue("step"), 10, 32)
+	if session == nil || err != nil || session.Step(int32(number)) == nil {
+		return nil, refuse.NotFound.Errorf("the task has no such step")
+	}
+	return struct {
+		*insight.Step
+		Model     string            `json:"model"`
+		LockFiles map[string]string `json:"lock_files,omitempty"`
+	}{session.Step(int32(number)), session.Model, session.LockFiles}, nil
 }
 
-type callLine struct {
-	Tool     string        `json:"tool"`
-	Subject  string        `json:"subject"`
-	Outcome  string        `json:"outcome"`
-	Duration time.Duration `json:"duration_ns"`
+func wasteOf(_ *harnessv1.Task, trace *insight.Trace, _ *http.Request) (any, error) {
+	rows, all := []map[string]any{}, trace.Waste()
+	for _, waste := range all[:min(topRows, len(all))] {
+		rows = append(rows, map[string]any{
+			"kind": waste.Kind, "session": waste.Session, "step": waste.Steps[0], "subject": line(waste.Subject), "times": len(waste.Steps), "bytes": waste.Bytes,
+		})
+	}
+	return rows, nil
 }
 
-// outlineOf has a line for each step, and the whole of the step asked for, so that a page opens on one read of the journal.
-func outlineOf(trace *insight.Trace, r *http.Request) (any, error) {
-	lines := make([]stepLine, len(trace.Steps))
-	for i, step := range trace.Steps {
-		lines[i] = stepLine{step.Session, step.Number, line(step.Intent()), line(step.Words), step.Troubled(), step.End.Sub(step.Start), nil}
-		for _, call := range step.Calls {
-			lines[i].Calls = append(lines[i].Calls, callLine{line(call.Tool), line(insight.Subject(call.Arguments)), call.Outcome, call.Duration})
-		}
-	}
-	step := findStep(trace, r.FormValue("session"), r.FormValue("step"))
-	if step == nil && len(trace.Steps) > 0 {
-		step = trace.Steps[len(trace.Steps)-1]
-	}
-	return map[string]any{"sessions": trace.Sessions, "steps": lines, "step": step}, nil
-}
-
-func stepOf(trace *insight.Trace, r *http.Request) (any, error) {
-	if step := findStep(trace, r.FormValue("session"), r.PathValue("step")); step != nil {
-		return step, nil
-	}
-	return nil, refuse.NotFound.Errorf("the task has no such step")
-}
-
-func findStep(trace *insight.Trace, session, number string) *insight.Step {
-	i := slices.IndexFunc(trace.Steps, func(s *insight.Step) bool { return s.Session == session && strconv.Itoa(int(s.Number)) == number })
-	if i < 0 {
-		return nil
-	}
-	return trace.Steps[i]
-}
-
-func timelineOf(trace *insight.Trace, _ *http.Request) (any, error) {
-	timeline := trace.Timeline()
-	for i := range timeline.Intervals {
-		timeline.Intervals[i].Label = line(timeline.Intervals[i].Label)
-	}
-	return map[string]any{"start": trace.Start, "timeline": timeline}, nil
-}
-
-func costOf(trace *insight.Trace, _ *http.Request) (any, error) {
-	type column struct {
-		Session string  `json:"session"`
-		Step    int32   `json:"step"`
-		Tokens  int64   `json:"tokens"`
-		CostUSD float64 `json:"cost_usd"`
-	}
-	columns := make([]column, len(trace.Steps))
-	for i, step := range trace.Steps {
-		columns[i] = column{step.Session, step.Number, insight.Tokens(step.Usage), step.Usage.GetCostUsd()}
-	}
-	cost := trace.Cost()
-	cost.Steps, cost.Waste = cost.Steps[:min(topRows, len(cost.Steps))], cost.Waste[:min(topRows, len(cost.Waste))]
-	for i := range cost.Steps {
-		cost.Steps[i].Intent = line(cost.Steps[i].Intent)
-	}
-	return map[string]any{"cost": cost, "columns": columns}, nil
-}
-
-func (v views) audit(r *http.Request) (any, error) {
-	ctx := rest.AsCaller(r)
-	tasks, err := gather.Tasks(ctx, v.api, &harnessv1.ListTasksRequest{}, auditTasks)
-	if err != nil {
-		return nil, err
-	}
-	recent := tasks[:min(len(tasks), auditToolTasks)]
-	tools, err := gather.Tools(ctx, v.api, recent)
-	return map[string]any{"tasks": insight.SummarizeTasks(tasks), "tools": tools, "tool_tasks": len(recent)}, err
-}
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 func line(text string) string {
 	if len(text) <= lineBytes {

@@ -1,57 +1,72 @@
 // The calls that wait for a person.
 
-import { get, keepFresh, may, post, taskPath } from "./api.js";
-import { fill, h } from "./dom.js";
+import { get, may, post, taskPath } from "./api.js";
 import { firstLine, taskLink } from "./format.js";
-import { alertBox, empty, form, heading, speaker } from "./parts.js";
-import { argumentsOf } from "./step.js";
+import { useState } from "./lib/hooks.js";
+import { exact, h } from "./ui/dom.js";
+import { argumentsOf, empty, heading, problem, speaker } from "./ui/parts.js";
+import { useLoad } from "./ui/state.js";
+import { SteadyButton } from "./ui/steady.js";
+import { complain, tell } from "./ui/toasts.js";
 
+/** @param {Task} task */
 export const approvalsOf = (task) => task.waits.filter((wait) => wait.kind === "WAIT_KIND_APPROVAL").map((wait) => ({ task, wait }));
 
-function approval({ task, wait }, named, decided) {
-  const decide = ({ comment }, verb) => post(`${taskPath(task.id)}:${verb}`, { wait_id: wait.id, comment }).then(decided);
-  return h("section.card.approval",
-    h("h2", speaker(wait.session), wait.tool ? ["asks to run", h("code", wait.tool)] : "asks for a decision"),
-    named && h("a", { href: taskLink(task.id) }, firstLine(task.goal)),
-    h("p.prose", wait.message.replace(`${wait.tool} ${wait.arguments}: `, "")), wait.tool && argumentsOf(wait.arguments),
-    may("approver") ? form(decide, h(".actions",
-      // Enter in the comment must decide nothing.
-      h("input", { name: "comment", placeholder: "Comment", "aria-label": "Comment", onkeydown: (event) => event.key === "Enter" && event.preventDefault() }),
-      h("button.danger", { value: "reject" }, "Reject"), h("button.primary", { value: "approve" }, "Approve")))
-      : h("p.dim", "Deciding takes the role approver."));
-}
-
-/** Returns a function that shows approvals in an element, and leaves the cards of those that it already shows as they are. */
-export function approvalList(element, named, decided) {
-  const cards = new Map();
-  return (approvals) => {
-    const wanted = new Map(approvals.map((one) => [`${one.task.id} ${one.wait.id}`, one]));
-    for (const [key, card] of cards) if (!wanted.has(key) && cards.delete(key)) card.remove();
-    for (const [key, one] of wanted) if (!cards.has(key)) cards.set(key, element.appendChild(approval(one, named, decided)));
-  };
-}
-
-/** A task with a call that waits is still running while another of its agents works. */
-export const askingStates = ["waiting", "running"];
-
-async function tasksThatMayAsk(signal) {
+/**
+ * Every call that waits, those of the oldest tasks first.
+ * @param {AbortSignal} signal
+ */
+export async function loadApprovals(signal) {
   const tasks = [];
   let next = "";
   do {
-    const page = await get("v1/tasks", { states: askingStates, page_size: 200, page_token: next }, { signal });
+    // A task with a call that waits is still running while another of its agents works.
+    /** @type {TaskPage} */
+    const page = await get("v1/tasks", { states: ["waiting", "running"], page_size: 200, page_token: next }, { signal });
     tasks.push(...page.tasks);
     next = page.next_page_token;
   } while (next);
-  return tasks;
+  return tasks.reverse().flatMap(approvalsOf);
 }
 
-export function inboxPage(page, signal) {
-  const [cards, none, problem] = [h(".stack"), h("section.card", { hidden: true }, empty("Nothing is waiting for a decision.")), alertBox()];
-  const show = approvalList(cards, true, () => refresh());
-  fill(page, h(".narrow", heading("Inbox"), problem.element, cards, none));
-  const refresh = keepFresh(signal, 2000, async () => {
-    const approvals = (await tasksThatMayAsk(signal)).reverse().flatMap(approvalsOf);
-    show(approvals);
-    none.hidden = approvals.length > 0;
-  }, problem.show);
+/** @param {{task: Task, wait: Wait, named: boolean, refresh: () => void}} props */
+function Approval({ task, wait, named, refresh }) {
+  const [comment, setComment] = useState("");
+  const [busy, setBusy] = useState(false);
+  /** @type {(verb: string, done: string) => () => Promise<void>} */
+  const decide = (verb, done) => async () => {
+    setBusy(true);
+    try {
+      await post(`${taskPath(task.id)}:${verb}`, { wait_id: wait.id, comment });
+      tell(`${done} the request of ${wait.session}.`);
+    } catch (error) {
+      // The card is about to go if someone else decided first, so the refusal is shown elsewhere.
+      complain(/** @type {Error} */ (error));
+      setBusy(false);
+    }
+    refresh();
+  };
+  return h("section.card.approval",
+    h("h2", speaker(wait.session), wait.tool ? [h("span", "asks to run"), h("code", exact(wait.tool))] : h("span", "asks for a decision")),
+    named && h("a.link", { href: taskLink(task.id) }, firstLine(task.goal)),
+    h("p.prose", wait.message.replace(`${wait.tool} ${wait.arguments}: `, "")),
+    wait.tool && argumentsOf(wait.arguments),
+    may("approver") ? h(".actions",
+      h("input", { name: "comment", placeholder: "Comment", "aria-label": "Comment", onInput: (/** @type {{target: HTMLInputElement}} */ event) => setComment(event.target.value) }),
+      h(SteadyButton, { kind: "danger", busy, act: decide("reject", "Rejected") }, "Reject"),
+      h(SteadyButton, { kind: "primary", busy, act: decide("approve", "Approved") }, "Approve"))
+      : h("p.dim", "Deciding takes the role approver."));
+}
+
+/**
+ * @param {{task: Task, wait: Wait}[]} approvals
+ * @param {{named: boolean, refresh: () => void}} options `named` adds the task's goal to each card
+ */
+export const approvalCards = (approvals, options) => approvals.map(({ task, wait }) => h(Approval, { key: `${task.id} ${wait.id}`, task, wait, ...options }));
+
+export function InboxPage() {
+  const loaded = useLoad("inbox", loadApprovals, { every: 2000 });
+  return h(".narrow", heading("Inbox"), problem(loaded),
+    approvalCards(loaded.value ?? [], { named: true, refresh: loaded.refresh }),
+    loaded.value?.length === 0 && h("section.card", empty("Nothing is waiting for a decision.")));
 }

@@ -1,0 +1,1 @@
+declare const highlighter: Highlighter; export default highlighter;
