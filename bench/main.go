@@ -179,7 +179,7 @@ func measure(ctx context.Context, chosen []part, site *systems.Site) (err error)
 	}
 	b.comparisonTable().Print(b.out)
 	b.targets.Print(b.out)
-	if *docs != "" && len(failures) == 0 {
+	if *docs != "" && len(b.comparisons) == len(ratioKeys) && len(b.projects.Rows) > 0 {
 		failures = append(failures, updateDocs(*docs, map[string]string{
 			"machine": "Measured on " + host + ".\n", "projects": b.projects.Markdown(), "peers": b.comparisonTable().Markdown(),
 		}))

@@ -27,7 +27,7 @@ bench-peers: .tools/restate/node_modules
 
 test: bench-test
 bench-test:
-	$(WORKSPACE) go test ./bench/internal/workload ./bench/internal/bill
+	$(WORKSPACE) go test ./bench ./bench/internal/workload ./bench/internal/bill
 
 lint: bench-lint
 bench-lint:
