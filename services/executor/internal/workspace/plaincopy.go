@@ -136,7 +136,8 @@ func (w *Workspace) spareCopy() {
 
 // watchCopy turns events on, unless a process in the background could write through a memory mapping or a hard link.
 func (w *Workspace) watchCopy() {
-	if w.copy != nil && len(w.spec.Environment.GetServices()) == 0 && !w.jobs.anyRunning() {
+	hostsAgent := w.spec.Environment.GetStableName() != ""
+	if w.copy != nil && len(w.spec.Environment.GetServices()) == 0 && !w.jobs.anyRunning() && !hostsAgent {
 		w.copy.Watch()
 	}
 }
