@@ -87,7 +87,7 @@ func TestACostLimitStopsAnAgentThatNeverSeesTheKey(t *testing.T) {
 		})
 		id := s.submit(script, &harnessv1.TaskSpec{Limits: &harnessv1.Limits{CostUsd: 0.05}})
 		task, events := s.ends(id, harnessv1.TaskState_TASK_STATE_FAILED)
-		require.Contains(s, task.GetFailure().GetMessage(), "cost")
+		require.Contains(s, task.GetFailure().GetMessage(), "its limit of $0.05")
 		require.Len(s, script.seen(), 3)
 		require.InDelta(s, 0.06, task.GetUsage().GetCostUsd(), 0.005)
 
