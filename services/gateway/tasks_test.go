@@ -206,7 +206,7 @@ func TestAForkSharesEventsUpToItsStep(t *testing.T) {
 	mail := r.own(fork.GetId(), journal.Pipeline).inbox()
 	require.Len(t, mail, 2)
 	assert.EqualValues(t, 12, mail[0].GetResume().GetFork().GetSeq())
-	assert.JSONEq(t, `{"text": "differently", "session": "coder-2"}`, protojson.Format(mail[1].GetSteer()))
+	assert.JSONEq(t, `{"text": "differently", "session": "coder-2", "instruction": true}`, protojson.Format(mail[1].GetSteer()))
 }
 
 func TestDiffShowsTheDeliverableAtAnyStep(t *testing.T) {

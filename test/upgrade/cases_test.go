@@ -90,7 +90,11 @@ var cases = []taskCase{
 		finish: func(s *site, id string) { s.expectFiles(s.fork(id, 2, ""), "a") },
 	},
 	{
-		name: "forked", spec: solo("echo a > a", "test -e a"), caught: "SUCCEEDED accepted", files: "a",
+		name: "forked", spec: solo("echo a > a", "test -e a"), caught: "SUCCEEDED accepted", files: "a d",
+		finish: func(s *site, id string) {
+			_, err := s.Client.Continue(s.ctx, &harnessv1.ContinueTaskRequest{Id: id, Text: "RUN echo d > d"})
+			s.NoError(err)
+		},
 		prepare: func(s *site, id string) {
 			s.await(id, "SUCCEEDED accepted")
 			s.forks = map[string]string{"ended fork": s.fork(id, 1, "RUN echo b > b"), "running fork": s.fork(id, 1, "RUN echo c > c "+held)}

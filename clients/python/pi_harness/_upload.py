@@ -59,11 +59,12 @@ def _files(root: bytes, nested: list[bytes]) -> Iterator[bytes]:
 
 
 def _checkout(root: bytes) -> api.Checkout:
-    """Names the commit that the result's branch starts from, and the files that differ from it."""
+    """Names the commit and the branch that the task starts from, and the files that differ from it."""
     commit = _git(root, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--").decode().strip()
     status = _git(root, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     uncommitted = [_path_text(record[3:]) for record in status.split(b"\0")[:-1]]
-    return api.Checkout(path=_path_text(root), commit=commit, uncommitted=uncommitted)
+    branch = _path_text(_git(root, "branch", "--show-current").removesuffix(b"\n"))
+    return api.Checkout(path=_path_text(root), commit=commit, ref=branch, uncommitted=uncommitted)
 
 
 def _path_text(path: bytes) -> str:

@@ -126,6 +126,8 @@ func (r *branchReader) read(ctx context.Context) (*harnessv1.BranchState, error)
 	switch {
 	case err != nil:
 		return nil, err
+	case r.syncs() && r.BaseRef == "":
+		return nil, fmt.Errorf("%w: the task did not start from a branch: say what to merge with --onto", ErrCannotSync)
 	case r.syncs() && r.base == "":
 		return nil, fmt.Errorf("%w: there is no branch, tag or commit %q: say what to merge with --onto", ErrCannotSync, r.BaseRef)
 	case r.syncs() && r.mergeBase(ctx, head, r.base) == "":
