@@ -11,7 +11,6 @@ import (
 
 	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
-	"github.com/piharness/pi-harness/internal/files/tempdir"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -238,27 +237,4 @@ func (r *branchReader) peoplesCommits(ctx context.Context, tip string, others ..
 		}
 	}
 	return commits, err
-}
-
-func (r *branchReader) storeSnapshots(ctx context.Context, head string) error {
-	cache, remove, err := tempdir.Make("branch")
-	if err != nil {
-		return err
-	}
-	defer remove()
-	take := func(commit string, id *string) error {
-		start := startingTree{commit: commit, branch: r.ours.Name, hideLater: true}
-		var err error
-		*id, err = start.store(ctx, r.repository, r.store, cache, func(ctx context.Context) error { return start.takeCommit(ctx, r.repository, r.store) })
-		return err
-	}
-	err = take(r.state.GetCommit(), &r.state.Snapshot)
-	if err == nil && r.state.GetBaseCommit() != "" {
-		err = take(r.state.GetBaseCommit(), &r.state.BaseSnapshot)
-	}
-	if err == nil && head != r.state.GetCommit() {
-		err = take(head, &r.state.MergedSnapshot)
-	}
-	r.state.Conflicts = r.state.Conflicts[:min(len(r.state.Conflicts), mostListed)]
-	return err
 }

@@ -194,3 +194,22 @@ func TestACheckedOutBranchTakesItsWorkingTreeAlong(t *testing.T) {
 		require.Equal(b, "2\np\n?? note", sh(b, clone, "cat b p; git status --short"))
 	})
 }
+
+func TestAFollowUpSeesTheWorkingTreeAsTheTaskDid(t *testing.T) {
+	t.Parallel()
+	b := &branchTest{T: t, dir: newRepository(t, `mkdir in out; echo 1 >in/a; echo 1 >out/a; echo 1 >swap; echo '*.txt eol=crlf' >.gitattributes; echo lf >x.txt; commit
+git sparse-checkout set in swap/x --skip-checks; git init -q nested; echo n >nested/n`)}
+	k := startTask(t, b.dir, ImportOptions{})
+	b.store, b.result = k.store, k.finish("echo 1 >b")
+	require.NoError(t, b.deliver())
+	b.sh("rm swap; mkdir swap; echo 2 >swap/x; git add swap; git commit -qm swap")
+	for _, kind := range []harnessv1.RevisionKind{continued, synced} {
+		b.follow(kind, "more", `test -z "$(git status --short --untracked-files=all | grep -v x.txt)"; test -f nested/n; test ! -e out; echo 2 >>b`)
+		require.NoError(t, b.deliver())
+		_, base := b.result.Base()
+		changes, err := snapshot.DiffContent(t.Context(), b.store, base, b.result.Files())
+		require.NoError(t, err)
+		require.Len(t, changes, 1)
+	}
+	require.Equal(t, "b", b.sh("git diff --name-only trunk pi-harness/t1"))
+}
