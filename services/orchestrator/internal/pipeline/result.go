@@ -76,6 +76,9 @@ func (p *Pipeline) commitMessage(account string) string {
 		}
 	}
 	account = machine.Clip(strings.TrimSpace(account), longestBody)
+	if p.pushes() {
+		account = withoutClosing(account)
+	}
 	switch p.revision.GetKind() {
 	case kindRebase:
 		// It takes the place of all the commits so far.
