@@ -88,6 +88,7 @@ func fromAnIssueToAMerge(t *testing.T, r repository) {
 	git(t, dir, "merge-base", "--is-ancestor", moved, r.pullOf(t, task.GetId()).Head)
 	require.ElementsMatch(t, []string{"# hello", "# welcome", "# reviewed", "# inline", "# repaired", "# from main"},
 		strings.Split(git(t, dir, "show", "HEAD:notes/greeting.sh"), "\n"))
+	require.NotContains(t, git(t, dir, "log"), "closes #1")
 	require.Len(t, r.tasks(t, issue), 1)
 	require.Len(t, r.said(t, thread, ""), 1)
 	require.Len(t, r.said(t, p.subject(), ""), 4)

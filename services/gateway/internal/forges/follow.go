@@ -107,7 +107,7 @@ func (w *watcher) steer(ctx context.Context, j *job, task *harnessv1.Task) error
 		}
 		var err error
 		if next.Text == "" {
-			_, err = w.tasks.SyncTask(w.as(ctx, ""), &harnessv1.SyncTaskRequest{Id: j.Task, Onto: j.Base, RequestId: next.RequestID})
+			_, err = w.tasks.SyncTask(w.as(ctx, ""), &harnessv1.SyncTaskRequest{Id: j.Task, Onto: j.Base, Push: true, RequestId: next.RequestID})
 		} else {
 			_, err = w.tasks.ContinueTask(w.as(ctx, next.By), &harnessv1.ContinueTaskRequest{Id: j.Task, Text: next.Text, RequestId: next.RequestID})
 		}

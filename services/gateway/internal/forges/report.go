@@ -52,6 +52,14 @@ func (w *watcher) answer(ctx context.Context, j *job, task *harnessv1.Task) erro
 		if text == "" {
 			return nil
 		}
+		if len(oldest.AnswerAt) == 0 {
+			// This is the sync that comes before a pull request, so there is nowhere to answer yet.
+			if task.GetResult().GetPushedCommit() == "" {
+				j.Problem = "its branch could not be pushed: `pi-harness show` says why, and `pi-harness resume` tries again"
+			}
+			j.FollowUps = j.FollowUps[1:]
+			continue
+		}
 		// All the answers to one follow-up are on one issue or pull request.
 		c, err := w.readConversation(ctx, w.ref(oldest.AnswerAt[0].Ref.Number, oldest.AnswerAt[0].Ref.Pull))
 		for _, at := range oldest.AnswerAt {

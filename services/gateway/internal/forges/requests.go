@@ -55,6 +55,10 @@ func (a API) OpenPullRequest(ctx context.Context, request *harnessv1.OpenPullReq
 		if ref := task.GetSpec().GetSource().GetGit().GetRef(); !commitForm.MatchString(ref) && !strings.HasPrefix(ref, "refs/tags/") {
 			j.Base = strings.TrimPrefix(ref, "refs/heads/")
 		}
+		if !pushes(task) {
+			// A sync is what makes a task push from then on.
+			j.add(&followUp{})
+		}
 		if err := a.saveJob(ctx, "", j); err != nil {
 			return nil, err
 		}
@@ -66,6 +70,10 @@ func (a API) OpenPullRequest(ctx context.Context, request *harnessv1.OpenPullReq
 			return pull, err
 		}
 	}
+}
+
+func pushes(task *harnessv1.Task) bool {
+	return task.GetSpec().GetSource().GetGit().GetPush() || task.GetResult().GetPushedCommit() != ""
 }
 
 // repositoryOf returns the repository that a task was cloned from, if its tenant has that under `forges`.
@@ -93,8 +101,6 @@ func (s *Service) describe(ctx context.Context, task *harnessv1.Task) (*harnessv
 		return nil, err
 	case j != nil && j.PullURL != "":
 		pull.State, pull.Number, pull.Url, pull.Problem = j.PullState, j.Pull, j.PullURL, j.Problem
-	case !task.GetSpec().GetSource().GetGit().GetPush():
-		pull.Problem = "it does not push its result; `pi-harness run --pr` starts a task that does"
 	case task.GetResult() != nil && !hasChanges(task):
 		pull.Problem = "it changed nothing"
 	case task.GetResult() == nil && task.GetState().Ended():

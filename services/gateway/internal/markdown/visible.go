@@ -18,6 +18,9 @@ import (
 	"golang.org/x/net/html"
 )
 
+// maxSource bounds the work that a stranger's comment can cause. It is twice what GitHub allows.
+const maxSource = 128 << 10
+
 // toHTML leaves out the parser for emphasis, so that a name such as __init__.py stays whole.
 var toHTML = goldmark.New(
 	goldmark.WithParser(parser.NewParser(
@@ -56,6 +59,9 @@ func Printable(text string) string {
 }
 
 func read(source string, ownWords bool) string {
+	if len(source) > maxSource {
+		source = strings.ToValidUTF8(source[:maxSource], "") + "…"
+	}
 	var page bytes.Buffer
 	_ = toHTML.Convert([]byte(strings.TrimPrefix(source, "\ufeff")), &page) // A buffer takes every write.
 	root, err := html.Parse(&page)
@@ -76,7 +82,15 @@ func textOf(node *html.Node, ownWords bool) string {
 		return ""
 	}
 	var children strings.Builder
+	number, _ := strconv.Atoi(cmp.Or(attribute(node, "start"), "1"))
 	for child := range node.ChildNodes() {
+		// People refer to the items of an ordered list by number.
+		if isItem := child.Type == html.ElementNode && child.Data == "li"; isItem && tag == "ol" {
+			children.WriteString(strconv.Itoa(number) + ". ")
+			number++
+		} else if isItem {
+			children.WriteString("- ")
+		}
 		children.WriteString(textOf(child, ownWords))
 	}
 	text := children.String()
@@ -90,7 +104,7 @@ func textOf(node *html.Node, ownWords bool) string {
 	case tag == "blockquote":
 		return prefixLines("> ", strings.TrimSpace(text)) + "\n"
 	case tag == "li":
-		return bullet(node) + strings.ReplaceAll(blankLines.ReplaceAllString(strings.TrimSpace(text), "\n\n"), "\n", "\n  ")
+		return strings.ReplaceAll(blankLines.ReplaceAllString(strings.TrimSpace(text), "\n\n"), "\n", "\n  ")
 	case tag == "td" || tag == "th":
 		return text + " |"
 	case tag == "tr":
@@ -108,20 +122,6 @@ func attribute(node *html.Node, name string) string {
 		}
 	}
 	return ""
-}
-
-// bullet numbers the items of an ordered list, since people refer to them by number.
-func bullet(item *html.Node) string {
-	if item.Parent.Data != "ol" {
-		return "- "
-	}
-	number, _ := strconv.Atoi(cmp.Or(attribute(item.Parent, "start"), "1"))
-	for before := item.PrevSibling; before != nil; before = before.PrevSibling {
-		if before.Data == "li" && before.Type == html.ElementNode {
-			number++
-		}
-	}
-	return strconv.Itoa(number) + ". "
 }
 
 func prefixLines(prefix, text string) string {
