@@ -53,7 +53,7 @@ type attempt struct {
 	result *harnessv1.Verification
 	// sessions are copies once the race is decided, since the winner's coder may go on to work that is not the attempt's.
 	sessions []*session
-	// missed holds people's messages that came while none of its agents was at work.
+	// missed holds people's messages that came while none of its agents that could act on them was at work.
 	missed []string
 }
 
@@ -256,7 +256,8 @@ func (p *Pipeline) noteMessage(said *harnessv1.Steering, listeners []string) {
 		return
 	}
 	for _, a := range p.race.attempts {
-		if !slices.ContainsFunc(listeners, func(name string) bool { return p.sessionNamed(name).node.within(a.node) }) {
+		canAct := func(s *session) bool { return s.node.mayChange() && slices.Contains(listeners, s.name) }
+		if !slices.ContainsFunc(a.sessions, canAct) {
 			a.missed = append(a.missed, said.GetText())
 		}
 	}
