@@ -25,7 +25,7 @@ func (c *Client) BlobStore() BlobStore { return BlobStore{c} }
 func (s BlobStore) FindMissing(ctx context.Context, hashes [][]byte) ([][]byte, error) {
 	var missing [][]byte
 	for batch := range slices.Chunk(hashes, batchHashes) {
-		reply, err := persist(ctx, s.client, s.client.Blobs.FindMissingBlobs, &harnessv1.FindMissingBlobsRequest{Hashes: batch})
+		reply, err := retryCall(ctx, s.client, s.client.Blobs.FindMissingBlobs, &harnessv1.FindMissingBlobsRequest{Hashes: batch})
 		if err != nil {
 			return nil, fmt.Errorf("ask which blobs the server lacks: %w", err)
 		}
@@ -44,7 +44,7 @@ func (s BlobStore) Put(ctx context.Context, blobs []*harnessv1.Blob) error {
 				break
 			}
 		}
-		if _, err := persist(ctx, s.client, s.client.Blobs.PutBlobs, &harnessv1.PutBlobsRequest{Blobs: blobs[:count]}); err != nil {
+		if _, err := retryCall(ctx, s.client, s.client.Blobs.PutBlobs, &harnessv1.PutBlobsRequest{Blobs: blobs[:count]}); err != nil {
 			return fmt.Errorf("upload blobs: %w", err)
 		}
 		blobs = blobs[count:]
@@ -57,7 +57,7 @@ func (s BlobStore) Get(ctx context.Context, hashes [][]byte) ([]*harnessv1.Blob,
 	blobs := make([]*harnessv1.Blob, 0, len(hashes))
 	for len(blobs) < len(hashes) {
 		batch := hashes[len(blobs):min(len(hashes), len(blobs)+batchHashes)]
-		reply, err := persist(ctx, s.client, s.client.Blobs.GetBlobs, &harnessv1.GetBlobsRequest{Hashes: batch})
+		reply, err := retryCall(ctx, s.client, s.client.Blobs.GetBlobs, &harnessv1.GetBlobsRequest{Hashes: batch})
 		if err != nil {
 			return nil, fmt.Errorf("download blobs: %w", err)
 		}

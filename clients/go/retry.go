@@ -39,8 +39,8 @@ func (c *Client) waitOut(ctx context.Context, err error, attempt int) error {
 	}
 }
 
-// persist makes a call that is safe to repeat until it gets an answer or ctx ends.
-func persist[Request, Reply any](ctx context.Context, c *Client, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
+// retryCall makes a call that is safe to repeat until it gets an answer or ctx ends.
+func retryCall[Request, Reply any](ctx context.Context, c *Client, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
 	for attempt := 0; ; attempt++ {
 		reply, err := call(ctx, request)
 		if err == nil {

@@ -23,7 +23,7 @@ func (c *Client) Submit(ctx context.Context, spec *harnessv1.TaskSpec) (*harness
 		spec = proto.CloneOf(spec)
 		spec.RequestId = rand.Text()
 	}
-	return persist(ctx, c, c.Tasks.CreateTask, spec)
+	return retryCall(ctx, c, c.Tasks.CreateTask, spec)
 }
 
 // Watch yields each event after afterSeq once and in order, until the task has succeeded, failed or been
@@ -60,7 +60,7 @@ func (c *Client) Watch(ctx context.Context, id string, afterSeq int64, previews 
 // is paused or waits for a person.
 func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
 	for {
-		reply, err := persist(ctx, c, c.Tasks.WaitTask, &harnessv1.WaitTaskRequest{Id: id})
+		reply, err := retryCall(ctx, c, c.Tasks.WaitTask, &harnessv1.WaitTaskRequest{Id: id})
 		if err != nil || reply.GetEnded() {
 			return reply.GetTask(), err
 		}
@@ -71,7 +71,7 @@ func (c *Client) Wait(ctx context.Context, id string) (*harnessv1.Task, error) {
 // that it yields.
 func (c *Client) Journal(ctx context.Context, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
 	return Events(ctx, func(ctx context.Context, page *harnessv1.ListEventsRequest, _ ...grpc.CallOption) (*harnessv1.ListEventsResponse, error) {
-		return persist(ctx, c, c.Tasks.ListEvents, page)
+		return retryCall(ctx, c, c.Tasks.ListEvents, page)
 	}, request)
 }
 
@@ -104,7 +104,7 @@ func (c *Client) Steer(ctx context.Context, request *harnessv1.SteerTaskRequest)
 		request = proto.CloneOf(request)
 		request.RequestId = rand.Text()
 	}
-	return persist(ctx, c, c.Tasks.SteerTask, request)
+	return retryCall(ctx, c, c.Tasks.SteerTask, request)
 }
 
 // Continue asks once for more work on a task's result, trying until the server answers or ctx ends. Wait then returns
@@ -112,12 +112,12 @@ func (c *Client) Steer(ctx context.Context, request *harnessv1.SteerTaskRequest)
 func (c *Client) Continue(ctx context.Context, request *harnessv1.ContinueTaskRequest) (*harnessv1.Task, error) {
 	request = proto.CloneOf(request)
 	request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
-	return persist(ctx, c, c.Tasks.ContinueTask, request)
+	return retryCall(ctx, c, c.Tasks.ContinueTask, request)
 }
 
 // Sync is Continue for merging the task's base. For a task that came from a checkout, use repository.Sync.
 func (c *Client) Sync(ctx context.Context, request *harnessv1.SyncTaskRequest) (*harnessv1.Task, error) {
 	request = proto.CloneOf(request)
 	request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
-	return persist(ctx, c, c.Tasks.SyncTask, request)
+	return retryCall(ctx, c, c.Tasks.SyncTask, request)
 }

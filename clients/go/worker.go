@@ -54,7 +54,7 @@ func (c *Client) Serve(ctx context.Context, worker Worker) error {
 	request := &harnessv1.ClaimHandoffRequest{Agents: worker.Agents, Runtime: worker.Runtime, Worker: worker.Name}
 	jobs.Go(func() error {
 		for slots.Acquire(serving, 1) == nil {
-			claimed, err := persist(serving, c, c.Workers.ClaimHandoff, request)
+			claimed, err := retryCall(serving, c, c.Workers.ClaimHandoff, request)
 			if err != nil {
 				return err
 			}
@@ -106,7 +106,7 @@ func (j *Job) keepClaim(ctx context.Context, claimed *harnessv1.ClaimHandoffResp
 			return nil
 		case <-time.After(interval):
 		}
-		beat, err := persist(ctx, j.client, j.client.Workers.Heartbeat, &harnessv1.HeartbeatRequest{Claim: j.Claim, AfterSeq: seq})
+		beat, err := retryCall(ctx, j.client, j.client.Workers.Heartbeat, &harnessv1.HeartbeatRequest{Claim: j.Claim, AfterSeq: seq})
 		if claimLost(err) {
 			return ErrClaimLost
 		} else if err != nil {
@@ -137,7 +137,7 @@ func (j *Job) AskModel(ctx context.Context, question *harnessv1.ModelQuestion) (
 
 // AskModelOnce is AskModel under a key that outlives the claim: any worker that repeats it gets the first answer.
 func (j *Job) AskModelOnce(ctx context.Context, key string, question *harnessv1.ModelQuestion) (*harnessv1.ModelReply, error) {
-	return persist(ctx, j.client, j.client.Workers.AskModel, &harnessv1.AskModelRequest{Claim: j.Claim, Key: key, Question: question})
+	return retryCall(ctx, j.client, j.client.Workers.AskModel, &harnessv1.AskModelRequest{Claim: j.Claim, Key: key, Question: question})
 }
 
 // CallTool runs a tool in the session's workspace. A tool that fails or is denied gives a result, not an error.
@@ -147,12 +147,12 @@ func (j *Job) CallTool(ctx context.Context, name, argumentsJSON string) (*harnes
 
 // CallToolOnce is CallTool under a key that outlives the claim: any worker that repeats it gets the first result.
 func (j *Job) CallToolOnce(ctx context.Context, key string, call *harnessv1.ToolUse) (*harnessv1.ToolResult, error) {
-	return persist(ctx, j.client, j.client.Workers.CallTool, &harnessv1.CallToolRequest{Claim: j.Claim, Key: key, Call: call})
+	return retryCall(ctx, j.client, j.client.Workers.CallTool, &harnessv1.CallToolRequest{Claim: j.Claim, Key: key, Call: call})
 }
 
 // End ends the handoff. If the error's Reason is "end_refused", the job goes on and may be ended again.
 func (j *Job) End(ctx context.Context, end *harnessv1.WorkerEnd) error {
-	_, err := persist(ctx, j.client, j.client.Workers.EndHandoff, &harnessv1.EndHandoffRequest{Claim: j.Claim, Key: j.nextKey(), End: end})
+	_, err := retryCall(ctx, j.client, j.client.Workers.EndHandoff, &harnessv1.EndHandoffRequest{Claim: j.Claim, Key: j.nextKey(), End: end})
 	if err == nil {
 		j.ended.Store(true)
 	}

@@ -108,7 +108,7 @@ func timeout(ctx context.Context, after time.Duration) <-chan struct{} {
 
 func (in *incarnation) fetchMail(stream *checkpointv1.StreamId) {
 	if held, ok := in.leases.Load(streamKey{stream.GetTaskId(), stream.GetName()}); ok {
-		held.(*lease.Lease).Nudge()
+		held.(*lease.Lease).FetchMail()
 	}
 }
 

@@ -124,7 +124,7 @@ func (m *Model) fillFromCatalogue(offered []catwalk.Model, providerID string) {
 	case ok:
 		m.Price = withSurcharge(priceOf(listed), m.Model)
 	default:
-		m.Price = withSurcharge(dearest(offered, m.Model), m.Model)
+		m.Price = withSurcharge(highestPrices(offered, m.Model), m.Model)
 	}
 	// OpenRouter maps the levels itself, and its entries list only three.
 	if providerID != "openrouter" {

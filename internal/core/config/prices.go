@@ -43,9 +43,9 @@ func priceOf(m catwalk.Model) *Price {
 	return price
 }
 
-// dearest is the highest price of each kind of token among a provider's models, or nil if none has a price.
+// highestPrices is the highest price of each kind of token among a provider's models, or nil if none has a price.
 // It keeps a cost limit working for a model that is newer than the catalogue.
-func dearest(models []catwalk.Model, id string) *Price {
+func highestPrices(models []catwalk.Model, id string) *Price {
 	// At a reseller, an id such as anthropic/claude-next is compared with its own maker's models.
 	maker, _, _ := strings.Cut(id, "/")
 	siblings := slices.DeleteFunc(slices.Clone(models), func(m catwalk.Model) bool { return !strings.HasPrefix(m.ID, maker+"/") })

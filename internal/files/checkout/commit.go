@@ -48,7 +48,7 @@ func (c committer) commitPaths(ctx context.Context, parent, id string, paths []s
 
 // commit returns parent itself if the changes leave its tree as it is.
 func (c committer) commit(ctx context.Context, parent string, changes []snapshot.Change, message string) (string, error) {
-	aside, remove, err := c.repo.aside()
+	scratch, remove, err := c.repo.scratch()
 	if err != nil {
 		return "", err
 	}
@@ -73,30 +73,30 @@ func (c committer) commit(ctx context.Context, parent string, changes []snapshot
 	if err != nil {
 		return "", err
 	}
-	if err := snapshot.Restore(ctx, staged, aside.Dir, "", files, snapshot.Options{}); err != nil {
+	if err := snapshot.Restore(ctx, staged, scratch.Dir, "", files, snapshot.Options{}); err != nil {
 		return "", err
 	}
-	if err := readTree(ctx, aside, parent); err != nil {
+	if err := readTree(ctx, scratch, parent); err != nil {
 		return "", err
 	}
-	if err := updateIndex(ctx, aside, removed, "--force-remove", "--stdin"); err != nil {
+	if err := updateIndex(ctx, scratch, removed, "--force-remove", "--stdin"); err != nil {
 		return "", err
 	}
-	if err := updateIndex(ctx, aside, added, "--add", "--replace", "--stdin"); err != nil {
+	if err := updateIndex(ctx, scratch, added, "--add", "--replace", "--stdin"); err != nil {
 		return "", err
 	}
-	if err := updateIndex(ctx, aside, slices.Compact(gitlinks), "--index-info"); err != nil {
+	if err := updateIndex(ctx, scratch, slices.Compact(gitlinks), "--index-info"); err != nil {
 		return "", err
 	}
 	// A partial clone lacks the content of files that it has not checked out.
-	tree, err := aside.Run(ctx, "write-tree", "--missing-ok")
+	tree, err := scratch.Run(ctx, "write-tree", "--missing-ok")
 	if err != nil {
 		return "", err
 	}
 
 	args, date := []string{"commit-tree", "--no-gpg-sign", tree}, "0"
 	if parent != "" {
-		about, err := aside.Run(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%T %ct", parent, "--")
+		about, err := scratch.Run(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%T %ct", parent, "--")
 		if err != nil {
 			return "", err
 		}
@@ -111,9 +111,9 @@ func (c committer) commit(ctx context.Context, parent string, changes []snapshot
 		date = strconv.FormatInt(c.time.Unix(), 10)
 	}
 	for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
-		aside = aside.WithEnv(role+"_NAME="+authorName, role+"_EMAIL="+authorEmail, fmt.Sprintf("%s_DATE=@%s +0000", role, date))
+		scratch = scratch.WithEnv(role+"_NAME="+authorName, role+"_EMAIL="+authorEmail, fmt.Sprintf("%s_DATE=@%s +0000", role, date))
 	}
-	commit, err := aside.Feed(ctx, strings.TrimSpace(strings.ReplaceAll(message, "\x00", ""))+"\n", args...)
+	commit, err := scratch.Feed(ctx, strings.TrimSpace(strings.ReplaceAll(message, "\x00", ""))+"\n", args...)
 	return strings.TrimSpace(commit), err
 }
 

@@ -52,24 +52,24 @@ func (t *startingTree) withGitFolder(ctx context.Context, repo repository, store
 	editor.MakeFolder(".git/refs/heads", 0o755)
 	write := func(path string, content []byte) { editor.SetFile(".git/"+path, 0o644, content) }
 
-	aside, remove, err := repo.aside()
+	scratch, remove, err := repo.scratch()
 	if err != nil {
 		return "", err
 	}
 	defer remove()
 	head := t.commit
 	if len(t.uncommitted) > 0 {
-		repo, err = withOwnObjects(ctx, repo, aside.Dir)
+		repo, err = withOwnObjects(ctx, repo, scratch.Dir)
 		if err != nil {
 			return "", err
 		}
-		head, err = t.packUncommitted(ctx, repo, store, editor, aside.Dir)
+		head, err = t.packUncommitted(ctx, repo, store, editor, scratch.Dir)
 		if err != nil {
 			return "", err
 		}
-		aside = aside.WithEnv(ownObjectsEnv(aside.Dir))
+		scratch = scratch.WithEnv(ownObjectsEnv(scratch.Dir))
 	}
-	index, err := t.makeIndex(ctx, aside, head)
+	index, err := t.makeIndex(ctx, scratch, head)
 	if err != nil {
 		return "", err
 	}
@@ -135,17 +135,17 @@ func (t *startingTree) packUncommitted(ctx context.Context, repo repository, sto
 
 // makeIndex returns an index of head that passes over the files which the agents' git could not compare: those that a
 // sparse checkout lacks, and those that go through a filter such as LFS.
-func (t *startingTree) makeIndex(ctx context.Context, aside git.Repo, head string) ([]byte, error) {
-	if err := readTree(ctx, aside, head); err != nil {
+func (t *startingTree) makeIndex(ctx context.Context, scratch git.Repo, head string) ([]byte, error) {
+	if err := readTree(ctx, scratch, head); err != nil {
 		return nil, err
 	}
 	hasAttributes := slices.ContainsFunc(t.files, func(path string) bool { return filepath.Base(path) == ".gitattributes" })
 	if hasAttributes || len(t.absent) > 0 {
-		tracked, err := aside.Feed(ctx, "", "ls-files", "-z")
+		tracked, err := scratch.Feed(ctx, "", "ls-files", "-z")
 		if err != nil {
 			return nil, err
 		}
-		attributes, err := aside.Feed(ctx, tracked, "check-attr", "--cached", "-z", "--stdin", "filter")
+		attributes, err := scratch.Feed(ctx, tracked, "check-attr", "--cached", "-z", "--stdin", "filter")
 		if err != nil {
 			return nil, err
 		}
@@ -156,11 +156,11 @@ func (t *startingTree) makeIndex(ctx context.Context, aside git.Repo, head strin
 				skipped = append(skipped, record[0])
 			}
 		}
-		if err := updateIndex(ctx, aside, skipped, "--skip-worktree", "--stdin"); err != nil {
+		if err := updateIndex(ctx, scratch, skipped, "--skip-worktree", "--stdin"); err != nil {
 			return nil, err
 		}
 	}
-	return os.ReadFile(indexBeside(aside.Dir))
+	return os.ReadFile(indexBeside(scratch.Dir))
 }
 
 // agentConfig also reports whether repo is a partial clone.

@@ -130,16 +130,16 @@ func (t *startingTree) takeCommit(ctx context.Context, repo repository, store sn
 
 // captureCommit stores a commit's files as a checkout would write them, with those submodules that are at hand.
 func captureCommit(ctx context.Context, repo repository, store snapshot.Store, commit string) (string, []indexEntry, error) {
-	aside, remove, err := repo.aside()
+	scratch, remove, err := repo.scratch()
 	if err != nil {
 		return "", nil, err
 	}
 	defer remove()
-	index, err := checkOut(ctx, aside, commit)
+	index, err := checkOut(ctx, scratch, commit)
 	if err != nil {
 		return "", nil, err
 	}
-	id, err := snapshot.Capture(ctx, store, aside.Dir, snapshot.Options{Foreign: true})
+	id, err := snapshot.Capture(ctx, store, scratch.Dir, snapshot.Options{Foreign: true})
 	if err != nil {
 		return "", nil, err
 	}
@@ -170,14 +170,14 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 	return id, index, err
 }
 
-func checkOut(ctx context.Context, aside git.Repo, commit string) ([]indexEntry, error) {
-	if err := readTree(ctx, aside, commit); err != nil {
+func checkOut(ctx context.Context, scratch git.Repo, commit string) ([]indexEntry, error) {
+	if err := readTree(ctx, scratch, commit); err != nil {
 		return nil, err
 	}
-	if _, err := aside.WithConfig("checkout.workers=0").Run(ctx, "checkout-index", "--all"); err != nil {
+	if _, err := scratch.WithConfig("checkout.workers=0").Run(ctx, "checkout-index", "--all"); err != nil {
 		return nil, err
 	}
-	return readIndex(ctx, aside)
+	return readIndex(ctx, scratch)
 }
 
 // graft puts at path what the snapshot id has at from, if anything.

@@ -66,8 +66,8 @@ func (r repository) resolve(ctx context.Context, ref string) (string, error) {
 	return commit, err
 }
 
-// aside returns r with an empty working tree and index of its own, in a temporary folder that remove deletes.
-func (r repository) aside() (repo git.Repo, remove func(), err error) {
+// scratch returns r with an empty working tree and index of its own, in a temporary folder that remove deletes.
+func (r repository) scratch() (repo git.Repo, remove func(), err error) {
 	folder, remove, err := tempdir.Make("checkout")
 	if err != nil {
 		return git.Repo{}, nil, err

@@ -41,9 +41,9 @@ func Cached(store Store) Store { return cached(store) }
 
 // Frugal is Cached, except that not even a few small blobs are uploaded before asking whether store lacks them.
 func Frugal(store Store) Store {
-	frugal := *cached(store)
-	frugal.frugal = true
-	return &frugal
+	askFirst := *cached(store)
+	askFirst.askFirst = true
+	return &askFirst
 }
 
 func cached(store Store) *cachedStore {
@@ -55,9 +55,9 @@ func cached(store Store) *cachedStore {
 
 type cachedStore struct {
 	*Cache
-	tenant string
-	inner  Store
-	frugal bool
+	tenant   string
+	inner    Store
+	askFirst bool
 }
 
 func (s *cachedStore) key(hash []byte) memoKey {

@@ -50,7 +50,7 @@ func (w *writer) flush(ctx context.Context) error {
 	for _, blob := range pending {
 		hashes = append(hashes, blob.Hash)
 	}
-	if w.store.frugal || size > blindUpload {
+	if w.store.askFirst || size > blindUpload {
 		var err error
 		hashes, err = w.store.FindMissing(ctx, hashes)
 		if err != nil {

@@ -60,15 +60,15 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 	if err != nil {
 		return err
 	}
-	wish, err := a.wishFor(repo, o)
+	wanted, err := a.configRequestFor(repo, o)
 	if err != nil {
 		return err
 	}
-	wish.Continues = resume
+	wanted.Continues = resume
 	if !resume {
-		wish.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
+		wanted.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
 	}
-	server, release, err := a.connectToWork(ctx, wish)
+	server, release, err := a.connectToWork(ctx, wanted)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (a *app) chat(ctx context.Context, o *runOptions, resume bool, message stri
 	if err := cmp.Or(home.Create(), os.MkdirAll(options.StateDir, 0o700)); err != nil {
 		return err
 	}
-	dir, extensions := string(home), wish.Extensions
+	dir, extensions := string(home), wanted.Extensions
 	if record, err := home.Running(); err == nil && server.address == "" {
 		extensions = record.Settings.Extensions
 		if record.Settings.ConfigPath != "" {

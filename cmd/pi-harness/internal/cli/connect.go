@@ -61,21 +61,21 @@ func (a *app) connect(ctx context.Context) (*server, error) {
 
 // connectToWork is connect for a command that sets agents to work, and so needs its configuration and keys
 // in force. They stay so until release is called.
-func (a *app) connectToWork(ctx context.Context, wish local.Wish) (_ *server, release func(), err error) {
+func (a *app) connectToWork(ctx context.Context, wanted local.ConfigRequest) (_ *server, release func(), err error) {
 	release = func() {}
 	if remoteAddress() == "" {
 		home, err := local.FindHome()
 		if err != nil {
 			return nil, nil, err
 		}
-		wish.Restarting = func(change string) { a.notes.Printf("Restarting the local server, because %s changed.\n", change) }
-		release, err = home.Apply(ctx, wish)
+		wanted.Restarting = func(change string) { a.notes.Printf("Restarting the local server, because %s changed.\n", change) }
+		release, err = home.Apply(ctx, wanted)
 		if err != nil {
 			return nil, nil, err
 		}
-	} else if len(wish.Extensions) > 0 {
+	} else if len(wanted.Extensions) > 0 {
 		return nil, nil, usagef("--extension is for the local server: ask the operator of %s to add it there, or unset %s", remoteAddress(), local.ServerVariable)
-	} else if wish.ConfigFlag != "" {
+	} else if wanted.ConfigFlag != "" {
 		return nil, nil, usagef("--config is for the local server, and the server at %s has its own file: leave the flag out, or unset %s", remoteAddress(), local.ServerVariable)
 	}
 	server, err := a.dial(true)

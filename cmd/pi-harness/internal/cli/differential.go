@@ -78,7 +78,7 @@ type side struct {
 }
 
 func (a *app) compareVersions(ctx context.Context, o *differentialOptions, names []string) (*differential.Report, error) {
-	server, release, err := a.connectToWork(ctx, local.Wish{ConfigFlag: o.config})
+	server, release, err := a.connectToWork(ctx, local.ConfigRequest{ConfigFlag: o.config})
 	if err != nil {
 		return nil, err
 	}

@@ -107,7 +107,7 @@ func (o *evalOptions) evaluation(path string) (e *eval.Evaluation, err error) {
 }
 
 func (a *app) evaluate(ctx context.Context, e *eval.Evaluation, o *evalOptions) error {
-	server, release, err := a.connectToWork(ctx, local.Wish{ConfigFlag: o.config, Check: func(harness *config.Config) error {
+	server, release, err := a.connectToWork(ctx, local.ConfigRequest{ConfigFlag: o.config, Check: func(harness *config.Config) error {
 		for _, variant := range e.Variants {
 			if err := (&runOptions{spec: variant.Spec(e.Suite)}).checkAgainst(ctx, harness, ""); err != nil {
 				return fmt.Errorf("variant %s: %w", variant.Name, err)

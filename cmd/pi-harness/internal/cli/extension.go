@@ -32,21 +32,21 @@ func extensionsFor(home local.Home, repo string, named []string) (dirs []string,
 	return append(dirs, home.Trusted(repo)...), nil
 }
 
-// wishFor is the configuration that a new task on repo asks of the local server.
-func (a *app) wishFor(repo string, o *runOptions) (wish local.Wish, err error) {
-	wish = local.Wish{ConfigFlag: o.config, Extensions: o.extensions}
+// configRequestFor is the configuration that a new task on repo asks of the local server.
+func (a *app) configRequestFor(repo string, o *runOptions) (wanted local.ConfigRequest, err error) {
+	wanted = local.ConfigRequest{ConfigFlag: o.config, Extensions: o.extensions}
 	if remoteAddress() != "" {
-		return wish, nil
+		return wanted, nil
 	}
 	home, err := local.FindHome()
 	if err != nil {
-		return wish, err
+		return wanted, err
 	}
 	if untrusted := home.Untrusted(repo); repo != "" && len(untrusted) > 0 {
 		a.notes.Printf("%s %s\n", terminal.Yellow.Of("New or changed in .pi-harness/extensions, and not run until `pi-harness extension trust NAME`:"), render.Some(untrusted))
 	}
-	wish.Extensions, err = extensionsFor(home, repo, o.extensions)
-	return wish, err
+	wanted.Extensions, err = extensionsFor(home, repo, o.extensions)
+	return wanted, err
 }
 
 func extensionCommand(a *app) *cobra.Command {

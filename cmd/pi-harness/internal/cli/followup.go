@@ -113,7 +113,7 @@ func (a *app) followUp(ctx context.Context, id string, o *followUpOptions, ask m
 
 // askFollowUp finds the task and its checkout for ask, with this shell's configuration and keys in force.
 func (a *app) askFollowUp(ctx context.Context, id string, o *followUpOptions, ask mcpserver.Ask) (*server, *harnessv1.Task, error) {
-	return a.continueTask(ctx, local.Wish{Continues: true, ConfigFlag: o.config}, id, func(server *server, task *harnessv1.Task) (*harnessv1.Task, error) {
+	return a.continueTask(ctx, local.ConfigRequest{Continues: true, ConfigFlag: o.config}, id, func(server *server, task *harnessv1.Task) (*harnessv1.Task, error) {
 		dir := cmp.Or(o.repo, server.ownCheckout(task))
 		if dir == "" && hasCommit(ctx, ".", task.GetSpec().GetSource().GetCheckout().GetCommit()) {
 			dir = "."

@@ -13,7 +13,7 @@ import (
 func forkCommand(a *app) *cobra.Command {
 	var (
 		request harnessv1.ForkTaskRequest
-		wish    = local.Wish{Continues: true}
+		wanted  = local.ConfigRequest{Continues: true}
 		detach  bool
 	)
 	command := &cobra.Command{
@@ -27,7 +27,7 @@ func forkCommand(a *app) *cobra.Command {
 			if request.GetRequestId() == "" {
 				request.RequestId = rand.Text()
 			}
-			server, task, err := a.continueTask(ctx, wish, args[0], func(server *server, original *harnessv1.Task) (*harnessv1.Task, error) {
+			server, task, err := a.continueTask(ctx, wanted, args[0], func(server *server, original *harnessv1.Task) (*harnessv1.Task, error) {
 				request.Id = original.GetId()
 				return server.Tasks.ForkTask(ctx, &request)
 			})
@@ -47,7 +47,7 @@ func forkCommand(a *app) *cobra.Command {
 	flags.StringVar(&request.Instruction, "instruction", "", "a `TEXT` to tell the agent before it goes on")
 	flags.StringVar(&request.Model, "model", "", "the `NAME` of a configured model to go on with")
 	flags.StringVar(&request.RequestId, "request-id", "", "forking with the same `ID` again gives the same task")
-	addConfigFlag(flags, &wish.ConfigFlag)
+	addConfigFlag(flags, &wanted.ConfigFlag)
 	flags.BoolVar(&detach, "detach", false, "print the new task's id and leave it running")
 	_ = command.MarkFlagRequired("step")
 	return command

@@ -171,15 +171,15 @@ func (a *app) run(ctx context.Context, o *runOptions) error {
 
 // submit finds what it can that is wrong before it uploads anything.
 func (a *app) submit(ctx context.Context, repo string, o *runOptions) (*server, *harnessv1.Task, error) {
-	wish, err := a.wishFor(repo, o)
+	wanted, err := a.configRequestFor(repo, o)
 	if err != nil {
 		return nil, nil, err
 	}
 	if dir, err := os.Getwd(); err == nil {
 		o.spec.Protect = withShellPaths(o.spec.GetProtect(), repo, dir)
 	}
-	wish.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
-	server, release, err := a.connectToWork(ctx, wish)
+	wanted.Check = func(harness *config.Config) error { return o.checkAgainst(ctx, harness, repo) }
+	server, release, err := a.connectToWork(ctx, wanted)
 	if err != nil {
 		return nil, nil, err
 	}

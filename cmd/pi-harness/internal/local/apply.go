@@ -12,8 +12,8 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
-// Wish is the configuration that a command wants its task to run under.
-type Wish struct {
+// ConfigRequest is the configuration that a command wants its task to run under.
+type ConfigRequest struct {
 	// ConfigFlag is the value of --config.
 	ConfigFlag string
 	// Extensions are the absolute paths of more extensions to load.
@@ -27,9 +27,9 @@ type Wish struct {
 	Restarting func(change string)
 }
 
-// Apply makes sure that a server runs with the wished configuration and this shell's keys: it starts one,
+// Apply makes sure that a server runs with the requested configuration and this shell's keys: it starts one,
 // restarts one, or refuses with a ConfigError. No other command changes that until release is called.
-func (h Home) Apply(ctx context.Context, wish Wish) (release func(), err error) {
+func (h Home) Apply(ctx context.Context, wanted ConfigRequest) (release func(), err error) {
 	// Commands that agree with the server go side by side. One that must restart it waits to be alone.
 	for _, alone := range []bool{false, true} {
 		take := (*flock.Flock).TryRLockContext
@@ -40,7 +40,7 @@ func (h Home) Apply(ctx context.Context, wish Wish) (release func(), err error) 
 		if err != nil {
 			return nil, err
 		}
-		err = h.apply(ctx, wish, alone)
+		err = h.apply(ctx, wanted, alone)
 		if err == nil {
 			return release, nil
 		}
@@ -54,25 +54,25 @@ func (h Home) Apply(ctx context.Context, wish Wish) (release func(), err error) 
 
 var errNotAlone = errors.New("the server must restart")
 
-func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
+func (h Home) apply(ctx context.Context, wanted ConfigRequest, alone bool) error {
 	record, err := h.Running()
 	if err != nil && !errors.Is(err, ErrNotRunning) {
 		return err
 	}
-	configPath, err := h.requestedConfig(wish, record)
+	configPath, err := h.requestedConfig(wanted, record)
 	if err != nil {
 		return err
 	}
-	extensions := wish.Extensions
-	if len(extensions) == 0 && wish.asksNothingOf(record) {
+	extensions := wanted.Extensions
+	if len(extensions) == 0 && wanted.asksNothingOf(record) {
 		extensions = h.lastExtensions()
 	}
-	if record != nil && h.change(record, configPath, extensions) == "" && (wish.Check == nil || len(record.Settings.missing()) > 0) {
+	if record != nil && h.change(record, configPath, extensions) == "" && (wanted.Check == nil || len(record.Settings.missing()) > 0) {
 		return nil
 	}
 	harness, settings, err := h.LoadConfig(configPath, extensions...)
-	if err == nil && wish.Check != nil {
-		err = wish.Check(harness)
+	if err == nil && wanted.Check != nil {
+		err = wanted.Check(harness)
 	}
 	if err != nil {
 		return ConfigError{err}
@@ -104,7 +104,7 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	if err := h.checkSameDatabase(); err != nil {
 		return err
 	}
-	wish.Restarting(change)
+	wanted.Restarting(change)
 	release, err := h.lockStarting(ctx)
 	if err != nil {
 		return err
@@ -117,16 +117,16 @@ func (h Home) apply(ctx context.Context, wish Wish, alone bool) error {
 	return err
 }
 
-// asksNothingOf reports whether what the wish leaves out stays as the last server had it.
-func (w Wish) asksNothingOf(running *Record) bool {
+// asksNothingOf reports whether what the request leaves out stays as the last server had it.
+func (w ConfigRequest) asksNothingOf(running *Record) bool {
 	return w.Continues || running != nil && !running.Background
 }
 
-func (h Home) requestedConfig(wish Wish, running *Record) (string, error) {
-	if wish.ConfigFlag == "" && wish.asksNothingOf(running) {
+func (h Home) requestedConfig(wanted ConfigRequest, running *Record) (string, error) {
+	if wanted.ConfigFlag == "" && wanted.asksNothingOf(running) {
 		return h.LastConfig()
 	}
-	return h.ResolveConfig(wish.ConfigFlag)
+	return h.ResolveConfig(wanted.ConfigFlag)
 }
 
 // requireIdle keeps one task's configuration from being swapped for another's while it works.

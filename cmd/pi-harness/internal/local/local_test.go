@@ -104,9 +104,9 @@ func writeConfig(t *testing.T, home Home, model, more string) {
 }
 
 // apply returns the server's process id and what was said to have changed.
-func apply(t *testing.T, home Home, wish Wish) (pid int, change string, err error) {
-	wish.Restarting = func(what string) { change = what }
-	release, err := home.Apply(t.Context(), wish)
+func apply(t *testing.T, home Home, wanted ConfigRequest) (pid int, change string, err error) {
+	wanted.Restarting = func(what string) { change = what }
+	release, err := home.Apply(t.Context(), wanted)
 	if err != nil {
 		return 0, "", err
 	}
@@ -159,7 +159,7 @@ func TestCommandsAtOnceShareOneServer(t *testing.T) {
 	pids, errs := make([]int, 8), make([]error, 8)
 	var group sync.WaitGroup
 	for i := range pids {
-		group.Go(func() { pids[i], _, errs[i] = apply(t, home, Wish{}) })
+		group.Go(func() { pids[i], _, errs[i] = apply(t, home, ConfigRequest{}) })
 	}
 	group.Wait()
 	require.NoError(t, errors.Join(errs...))
@@ -214,7 +214,7 @@ func TestAClientBringsTheServerBackOnlyWithItsKeys(t *testing.T) {
 
 func TestAChangeRestartsABackgroundServer(t *testing.T) {
 	home := newHome(t)
-	pid, _, err := apply(t, home, Wish{})
+	pid, _, err := apply(t, home, ConfigRequest{})
 	require.NoError(t, err)
 	for _, step := range []struct {
 		do     func()
@@ -227,7 +227,7 @@ func TestAChangeRestartsABackgroundServer(t *testing.T) {
 		{func() { require.NoError(t, os.CopyFS(home.Path("skills"), os.DirFS("allinone"))) }, "the configuration in " + string(home)},
 	} {
 		step.do()
-		now, change, err := apply(t, home, Wish{})
+		now, change, err := apply(t, home, ConfigRequest{})
 		require.NoError(t, err)
 		require.Equal(t, step.change, change)
 		require.Equal(t, step.change != "", now != pid)
@@ -242,15 +242,15 @@ func TestAChangeRestartsABackgroundServer(t *testing.T) {
 
 func TestABadConfigurationLeavesTheServerAlone(t *testing.T) {
 	home := newHome(t)
-	pid, _, err := apply(t, home, Wish{})
+	pid, _, err := apply(t, home, ConfigRequest{})
 	require.NoError(t, err)
 	writeConfig(t, home, "first", "limitz: {}\n")
-	_, _, err = apply(t, home, Wish{})
+	_, _, err = apply(t, home, ConfigRequest{})
 	require.ErrorAs(t, err, new(ConfigError))
 	require.ErrorContains(t, err, "line 3")
 
 	writeConfig(t, home, "second", "")
-	_, _, err = apply(t, home, Wish{Check: func(*config.Config) error { return errors.New("no such pipeline") }})
+	_, _, err = apply(t, home, ConfigRequest{Check: func(*config.Config) error { return errors.New("no such pipeline") }})
 	require.ErrorContains(t, err, "no such pipeline")
 	record, err := home.Running()
 	require.NoError(t, err)
@@ -259,17 +259,17 @@ func TestABadConfigurationLeavesTheServerAlone(t *testing.T) {
 
 func TestATaskAtWorkKeepsItsModelButGetsANewKey(t *testing.T) {
 	home := newHome(t)
-	_, _, err := apply(t, home, Wish{})
+	_, _, err := apply(t, home, ConfigRequest{})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(home.Path("busy"), nil, 0o600))
 
 	t.Setenv("TEST_MODEL_KEY", "second key")
-	_, change, err := apply(t, home, Wish{})
+	_, change, err := apply(t, home, ConfigRequest{})
 	require.NoError(t, err)
 	require.Equal(t, "TEST_MODEL_KEY", change)
 
 	writeConfig(t, home, "second", "")
-	_, _, err = apply(t, home, Wish{})
+	_, _, err = apply(t, home, ConfigRequest{})
 	require.ErrorAs(t, err, new(ConfigError))
 	require.ErrorContains(t, err, "busy-task")
 }
@@ -287,18 +287,18 @@ func TestAForegroundServerTakesOverAndIsNeverReplaced(t *testing.T) {
 	require.Contains(t, string(output), "already runs")
 
 	t.Setenv("TEST_MODEL_KEY", "")
-	pid, _, err := apply(t, home, Wish{Check: func(*config.Config) error { return errors.New("this shell has no key") }})
+	pid, _, err := apply(t, home, ConfigRequest{Check: func(*config.Config) error { return errors.New("this shell has no key") }})
 	require.NoError(t, err, "a second shell needs no key")
 	require.Equal(t, server.Process.Pid, pid)
 
 	t.Setenv("TEST_MODEL_KEY", "second key")
-	_, _, err = apply(t, home, Wish{})
+	_, _, err = apply(t, home, ConfigRequest{})
 	require.ErrorAs(t, err, new(ConfigError))
 	require.ErrorContains(t, err, "TEST_MODEL_KEY differs")
 
 	extension := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(extension, config.ExtensionFile), nil, 0o600))
-	_, _, err = apply(t, home, Wish{Extensions: []string{extension}})
+	_, _, err = apply(t, home, ConfigRequest{Extensions: []string{extension}})
 	require.ErrorContains(t, err, "restart that server with --extension "+extension)
 }
 

@@ -264,6 +264,6 @@ func (a *attachment) suspend() {
 	}
 	defer a.filesLock.Release(exclusive)
 	if a.files != nil {
-		a.files.Rest()
+		a.files.Suspend()
 	}
 }

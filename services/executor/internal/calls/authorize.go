@@ -132,7 +132,7 @@ func (a *attachment) authorize(ctx context.Context, req *executorv1.CallRequest)
 	checked := earlier
 	if checked == nil || checked.callID != req.CallId || checked.policy != compiled {
 		checked = &checkedCall{callID: req.CallId, policy: compiled}
-		if err := a.examine(ctx, req, checked); err != nil {
+		if err := a.checkWithHooks(ctx, req, checked); err != nil {
 			return nil, err
 		}
 	}
@@ -145,8 +145,8 @@ func (a *attachment) authorize(ctx context.Context, req *executorv1.CallRequest)
 	return checked, nil
 }
 
-// examine checks a call, runs the hooks on it, and checks again whatever they made of it.
-func (a *attachment) examine(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall) error {
+// checkWithHooks checks a call, runs the hooks on it, and checks again whatever they made of it.
+func (a *attachment) checkWithHooks(ctx context.Context, req *executorv1.CallRequest, checked *checkedCall) error {
 	if decision := checked.policy.CheckTool(req.Tool); decision.Deny != "" {
 		a.deny(req, checked, "policy", decision.Deny)
 		return nil

@@ -37,17 +37,17 @@ type findings struct {
 	needsNewTests bool
 }
 
-// examine runs the suite, and compares each command that counts as evidence with the starting tree. It returns the
+// compareAll runs the suite, and compares each command that counts as evidence with the starting tree. It returns the
 // findings that a coder has declared, and leaves the rest in the commands.
-func (j *judge) examine() (declared []*harnessv1.TestChange) {
+func (j *judge) compareAll() (declared []*harnessv1.TestChange) {
 	if j.suite != nil {
 		j.background.Go(j.runAhead)
 		j.suite.after = j.on(j.result, j.suite, nil)
 		for _, c := range j.checks {
-			c.covered = c.vouches && j.suiteCovers(c)
+			c.covered = c.isEvidence && j.suiteCovers(c)
 		}
 	}
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		if c == j.suite || len(c.trace.Runners) > 0 || !c.after.Tests[testreport.WholeCommand].Group {
 			j.compare(c)
 		}

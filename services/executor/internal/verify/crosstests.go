@@ -51,14 +51,14 @@ func (j *judge) crossTests(author *harnessv1.Candidate) ([]*harnessv1.CrossTest,
 	var err error
 	j.result = author.Snapshot
 	j.split, err = j.splitFrom(j.base)
-	if err != nil || !j.testsChanged() || len(j.vouching()) == 0 {
+	if err != nil || !j.testsChanged() || len(j.evidenceCommands()) == 0 {
 		return nil, err
 	}
 	var only []string
 	if j.split.OnlyCases() {
 		only = j.split.Paths(func(file testfiles.File) bool { return file.Role == testfiles.Case && file.New != nil })
 	}
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		c.after = j.on(j.result, c, only)
 	}
 
@@ -89,7 +89,7 @@ func (j *judge) splitFrom(tree string) (*testfiles.Split, error) {
 		return nil, err
 	}
 	var traces []*testfiles.Trace
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		traces = append(traces, c.trace)
 	}
 	return testfiles.New(j.ctx, j.store, tree, j.result, changes, traces)
@@ -99,7 +99,7 @@ func (j *judge) splitFrom(tree string) (*testfiles.Split, error) {
 func (j *judge) crossTest(tree string, only []string) *harnessv1.CrossTest {
 	cross := &harnessv1.CrossTest{}
 	var failing []string
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		run := j.on(tree, c, only)
 		broken := brokenIn(run, c.after)
 		if len(broken) > 0 {

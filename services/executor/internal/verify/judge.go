@@ -45,8 +45,8 @@ type judge struct {
 type command struct {
 	text  string
 	trace *testfiles.Trace
-	// vouches is set for the user's and the operator's commands. An agent's can only refuse a result.
-	vouches bool
+	// isEvidence is set for the user's and the operator's commands. An agent's can only refuse a result.
+	isEvidence bool
 
 	// The rest is known once it has run on the result.
 	after *testreport.Run
@@ -65,11 +65,11 @@ func newJudge(ctx context.Context, store snapshot.Store, open Opener, req *execu
 		return nil, err
 	}
 	if req.Suite != "" {
-		j.suite = &command{text: req.Suite, vouches: true}
+		j.suite = &command{text: req.Suite, isEvidence: true}
 	}
 	for _, text := range req.Commands {
 		if !j.isSuite(text) {
-			j.checks = append(j.checks, &command{text: text, vouches: slices.Contains(req.GetWhole().GetChecks(), text)})
+			j.checks = append(j.checks, &command{text: text, isEvidence: slices.Contains(req.GetWhole().GetChecks(), text)})
 		}
 	}
 	for _, c := range j.commands() {
@@ -106,16 +106,16 @@ func (j *judge) commands() []*command {
 	return append([]*command{j.suite}, j.checks...)
 }
 
-// vouching returns the commands whose results count as evidence, the suite first.
-func (j *judge) vouching() []*command {
-	return slices.DeleteFunc(slices.Clone(j.commands()), func(c *command) bool { return !c.vouches || c.covered })
+// evidenceCommands returns the commands whose results count as evidence, the suite first.
+func (j *judge) evidenceCommands() []*command {
+	return slices.DeleteFunc(slices.Clone(j.commands()), func(c *command) bool { return !c.isEvidence || c.covered })
 }
 
 // judge fills in all of a verification that depends on running something.
 func (j *judge) judge(v *harnessv1.Verification, changes []snapshot.Change) (err error) {
 	j.result = v.Snapshot
 	var traces []*testfiles.Trace
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		traces = append(traces, c.trace)
 	}
 	if len(traces) == 0 {
@@ -130,7 +130,7 @@ func (j *judge) judge(v *harnessv1.Verification, changes []snapshot.Change) (err
 		v.Checks = j.checkResults()
 		return context.Cause(j.ctx)
 	}
-	changed := j.examine()
+	changed := j.compareAll()
 	v.Checks, v.Suite, v.Violations = j.checkResults(), j.suiteReport(), abridge(j.violations())
 	v.Passed = len(v.Violations) == 0 && allPassed(v.Checks) && (v.Suite == nil || v.Suite.Passed)
 	if v.Passed && j.req.Whole != nil {
@@ -150,7 +150,7 @@ func (j *judge) runChecks() {
 		c.after = run
 		if run.ExitCode != 0 {
 			anyFailed = true
-			mayBeFlaky = mayBeFlaky && c.vouches && !run.Tests[testreport.WholeCommand].Group && !slices.ContainsFunc(run.Failing(), func(name string) bool {
+			mayBeFlaky = mayBeFlaky && c.isEvidence && !run.Tests[testreport.WholeCommand].Group && !slices.ContainsFunc(run.Failing(), func(name string) bool {
 				return j.before(cmp.Or(j.suite, c)).Tests[name].Outcome != testreport.Passed
 			})
 		}
@@ -221,7 +221,7 @@ func (j *judge) violations() (found []string) {
 			}
 		}
 	}
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		if c != j.suite {
 			add(c.failing, "%s now fails", c)
 			add(c.removed, "%s no longer runs", c)

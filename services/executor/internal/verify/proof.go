@@ -46,7 +46,7 @@ func (j *judge) whyUnprovable(changed bool) string {
 	switch {
 	case !changed:
 		return "nothing was changed"
-	case len(j.vouching()) == 0:
+	case len(j.evidenceCommands()) == 0:
 		return "the task had no check of yours and no test suite. Give a check with --accept"
 	case j.suite == nil:
 		return ""
@@ -89,7 +89,7 @@ func (j *judge) evidence() (found, missing string) {
 	if !slices.ContainsFunc(j.split.Files, func(file testfiles.File) bool { return file.Role != testfiles.Documentation }) {
 		return "only documentation changed; " + j.tally(nil), ""
 	}
-	commands := j.vouching()
+	commands := j.evidenceCommands()
 	doubtful := slices.ContainsFunc(commands, func(c *command) bool { return c.doubtful })
 	missing = j.whyPassingIsNotEnough(doubtful)
 	for _, c := range commands {
@@ -186,7 +186,7 @@ func (j *judge) whyPassingIsNotEnough(doubtful bool) string {
 	const remedy = ". A test that fails without the change would verify it"
 	var failing []string
 	tested := false
-	for _, c := range j.vouching() {
+	for _, c := range j.evidenceCommands() {
 		failing = append(failing, c.stillFailing()...)
 		tested = tested || len(c.after.Passing()) > 0
 	}
@@ -213,7 +213,7 @@ func (j *judge) whyPassingIsNotEnough(doubtful bool) string {
 		}
 		return text + remedy
 	case !tested:
-		return "`" + j.vouching()[0].text + "` ran no test" + remedy
+		return "`" + j.evidenceCommands()[0].text + "` ran no test" + remedy
 	case len(unread) > 0:
 		return "no check ran or built " + some(unread) + remedy
 	}
@@ -226,7 +226,7 @@ func (j *judge) tally(named []string) string {
 		if len(named) > 0 {
 			return ""
 		}
-		return j.vouching()[0].label(testreport.WholeCommand) + " passes"
+		return j.evidenceCommands()[0].label(testreport.WholeCommand) + " passes"
 	}
 	before := j.before(j.suite)
 	same, added := 0, 0

@@ -35,7 +35,7 @@ func (j *judge) group(c *command) []*command {
 	if c == j.suite {
 		return []*command{c}
 	}
-	return slices.DeleteFunc(slices.Clone(j.checks), func(check *command) bool { return !check.vouches })
+	return slices.DeleteFunc(slices.Clone(j.checks), func(check *command) bool { return !check.isEvidence })
 }
 
 // on returns how a vouching command does on a tree.
@@ -69,7 +69,7 @@ func (j *judge) execute(tree string, commands []*command, options testreport.Opt
 }
 
 func (j *judge) executeInto(runs []*testreport.Run, tree string, commands []*command, options testreport.Options) error {
-	trusted := tree == j.req.GetEnvironment().GetBaseSnapshot() && !slices.ContainsFunc(commands, func(c *command) bool { return !c.vouches })
+	trusted := tree == j.req.GetEnvironment().GetBaseSnapshot() && !slices.ContainsFunc(commands, func(c *command) bool { return !c.isEvidence })
 	files, err := j.open(j.ctx, tree, trusted)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (j *judge) executeInto(runs []*testreport.Run, tree string, commands []*com
 	defer func() { _ = files.Close() }()
 	for i, c := range commands {
 		stopWatching := func() {}
-		if tree == j.result && c.vouches {
+		if tree == j.result && c.isEvidence {
 			if stopWatching, err = j.watch(files, c); err != nil {
 				return err
 			}
@@ -120,8 +120,8 @@ func (j *judge) collect(files Copy, c *command, options testreport.Options, limi
 	return run, nil
 }
 
-// mostWatched stays under the smallest usual limit on inotify watches. Files past it count as never opened.
-const mostWatched = 2000
+// maxWatched stays under the smallest usual limit on inotify watches. Files past it count as never opened.
+const maxWatched = 2000
 
 func watchable(file testfiles.File) bool {
 	return file.Role != testfiles.Documentation && file.New.GetKind() == snapshot.File
@@ -133,7 +133,7 @@ func (j *judge) watch(files Copy, c *command) (stop func(), err error) {
 	if len(paths) == 0 {
 		return func() {}, nil
 	}
-	opened, err := files.Watch(j.ctx, paths[:min(len(paths), mostWatched)])
+	opened, err := files.Watch(j.ctx, paths[:min(len(paths), maxWatched)])
 	if err != nil {
 		return nil, fmt.Errorf("watch the changed files: %w", err)
 	}

@@ -115,7 +115,7 @@ func TestTheOperatorCanRefuseNewPackages(t *testing.T) {
 		// The next box gets a new port, whatever the last command left in the place of its settings.
 		outside := f.TempDir()
 		f.succeeds(w, "rm -r ~/.m2 ~/.npmrc && ln -s "+outside+" ~/.m2 && ln -s "+outside+"/npmrc ~/.npmrc")
-		w.Rest()
+		w.Suspend()
 		assert.Equal(f, "200", f.succeeds(w, `test -z "$HTTPS_PROXY" && `+fmt.Sprintf(get, "oldroot")))
 		written, err := os.ReadDir(outside)
 		require.NoError(f, err)

@@ -55,7 +55,7 @@ func TestLayersCanBeRemovedAndMovedLikeOtherFolders(t *testing.T) {
 		f.fails(w, "rmdir deps")
 		f.succeeds(w, "rm -r deps && mkdir deps && printf 6 > deps/new")
 		assert.Equal(f, []string{"out/v"}, f.capture(w).Changed)
-		w.Rest()
+		w.Suspend()
 		assert.Equal(f, "new", f.succeeds(w, "ls deps"))
 
 		f.succeeds(w, rename("app", "web")+" && "+rename("vendor", "vendor.old")+" && ! test -e app && ! test -e vendor")

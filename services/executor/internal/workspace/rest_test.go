@@ -13,7 +13,7 @@ func TestARestingWorkspaceHoldsNoProcessAndLosesNothing(t *testing.T) {
 		w := f.open(tree{"doomed": "x"})
 		f.succeeds(w, `echo kept > file; rm doomed; echo scratch > "$TMPDIR/note"`)
 		before, box := f.capture(w), w.box
-		w.Rest()
+		w.Suspend()
 		require.False(f, box.Alive())
 		require.Equal(f, "file\nkept\nscratch", f.succeeds(w, `ls; cat file "$TMPDIR/note"`))
 		require.Equal(f, before.Snapshot, f.capture(w).Snapshot)

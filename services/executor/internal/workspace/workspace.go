@@ -332,9 +332,9 @@ func (w *Workspace) restoreInPlace(ctx context.Context, id string) error {
 	return snapshot.Restore(ctx, w.store, w.files(), current, id, w.snapshotOptions())
 }
 
-// Rest ends the sandbox's own process until it is next needed, unless that would stop services or jobs.
+// Suspend ends the sandbox's own process until it is next needed, unless that would stop services or jobs.
 // Files and scratch space stay. Nothing may be using the workspace.
-func (w *Workspace) Rest() {
+func (w *Workspace) Suspend() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.spec.Environment.GetServices()) == 0 && !w.jobs.anyRunning() {

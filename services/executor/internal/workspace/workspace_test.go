@@ -195,7 +195,7 @@ func TestASessionKeepsItsBuildCacheWhenChecksFillTheirs(t *testing.T) {
 		f.succeeds(session, "echo mine > $XDG_CACHE_HOME/own")
 		spec.Verification = true
 		f.succeeds(f.openSpec(spec), "test ! -e $XDG_CACHE_HOME/own && echo shared > $XDG_CACHE_HOME/seed")
-		session.Rest()
+		session.Suspend()
 		assert.Equal(f, "mine", f.succeeds(session, "cat $XDG_CACHE_HOME/own"))
 		if session.overlay {
 			assert.Equal(f, "shared", f.succeeds(session, "cat $XDG_CACHE_HOME/seed"))

@@ -85,8 +85,8 @@ func (w *workers) act(ctx context.Context, claim *harnessv1.Claim, action *harne
 	if err := checkClaim(claim); err != nil {
 		return nil, err
 	}
-	changed := newBell()
-	stop, err := bus.OnEvents(w.NATS, claim.GetTaskId(), changed.ring)
+	changed := newNotifier()
+	stop, err := bus.OnEvents(w.NATS, claim.GetTaskId(), changed.notify)
 	if err != nil {
 		return nil, err
 	}

@@ -99,12 +99,12 @@ func (b *Backend) send(ctx context.Context, l letter) (int64, error) {
 	return sent.GetSeq(), err
 }
 
-// bell remembers that it was rung until someone has waited for it.
-type bell chan struct{}
+// notifier remembers a notification until someone has waited for it.
+type notifier chan struct{}
 
-func newBell() bell { return make(bell, 1) }
+func newNotifier() notifier { return make(notifier, 1) }
 
-func (b bell) ring() {
+func (b notifier) notify() {
 	select {
 	case b <- struct{}{}:
 	default:
@@ -112,7 +112,7 @@ func (b bell) ring() {
 }
 
 // wait returns when the bell rings or it is time to poll.
-func (b bell) wait(ctx context.Context, poll time.Duration) error {
+func (b notifier) wait(ctx context.Context, poll time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

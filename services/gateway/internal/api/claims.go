@@ -35,8 +35,8 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 		return nil, err
 	}
 	wanted.LeaseSeconds = leaseSeconds
-	offered := newBell()
-	stop, err := bus.OnOffer(w.NATS, offered.ring)
+	offered := newNotifier()
+	stop, err := bus.OnOffer(w.NATS, offered.notify)
 	if err != nil {
 		return nil, err
 	}

@@ -132,12 +132,12 @@ func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, ap
 	if err != nil {
 		return nil, err
 	}
-	id, err := approvalMeant(task, request.GetWaitId())
+	id, err := intendedApproval(task, request.GetWaitId())
 	err = cmp.Or(err, checkText("comment", request.GetComment()))
 	if err != nil {
 		return nil, err
 	}
-	if approved && isOnAnothersDesktop(ctx, task, id) {
+	if approved && usesOtherUsersDesktop(ctx, task, id) {
 		return nil, refuse.Forbidden.Errorf("this call works on the computer of %s, and only they can approve it", task.GetSubmittedBy())
 	}
 	decision := &harnessv1.Decision{WaitId: id, Approved: approved, Comment: request.GetComment(), By: access.Caller(ctx).GetName()}
@@ -148,7 +148,7 @@ func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, ap
 	})
 }
 
-func approvalMeant(task *harnessv1.Task, id string) (string, error) {
+func intendedApproval(task *harnessv1.Task, id string) (string, error) {
 	var open []string
 	for _, wait := range task.GetWaits() {
 		if wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_APPROVAL {
@@ -202,8 +202,8 @@ func (t *tasks) post(ctx context.Context, task *harnessv1.Task, l letter) (*harn
 func (t *tasks) awaitPipeline(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
-	changed := newBell()
-	if stop, err := bus.OnEvents(t.NATS, id, changed.ring); err == nil {
+	changed := newNotifier()
+	if stop, err := bus.OnEvents(t.NATS, id, changed.notify); err == nil {
 		defer stop()
 	}
 	for {

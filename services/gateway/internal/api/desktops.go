@@ -46,8 +46,8 @@ func (d *desktops) AnswerDesktop(ctx context.Context, answer *harnessv1.DesktopA
 	return &harnessv1.AnswerDesktopResponse{}, nil
 }
 
-// isOnAnothersDesktop keeps a colleague from steering someone's task to their files and then approving the call.
-func isOnAnothersDesktop(ctx context.Context, task *harnessv1.Task, waitID string) bool {
+// usesOtherUsersDesktop keeps a colleague from steering someone's task to their files and then approving the call.
+func usesOtherUsersDesktop(ctx context.Context, task *harnessv1.Task, waitID string) bool {
 	return access.Caller(ctx).GetName() != task.GetSubmittedBy() && slices.ContainsFunc(task.GetWaits(), func(wait *harnessv1.Wait) bool {
 		return wait.GetId() == waitID && strings.HasPrefix(wait.GetTool(), tool.DesktopPrefix)
 	})

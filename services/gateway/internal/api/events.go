@@ -89,8 +89,8 @@ func (t *tasks) WatchEvents(request *harnessv1.WatchEventsRequest, stream grpc.S
 	if err := cmp.Or(checkTaskID(request.GetId()), checkNotNegative("after_seq", request.GetAfterSeq())); err != nil {
 		return err
 	}
-	changed, previews := newBell(), make(chan *harnessv1.Preview, previewBacklog)
-	stop, err := bus.OnEvents(t.NATS, request.GetId(), changed.ring)
+	changed, previews := newNotifier(), make(chan *harnessv1.Preview, previewBacklog)
+	stop, err := bus.OnEvents(t.NATS, request.GetId(), changed.notify)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (t *tasks) WatchEvents(request *harnessv1.WatchEventsRequest, stream grpc.S
 }
 
 // relayPreviews returns when there may be new events. It drops the previews of replies that were already sent whole.
-func relayPreviews(stream grpc.ServerStreamingServer[harnessv1.WatchEventsResponse], previews <-chan *harnessv1.Preview, changed bell, sent *reader) error {
+func relayPreviews(stream grpc.ServerStreamingServer[harnessv1.WatchEventsResponse], previews <-chan *harnessv1.Preview, changed notifier, sent *reader) error {
 	for poll := time.After(pollInterval); ; {
 		select {
 		case <-stream.Context().Done():

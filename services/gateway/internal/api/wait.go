@@ -17,8 +17,8 @@ func (t *tasks) WaitTask(ctx context.Context, request *harnessv1.WaitTaskRequest
 		return nil, err
 	}
 	until := time.Now().Add(min(cmp.Or(time.Duration(request.GetSeconds())*time.Second, longestWait), longestWait))
-	changed := newBell()
-	stop, err := bus.OnEnd(t.NATS, id, changed.ring)
+	changed := newNotifier()
+	stop, err := bus.OnEnd(t.NATS, id, changed.notify)
 	if err != nil {
 		return nil, err
 	}

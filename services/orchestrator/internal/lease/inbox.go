@@ -81,8 +81,8 @@ func (l *Lease) Watch(f func(*mailv1.Mail)) {
 	}
 }
 
-// Nudge fetches new mail in the background.
-func (l *Lease) Nudge() {
+// FetchMail fetches new mail in the background.
+func (l *Lease) FetchMail() {
 	in := &l.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -23,10 +23,10 @@ import (
 )
 
 const (
-	// lingering is how long a write that nothing waits for may stay in memory, in case another soon joins it.
-	lingering = 20 * time.Millisecond
-	// mostUnsent keeps a commit of many large results well below the largest message that a link carries.
-	mostUnsent = 8 << 20
+	// flushDelay is how long a write that nothing waits for may stay in memory, in case another soon joins it.
+	flushDelay = 20 * time.Millisecond
+	// maxUnsent keeps a commit of many large results well below the largest message that a link carries.
+	maxUnsent = 8 << 20
 )
 
 // Lease is one epoch of one stream. One goroutine drives it; Nudge may be called from any.
@@ -138,7 +138,7 @@ func (l *Lease) Write(out machine.Output, task *harnessv1.Task) {
 	}
 	// A request that was lost in a crash is spending too, but it has no step and no output.
 	write.Progress = write.GetProgress() || write.GetSpent().GetSteps()+write.GetSpent().GetOutputTokens() > 0 || len(out.Snapshots) > 0
-	if eventBytes(write) > mostUnsent {
+	if eventBytes(write) > maxUnsent {
 		l.flush(l.ctx)
 	}
 }
@@ -178,9 +178,9 @@ func (l *Lease) FlushSoon() {
 	switch {
 	case l.unsent == nil:
 	case l.linger == nil:
-		l.linger = time.AfterFunc(lingering, l.Flush)
+		l.linger = time.AfterFunc(flushDelay, l.Flush)
 	default:
-		l.linger.Reset(lingering)
+		l.linger.Reset(flushDelay)
 	}
 }
 
@@ -217,7 +217,7 @@ func (l *Lease) Sync() (*checkpointv1.Receipt, error) {
 		return nil, err
 	}
 	if receipt.GetHasMail() && l.inbox.hinted.Swap(newest) != newest {
-		l.Nudge()
+		l.FetchMail()
 	}
 	return receipt, nil
 }

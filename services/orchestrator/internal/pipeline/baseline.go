@@ -17,7 +17,7 @@ func (p *Pipeline) lacksBaseline() bool {
 func (p *Pipeline) BaselineRan(baseline *harnessv1.Baseline) {
 	p.Keep(baseline.GetSnapshot())
 	p.emit(baseline)
-	news := p.baselineNews()
+	news := p.baselineNote()
 	for _, s := range p.sessions {
 		if s.active && news != "" {
 			p.Send(s.name, s.node.agent.GetName(), &mailv1.Mail{Body: &mailv1.Mail_Notice{Notice: &harnessv1.NoticeQueued{Text: news}}})
@@ -25,7 +25,7 @@ func (p *Pipeline) BaselineRan(baseline *harnessv1.Baseline) {
 	}
 }
 
-func (p *Pipeline) baselineNews() string {
+func (p *Pipeline) baselineNote() string {
 	text := section("What already failed on the starting tree, in `"+p.Baseline().GetSuite()+"`. Leave it unless the task is about it", bullets(p.Baseline().GetFailing())...)
 	if obstacle := p.Baseline().GetObstacle(); obstacle != "" {
 		text += "\n\nThe sandbox seems to be the cause: " + obstacle + ". That is for the user to do. Do not change the code to get around it."

@@ -34,7 +34,7 @@ func (p *Pipeline) brief(n *node) string {
 	if n.agent.GetReviews() {
 		text += p.forReview(n)
 	} else {
-		text += p.baselineNews()
+		text += p.baselineNote()
 	}
 	required := p.requirementsOf(n)
 	if !n.writes() {

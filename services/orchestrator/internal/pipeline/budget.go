@@ -50,7 +50,7 @@ func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall
 		for owner := n; owner != nil; owner = owner.parent {
 			if limit, limited := p.budgetOf(owner).Get(name); limited {
 				taken, held := p.taken(owner, name, n.session)
-				consider(limit-taken, p.sharers(owner, name, ready), shortfall{meter: name, limit: limit, owner: owner, mayReturn: held})
+				consider(limit-taken, p.countSharing(owner, name, ready), shortfall{meter: name, limit: limit, owner: owner, mayReturn: held})
 			}
 		}
 		_, perTool := meter.Tool(name)
@@ -90,9 +90,9 @@ func (p *Pipeline) meters() []string {
 	return union(names, tools)
 }
 
-// sharers counts the handoffs that draw on a budget: those that are ready, and those that a merge or a failed check
+// countSharing counts the handoffs that draw on a budget: those that are ready, and those that a merge or a failed check
 // may make ready, which would otherwise find it all held. Time is not divided: parallel sessions spend it together.
-func (p *Pipeline) sharers(owner *node, name string, ready []*node) int {
+func (p *Pipeline) countSharing(owner *node, name string, ready []*node) int {
 	if name == meter.Seconds {
 		return 1
 	}

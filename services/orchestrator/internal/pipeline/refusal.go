@@ -32,7 +32,7 @@ func leftBehind(v *harnessv1.Verification) string {
 func (p *Pipeline) refusal(v *harnessv1.Verification) (evidence string, failure *harnessv1.Failure) {
 	if isNoChange(v) {
 		return "You finished without changing any file that is delivered. If the task needs no change, say why and finish again. " +
-			"Otherwise make the change." + p.baselineNews() + leftBehind(v), machine.Logic("checks_failed", "Nothing was changed.")
+			"Otherwise make the change." + p.baselineNote() + leftBehind(v), machine.Logic("checks_failed", "Nothing was changed.")
 	}
 	evidence = "The harness verified a fresh copy of the result and did not accept it. Put this right, then finish again." +
 		section("Refused because", bullets(v.GetViolations())...)
@@ -52,7 +52,7 @@ func (p *Pipeline) refusal(v *harnessv1.Verification) (evidence string, failure 
 			section("Output of "+suite.GetCommand(), suite.GetOutput())
 		causes = append(causes, suiteCause(suite))
 	}
-	evidence += p.baselineNews() + leftBehind(v) + section("If the checks stand in the way", waysOut)
+	evidence += p.baselineNote() + leftBehind(v) + section("If the checks stand in the way", waysOut)
 	return evidence, machine.Logic("checks_failed", "The result did not pass: "+strings.Join(causes, "; ")+".")
 }
 
