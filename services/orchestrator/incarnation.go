@@ -16,9 +16,9 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/router"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/salvage"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 
 // incarnation is one registration of the orchestrator with the checkpoint service. If it expires, a new one begins.
 type incarnation struct {
-	worker.Worker
+	replica.Replica
 	id       string
 	presence *journal.Presence
 	// leases maps a streamKey to the *lease.Lease that is held on it.
@@ -40,8 +40,8 @@ type incarnation struct {
 type streamKey struct{ task, name string }
 
 // live works until ctx ends or the incarnation is given up for dead.
-func live(ctx context.Context, cfg Config, shared worker.Worker) error {
-	in := &incarnation{Worker: shared}
+func live(ctx context.Context, cfg Config, shared replica.Replica) error {
+	in := &incarnation{Replica: shared}
 	presence, err := in.Journal.Attend(ctx, &checkpointv1.Process{Name: cfg.Name, Port: portOf(cfg.Listener)}, in.fetchMail)
 	if err != nil {
 		return fmt.Errorf("register with the checkpoint service: %w", err)
@@ -129,17 +129,17 @@ func (in *incarnation) serve(ctx context.Context, work bus.Work) {
 	key := streamKey{work.Stream.GetTaskId(), work.Stream.GetName()}
 	in.leases.Store(key, held)
 	defer in.leases.CompareAndDelete(key, held)
-	worker.Streams.Inc()
-	defer worker.Streams.Dec()
+	replica.Streams.Inc()
+	defer replica.Streams.Dec()
 
 	switch err := in.drive(held); {
 	case err == nil || ctx.Err() != nil:
 	case errors.Is(err, journal.ErrLeaseLost):
-		in.Log.Info("lease lost", worker.About(held)...)
+		in.Log.Info("lease lost", replica.About(held)...)
 		// An executor may have said so wrongly, and a lease that is still held must not be left idle.
 		_ = held.Drop(time.Now())
 	default:
-		in.Log.Error("stream put aside", append(worker.About(held), "error", err)...)
+		in.Log.Error("stream put aside", append(replica.About(held), "error", err)...)
 		if !in.salvage(held) {
 			// The report lasts longer than the wait, so that a fault which repeats shows without a gap.
 			in.presence.ReportFault(held.Stream.GetTaskId(), afterFault+10*time.Second)
@@ -150,20 +150,20 @@ func (in *incarnation) serve(ctx context.Context, work bus.Work) {
 
 // salvage reports whether it stopped and released a stream that cannot be driven.
 func (in *incarnation) salvage(held *lease.Lease) bool {
-	stopped, err := salvage.Stop(&in.Worker, held)
+	stopped, err := salvage.Stop(&in.Replica, held)
 	if err != nil {
-		in.Log.Error("stream not stopped", append(worker.About(held), "error", err)...)
+		in.Log.Error("stream not stopped", append(replica.About(held), "error", err)...)
 	}
 	return stopped && err == nil
 }
 
 func (in *incarnation) drive(held *lease.Lease) (err error) {
-	defer worker.Recover(in.Log, &err)
+	defer replica.Recover(in.Log, &err)
 	if held.Stream.GetName() == journal.Pipeline {
-		return router.Drive(&in.Worker, held)
+		return router.Drive(&in.Replica, held)
 	}
 	if alert.Exports(held.Stream.GetName()) {
-		return alert.Drive(&in.Worker, held)
+		return alert.Drive(&in.Replica, held)
 	}
-	return agent.Drive(&in.Worker, held)
+	return agent.Drive(&in.Replica, held)
 }

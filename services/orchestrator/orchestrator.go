@@ -19,7 +19,7 @@ import (
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 // Defaults for a Config's zero values.
@@ -65,7 +65,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if cfg.Listener != nil {
 		group.Go(func() error { return service.Serve(ctx, cfg.Listener, cfg.Links.NewServer()) })
 	}
-	shared := worker.Worker{
+	shared := replica.Replica{
 		Harness: cfg.Harness, Log: cfg.Log, Tracing: cfg.Tracing, NATS: cfg.NATS,
 		Journal: journal.New(conn), Models: model.NewRegistry(cfg.Harness),
 	}

@@ -1,7 +1,7 @@
-// Package failure decides, in one place, what kind of trouble an error is and so what is done about it.
+// Package failure decides, in one place, what class an error has and so what is done about it.
 //
-// A transient failure is retried with backoff. A resource failure is remedied or waited out. A logic
-// failure is never retried: it goes to the model or to the delegating agent. A fatal one ends the task.
+// A transient failure is retried with backoff. A resource failure is remedied or waited out. A logic failure is never
+// retried: it goes to the model or to the delegating agent. A fatal one ends the task.
 package failure
 
 import (
@@ -56,7 +56,7 @@ type Error struct {
 	Reason string
 	// Message gives a person the cause and the next step.
 	Message string
-	// RetryAfter is how long the other side asked to be left alone, if it did.
+	// RetryAfter is the delay that the server asked for, if it did.
 	RetryAfter time.Duration
 }
 

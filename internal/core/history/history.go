@@ -23,9 +23,9 @@ type History struct {
 	// Edition rises whenever anything but an append happens, so that a driver knows when its encoding is stale.
 	Edition int
 
-	// Contract holds what the harness and people asked for, which no compaction may reword.
-	Contract []string
-	Summary  string
+	// Instructions holds what the harness and people asked for, which no compaction may reword.
+	Instructions []string
+	Summary      string
 	// Tokens is the provider's last count, plus estimates for what came after.
 	Tokens int64
 	// Cached is how many of them the provider last said were in its prompt cache.
@@ -52,15 +52,15 @@ func (h *History) add(message *harnessv1.Message, origin string) {
 func (h *History) addUser(m *harnessv1.MessageUser) {
 	message := m.GetMessage()
 	if m.GetOrigin() == FromHandoff && h.briefing != "" {
-		// It stays out of the contract, since the files in it will change.
+		// It stays out of Instructions, since the files in it will change.
 		message = proto.CloneOf(message)
 		message.Text, h.briefing = message.Text+h.briefing, ""
 	}
 	h.add(message, m.GetOrigin())
-	if m.GetOrigin() == FromHandoff && len(h.Contract) < 2 {
-		h.Contract = append(h.Contract, m.GetMessage().GetText())
+	if m.GetOrigin() == FromHandoff && len(h.Instructions) < 2 {
+		h.Instructions = append(h.Instructions, m.GetMessage().GetText())
 	} else if m.GetOrigin() == FromHandoff {
-		h.Contract[1] = m.GetMessage().GetText()
+		h.Instructions[1] = m.GetMessage().GetText()
 	}
 }
 
@@ -178,7 +178,7 @@ func (h *History) compact(c *harnessv1.ContextCompact) {
 
 func (h *History) preamble() string {
 	var text string
-	for _, asked := range h.Contract {
+	for _, asked := range h.Instructions {
 		text += asked + "\n\n"
 	}
 	return text + "The earlier part of this conversation was replaced by this summary:\n\n<summary>\n" + h.Summary + "\n</summary>"

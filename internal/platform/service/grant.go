@@ -62,7 +62,8 @@ func (g grant) signedWith(key []byte) bool {
 	return len(key) > 0 && hmac.Equal([]byte(g.text), []byte(signGrant(key, g.tenant, g.task, g.issued)))
 }
 
-// scope is the data that a request touches. An empty field stands for whatever the grant has there, and one is always set.
+// scope is the data that a request touches. An empty field matches whatever the grant has there. At least one field is
+// set.
 type scope struct{ tenant, task string }
 
 func (s scope) coveredBy(g grant) bool {

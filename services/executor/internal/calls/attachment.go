@@ -34,7 +34,7 @@ type attachment struct {
 	toolset *toolset.Set
 	prompts *prompt.Builder
 	ledger  *ledger.Client
-	// masker also hides what this task includes, which the replica's does not.
+	// masker hides the operator's secrets, and also the values in this task's --include files.
 	masker tool.Masker
 
 	mu       sync.Mutex
@@ -43,7 +43,7 @@ type attachment struct {
 	running  []*call
 	finished []*call
 	policy   *policy.Policy
-	// lastChecked spares the hooks a second run when a call comes back committed or approved.
+	// lastChecked keeps the hooks from running twice when a call is sent again after its commit or approval.
 	lastChecked *checkedCall
 	// released is closed when the newest release is complete.
 	released    chan struct{}

@@ -45,7 +45,8 @@ type judge struct {
 type command struct {
 	text  string
 	trace *testfiles.Trace
-	// isEvidence is set for the user's and the operator's commands. An agent's can only refuse a result.
+	// isEvidence is set for the user's and the operator's commands, which can verify a result. An agent's command can
+	// only refuse one.
 	isEvidence bool
 
 	// The rest is known once it has run on the result.

@@ -19,7 +19,8 @@ import (
 // maxNamed bounds each list that goes back to a model.
 const maxNamed = 100
 
-// rules finds what refuses a deliverable whatever its checks say. The changes are in the order of verification.Changes.
+// rules finds the violations that refuse a result even if its checks pass. The changes are in the order of
+// verification.Changes.
 type rules struct {
 	store        snapshot.Store
 	req          *executorv1.VerifyRequest

@@ -38,7 +38,7 @@ func (j *judge) group(c *command) []*command {
 	return slices.DeleteFunc(slices.Clone(j.checks), func(check *command) bool { return !check.isEvidence })
 }
 
-// on returns how a vouching command does on a tree.
+// on returns how a command that counts as evidence does on a tree.
 func (j *judge) on(tree string, c *command, only []string) *testreport.Run {
 	switch {
 	case tree == j.result && c.after != nil:
@@ -50,7 +50,7 @@ func (j *judge) on(tree string, c *command, only []string) *testreport.Run {
 	return j.runOn(tree, group, testreport.Options{Only: only})[slices.Index(group, c)]
 }
 
-// again is a second run of a vouching command, to tell a flaky test from a broken one.
+// again is a second run of a command that counts as evidence, to tell a flaky test from a broken one.
 func (j *judge) again(tree string, c *command, only []string) *testreport.Run {
 	group := j.group(c)
 	return j.execute(tree, group, testreport.Options{Fresh: true, Only: only})[slices.Index(group, c)]

@@ -74,7 +74,7 @@ type Workspace struct {
 	// seed holds the build cache that the box has mounted against the sweep.
 	seed *os.File
 	env  map[string]string
-	// given is the disk space that the workspace had before any command ran, less its tree.
+	// given is the disk space that the workspace used before any command ran, not counting its tree.
 	given int64
 	// lentAt is when the products were put in place, and stale lists those that a check has yet to remake.
 	lentAt time.Time

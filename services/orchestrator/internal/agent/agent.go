@@ -23,8 +23,8 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/alert"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
 )
 
 var (
@@ -34,7 +34,7 @@ var (
 )
 
 type driver struct {
-	*worker.Worker
+	*replica.Replica
 	lease   *lease.Lease
 	session *session.Session
 
@@ -50,9 +50,9 @@ type driver struct {
 }
 
 // Drive works on a session until it parks or the lease is lost.
-func Drive(w *worker.Worker, held *lease.Lease) error {
-	d := &driver{Worker: w, lease: held, session: session.New(held.Stream.GetTaskId(), held.Stream.GetName(), held.GetEpoch())}
-	_, held.MeterTenant = w.Harness.Tenants[held.GetTenant()]
+func Drive(r *replica.Replica, held *lease.Lease) error {
+	d := &driver{Replica: r, lease: held, session: session.New(held.Stream.GetTaskId(), held.Stream.GetName(), held.GetEpoch())}
+	_, held.MeterTenant = r.Harness.Tenants[held.GetTenant()]
 	for event, err := range held.Events() {
 		if err != nil {
 			return fmt.Errorf("read the session: %w", err)
@@ -171,7 +171,7 @@ func (d *driver) fail(effect session.Effect, err *failure.Error) {
 // interruptible returns the context of an effect.
 func (d *driver) interruptible(effect session.Effect) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(d.lease.Context())
-	// Another worker can join a tool call, but a reply that is dropped has to be paid for again.
+	// Another orchestrator can join a tool call, but a reply that is dropped has to be paid for again.
 	handOver := d.Draining
 	switch effect.(type) {
 	case session.AskModel, session.Summarise:
@@ -198,7 +198,7 @@ func (d *driver) interruptible(effect session.Effect) (context.Context, func()) 
 }
 
 func (d *driver) perform(ctx context.Context, effect session.Effect) (err error) {
-	defer worker.Recover(d.Log, &err)
+	defer replica.Recover(d.Log, &err)
 	switch e := effect.(type) {
 	case session.AskModel:
 		return d.askModel(ctx)
@@ -235,7 +235,7 @@ func (d *driver) observe(events []*harnessv1.Event) {
 	for _, event := range events {
 		d.Observe(d.lease, event)
 		if event.GetStepEnd() != nil && !d.stepBegan.IsZero() {
-			worker.ObserveStep(time.Since(d.stepBegan))
+			replica.ObserveStep(time.Since(d.stepBegan))
 			d.stepBegan = time.Time{}
 		}
 		if restore := event.GetCheckpointRestore(); restore != nil {

@@ -91,7 +91,7 @@ func (d *driver) mayAskAhead() error {
 	return d.lease.StayOneAhead()
 }
 
-// mayAsk waits for the last reply's commit, which also proves that this worker still owns the session, and checks
+// mayAsk waits for the last reply's commit, which also proves that this orchestrator still owns the session, and checks
 // the tenant's quota.
 func (d *driver) mayAsk() error {
 	if !d.lease.MeterTenant {

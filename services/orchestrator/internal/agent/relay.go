@@ -11,7 +11,7 @@ import (
 	"github.com/piharness/pi-harness/internal/model"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 // request is an ACP agent's request of its model.
@@ -98,7 +98,7 @@ func (d *driver) relay(p *process, r *request, onDelta func(text, reasoning stri
 	r.endSpan, p.relaying[r] = d.traceChat(p.ctx, d.conversation), true
 	go func() {
 		defer func() { p.relayed <- r }()
-		defer worker.Recover(d.Log, &r.err)
+		defer replica.Recover(d.Log, &r.err)
 		r.reply, r.err = d.Models.Forward(p.ctx, name, r.raw, onDelta)
 	}()
 	return nil

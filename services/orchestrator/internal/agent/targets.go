@@ -139,9 +139,9 @@ func (r *targetReader) read(ctx context.Context, path string, arguments map[stri
 
 // readBySender finds the session that wrote this handoff, if an agent did, and collects the lines that it looked at.
 func (d *driver) readBySender(ctx context.Context) (*excerpt.Seen, error) {
-	tenant, task, contract := d.lease.GetTenant(), d.lease.Stream.GetTaskId(), d.session.Assignment.GetContract()
+	tenant, task, assigned := d.lease.GetTenant(), d.lease.Stream.GetTaskId(), d.session.Assignment.GetContract()
 	isContract := func(handoff *harnessv1.Handoff) bool {
-		return handoff.GetSpec() == contract.GetSpec() && slices.Equal(handoff.GetTargets(), contract.GetTargets())
+		return handoff.GetSpec() == assigned.GetSpec() && slices.Equal(handoff.GetTargets(), assigned.GetTargets())
 	}
 	var sender string
 	for event, err := range d.Journal.Events(ctx, tenant, task, machine.Pipeline, 0) {

@@ -13,8 +13,8 @@ import (
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/session"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
 )
 
 func (d *driver) place() placement.Place {
@@ -28,7 +28,7 @@ func (d *driver) place() placement.Place {
 }
 
 func (d *driver) environment() *executorv1.Environment {
-	environment := worker.Environment(d.session.Workplace)
+	environment := replica.Environment(d.session.Workplace)
 	if d.session.Agent.GetAcp() {
 		// The agent's conversation holds the workspace's path, in a fork too.
 		environment.StableName = d.lease.GetLineage() + "/" + d.lease.Stream.GetName()
@@ -37,7 +37,7 @@ func (d *driver) environment() *executorv1.Environment {
 }
 
 func (d *driver) caller() *executorv1.Caller {
-	return worker.Caller(d.lease, d.session.Workplace.GetSpec(), d.session.Agent.GetName(), d.span)
+	return replica.Caller(d.lease, d.session.Workplace.GetSpec(), d.session.Agent.GetName(), d.span)
 }
 
 // open gathers what the model will be told for the whole session.
@@ -47,7 +47,7 @@ func (d *driver) open(ctx context.Context) error {
 	if err != nil && !s.Outside() {
 		return failure.New(failure.Fatal, failure.Configuration, "%v", err)
 	}
-	request := &executorv1.DescribeRequest{Caller: d.caller(), Environment: worker.Environment(s.Workplace), Snapshot: s.Snapshot, Policy: s.Agent.GetPolicy()}
+	request := &executorv1.DescribeRequest{Caller: d.caller(), Environment: replica.Environment(s.Workplace), Snapshot: s.Snapshot, Policy: s.Agent.GetPolicy()}
 	request.Acp = s.Agent.GetAcp()
 	described, _, err := placement.Do(ctx, d.Fleet, d.place(),
 		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.DescribeResponse, error) {
@@ -197,7 +197,7 @@ func (d *driver) unconfirmed(call *session.Call) *harnessv1.ToolResult {
 
 func (d *driver) checkInvariants(ctx context.Context, commands []string) error {
 	s := d.session
-	request := &executorv1.VerifyRequest{Caller: d.caller(), Environment: worker.Environment(s.Workplace), Snapshot: s.Snapshot, Commands: commands}
+	request := &executorv1.VerifyRequest{Caller: d.caller(), Environment: replica.Environment(s.Workplace), Snapshot: s.Snapshot, Commands: commands}
 	reply, _, err := placement.Do(ctx, d.Fleet, d.place(),
 		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.VerifyResponse, error) {
 			return executor.Verify(ctx, request)

@@ -14,7 +14,7 @@ import (
 	"github.com/piharness/pi-harness/internal/model"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 // finishReasons are the conventions' words for how a reply stopped.
@@ -33,7 +33,7 @@ func (d *driver) traceChat(ctx context.Context, conversation *model.Conversation
 	}
 	s := d.session
 	host, port := conversation.Server()
-	_, span := d.Tracing.Tracer(worker.Service).Start(telemetry.Under(ctx, d.span), telemetry.Chat+" "+s.Model.GetModel(),
+	_, span := d.Tracing.Tracer(replica.Service).Start(telemetry.Under(ctx, d.span), telemetry.Chat+" "+s.Model.GetModel(),
 		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(
 			telemetry.OperationName.String(telemetry.Chat), telemetry.ProviderName.String(conversation.Provider()),
 			telemetry.ServerAddress.String(host), telemetry.ServerPort.Int(port),
@@ -117,7 +117,7 @@ func jsonList(key attribute.Key, items ...object) attribute.KeyValue {
 
 func (d *driver) traceTakeover(restore *harnessv1.CheckpointRestore) {
 	if d.span != "" {
-		_, span := d.Tracing.Tracer(worker.Service).Start(telemetry.Under(d.lease.Context(), d.span), "takeover", trace.WithAttributes(
+		_, span := d.Tracing.Tracer(replica.Service).Start(telemetry.Under(d.lease.Context(), d.span), "takeover", trace.WithAttributes(
 			telemetry.TaskID.String(d.session.TaskID), telemetry.Step.Int(int(d.session.Step)), attribute.Int64("pi_harness.epoch", restore.GetEpoch())))
 		span.End()
 	}

@@ -22,7 +22,7 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 const (
@@ -81,16 +81,16 @@ func Exports(stream string) bool {
 }
 
 // Drive delivers a stream's alerts in order, and parks it.
-func Drive(w *worker.Worker, held *lease.Lease) error {
+func Drive(r *replica.Replica, held *lease.Lease) error {
 	letters := held.Mail()
 	for i, letter := range letters {
 		alert := letter.GetAlert()
 		if alert == nil {
 			continue
 		}
-		if err := export(w, held, alert); err != nil {
+		if err := export(r, held, alert); err != nil {
 			undelivered.Inc()
-			w.Log.Warn("alert not exported; it will be tried again", append(worker.About(held), "error", err)...)
+			r.Log.Warn("alert not exported; it will be tried again", append(replica.About(held), "error", err)...)
 			held.PutBack(len(letters) - i)
 			held.Write(machine.Output{}, nil)
 			age := time.Since(alert.GetEvent().GetTime().AsTime())
@@ -104,19 +104,19 @@ func Drive(w *worker.Worker, held *lease.Lease) error {
 }
 
 // export drops an alert whose destination has been taken out of the configuration.
-func export(w *worker.Worker, held *lease.Lease, alert *mailv1.Alert) error {
+func export(r *replica.Replica, held *lease.Lease, alert *mailv1.Alert) error {
 	if name, notifies := destinationOf(held.Stream.GetName()); notifies {
-		return notify(w, held, name, alert)
+		return notify(r, held, name, alert)
 	}
-	body, err := describe(w, held, alert)
+	body, err := describe(r, held, alert)
 	if err != nil {
 		return fmt.Errorf("gather its context: %w", err)
 	}
-	switch to, stream := w.Harness.Observability.ExportOnAlert, held.Stream.GetName(); {
+	switch to, stream := r.Harness.Observability.ExportOnAlert, held.Stream.GetName(); {
 	case stream == fileStream && to.File != "":
 		return appendLine(to.File, body)
 	case stream == webhookStream && to.Webhook != "":
-		return post(w.Stopping, to, body)
+		return post(r.Stopping, to, body)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 // textBytes keeps an alert within what receivers commonly take. The journal has the whole of each text.
@@ -34,7 +34,7 @@ type report struct {
 	Step      *insight.Step     `json:"step,omitempty"`
 }
 
-func describe(w *worker.Worker, held *lease.Lease, alert *mailv1.Alert) ([]byte, error) {
+func describe(shared *replica.Replica, held *lease.Lease, alert *mailv1.Alert) ([]byte, error) {
 	event := alert.GetEvent()
 	cause := cmp.Or(event.GetSessionEnd().GetFailure(), event.GetTaskEnd().GetFailure())
 	r := report{
@@ -46,7 +46,7 @@ func describe(w *worker.Worker, held *lease.Lease, alert *mailv1.Alert) ([]byte,
 		return json.Marshal(r)
 	}
 	trace := insight.NewTrace(&harnessv1.Task{})
-	for event, err := range w.Journal.Events(held.Context(), r.Tenant, r.TaskID, r.Session, 0) {
+	for event, err := range shared.Journal.Events(held.Context(), r.Tenant, r.TaskID, r.Session, 0) {
 		if err != nil {
 			return nil, err
 		}

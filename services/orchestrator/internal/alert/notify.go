@@ -18,7 +18,7 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 // A destination's stream has its name between these.
@@ -94,12 +94,12 @@ type notice struct {
 
 // notify drops a notification whose destination has been taken out of the configuration, and a request for approval
 // that has been answered meanwhile.
-func notify(w *worker.Worker, held *lease.Lease, name string, alert *mailv1.Alert) error {
-	to, configured := w.Harness.Notify[name]
+func notify(r *replica.Replica, held *lease.Lease, name string, alert *mailv1.Alert) error {
+	to, configured := r.Harness.Notify[name]
 	if !configured {
 		return nil
 	}
-	found, err := w.Journal.Journal.GetTask(held.Context(), &checkpointv1.GetTaskRequest{Tenant: held.GetTenant(), Id: held.Stream.GetTaskId()})
+	found, err := r.Journal.Journal.GetTask(held.Context(), &checkpointv1.GetTaskRequest{Tenant: held.GetTenant(), Id: held.Stream.GetTaskId()})
 	if err != nil {
 		return fmt.Errorf("read its task: %w", err)
 	}
@@ -128,7 +128,7 @@ func notify(w *worker.Worker, held *lease.Lease, name string, alert *mailv1.Aler
 	if address == "" {
 		return fmt.Errorf("the webhook's address is in %s, which is not set: export it where the orchestrator runs", to.WebhookEnv)
 	}
-	return post(w.Stopping, config.AlertExport{Webhook: address, SecretEnv: to.SecretEnv}, body)
+	return post(r.Stopping, config.AlertExport{Webhook: address, SecretEnv: to.SecretEnv}, body)
 }
 
 // slackEscapes keeps text from becoming a link or a mention, or from ending the code block that it is shown in.

@@ -18,7 +18,7 @@ import (
 // claimTask returns a lease, and a connection to its database.
 func claimTask(t *testing.T) (*lease.Lease, *pgx.Conn) {
 	f := checkpointtest.Start(t)
-	presence, err := f.Client.Attend(t.Context(), &checkpointv1.Process{Name: "worker"}, nil)
+	presence, err := f.Client.Attend(t.Context(), &checkpointv1.Process{Name: "orchestrator"}, nil)
 	require.NoError(t, err)
 	t.Cleanup(presence.Leave)
 	_, err = f.Client.Journal.CreateTask(t.Context(), &checkpointv1.CreateTaskRequest{Task: &harnessv1.Task{Id: "t", Tenant: "acme"}, Mail: [][]byte{{}}})

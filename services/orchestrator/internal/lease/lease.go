@@ -37,11 +37,11 @@ type Lease struct {
 	MeterTenant bool
 
 	client *journal.Client
-	// worker is the context of the process that holds the lease, and ctx that of the lease.
-	worker context.Context
-	ctx    context.Context
-	lose   context.CancelCauseFunc
-	inbox  inbox
+	// process is the context of the process that holds the lease, and ctx that of the lease.
+	process context.Context
+	ctx     context.Context
+	lose    context.CancelCauseFunc
+	inbox   inbox
 
 	mu     sync.Mutex
 	unsent *checkpointv1.Append
@@ -54,13 +54,13 @@ type Lease struct {
 	traceAs string
 }
 
-// Claim takes a runnable stream. It returns nil when the stream is not to be had.
+// Claim takes a runnable stream. It returns nil when the stream is not runnable, or another orchestrator has it.
 func Claim(ctx context.Context, client *journal.Client, stream *checkpointv1.StreamId, incarnation string) (*Lease, error) {
 	claim, err := client.Journal.Claim(ctx, &checkpointv1.ClaimRequest{Stream: stream, Incarnation: incarnation, Key: rand.Text()})
 	if err != nil || !claim.GetClaimed() {
 		return nil, err
 	}
-	l := &Lease{Stream: stream, ClaimResponse: claim, client: client, worker: ctx, index: claim.GetNextIndex()}
+	l := &Lease{Stream: stream, ClaimResponse: claim, client: client, process: ctx, index: claim.GetNextIndex()}
 	l.ctx, l.lose = context.WithCancelCause(ctx)
 	l.inbox.arrived = make(chan struct{}, 1)
 	l.deliver(claim.GetInbox())
@@ -241,7 +241,7 @@ func parked(until time.Time) *checkpointv1.Release {
 	return &checkpointv1.Release{WakeTime: timestamppb.New(until)}
 }
 
-// HandOver commits and leaves the stream for another worker to take at once.
+// HandOver commits and leaves the stream for another orchestrator to take at once.
 func (l *Lease) HandOver() error { return l.release(l.ctx, &checkpointv1.Release{Runnable: true}) }
 
 // Snooze commits and gives the stream up until its next letter or until then, even if it has unread mail.
@@ -251,13 +251,13 @@ func snoozed(until time.Time) *checkpointv1.Release {
 	return &checkpointv1.Release{WakeTime: timestamppb.New(until), Snooze: true}
 }
 
-// Drop snoozes without what has not been flushed. It works after a write
-// has failed too: the gap that the write left frees the stream as a crash would.
+// Drop discards unflushed writes and snoozes the stream. It also works after a failed write: the service then sees a
+// gap in the appends, and frees the stream as it would after a crash.
 func (l *Lease) Drop(until time.Time) error {
 	l.mu.Lock()
 	l.unsent = nil
 	l.mu.Unlock()
-	return l.release(l.worker, snoozed(until))
+	return l.release(l.process, snoozed(until))
 }
 
 func (l *Lease) release(ctx context.Context, release *checkpointv1.Release) error {

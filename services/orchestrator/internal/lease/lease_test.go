@@ -17,7 +17,7 @@ import (
 
 func TestAStreamWhoseWriteIsRefusedIsNotLeftWithAnIdleOwner(t *testing.T) {
 	client := checkpointtest.Start(t).Client
-	presence, err := client.Attend(t.Context(), &checkpointv1.Process{Name: "worker"}, nil)
+	presence, err := client.Attend(t.Context(), &checkpointv1.Process{Name: "orchestrator"}, nil)
 	require.NoError(t, err)
 	defer presence.Leave()
 	_, err = client.Journal.CreateTask(t.Context(), &checkpointv1.CreateTaskRequest{Task: &harnessv1.Task{Id: "t", Tenant: "acme"}, Mail: [][]byte{{}}})

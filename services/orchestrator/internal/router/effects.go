@@ -9,7 +9,7 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/pipeline"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 type (
@@ -19,7 +19,7 @@ type (
 
 // job is what an effect needs from the pipeline, copied so that it can run beside the driver.
 type job struct {
-	*worker.Worker
+	*replica.Replica
 	place       placement.Place
 	caller      *executorv1.Caller
 	environment *executorv1.Environment
@@ -31,8 +31,8 @@ type job struct {
 func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, error) {
 	p := d.pipeline
 	j := &job{
-		Worker: d.Worker, place: placement.Place{Pool: p.Spec.GetPool(), Key: p.TaskID},
-		caller: worker.Caller(d.lease, p.Spec, "", d.span()), environment: worker.Environment(p.Workplace()), spec: p.Spec, start: p.Start,
+		Replica: d.Replica, place: placement.Place{Pool: p.Spec.GetPool(), Key: p.TaskID},
+		caller: replica.Caller(d.lease, p.Spec, "", d.span()), environment: replica.Environment(p.Workplace()), spec: p.Spec, start: p.Start,
 		baseline: p.Baseline().GetSnapshot(),
 	}
 	return func(ctx context.Context) (input, error) {

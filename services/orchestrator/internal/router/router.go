@@ -20,7 +20,7 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/pipeline"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 )
 
 type driver struct {
-	*worker.Worker
+	*replica.Replica
 	lease    *lease.Lease
 	pipeline *pipeline.Pipeline
 
@@ -51,9 +51,9 @@ type outcome struct {
 }
 
 // Drive works on a pipeline until it parks or the lease is lost.
-func Drive(w *worker.Worker, held *lease.Lease) error {
+func Drive(r *replica.Replica, held *lease.Lease) error {
 	d := &driver{
-		Worker: w, lease: held, pipeline: pipeline.New(held.Stream.GetTaskId()),
+		Replica: r, lease: held, pipeline: pipeline.New(held.Stream.GetTaskId()),
 		running: map[string]context.CancelFunc{}, outcomes: make(chan outcome), postponed: map[string]time.Time{},
 	}
 	defer d.stopEffects()
@@ -140,7 +140,7 @@ func (d *driver) stopUnwanted(effects []pipeline.Effect) error {
 	if !stopped || len(d.running) > 0 {
 		return nil
 	}
-	return d.Fleet.Release(d.lease.Context(), d.pipeline.Spec.GetPool(), worker.Caller(d.lease, d.pipeline.Spec, "", ""))
+	return d.Fleet.Release(d.lease.Context(), d.pipeline.Spec.GetPool(), replica.Caller(d.lease, d.pipeline.Spec, "", ""))
 }
 
 func (d *driver) startWanted(effects []pipeline.Effect) error {
@@ -175,7 +175,7 @@ func (d *driver) start(effect pipeline.Effect) {
 	d.effects.Go(func() {
 		result := outcome{key: effect.Key(), ctx: ctx}
 		func() {
-			defer worker.Recover(d.Log, &result.err)
+			defer replica.Recover(d.Log, &result.err)
 			result.input, result.err = perform(ctx)
 		}()
 		select {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 // span returns the id of the task's root span, or "" when nothing is traced.
@@ -25,18 +25,18 @@ func (d *driver) exportSpans() {
 	ctx, p := d.lease.Context(), d.pipeline
 	began, turns := p.Spans()
 	for _, turn := range turns {
-		span := d.Tracing.StartAs(telemetry.Under(ctx, d.span()), worker.Service, d.TurnSpan(d.lease, turn.Session, turn.Dispatch),
+		span := d.Tracing.StartAs(telemetry.Under(ctx, d.span()), replica.Service, d.TurnSpan(d.lease, turn.Session, turn.Dispatch),
 			telemetry.InvokeAgent+" "+turn.Agent, trace.WithTimestamp(turn.Begin), trace.WithAttributes(
 				telemetry.OperationName.String(telemetry.InvokeAgent), telemetry.AgentName.String(turn.Agent),
 				telemetry.ConversationID.String(p.TaskID+":"+turn.Session), telemetry.TaskID.String(p.TaskID)))
 		end(span, turn.End, turn.Failure)
 	}
-	root := d.Tracing.StartAs(telemetry.Under(ctx, d.lease.GetCallerTraceparent()), worker.Service, d.span(),
+	root := d.Tracing.StartAs(telemetry.Under(ctx, d.lease.GetCallerTraceparent()), replica.Service, d.span(),
 		"task "+p.Summary().GetPipeline(), trace.WithTimestamp(began),
 		trace.WithAttributes(telemetry.TaskID.String(p.TaskID), telemetry.Tenant.String(d.lease.GetTenant())))
 	end(root, time.Time{}, p.Ended.GetFailure())
 	if err := d.Tracing.Flush(ctx); err != nil {
-		d.Log.Debug("spans not exported", append(worker.About(d.lease), "error", err)...)
+		d.Log.Debug("spans not exported", append(replica.About(d.lease), "error", err)...)
 	}
 }
 

@@ -16,30 +16,30 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/lease"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
-	"github.com/piharness/pi-harness/services/orchestrator/internal/worker"
+	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
 const cancelled = harnessv1.TaskState_TASK_STATE_CANCELLED
 
 // Stop carries out a stop that the stream's unread mail asks for, and releases the stream until its next letter.
 // It reports false, and keeps the lease, if no stop is asked for.
-func Stop(w *worker.Worker, held *lease.Lease) (bool, error) {
+func Stop(r *replica.Replica, held *lease.Lease) (bool, error) {
 	mail, err := held.Rewind()
 	if err != nil || !endsInStop(mail) {
 		return false, err
 	}
-	found, err := w.Journal.Journal.GetTask(held.Context(), &checkpointv1.GetTaskRequest{Tenant: held.GetTenant(), Id: held.Stream.GetTaskId()})
+	found, err := r.Journal.Journal.GetTask(held.Context(), &checkpointv1.GetTaskRequest{Tenant: held.GetTenant(), Id: held.Stream.GetTaskId()})
 	if err != nil {
 		return false, fmt.Errorf("read the task: %w", err)
 	}
 	task := found.GetTask()
-	if err := w.Fleet.Release(held.Context(), task.GetSpec().GetPool(), worker.Caller(held, task.GetSpec(), "", "")); err != nil {
+	if err := r.Fleet.Release(held.Context(), task.GetSpec().GetPool(), replica.Caller(held, task.GetSpec(), "", "")); err != nil {
 		return false, fmt.Errorf("stop the stream's processes: %w", err)
 	}
 	if held.Stream.GetName() == machine.Pipeline {
 		cancelTask(held, task)
 	} else {
-		reportHalted(w, held, mail)
+		reportHalted(r, held, mail)
 	}
 	// A stream with unread mail can only be snoozed, and a snooze needs an end.
 	return true, held.Snooze(time.Now().AddDate(100, 0, 0))
@@ -75,11 +75,11 @@ func cancelTask(held *lease.Lease, task *harnessv1.Task) {
 }
 
 // reportHalted tells the pipeline, which waits for that, that the session's newest assignment has stopped.
-func reportHalted(w *worker.Worker, held *lease.Lease, mail []*mailv1.Mail) {
+func reportHalted(r *replica.Replica, held *lease.Lease, mail []*mailv1.Mail) {
 	var assignment *harnessv1.Assignment
 	end := &harnessv1.SessionEnd{}
 	// An event that cannot be read is nil, and may be the very reason why the stream is stuck.
-	for event := range w.Journal.Events(held.Context(), held.GetTenant(), held.Stream.GetTaskId(), held.Stream.GetName(), 0) {
+	for event := range r.Journal.Events(held.Context(), held.GetTenant(), held.Stream.GetTaskId(), held.Stream.GetName(), 0) {
 		if accept := event.GetHandoffAccept(); accept != nil {
 			assignment = accept.GetAssignment()
 		} else if earlier := event.GetSessionEnd(); earlier != nil {

@@ -94,8 +94,8 @@ func cutPoint(h *history.History, budget int64) (cut int, keptTokens int64) {
 
 func summaryRequest(h *history.History, older []*harnessv1.Message, budget int64, guidance string) string {
 	var request strings.Builder
-	if len(h.Contract) > 0 {
-		fmt.Fprintf(&request, "<instructions>\n%s\n</instructions>\n", machine.Clip(h.Contract[0], summarisedResult))
+	if len(h.Instructions) > 0 {
+		fmt.Fprintf(&request, "<instructions>\n%s\n</instructions>\n", machine.Clip(h.Instructions[0], summarisedResult))
 	}
 	if h.Summary != "" {
 		fmt.Fprintf(&request, "<previous_summary>\n%s\n</previous_summary>\n", h.Summary)

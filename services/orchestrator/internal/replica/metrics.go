@@ -1,4 +1,4 @@
-package worker
+package replica
 
 import (
 	"time"
@@ -36,7 +36,7 @@ var (
 func ObserveStep(took time.Duration) { stepSeconds.Observe(took.Seconds()) }
 
 // Observe counts an event that is about to be written, and logs it if an operator would want to know.
-func (w *Worker) Observe(held *lease.Lease, event *harnessv1.Event) {
+func (r *Replica) Observe(held *lease.Lease, event *harnessv1.Event) {
 	switch e := event.GetPayload().(type) {
 	case *harnessv1.Event_ModelReply:
 		modelSeconds.Observe(e.ModelReply.GetDuration().AsDuration().Seconds())
@@ -51,12 +51,12 @@ func (w *Worker) Observe(held *lease.Lease, event *harnessv1.Event) {
 		remedies.WithLabelValues(e.ErrorHandled.GetAction()).Inc()
 	case *harnessv1.Event_ErrorRaised:
 		cause := e.ErrorRaised.GetFailure()
-		w.Log.Warn("step failed", append(About(held), "reason", cause.GetReason(), "error", cause.GetMessage())...)
+		r.Log.Warn("step failed", append(About(held), "reason", cause.GetReason(), "error", cause.GetMessage())...)
 	case *harnessv1.Event_CheckpointRestore:
-		w.Log.Info("session taken over", About(held)...)
+		r.Log.Info("session taken over", About(held)...)
 	case *harnessv1.Event_TaskEnd:
 		tasksEnded.WithLabelValues(e.TaskEnd.GetState().String()).Inc()
-		w.Log.Info("task ended", append(About(held), "state", e.TaskEnd.GetState().String(), "reason", e.TaskEnd.GetFailure().GetReason())...)
+		r.Log.Info("task ended", append(About(held), "state", e.TaskEnd.GetState().String(), "reason", e.TaskEnd.GetFailure().GetReason())...)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package worker holds what the drivers of one orchestrator's streams share.
-package worker
+// Package replica holds what the drivers of one orchestrator's streams share.
+package replica
 
 import (
 	"context"
@@ -23,8 +23,8 @@ import (
 // Service names the orchestrator in traces.
 const Service = "orchestrator"
 
-// Worker is one incarnation of an orchestrator.
-type Worker struct {
+// Replica is one incarnation of an orchestrator.
+type Replica struct {
 	Harness *config.Config
 	Log     *slog.Logger
 	Tracing *telemetry.Tracing
@@ -37,11 +37,11 @@ type Worker struct {
 }
 
 // TurnSpan returns the id of the span of one stretch of a session's work, or "" when nothing is traced.
-func (w *Worker) TurnSpan(held *lease.Lease, session string, issue int32) string {
-	if !w.Tracing.Enabled() {
+func (r *Replica) TurnSpan(held *lease.Lease, session string, dispatch int32) string {
+	if !r.Tracing.Enabled() {
 		return ""
 	}
-	return telemetry.Derive(held.GetTraceparent(), session+"/"+strconv.Itoa(int(issue)))
+	return telemetry.Derive(held.GetTraceparent(), session+"/"+strconv.Itoa(int(dispatch)))
 }
 
 // Caller identifies a stream's owner to executors.
