@@ -145,10 +145,7 @@ type grantingStream struct {
 }
 
 func (s grantingStream) SendMsg(message any) error {
-	switch request := message.(type) {
-	case *executorv1.PipeRequest:
-		request.Grant = s.links.grantFor(request.GetCall().GetCaller())
-	case *executorv1.RunAgentRequest:
+	if request, ok := message.(*executorv1.RunAgentRequest); ok {
 		request.Grant = s.links.grantFor(request.GetCaller())
 	}
 	return s.ClientStream.SendMsg(message)

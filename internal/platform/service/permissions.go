@@ -110,8 +110,6 @@ func (s *admittedStream) RecvMsg(message any) error {
 		return err
 	}
 	switch message := message.(type) {
-	case *executorv1.PipeRequest:
-		s.links.grants.keep(message.GetGrant())
 	case *executorv1.RunAgentRequest:
 		s.links.grants.keep(message.GetGrant())
 	case *checkpointv1.AttendRequest:

@@ -240,9 +240,9 @@ func TestAnExecutorReachesOnlyWhatItIsServing(t *testing.T) {
 	assert.Equal(t, onlyBlobs, reach(ctx, executor, "a", "a2"))
 	assert.Equal(t, nothing, reach(ctx, executor, "b", "b1"))
 
-	pipe := executorv1.File_piharness_executor_v1_executor_proto.Services().Get(0).Methods().ByName("Pipe")
-	piped := &executorv1.PipeRequest{Call: &executorv1.CallRequest{Caller: &executorv1.Caller{Tenant: "b", TaskId: "b1"}}}
-	require.NoError(t, call(ctx, in.dial(Orchestrator, Executor), pipe, piped))
+	stream := executorv1.File_piharness_executor_v1_executor_proto.Services().Get(0).Methods().ByName("RunAgent")
+	streamed := &executorv1.RunAgentRequest{Caller: &executorv1.Caller{Tenant: "b", TaskId: "b1"}}
+	require.NoError(t, call(ctx, in.dial(Orchestrator, Executor), stream, streamed))
 	assert.Equal(t, everything, reach(ctx, executor, "b", "b1"))
 	for task := range in.lookups.Range {
 		t.Errorf("a fresh grant for %s cost a look in the database", task)

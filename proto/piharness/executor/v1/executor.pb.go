@@ -851,129 +851,6 @@ func (*CallResponse_NeedsCommit) isCallResponse_Reply() {}
 
 func (*CallResponse_Approval) isCallResponse_Reply() {}
 
-type PipeRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unique in the stream.
-	Number uint64       `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Call   *CallRequest `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
-	// Lets the executor use the store for the call's task. Other requests carry it as metadata.
-	Grant         string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PipeRequest) Reset() {
-	*x = PipeRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PipeRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PipeRequest) ProtoMessage() {}
-
-func (x *PipeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use PipeRequest.ProtoReflect.Descriptor instead.
-func (*PipeRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *PipeRequest) GetNumber() uint64 {
-	if x != nil {
-		return x.Number
-	}
-	return 0
-}
-
-func (x *PipeRequest) GetCall() *CallRequest {
-	if x != nil {
-		return x.Call
-	}
-	return nil
-}
-
-func (x *PipeRequest) GetGrant() string {
-	if x != nil {
-		return x.Grant
-	}
-	return ""
-}
-
-type PipeResponse struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Number   uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Response *CallResponse          `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
-	// A google.rpc.Status, if the call failed.
-	Status        []byte `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PipeResponse) Reset() {
-	*x = PipeResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PipeResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PipeResponse) ProtoMessage() {}
-
-func (x *PipeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use PipeResponse.ProtoReflect.Descriptor instead.
-func (*PipeResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *PipeResponse) GetNumber() uint64 {
-	if x != nil {
-		return x.Number
-	}
-	return 0
-}
-
-func (x *PipeResponse) GetResponse() *CallResponse {
-	if x != nil {
-		return x.Response
-	}
-	return nil
-}
-
-func (x *PipeResponse) GetStatus() []byte {
-	if x != nil {
-		return x.Status
-	}
-	return nil
-}
-
 type ReleaseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -983,7 +860,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +872,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +885,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{12}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReleaseRequest) GetCaller() *Caller {
@@ -1026,7 +903,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +915,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +928,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{11}
 }
 
 type VerifyRequest struct {
@@ -1082,7 +959,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +971,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +984,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *VerifyRequest) GetCaller() *Caller {
@@ -1214,7 +1091,7 @@ type WholeResult struct {
 
 func (x *WholeResult) Reset() {
 	*x = WholeResult{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1103,7 @@ func (x *WholeResult) String() string {
 func (*WholeResult) ProtoMessage() {}
 
 func (x *WholeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1116,7 @@ func (x *WholeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WholeResult.ProtoReflect.Descriptor instead.
 func (*WholeResult) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WholeResult) GetChecks() []string {
@@ -1298,7 +1175,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1187,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1200,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *VerifyResponse) GetVerification() *v1.Verification {
@@ -1368,7 +1245,7 @@ type MergeRequest struct {
 
 func (x *MergeRequest) Reset() {
 	*x = MergeRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1257,7 @@ func (x *MergeRequest) String() string {
 func (*MergeRequest) ProtoMessage() {}
 
 func (x *MergeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1270,7 @@ func (x *MergeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeRequest.ProtoReflect.Descriptor instead.
 func (*MergeRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MergeRequest) GetCaller() *Caller {
@@ -1442,7 +1319,7 @@ type MergeResponse struct {
 
 func (x *MergeResponse) Reset() {
 	*x = MergeResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1331,7 @@ func (x *MergeResponse) String() string {
 func (*MergeResponse) ProtoMessage() {}
 
 func (x *MergeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1344,7 @@ func (x *MergeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeResponse.ProtoReflect.Descriptor instead.
 func (*MergeResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *MergeResponse) GetSnapshot() string {
@@ -1500,7 +1377,7 @@ type PushRequest struct {
 
 func (x *PushRequest) Reset() {
 	*x = PushRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1389,7 @@ func (x *PushRequest) String() string {
 func (*PushRequest) ProtoMessage() {}
 
 func (x *PushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1402,7 @@ func (x *PushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRequest.ProtoReflect.Descriptor instead.
 func (*PushRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PushRequest) GetCaller() *Caller {
@@ -1589,7 +1466,7 @@ type PushResponse struct {
 
 func (x *PushResponse) Reset() {
 	*x = PushResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1478,7 @@ func (x *PushResponse) String() string {
 func (*PushResponse) ProtoMessage() {}
 
 func (x *PushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1491,7 @@ func (x *PushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushResponse.ProtoReflect.Descriptor instead.
 func (*PushResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{20}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PushResponse) GetBranch() string {
@@ -1652,7 +1529,7 @@ type ReadBranchRequest struct {
 
 func (x *ReadBranchRequest) Reset() {
 	*x = ReadBranchRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1541,7 @@ func (x *ReadBranchRequest) String() string {
 func (*ReadBranchRequest) ProtoMessage() {}
 
 func (x *ReadBranchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1554,7 @@ func (x *ReadBranchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBranchRequest.ProtoReflect.Descriptor instead.
 func (*ReadBranchRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{21}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReadBranchRequest) GetCaller() *Caller {
@@ -1728,7 +1605,7 @@ type RunModelHooksRequest struct {
 
 func (x *RunModelHooksRequest) Reset() {
 	*x = RunModelHooksRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1617,7 @@ func (x *RunModelHooksRequest) String() string {
 func (*RunModelHooksRequest) ProtoMessage() {}
 
 func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1630,7 @@ func (x *RunModelHooksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksRequest.ProtoReflect.Descriptor instead.
 func (*RunModelHooksRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{22}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunModelHooksRequest) GetCaller() *Caller {
@@ -1789,7 +1666,7 @@ type RunModelHooksResponse struct {
 
 func (x *RunModelHooksResponse) Reset() {
 	*x = RunModelHooksResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +1678,7 @@ func (x *RunModelHooksResponse) String() string {
 func (*RunModelHooksResponse) ProtoMessage() {}
 
 func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +1691,7 @@ func (x *RunModelHooksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunModelHooksResponse.ProtoReflect.Descriptor instead.
 func (*RunModelHooksResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{23}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunModelHooksResponse) GetBlocked() string {
@@ -1834,7 +1711,7 @@ func (x *RunModelHooksResponse) GetMessage() *v1.Message {
 type RunAgentRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	// As in PipeRequest.
+	// Lets the executor use the store for the caller's task. Unary requests carry it as metadata.
 	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
 	// Types that are valid to be assigned to Input:
 	//
@@ -1849,7 +1726,7 @@ type RunAgentRequest struct {
 
 func (x *RunAgentRequest) Reset() {
 	*x = RunAgentRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1738,7 @@ func (x *RunAgentRequest) String() string {
 func (*RunAgentRequest) ProtoMessage() {}
 
 func (x *RunAgentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1751,7 @@ func (x *RunAgentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunAgentRequest.ProtoReflect.Descriptor instead.
 func (*RunAgentRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{24}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RunAgentRequest) GetCaller() *Caller {
@@ -1980,7 +1857,7 @@ type RunAgentResponse struct {
 
 func (x *RunAgentResponse) Reset() {
 	*x = RunAgentResponse{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1992,7 +1869,7 @@ func (x *RunAgentResponse) String() string {
 func (*RunAgentResponse) ProtoMessage() {}
 
 func (x *RunAgentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2005,7 +1882,7 @@ func (x *RunAgentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunAgentResponse.ProtoReflect.Descriptor instead.
 func (*RunAgentResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{25}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunAgentResponse) GetOutput() isRunAgentResponse_Output {
@@ -2130,7 +2007,7 @@ type StartAgent struct {
 
 func (x *StartAgent) Reset() {
 	*x = StartAgent{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2142,7 +2019,7 @@ func (x *StartAgent) String() string {
 func (*StartAgent) ProtoMessage() {}
 
 func (x *StartAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2155,7 +2032,7 @@ func (x *StartAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAgent.ProtoReflect.Descriptor instead.
 func (*StartAgent) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{26}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StartAgent) GetEnvironment() *Environment {
@@ -2227,7 +2104,7 @@ type ModelRequest struct {
 
 func (x *ModelRequest) Reset() {
 	*x = ModelRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2239,7 +2116,7 @@ func (x *ModelRequest) String() string {
 func (*ModelRequest) ProtoMessage() {}
 
 func (x *ModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,7 +2129,7 @@ func (x *ModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelRequest.ProtoReflect.Descriptor instead.
 func (*ModelRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{27}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ModelRequest) GetId() uint64 {
@@ -2300,7 +2177,7 @@ type ModelAnswer struct {
 
 func (x *ModelAnswer) Reset() {
 	*x = ModelAnswer{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2189,7 @@ func (x *ModelAnswer) String() string {
 func (*ModelAnswer) ProtoMessage() {}
 
 func (x *ModelAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2202,7 @@ func (x *ModelAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelAnswer.ProtoReflect.Descriptor instead.
 func (*ModelAnswer) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{28}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ModelAnswer) GetId() uint64 {
@@ -2384,7 +2261,7 @@ type ToolRequest struct {
 
 func (x *ToolRequest) Reset() {
 	*x = ToolRequest{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2273,7 @@ func (x *ToolRequest) String() string {
 func (*ToolRequest) ProtoMessage() {}
 
 func (x *ToolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2286,7 @@ func (x *ToolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolRequest.ProtoReflect.Descriptor instead.
 func (*ToolRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{29}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ToolRequest) GetId() uint64 {
@@ -2450,7 +2327,7 @@ type ToolAnswer struct {
 
 func (x *ToolAnswer) Reset() {
 	*x = ToolAnswer{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2339,7 @@ func (x *ToolAnswer) String() string {
 func (*ToolAnswer) ProtoMessage() {}
 
 func (x *ToolAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2352,7 @@ func (x *ToolAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolAnswer.ProtoReflect.Descriptor instead.
 func (*ToolAnswer) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{30}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ToolAnswer) GetId() uint64 {
@@ -2503,7 +2380,7 @@ type SaveAgent struct {
 
 func (x *SaveAgent) Reset() {
 	*x = SaveAgent{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2515,7 +2392,7 @@ func (x *SaveAgent) String() string {
 func (*SaveAgent) ProtoMessage() {}
 
 func (x *SaveAgent) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2528,7 +2405,7 @@ func (x *SaveAgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveAgent.ProtoReflect.Descriptor instead.
 func (*SaveAgent) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{31}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SaveAgent) GetResults() []*v1.ToolResult {
@@ -2551,7 +2428,7 @@ type AgentSaved struct {
 
 func (x *AgentSaved) Reset() {
 	*x = AgentSaved{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2563,7 +2440,7 @@ func (x *AgentSaved) String() string {
 func (*AgentSaved) ProtoMessage() {}
 
 func (x *AgentSaved) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[32]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2576,7 +2453,7 @@ func (x *AgentSaved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentSaved.ProtoReflect.Descriptor instead.
 func (*AgentSaved) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{32}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AgentSaved) GetResults() []*v1.ToolResult {
@@ -2623,7 +2500,7 @@ type StepRefusal struct {
 
 func (x *StepRefusal) Reset() {
 	*x = StepRefusal{}
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[33]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +2512,7 @@ func (x *StepRefusal) String() string {
 func (*StepRefusal) ProtoMessage() {}
 
 func (x *StepRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_executor_v1_executor_proto_msgTypes[33]
+	mi := &file_piharness_executor_v1_executor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +2525,7 @@ func (x *StepRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRefusal.ProtoReflect.Descriptor instead.
 func (*StepRefusal) Descriptor() ([]byte, []int) {
-	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{33}
+	return file_piharness_executor_v1_executor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StepRefusal) GetPosition() int32 {
@@ -2788,15 +2665,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\bapproval\x18\x03 \x01(\tH\x00R\bapproval\x12\x1a\n" +
 	"\bpackages\x18\n" +
 	" \x03(\tR\bpackagesB\a\n" +
-	"\x05reply\"s\n" +
-	"\vPipeRequest\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\x126\n" +
-	"\x04call\x18\x02 \x01(\v2\".piharness.executor.v1.CallRequestR\x04call\x12\x14\n" +
-	"\x05grant\x18\x03 \x01(\tR\x05grant\"\x7f\n" +
-	"\fPipeResponse\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\x12?\n" +
-	"\bresponse\x18\x02 \x01(\v2#.piharness.executor.v1.CallResponseR\bresponse\x12\x16\n" +
-	"\x06status\x18\x03 \x01(\fR\x06status\"G\n" +
+	"\x05reply\"G\n" +
 	"\x0eReleaseRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\"\x11\n" +
 	"\x0fReleaseResponse\"\xe3\x03\n" +
@@ -2932,12 +2801,11 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x06denial\x18\x02 \x01(\tH\x00R\x06denial\x12\x1c\n" +
 	"\bapproval\x18\x03 \x01(\tH\x00R\bapproval\x12\x1a\n" +
 	"\bpackages\x18\x04 \x03(\tR\bpackagesB\b\n" +
-	"\x06reason2\xb5\b\n" +
+	"\x06reason2\xe0\a\n" +
 	"\x0fExecutorService\x12X\n" +
 	"\aInspect\x12%.piharness.executor.v1.InspectRequest\x1a&.piharness.executor.v1.InspectResponse\x12[\n" +
 	"\bDescribe\x12&.piharness.executor.v1.DescribeRequest\x1a'.piharness.executor.v1.DescribeResponse\x12O\n" +
-	"\x04Call\x12\".piharness.executor.v1.CallRequest\x1a#.piharness.executor.v1.CallResponse\x12S\n" +
-	"\x04Pipe\x12\".piharness.executor.v1.PipeRequest\x1a#.piharness.executor.v1.PipeResponse(\x010\x01\x12O\n" +
+	"\x04Call\x12\".piharness.executor.v1.CallRequest\x1a#.piharness.executor.v1.CallResponse\x12O\n" +
 	"\x04Peek\x12\".piharness.executor.v1.PeekRequest\x1a#.piharness.executor.v1.PeekResponse\x12X\n" +
 	"\aRelease\x12%.piharness.executor.v1.ReleaseRequest\x1a&.piharness.executor.v1.ReleaseResponse\x12U\n" +
 	"\x06Verify\x12$.piharness.executor.v1.VerifyRequest\x1a%.piharness.executor.v1.VerifyResponse\x12R\n" +
@@ -2960,7 +2828,7 @@ func file_piharness_executor_v1_executor_proto_rawDescGZIP() []byte {
 	return file_piharness_executor_v1_executor_proto_rawDescData
 }
 
-var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_piharness_executor_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*Caller)(nil),                // 0: piharness.executor.v1.Caller
 	(*Environment)(nil),           // 1: piharness.executor.v1.Environment
@@ -2972,145 +2840,139 @@ var file_piharness_executor_v1_executor_proto_goTypes = []any{
 	(*PeekRequest)(nil),           // 7: piharness.executor.v1.PeekRequest
 	(*PeekResponse)(nil),          // 8: piharness.executor.v1.PeekResponse
 	(*CallResponse)(nil),          // 9: piharness.executor.v1.CallResponse
-	(*PipeRequest)(nil),           // 10: piharness.executor.v1.PipeRequest
-	(*PipeResponse)(nil),          // 11: piharness.executor.v1.PipeResponse
-	(*ReleaseRequest)(nil),        // 12: piharness.executor.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 13: piharness.executor.v1.ReleaseResponse
-	(*VerifyRequest)(nil),         // 14: piharness.executor.v1.VerifyRequest
-	(*WholeResult)(nil),           // 15: piharness.executor.v1.WholeResult
-	(*VerifyResponse)(nil),        // 16: piharness.executor.v1.VerifyResponse
-	(*MergeRequest)(nil),          // 17: piharness.executor.v1.MergeRequest
-	(*MergeResponse)(nil),         // 18: piharness.executor.v1.MergeResponse
-	(*PushRequest)(nil),           // 19: piharness.executor.v1.PushRequest
-	(*PushResponse)(nil),          // 20: piharness.executor.v1.PushResponse
-	(*ReadBranchRequest)(nil),     // 21: piharness.executor.v1.ReadBranchRequest
-	(*RunModelHooksRequest)(nil),  // 22: piharness.executor.v1.RunModelHooksRequest
-	(*RunModelHooksResponse)(nil), // 23: piharness.executor.v1.RunModelHooksResponse
-	(*RunAgentRequest)(nil),       // 24: piharness.executor.v1.RunAgentRequest
-	(*RunAgentResponse)(nil),      // 25: piharness.executor.v1.RunAgentResponse
-	(*StartAgent)(nil),            // 26: piharness.executor.v1.StartAgent
-	(*ModelRequest)(nil),          // 27: piharness.executor.v1.ModelRequest
-	(*ModelAnswer)(nil),           // 28: piharness.executor.v1.ModelAnswer
-	(*ToolRequest)(nil),           // 29: piharness.executor.v1.ToolRequest
-	(*ToolAnswer)(nil),            // 30: piharness.executor.v1.ToolAnswer
-	(*SaveAgent)(nil),             // 31: piharness.executor.v1.SaveAgent
-	(*AgentSaved)(nil),            // 32: piharness.executor.v1.AgentSaved
-	(*StepRefusal)(nil),           // 33: piharness.executor.v1.StepRefusal
-	nil,                           // 34: piharness.executor.v1.DescribeResponse.EffectsEntry
-	nil,                           // 35: piharness.executor.v1.DescribeResponse.LockFilesEntry
-	nil,                           // 36: piharness.executor.v1.ModelRequest.HeadersEntry
-	(*v1.LocalHost)(nil),          // 37: piharness.v1.LocalHost
-	(*v1.Service)(nil),            // 38: piharness.v1.Service
-	(*v1.Source)(nil),             // 39: piharness.v1.Source
-	(*v1.Policy)(nil),             // 40: piharness.v1.Policy
-	(*v1.ToolSpec)(nil),           // 41: piharness.v1.ToolSpec
-	(*v1.ToolResult)(nil),         // 42: piharness.v1.ToolResult
-	(*v1.Candidate)(nil),          // 43: piharness.v1.Candidate
-	(*v1.TestChange)(nil),         // 44: piharness.v1.TestChange
-	(*v1.Verification)(nil),       // 45: piharness.v1.Verification
-	(*v1.Baseline)(nil),           // 46: piharness.v1.Baseline
-	(*v1.AttemptsCompare)(nil),    // 47: piharness.v1.AttemptsCompare
-	(*v1.GitRemote)(nil),          // 48: piharness.v1.GitRemote
-	(*v1.Revision)(nil),           // 49: piharness.v1.Revision
-	(v1.RevisionKind)(0),          // 50: piharness.v1.RevisionKind
-	(*v1.Message)(nil),            // 51: piharness.v1.Message
-	(*v1.ModelSettings)(nil),      // 52: piharness.v1.ModelSettings
-	(*v1.AgentState)(nil),         // 53: piharness.v1.AgentState
-	(*v1.RawReply)(nil),           // 54: piharness.v1.RawReply
-	(*v1.ToolUse)(nil),            // 55: piharness.v1.ToolUse
-	(v1.Effect)(0),                // 56: piharness.v1.Effect
-	(*v1.BranchState)(nil),        // 57: piharness.v1.BranchState
+	(*ReleaseRequest)(nil),        // 10: piharness.executor.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 11: piharness.executor.v1.ReleaseResponse
+	(*VerifyRequest)(nil),         // 12: piharness.executor.v1.VerifyRequest
+	(*WholeResult)(nil),           // 13: piharness.executor.v1.WholeResult
+	(*VerifyResponse)(nil),        // 14: piharness.executor.v1.VerifyResponse
+	(*MergeRequest)(nil),          // 15: piharness.executor.v1.MergeRequest
+	(*MergeResponse)(nil),         // 16: piharness.executor.v1.MergeResponse
+	(*PushRequest)(nil),           // 17: piharness.executor.v1.PushRequest
+	(*PushResponse)(nil),          // 18: piharness.executor.v1.PushResponse
+	(*ReadBranchRequest)(nil),     // 19: piharness.executor.v1.ReadBranchRequest
+	(*RunModelHooksRequest)(nil),  // 20: piharness.executor.v1.RunModelHooksRequest
+	(*RunModelHooksResponse)(nil), // 21: piharness.executor.v1.RunModelHooksResponse
+	(*RunAgentRequest)(nil),       // 22: piharness.executor.v1.RunAgentRequest
+	(*RunAgentResponse)(nil),      // 23: piharness.executor.v1.RunAgentResponse
+	(*StartAgent)(nil),            // 24: piharness.executor.v1.StartAgent
+	(*ModelRequest)(nil),          // 25: piharness.executor.v1.ModelRequest
+	(*ModelAnswer)(nil),           // 26: piharness.executor.v1.ModelAnswer
+	(*ToolRequest)(nil),           // 27: piharness.executor.v1.ToolRequest
+	(*ToolAnswer)(nil),            // 28: piharness.executor.v1.ToolAnswer
+	(*SaveAgent)(nil),             // 29: piharness.executor.v1.SaveAgent
+	(*AgentSaved)(nil),            // 30: piharness.executor.v1.AgentSaved
+	(*StepRefusal)(nil),           // 31: piharness.executor.v1.StepRefusal
+	nil,                           // 32: piharness.executor.v1.DescribeResponse.EffectsEntry
+	nil,                           // 33: piharness.executor.v1.DescribeResponse.LockFilesEntry
+	nil,                           // 34: piharness.executor.v1.ModelRequest.HeadersEntry
+	(*v1.LocalHost)(nil),          // 35: piharness.v1.LocalHost
+	(*v1.Service)(nil),            // 36: piharness.v1.Service
+	(*v1.Source)(nil),             // 37: piharness.v1.Source
+	(*v1.Policy)(nil),             // 38: piharness.v1.Policy
+	(*v1.ToolSpec)(nil),           // 39: piharness.v1.ToolSpec
+	(*v1.ToolResult)(nil),         // 40: piharness.v1.ToolResult
+	(*v1.Candidate)(nil),          // 41: piharness.v1.Candidate
+	(*v1.TestChange)(nil),         // 42: piharness.v1.TestChange
+	(*v1.Verification)(nil),       // 43: piharness.v1.Verification
+	(*v1.Baseline)(nil),           // 44: piharness.v1.Baseline
+	(*v1.AttemptsCompare)(nil),    // 45: piharness.v1.AttemptsCompare
+	(*v1.GitRemote)(nil),          // 46: piharness.v1.GitRemote
+	(*v1.Revision)(nil),           // 47: piharness.v1.Revision
+	(v1.RevisionKind)(0),          // 48: piharness.v1.RevisionKind
+	(*v1.Message)(nil),            // 49: piharness.v1.Message
+	(*v1.ModelSettings)(nil),      // 50: piharness.v1.ModelSettings
+	(*v1.AgentState)(nil),         // 51: piharness.v1.AgentState
+	(*v1.RawReply)(nil),           // 52: piharness.v1.RawReply
+	(*v1.ToolUse)(nil),            // 53: piharness.v1.ToolUse
+	(v1.Effect)(0),                // 54: piharness.v1.Effect
+	(*v1.BranchState)(nil),        // 55: piharness.v1.BranchState
 }
 var file_piharness_executor_v1_executor_proto_depIdxs = []int32{
-	37, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
-	38, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
+	35, // 0: piharness.executor.v1.Environment.local:type_name -> piharness.v1.LocalHost
+	36, // 1: piharness.executor.v1.Environment.services:type_name -> piharness.v1.Service
 	0,  // 2: piharness.executor.v1.InspectRequest.caller:type_name -> piharness.executor.v1.Caller
-	39, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
+	37, // 3: piharness.executor.v1.InspectRequest.source:type_name -> piharness.v1.Source
 	0,  // 4: piharness.executor.v1.DescribeRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 5: piharness.executor.v1.DescribeRequest.environment:type_name -> piharness.executor.v1.Environment
-	40, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
-	41, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
-	34, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
-	35, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
+	38, // 6: piharness.executor.v1.DescribeRequest.policy:type_name -> piharness.v1.Policy
+	39, // 7: piharness.executor.v1.DescribeResponse.tools:type_name -> piharness.v1.ToolSpec
+	32, // 8: piharness.executor.v1.DescribeResponse.effects:type_name -> piharness.executor.v1.DescribeResponse.EffectsEntry
+	33, // 9: piharness.executor.v1.DescribeResponse.lock_files:type_name -> piharness.executor.v1.DescribeResponse.LockFilesEntry
 	0,  // 10: piharness.executor.v1.CallRequest.caller:type_name -> piharness.executor.v1.Caller
 	1,  // 11: piharness.executor.v1.CallRequest.environment:type_name -> piharness.executor.v1.Environment
-	40, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
+	38, // 12: piharness.executor.v1.CallRequest.policy:type_name -> piharness.v1.Policy
 	0,  // 13: piharness.executor.v1.PeekRequest.caller:type_name -> piharness.executor.v1.Caller
-	42, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
-	6,  // 15: piharness.executor.v1.PipeRequest.call:type_name -> piharness.executor.v1.CallRequest
-	9,  // 16: piharness.executor.v1.PipeResponse.response:type_name -> piharness.executor.v1.CallResponse
-	0,  // 17: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 18: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
-	1,  // 19: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
-	15, // 20: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
-	43, // 21: piharness.executor.v1.VerifyRequest.candidates:type_name -> piharness.v1.Candidate
-	44, // 22: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
-	45, // 23: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
-	46, // 24: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
-	47, // 25: piharness.executor.v1.VerifyResponse.comparison:type_name -> piharness.v1.AttemptsCompare
-	0,  // 26: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
-	0,  // 27: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
-	48, // 28: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
-	49, // 29: piharness.executor.v1.PushRequest.revisions:type_name -> piharness.v1.Revision
-	0,  // 30: piharness.executor.v1.ReadBranchRequest.caller:type_name -> piharness.executor.v1.Caller
-	48, // 31: piharness.executor.v1.ReadBranchRequest.remote:type_name -> piharness.v1.GitRemote
-	49, // 32: piharness.executor.v1.ReadBranchRequest.revisions:type_name -> piharness.v1.Revision
-	50, // 33: piharness.executor.v1.ReadBranchRequest.kind:type_name -> piharness.v1.RevisionKind
-	0,  // 34: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
-	51, // 35: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
-	51, // 36: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
-	0,  // 37: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
-	26, // 38: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
-	28, // 39: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
-	30, // 40: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
-	31, // 41: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
-	27, // 42: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
-	29, // 43: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
-	32, // 44: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
-	33, // 45: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
-	1,  // 46: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
-	40, // 47: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
-	52, // 48: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
-	53, // 49: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
-	51, // 50: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
-	41, // 51: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
-	36, // 52: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
-	54, // 53: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
-	55, // 54: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
-	42, // 55: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
-	42, // 56: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
-	42, // 57: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
-	53, // 58: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
-	56, // 59: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
-	2,  // 60: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
-	4,  // 61: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
-	6,  // 62: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
-	10, // 63: piharness.executor.v1.ExecutorService.Pipe:input_type -> piharness.executor.v1.PipeRequest
-	7,  // 64: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
-	12, // 65: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
-	14, // 66: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
-	17, // 67: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
-	19, // 68: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
-	21, // 69: piharness.executor.v1.ExecutorService.ReadBranch:input_type -> piharness.executor.v1.ReadBranchRequest
-	24, // 70: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
-	22, // 71: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
-	3,  // 72: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
-	5,  // 73: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
-	9,  // 74: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
-	11, // 75: piharness.executor.v1.ExecutorService.Pipe:output_type -> piharness.executor.v1.PipeResponse
-	8,  // 76: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
-	13, // 77: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
-	16, // 78: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
-	18, // 79: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
-	20, // 80: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
-	57, // 81: piharness.executor.v1.ExecutorService.ReadBranch:output_type -> piharness.v1.BranchState
-	25, // 82: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
-	23, // 83: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
-	72, // [72:84] is the sub-list for method output_type
-	60, // [60:72] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	40, // 14: piharness.executor.v1.CallResponse.result:type_name -> piharness.v1.ToolResult
+	0,  // 15: piharness.executor.v1.ReleaseRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 16: piharness.executor.v1.VerifyRequest.caller:type_name -> piharness.executor.v1.Caller
+	1,  // 17: piharness.executor.v1.VerifyRequest.environment:type_name -> piharness.executor.v1.Environment
+	13, // 18: piharness.executor.v1.VerifyRequest.whole:type_name -> piharness.executor.v1.WholeResult
+	41, // 19: piharness.executor.v1.VerifyRequest.candidates:type_name -> piharness.v1.Candidate
+	42, // 20: piharness.executor.v1.WholeResult.declared:type_name -> piharness.v1.TestChange
+	43, // 21: piharness.executor.v1.VerifyResponse.verification:type_name -> piharness.v1.Verification
+	44, // 22: piharness.executor.v1.VerifyResponse.baseline:type_name -> piharness.v1.Baseline
+	45, // 23: piharness.executor.v1.VerifyResponse.comparison:type_name -> piharness.v1.AttemptsCompare
+	0,  // 24: piharness.executor.v1.MergeRequest.caller:type_name -> piharness.executor.v1.Caller
+	0,  // 25: piharness.executor.v1.PushRequest.caller:type_name -> piharness.executor.v1.Caller
+	46, // 26: piharness.executor.v1.PushRequest.remote:type_name -> piharness.v1.GitRemote
+	47, // 27: piharness.executor.v1.PushRequest.revisions:type_name -> piharness.v1.Revision
+	0,  // 28: piharness.executor.v1.ReadBranchRequest.caller:type_name -> piharness.executor.v1.Caller
+	46, // 29: piharness.executor.v1.ReadBranchRequest.remote:type_name -> piharness.v1.GitRemote
+	47, // 30: piharness.executor.v1.ReadBranchRequest.revisions:type_name -> piharness.v1.Revision
+	48, // 31: piharness.executor.v1.ReadBranchRequest.kind:type_name -> piharness.v1.RevisionKind
+	0,  // 32: piharness.executor.v1.RunModelHooksRequest.caller:type_name -> piharness.executor.v1.Caller
+	49, // 33: piharness.executor.v1.RunModelHooksRequest.message:type_name -> piharness.v1.Message
+	49, // 34: piharness.executor.v1.RunModelHooksResponse.message:type_name -> piharness.v1.Message
+	0,  // 35: piharness.executor.v1.RunAgentRequest.caller:type_name -> piharness.executor.v1.Caller
+	24, // 36: piharness.executor.v1.RunAgentRequest.start:type_name -> piharness.executor.v1.StartAgent
+	26, // 37: piharness.executor.v1.RunAgentRequest.model_answer:type_name -> piharness.executor.v1.ModelAnswer
+	28, // 38: piharness.executor.v1.RunAgentRequest.tool_answer:type_name -> piharness.executor.v1.ToolAnswer
+	29, // 39: piharness.executor.v1.RunAgentRequest.save:type_name -> piharness.executor.v1.SaveAgent
+	25, // 40: piharness.executor.v1.RunAgentResponse.model_request:type_name -> piharness.executor.v1.ModelRequest
+	27, // 41: piharness.executor.v1.RunAgentResponse.tool_request:type_name -> piharness.executor.v1.ToolRequest
+	30, // 42: piharness.executor.v1.RunAgentResponse.saved:type_name -> piharness.executor.v1.AgentSaved
+	31, // 43: piharness.executor.v1.RunAgentResponse.refusal:type_name -> piharness.executor.v1.StepRefusal
+	1,  // 44: piharness.executor.v1.StartAgent.environment:type_name -> piharness.executor.v1.Environment
+	38, // 45: piharness.executor.v1.StartAgent.policy:type_name -> piharness.v1.Policy
+	50, // 46: piharness.executor.v1.StartAgent.model:type_name -> piharness.v1.ModelSettings
+	51, // 47: piharness.executor.v1.StartAgent.state:type_name -> piharness.v1.AgentState
+	49, // 48: piharness.executor.v1.StartAgent.prompt:type_name -> piharness.v1.Message
+	39, // 49: piharness.executor.v1.StartAgent.tools:type_name -> piharness.v1.ToolSpec
+	34, // 50: piharness.executor.v1.ModelRequest.headers:type_name -> piharness.executor.v1.ModelRequest.HeadersEntry
+	52, // 51: piharness.executor.v1.ModelAnswer.raw:type_name -> piharness.v1.RawReply
+	53, // 52: piharness.executor.v1.ModelAnswer.calls:type_name -> piharness.v1.ToolUse
+	40, // 53: piharness.executor.v1.ToolAnswer.result:type_name -> piharness.v1.ToolResult
+	40, // 54: piharness.executor.v1.SaveAgent.results:type_name -> piharness.v1.ToolResult
+	40, // 55: piharness.executor.v1.AgentSaved.results:type_name -> piharness.v1.ToolResult
+	51, // 56: piharness.executor.v1.AgentSaved.state:type_name -> piharness.v1.AgentState
+	54, // 57: piharness.executor.v1.DescribeResponse.EffectsEntry.value:type_name -> piharness.v1.Effect
+	2,  // 58: piharness.executor.v1.ExecutorService.Inspect:input_type -> piharness.executor.v1.InspectRequest
+	4,  // 59: piharness.executor.v1.ExecutorService.Describe:input_type -> piharness.executor.v1.DescribeRequest
+	6,  // 60: piharness.executor.v1.ExecutorService.Call:input_type -> piharness.executor.v1.CallRequest
+	7,  // 61: piharness.executor.v1.ExecutorService.Peek:input_type -> piharness.executor.v1.PeekRequest
+	10, // 62: piharness.executor.v1.ExecutorService.Release:input_type -> piharness.executor.v1.ReleaseRequest
+	12, // 63: piharness.executor.v1.ExecutorService.Verify:input_type -> piharness.executor.v1.VerifyRequest
+	15, // 64: piharness.executor.v1.ExecutorService.Merge:input_type -> piharness.executor.v1.MergeRequest
+	17, // 65: piharness.executor.v1.ExecutorService.Push:input_type -> piharness.executor.v1.PushRequest
+	19, // 66: piharness.executor.v1.ExecutorService.ReadBranch:input_type -> piharness.executor.v1.ReadBranchRequest
+	22, // 67: piharness.executor.v1.ExecutorService.RunAgent:input_type -> piharness.executor.v1.RunAgentRequest
+	20, // 68: piharness.executor.v1.ExecutorService.RunModelHooks:input_type -> piharness.executor.v1.RunModelHooksRequest
+	3,  // 69: piharness.executor.v1.ExecutorService.Inspect:output_type -> piharness.executor.v1.InspectResponse
+	5,  // 70: piharness.executor.v1.ExecutorService.Describe:output_type -> piharness.executor.v1.DescribeResponse
+	9,  // 71: piharness.executor.v1.ExecutorService.Call:output_type -> piharness.executor.v1.CallResponse
+	8,  // 72: piharness.executor.v1.ExecutorService.Peek:output_type -> piharness.executor.v1.PeekResponse
+	11, // 73: piharness.executor.v1.ExecutorService.Release:output_type -> piharness.executor.v1.ReleaseResponse
+	14, // 74: piharness.executor.v1.ExecutorService.Verify:output_type -> piharness.executor.v1.VerifyResponse
+	16, // 75: piharness.executor.v1.ExecutorService.Merge:output_type -> piharness.executor.v1.MergeResponse
+	18, // 76: piharness.executor.v1.ExecutorService.Push:output_type -> piharness.executor.v1.PushResponse
+	55, // 77: piharness.executor.v1.ExecutorService.ReadBranch:output_type -> piharness.v1.BranchState
+	23, // 78: piharness.executor.v1.ExecutorService.RunAgent:output_type -> piharness.executor.v1.RunAgentResponse
+	21, // 79: piharness.executor.v1.ExecutorService.RunModelHooks:output_type -> piharness.executor.v1.RunModelHooksResponse
+	69, // [69:80] is the sub-list for method output_type
+	58, // [58:69] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_piharness_executor_v1_executor_proto_init() }
@@ -3123,13 +2985,13 @@ func file_piharness_executor_v1_executor_proto_init() {
 		(*CallResponse_NeedsCommit)(nil),
 		(*CallResponse_Approval)(nil),
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[24].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[22].OneofWrappers = []any{
 		(*RunAgentRequest_Start)(nil),
 		(*RunAgentRequest_ModelAnswer)(nil),
 		(*RunAgentRequest_ToolAnswer)(nil),
 		(*RunAgentRequest_Save)(nil),
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[25].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[23].OneofWrappers = []any{
 		(*RunAgentResponse_Started)(nil),
 		(*RunAgentResponse_ModelRequest)(nil),
 		(*RunAgentResponse_ToolRequest)(nil),
@@ -3137,7 +2999,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 		(*RunAgentResponse_Saved)(nil),
 		(*RunAgentResponse_Refusal)(nil),
 	}
-	file_piharness_executor_v1_executor_proto_msgTypes[33].OneofWrappers = []any{
+	file_piharness_executor_v1_executor_proto_msgTypes[31].OneofWrappers = []any{
 		(*StepRefusal_Denial)(nil),
 		(*StepRefusal_Approval)(nil),
 	}
@@ -3147,7 +3009,7 @@ func file_piharness_executor_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_executor_v1_executor_proto_rawDesc), len(file_piharness_executor_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

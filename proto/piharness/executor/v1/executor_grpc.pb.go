@@ -23,7 +23,6 @@ const (
 	ExecutorService_Inspect_FullMethodName       = "/piharness.executor.v1.ExecutorService/Inspect"
 	ExecutorService_Describe_FullMethodName      = "/piharness.executor.v1.ExecutorService/Describe"
 	ExecutorService_Call_FullMethodName          = "/piharness.executor.v1.ExecutorService/Call"
-	ExecutorService_Pipe_FullMethodName          = "/piharness.executor.v1.ExecutorService/Pipe"
 	ExecutorService_Peek_FullMethodName          = "/piharness.executor.v1.ExecutorService/Peek"
 	ExecutorService_Release_FullMethodName       = "/piharness.executor.v1.ExecutorService/Release"
 	ExecutorService_Verify_FullMethodName        = "/piharness.executor.v1.ExecutorService/Verify"
@@ -51,8 +50,6 @@ type ExecutorServiceClient interface {
 	// Runs a tool call, joins it if it is running, or returns its result if it has one.
 	// The call outlives its request: only Release, or another call at a newer epoch, stops it.
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
-	// Makes many Calls at once, answered in any order. Those that are unanswered when it ends are to be made again.
-	Pipe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PipeRequest, PipeResponse], error)
 	// Returns the last lines that a running call has printed, if any.
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error)
 	// Stops the session's calls and services, returns once their processes are gone, and drops its files.
@@ -107,19 +104,6 @@ func (c *executorServiceClient) Call(ctx context.Context, in *CallRequest, opts 
 	}
 	return out, nil
 }
-
-func (c *executorServiceClient) Pipe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PipeRequest, PipeResponse], error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[0], ExecutorService_Pipe_FullMethodName, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	x := &grpc.GenericClientStream[PipeRequest, PipeResponse]{ClientStream: stream}
-	return x, nil
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type ExecutorService_PipeClient = grpc.BidiStreamingClient[PipeRequest, PipeResponse]
 
 func (c *executorServiceClient) Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -183,7 +167,7 @@ func (c *executorServiceClient) ReadBranch(ctx context.Context, in *ReadBranchRe
 
 func (c *executorServiceClient) RunAgent(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunAgentRequest, RunAgentResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[1], ExecutorService_RunAgent_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[0], ExecutorService_RunAgent_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -221,8 +205,6 @@ type ExecutorServiceServer interface {
 	// Runs a tool call, joins it if it is running, or returns its result if it has one.
 	// The call outlives its request: only Release, or another call at a newer epoch, stops it.
 	Call(context.Context, *CallRequest) (*CallResponse, error)
-	// Makes many Calls at once, answered in any order. Those that are unanswered when it ends are to be made again.
-	Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error
 	// Returns the last lines that a running call has printed, if any.
 	Peek(context.Context, *PeekRequest) (*PeekResponse, error)
 	// Stops the session's calls and services, returns once their processes are gone, and drops its files.
@@ -256,9 +238,6 @@ func (UnimplementedExecutorServiceServer) Describe(context.Context, *DescribeReq
 }
 func (UnimplementedExecutorServiceServer) Call(context.Context, *CallRequest) (*CallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Call not implemented")
-}
-func (UnimplementedExecutorServiceServer) Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error {
-	return status.Error(codes.Unimplemented, "method Pipe not implemented")
 }
 func (UnimplementedExecutorServiceServer) Peek(context.Context, *PeekRequest) (*PeekResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
@@ -358,13 +337,6 @@ func _ExecutorService_Call_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	return interceptor(ctx, in, info, handler)
 }
-
-func _ExecutorService_Pipe_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(ExecutorServiceServer).Pipe(&grpc.GenericServerStream[PipeRequest, PipeResponse]{ServerStream: stream})
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type ExecutorService_PipeServer = grpc.BidiStreamingServer[PipeRequest, PipeResponse]
 
 func _ExecutorService_Peek_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PeekRequest)
@@ -548,12 +520,6 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
-		{
-			StreamName:    "Pipe",
-			Handler:       _ExecutorService_Pipe_Handler,
-			ServerStreams: true,
-			ClientStreams: true,
-		},
 		{
 			StreamName:    "RunAgent",
 			Handler:       _ExecutorService_RunAgent_Handler,
