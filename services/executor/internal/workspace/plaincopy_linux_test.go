@@ -1,17 +1,20 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -98,6 +101,29 @@ func TestABackgroundJobsMappedWriteIsCaptured(t *testing.T) {
 	require.NoError(t, err)
 	f.succeeds(w, "until grep -q X d7/f1; do sleep 0.01; done")
 	assert.Equal(t, []string{"d7/f1"}, f.capture(w).Changed)
+}
+
+func TestARunningAgentsWriteThroughALinkIsCaptured(t *testing.T) {
+	f, unnamed := openLarge(t)
+	environment := proto.CloneOf(unnamed.spec.Environment)
+	environment.StableName = "task/coder"
+	w := f.openIn(unnamed.Snapshot(), environment)
+	host, err := w.HostAgent(t.Context(), nil)
+	require.NoError(t, err)
+	defer host.Close()
+	w.MarkChanged()
+	require.Empty(t, f.capture(w).Changed)
+	ctx, stop := context.WithCancel(t.Context())
+	wrote, ended := make(chan struct{}), make(chan struct{})
+	defer func() { stop(); <-ended }()
+	go func() {
+		defer close(ended)
+		script := "ln d6/f2 $TMPDIR/outside; echo more >> $TMPDIR/outside; echo done; sleep 600"
+		_, _ = host.Run(ctx, Command{Script: script, Output: onWrite(sync.OnceFunc(func() { close(wrote) }))})
+	}()
+	<-wrote
+	w.MarkChanged()
+	assert.Equal(t, []string{"d6/f2"}, f.capture(w).Changed)
 }
 
 func TestTheNextWorkspaceGetsACopyWithNoTraceOfTheLast(t *testing.T) {
