@@ -40,6 +40,7 @@ var parts = []part{
 	{"snapshot", "main", (*bench).snapshot},
 	{"repositories", "main", (*bench).repositories},
 	{"tokens", "main", (*bench).tokens},
+	{"agents", "also", (*bench).agentOverhead},
 	{"bash", "also", (*bench).bash},
 	{"cli", "also", (*bench).cli},
 	{"large", "also", (*bench).largeTasks},

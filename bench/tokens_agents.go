@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/scripted"
 	"github.com/piharness/pi-harness/test/fleet"
@@ -60,12 +61,16 @@ func (b *bench) claudeAgent() codingAgent {
 		}
 	}
 	run := func(ctx context.Context, repository string, model *scripted.Server) error {
-		return b.runStock(ctx, repository, stockProgram{
-			command: []string{".tools/agents/bin/claude", "-p", "--allowedTools", "Bash", "--permission-mode", "acceptEdits", "--model", jobModel},
-			env:     []string{"ANTHROPIC_BASE_URL=" + model.BaseURL(scripted.Messages), "ANTHROPIC_API_KEY=none", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"},
-		})
+		return b.runStock(ctx, repository, stockClaude(model))
 	}
 	return codingAgent{name: "stock Claude Code", conversations: 1, calls: calls, run: run}
+}
+
+func stockClaude(model *scripted.Server) stockProgram {
+	return stockProgram{
+		command: []string{".tools/agents/bin/claude", "-p", "--allowedTools", "Bash", "--permission-mode", "acceptEdits", "--model", jobModel},
+		env:     []string{"ANTHROPIC_BASE_URL=" + model.BaseURL(scripted.Messages), "ANTHROPIC_API_KEY=none", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"},
+	}
 }
 
 // Codex speaks only OpenAI's protocol, and with this model it calls its tools from JavaScript.
@@ -86,26 +91,31 @@ wire_api = "responses"
 
 func (b *bench) codexAgent() codingAgent {
 	calls := func(string) jobCalls {
-		command := func(text string) scripted.Reply {
-			return scripted.Call("exec", fmt.Sprintf("text((await tools.exec_command({cmd: %q, login: false, yield_time_ms: 30000})).output)", text))
-		}
 		added := "+" + strings.ReplaceAll(strings.TrimSuffix(jobGuard, "\n"), "\n", "\n+")
 		patch := "*** Begin Patch\n*** Update File: " + jobSource + "\n@@\n " + jobFunc + added + "\n*** End Patch"
 		return jobCalls{
-			search: command("grep -rn " + jobSymbol + " --include=*.go ."),
-			read:   command("cat " + jobSource + " " + jobTests),
+			search: codexCommand("grep -rn " + jobSymbol + " --include=*.go ."),
+			read:   codexCommand("cat " + jobSource + " " + jobTests),
 			edit:   scripted.Call("exec", fmt.Sprintf("text(await tools.apply_patch(%q))", patch)),
-			test:   command(jobCheck),
+			test:   codexCommand(jobCheck),
 		}
 	}
 	run := func(ctx context.Context, repository string, model *scripted.Server) error {
-		return b.runStock(ctx, repository, stockProgram{
-			command: []string{".tools/agents/bin/codex", "exec"},
-			env:     []string{"SCRIPTED_KEY=none"},
-			files:   map[string]string{".codex/config.toml": fmt.Sprintf(codexSettings, model.BaseURL(scripted.Responses))},
-		})
+		return b.runStock(ctx, repository, stockCodex(model))
 	}
 	return codingAgent{name: "stock Codex", conversations: 1, calls: calls, run: run}
+}
+
+func codexCommand(text string) scripted.Reply {
+	return scripted.Call("exec", fmt.Sprintf("text((await tools.exec_command({cmd: %q, login: false, yield_time_ms: 30000})).output)", text))
+}
+
+func stockCodex(model *scripted.Server) stockProgram {
+	return stockProgram{
+		command: []string{".tools/agents/bin/codex", "exec"},
+		env:     []string{"SCRIPTED_KEY=none"},
+		files:   map[string]string{".codex/config.toml": fmt.Sprintf(codexSettings, model.BaseURL(scripted.Responses))},
+	}
 }
 
 // A stockProgram is another maker's agent.
@@ -117,32 +127,38 @@ type stockProgram struct {
 }
 
 func (b *bench) runStock(ctx context.Context, repository string, program stockProgram) error {
+	_, err := b.timeStock(ctx, repository, program)
+	return err
+}
+
+func (b *bench) timeStock(ctx context.Context, repository string, program stockProgram) (time.Duration, error) {
 	root, err := fleet.Root()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	home, err := b.NewDir("agent-home")
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for name, text := range program.files {
 		if err := writeFile(filepath.Join(home, name), text); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	// With a build cache of its own, an agent would have to wait for `go test` over several requests.
 	goCache, err := exec.CommandContext(ctx, "go", "env", "GOCACHE").Output()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	env := append(program.env, "HOME="+home, "GOCACHE="+strings.TrimSpace(string(goCache)), "PATH="+filepath.Join(root, ".tools/node22/bin")+":"+os.Getenv("PATH"))
 	if _, err := shell(ctx, repository, env, "go test -run '^$' ./list"); err != nil {
-		return err
+		return 0, err
 	}
 	agent := exec.CommandContext(ctx, filepath.Join(root, program.command[0]), append(program.command[1:], jobGoal)...)
 	agent.Dir, agent.Env = repository, env
+	began := time.Now()
 	if output, err := agent.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, output)
+		return 0, fmt.Errorf("%w\n%s", err, output)
 	}
-	return nil
+	return time.Since(began), nil
 }

@@ -12,7 +12,7 @@ bench-agents:
 	scripts/need-clients pi
 	scripts/need-agents claude codex
 
-bench-also: bench-peers clients-tools
+bench-also: bench-peers bench-agents clients-tools
 	$(BENCH) -parts also $(BENCH_FLAGS)
 
 bench-soak: bench-peers
