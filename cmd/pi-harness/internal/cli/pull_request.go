@@ -20,6 +20,9 @@ const pullRequestLimit = 2 * time.Minute
 // pullRequestSource has the server clone the branch from the forge, since a pull request can only start from what is there.
 // A checkout on the server's machine still lends its dependencies.
 func (a *app) pullRequestSource(ctx context.Context, server *server, repo string, flags sourceFlags) (*harnessv1.Source, error) {
+	if len(flags.include) > 0 {
+		return nil, usagef("--include cannot go with --pr: the pull request's reviewers can continue the task, and would reach those files")
+	}
 	list, err := server.Forges.ListRepositories(ctx, &harnessv1.ListRepositoriesRequest{})
 	if err != nil {
 		return nil, err
@@ -47,7 +50,7 @@ func (a *app) pullRequestSource(ctx context.Context, server *server, repo string
 		return nil, usagef("%s has no branch %q to open a pull request into: push or fetch it, or name another with --ref", remote, branch)
 	}
 	source := &harnessv1.Source{Git: &harnessv1.GitRemote{Url: listed.GetUrl(), Ref: branch, Push: true}}
-	if server.onThisMachine() || len(flags.include) > 0 {
+	if server.onThisMachine() {
 		checkout, err := a.upload(ctx, server, repo, flags)
 		if err != nil {
 			return nil, err

@@ -71,12 +71,13 @@ func (w *watcher) ref(number int64, pull bool) forge.Ref {
 }
 
 // as returns a context for calls to the task API in a person's name, or with no login in the forge's.
+// The role lets it continue a task to which an admin has lent a checkout. Only an admin can give such a task a pull request.
 func (w *watcher) as(ctx context.Context, login string) context.Context {
 	name := w.Kind
 	if login != "" {
 		name += ":" + login
 	}
-	return access.As(ctx, &harnessv1.Token{Id: "forge:" + name, Name: name, Tenant: w.Tenant, Role: access.Approver})
+	return access.As(ctx, &harnessv1.Token{Id: "forge:" + name, Name: name, Tenant: w.Tenant, Role: access.Admin})
 }
 
 func (w *watcher) save(ctx context.Context, j *job) error { return w.service.saveJob(ctx, w.holder, j) }
