@@ -2,6 +2,7 @@ package clients
 
 import (
 	"bufio"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -62,6 +63,12 @@ func TestThePythonPackageInACleanEnvironment(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, execute(t, repo, nil, "git", "rev-parse", "HEAD"), execute(t, repo, nil, "git", "rev-parse", branch+"~2"))
 		require.Equal(t, "D\tgone\nA\tuntracked\n", execute(t, repo, nil, "git", "diff", "--name-status", "HEAD", branch+"~1"))
+	})
+
+	t.Run("continues and syncs a task", func(t *testing.T) {
+		t.Parallel()
+		env := append(shared.CLIEnv(), "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+		execute(t, dir, env, python, "-I", program("follow_up.py"), repository(t, "echo start > log"))
 	})
 
 	t.Run("acts as a worker", func(t *testing.T) {

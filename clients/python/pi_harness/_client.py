@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import ssl
+import subprocess
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,7 @@ class Client:
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the token has characters that no token has: copy it again")
         self.transport = Transport(server, token, patience, tls)
+        self._environment = {"PI_HARNESS_SERVER": server, "PI_HARNESS_TOKEN": token}
 
     def __enter__(self) -> Client:  # noqa: PYI034 (Python 3.10 has no Self)
         return self
@@ -92,16 +94,59 @@ class Client:
         body = api.SteerTaskBody(text=text, mode=mode, session=session, request_id=uuid.uuid4().hex)
         return self.transport.call(_task_path(task_id, ":steer"), api.Task, body)
 
-    def continue_(self, task_id: str, text: str, *, acceptance: Sequence[str] = (), request_id: str = "") -> api.Task:
-        """Asks for more work on a task's result. `wait` then returns the new result, and `patch` all of it."""
+    def continue_(
+        self,
+        task_id: str,
+        text: str,
+        *,
+        acceptance: Sequence[str] = (),
+        repository: str | os.PathLike[str] = "",
+        request_id: str = "",
+    ) -> api.Task:
+        """Asks for more work on a task's result. `wait` then returns the new result, and `patch` all of it.
+
+        For a task that came from a checkout, `repository` brings in the commits on its branch there.
+        """
         checks = [acceptance] if isinstance(acceptance, str) else list(acceptance)
-        body = api.ContinueTaskBody(text=text, acceptance=checks, request_id=request_id or uuid.uuid4().hex)
+        request_id = request_id or uuid.uuid4().hex
+        if repository:
+            flags = [f"--accept={check}" for check in checks]
+            return self._from_checkout("continue", repository, request_id, flags, task_id, text)
+        body = api.ContinueTaskBody(text=text, acceptance=checks, request_id=request_id)
         return self.transport.call(_task_path(task_id, ":continue"), api.Task, body)
 
-    def sync(self, task_id: str, *, onto: str = "", rebase: bool = False, request_id: str = "") -> api.Task:
-        """Merges the base of a task with a git source into its result, and verifies again."""
-        body = api.SyncTaskBody(onto=onto, rebase=rebase, request_id=request_id or uuid.uuid4().hex)
+    def sync(
+        self,
+        task_id: str,
+        *,
+        onto: str = "",
+        rebase: bool = False,
+        repository: str | os.PathLike[str] = "",
+        request_id: str = "",
+    ) -> api.Task:
+        """Merges a task's base into its result and verifies again. A task from a checkout needs `repository`."""
+        request_id = request_id or uuid.uuid4().hex
+        if repository:
+            flags = [f"--onto={onto}", f"--rebase={rebase}"]
+            return self._from_checkout("sync", repository, request_id, flags, task_id)
+        body = api.SyncTaskBody(onto=onto, rebase=rebase, request_id=request_id)
         return self.transport.call(_task_path(task_id, ":sync"), api.Task, body)
+
+    def _from_checkout(
+        self, verb: str, repository: str | os.PathLike[str], request_id: str, flags: list[str], *arguments: str
+    ) -> api.Task:
+        """Leaves reading a checkout's branch to the command line, which must make the same commits as `fetch`."""
+        command = ["pi-harness", verb, "--detach", f"--repo={os.fspath(repository)}", f"--request-id={request_id}"]
+        environment = os.environ | self._environment
+        try:
+            done = subprocess.run(
+                [*command, *flags, "--", *arguments], env=environment, capture_output=True, text=True, check=False
+            )
+        except FileNotFoundError:
+            raise HarnessError("following up from a repository needs the pi-harness program on PATH") from None
+        if done.returncode != 0:
+            raise HarnessError(done.stderr.strip())
+        return self.get(done.stdout.strip())
 
     def approve(self, task_id: str, wait_id: str, comment: str = "") -> api.Task:
         """Approves one of `task.waits`. The id keeps a repeated request from approving the next one too."""

@@ -53,6 +53,14 @@ async def drive(session: ClientSession) -> str:
 
     result = await call("fetch_result", id=task["id"])
     assert result["verified"] and "\n+green\n" in result["patch"], result
+
+    assert "text is empty" in await refusal("continue_task", id=task["id"], text=" ")
+    for tool, arguments in (("continue_task", {"text": "Is that all?"}), ("sync_task", {})):
+        task = await call(tool, id=task["id"], **arguments)
+        while not task["ended"]:
+            followed = await call("follow_task", id=task["id"], after_seq=seq)
+            task, seq = followed["task"], followed["next_after_seq"]
+        assert task["state"] == "SUCCEEDED", task
     return str(result["branch"])
 
 

@@ -60,6 +60,8 @@ IDS: dict[str, Callable[[], str]] = {
     "POST /v1/tasks/{id}:pause": held,
     "POST /v1/tasks/{id}:resume": cancelled,
     "POST /v1/tasks/{id}:steer": one_held,
+    "POST /v1/tasks/{id}:continue": finished,
+    "POST /v1/tasks/{id}:sync": finished,
 }
 
 
@@ -78,6 +80,10 @@ def repair(path: str, body: dict[str, Any]) -> None:
         body["wait_id"] = ""
     elif path.endswith(":steer"):
         body.update(text=f"Mind {body.get('text')}", session="", model="")
+    elif path.endswith(":continue"):
+        body.update(text=f"Also {body.get('text')}", branch={"revision": 1})
+    elif path.endswith(":sync"):
+        body.update(onto="", rebase=False, push=False, branch={"revision": 1})
     elif path.endswith(":fork"):
         body.update(step=1, session="", model="")
     elif path.startswith("/v1/worker:") and not path.endswith(":claim"):
