@@ -42,7 +42,7 @@ func TestATaskWhoseReplayPanicsCanBeCancelledAndDeleted(t *testing.T) {
 	// Neither machine can apply these: a merge into a handoff that was never planned, and the result of no call.
 	running := &harnessv1.Task{State: harnessv1.TaskState_TASK_STATE_RUNNING, Handoffs: []*harnessv1.HandoffStatus{{Agent: "coder", Session: "coder-1"}}}
 	write(machine.Pipeline, running, []machine.Letter{{Stream: "coder-1", Queue: "coder", Mail: &mailv1.Mail{}}}, &harnessv1.HandoffMerge{HandoffId: "h1"})
-	write("coder-1", nil, nil, &harnessv1.HandoffAccept{Assignment: &harnessv1.Assignment{HandoffId: "h1", Issue: 3}}, &harnessv1.ToolResult{})
+	write("coder-1", nil, nil, &harnessv1.HandoffAccept{Assignment: &harnessv1.Assignment{HandoffId: "h1", Dispatch: 3}}, &harnessv1.ToolResult{})
 
 	stopped := make(chan error)
 	go func() {
@@ -65,7 +65,7 @@ func TestATaskWhoseReplayPanicsCanBeCancelledAndDeleted(t *testing.T) {
 	report := &mailv1.Mail{}
 	require.NoError(t, proto.Unmarshal(unread.GetInbox()[1].GetMail(), report))
 	assert.Equal(t, harnessv1.Outcome_OUTCOME_HALTED, report.GetReport().GetEnd().GetOutcome())
-	assert.EqualValues(t, 3, report.GetReport().GetEnd().GetIssue())
+	assert.EqualValues(t, 3, report.GetReport().GetEnd().GetDispatch())
 
 	found, err := journal.GetTask(ctx, &checkpointv1.GetTaskRequest{Tenant: "acme", Id: "t"})
 	require.NoError(t, err)

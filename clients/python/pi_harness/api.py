@@ -76,7 +76,7 @@ class Assignment(_Message, kw_only=True):
     allowance: dict[str, float] = {}
     """The session stops when its own total of a meter reaches this: "tokens", "cost_usd", "steps",
     "seconds", "calls:TOOL", "calls:*"."""
-    issue: int = 0
+    dispatch: int = 0
     """Counts the assignments sent to the session, those that resend a turn included."""
     delegates: dict[str, str] = {}
     """The agents that it may delegate to now, with their descriptions."""
@@ -1205,7 +1205,7 @@ class SessionEnd(_Message, kw_only=True):
     failure: Failure | None = None
     unconfirmed_calls: list[str] = []
     turn: int = 0
-    issue: int = 0
+    dispatch: int = 0
     """As in the assignment that this answers."""
     last_step: int = 0
     meter: str = ""

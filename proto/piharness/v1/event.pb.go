@@ -1327,7 +1327,7 @@ type Assignment struct {
 	// "seconds", "calls:TOOL", "calls:*".
 	Allowance map[string]float64 `protobuf:"bytes,9,rep,name=allowance,proto3" json:"allowance,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// Counts the assignments sent to the session, those that resend a turn included.
-	Issue int32 `protobuf:"varint,10,opt,name=issue,proto3" json:"issue,omitempty"`
+	Dispatch int32 `protobuf:"varint,10,opt,name=dispatch,proto3" json:"dispatch,omitempty"`
 	// The agents that it may delegate to now, with their descriptions.
 	Delegates map[string]string `protobuf:"bytes,11,rep,name=delegates,proto3" json:"delegates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Sessions whose work was given up. An external call that might repeat one of theirs needs approval.
@@ -1430,9 +1430,9 @@ func (x *Assignment) GetAllowance() map[string]float64 {
 	return nil
 }
 
-func (x *Assignment) GetIssue() int32 {
+func (x *Assignment) GetDispatch() int32 {
 	if x != nil {
-		return x.Issue
+		return x.Dispatch
 	}
 	return 0
 }
@@ -1525,7 +1525,7 @@ type SessionEnd struct {
 	UnconfirmedCalls []string   `protobuf:"bytes,7,rep,name=unconfirmed_calls,json=unconfirmedCalls,proto3" json:"unconfirmed_calls,omitempty"`
 	Turn             int32      `protobuf:"varint,8,opt,name=turn,proto3" json:"turn,omitempty"`
 	// As in the assignment that this answers.
-	Issue    int32 `protobuf:"varint,9,opt,name=issue,proto3" json:"issue,omitempty"`
+	Dispatch int32 `protobuf:"varint,9,opt,name=dispatch,proto3" json:"dispatch,omitempty"`
 	LastStep int32 `protobuf:"varint,10,opt,name=last_step,json=lastStep,proto3" json:"last_step,omitempty"`
 	// The meter that ran out.
 	Meter   string `protobuf:"bytes,11,opt,name=meter,proto3" json:"meter,omitempty"`
@@ -1628,9 +1628,9 @@ func (x *SessionEnd) GetTurn() int32 {
 	return 0
 }
 
-func (x *SessionEnd) GetIssue() int32 {
+func (x *SessionEnd) GetDispatch() int32 {
 	if x != nil {
-		return x.Issue
+		return x.Dispatch
 	}
 	return 0
 }
@@ -4349,7 +4349,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"invariants\x12+\n" +
 	"\x11approved_packages\x18\n" +
 	" \x03(\tR\x10approvedPackages\x12\x18\n" +
-	"\achecked\x18\x14 \x01(\bR\achecked\"\xd2\x04\n" +
+	"\achecked\x18\x14 \x01(\bR\achecked\"\xd8\x04\n" +
 	"\n" +
 	"Assignment\x12\x1d\n" +
 	"\n" +
@@ -4362,9 +4362,9 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\bsnapshot\x18\a \x01(\tH\x00R\bsnapshot\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"first_step\x18\b \x01(\x05R\tfirstStep\x12E\n" +
-	"\tallowance\x18\t \x03(\v2'.piharness.v1.Assignment.AllowanceEntryR\tallowance\x12\x14\n" +
-	"\x05issue\x18\n" +
-	" \x01(\x05R\x05issue\x12E\n" +
+	"\tallowance\x18\t \x03(\v2'.piharness.v1.Assignment.AllowanceEntryR\tallowance\x12\x1a\n" +
+	"\bdispatch\x18\n" +
+	" \x01(\x05R\bdispatch\x12E\n" +
 	"\tdelegates\x18\v \x03(\v2'.piharness.v1.Assignment.DelegatesEntryR\tdelegates\x12-\n" +
 	"\x12abandoned_sessions\x18\f \x03(\tR\x11abandonedSessions\x1a<\n" +
 	"\x0eAllowanceEntry\x12\x10\n" +
@@ -4379,7 +4379,7 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"assignment\x18\x01 \x01(\v2\x18.piharness.v1.AssignmentR\n" +
 	"assignment\x12)\n" +
 	"\x05agent\x18\x02 \x01(\v2\x13.piharness.v1.AgentR\x05agent\x125\n" +
-	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\xc9\x04\n" +
+	"\tworkplace\x18\x03 \x01(\v2\x17.piharness.v1.WorkplaceR\tworkplace\"\xcf\x04\n" +
 	"\n" +
 	"SessionEnd\x12/\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x15.piharness.v1.OutcomeR\aoutcome\x12\x18\n" +
@@ -4389,8 +4389,8 @@ const file_piharness_v1_event_proto_rawDesc = "" +
 	"\bhandoffs\x18\x05 \x03(\v2\x15.piharness.v1.HandoffR\bhandoffs\x12/\n" +
 	"\afailure\x18\x06 \x01(\v2\x15.piharness.v1.FailureR\afailure\x12+\n" +
 	"\x11unconfirmed_calls\x18\a \x03(\tR\x10unconfirmedCalls\x12\x12\n" +
-	"\x04turn\x18\b \x01(\x05R\x04turn\x12\x14\n" +
-	"\x05issue\x18\t \x01(\x05R\x05issue\x12\x1b\n" +
+	"\x04turn\x18\b \x01(\x05R\x04turn\x12\x1a\n" +
+	"\bdispatch\x18\t \x01(\x05R\bdispatch\x12\x1b\n" +
 	"\tlast_step\x18\n" +
 	" \x01(\x05R\blastStep\x12\x14\n" +
 	"\x05meter\x18\v \x01(\tR\x05meter\x12\x18\n" +

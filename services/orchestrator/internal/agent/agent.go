@@ -43,7 +43,7 @@ type driver struct {
 	edition, followed int
 	// span is the id of the turn's span, if the task is traced.
 	span      string
-	issue     int32
+	dispatch  int32
 	stepBegan time.Time
 	// process is the session's ACP agent, while one is running.
 	process *process
@@ -107,8 +107,8 @@ func (d *driver) loop() error {
 func (d *driver) now() *session.Session { return d.session.At(time.Now()) }
 
 func (d *driver) write() {
-	if issue := d.session.Assignment.GetIssue(); issue != d.issue {
-		d.issue, d.span = issue, d.TurnSpan(d.lease, d.lease.Stream.GetName(), issue)
+	if dispatch := d.session.Assignment.GetDispatch(); dispatch != d.dispatch {
+		d.dispatch, d.span = dispatch, d.TurnSpan(d.lease, d.lease.Stream.GetName(), dispatch)
 		d.lease.TraceAs(d.span)
 	}
 	out := d.session.Take()

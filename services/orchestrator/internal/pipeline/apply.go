@@ -188,7 +188,7 @@ func (p *Pipeline) applyRequest(eventID string, assignment *harnessv1.Assignment
 		s.clockOffset = p.clock - s.end.GetSeconds()
 	}
 	s.node, s.last, s.active = n, assignment, true
-	s.spans = append(s.spans, Span{Session: s.name, Agent: n.agent.GetName(), Dispatch: assignment.GetIssue(), Begin: at})
+	s.spans = append(s.spans, Span{Session: s.name, Agent: n.agent.GetName(), Dispatch: assignment.GetDispatch(), Begin: at})
 	delete(p.waits, s.name)
 }
 
@@ -197,7 +197,7 @@ func (p *Pipeline) applyReport(report *harnessv1.HandoffReport, at time.Time) {
 	p.setbacks += end.GetRetries() - s.end.GetRetries()
 	s.end = end
 	p.clock, p.lastStep = max(p.clock, s.clockOffset+end.GetSeconds()), max(p.lastStep, end.GetLastStep())
-	if end.GetIssue() == s.last.GetIssue() {
+	if end.GetDispatch() == s.last.GetDispatch() {
 		span := &s.spans[len(s.spans)-1]
 		s.active, span.End, span.Failure = false, at, end.GetFailure()
 		delete(p.waits, s.name)

@@ -28,7 +28,7 @@ func (p *Pipeline) assignOne(ready []*node) {
 func (p *Pipeline) assign(n *node, allowance meter.Ceilings) {
 	assignment := p.assignmentFor(n)
 	assignment.Allowance = allowance
-	assignment.Issue++
+	assignment.Dispatch++
 	assignment.AbandonedSessions = nil
 	for _, s := range p.abandonedSessions() {
 		assignment.AbandonedSessions = append(assignment.AbandonedSessions, s.name)
@@ -64,7 +64,7 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 		return assignment
 	}
 	last := n.session.last
-	assignment.Session, assignment.Turn, assignment.Issue = last.GetSession(), last.GetTurn()+1, last.GetIssue()
+	assignment.Session, assignment.Turn, assignment.Dispatch = last.GetSession(), last.GetTurn()+1, last.GetDispatch()
 	assignment.Brief = n.contract.GetSpec()
 	if turn, _ := pastRefusal(n.state).(returning); turn.evidence != "" {
 		assignment.Brief, assignment.Snapshot = turn.evidence, turn.snapshot

@@ -79,7 +79,7 @@ func (p *Pipeline) routePlan(handoffs []*harnessv1.Handoff) *harnessv1.Routing {
 // routeReport ignores a report on any assignment but the one that the handoff is waiting for.
 func (s *session) routeReport(end *harnessv1.SessionEnd) []*harnessv1.Transition {
 	n, outcome := s.node, end.GetOutcome()
-	if end.GetIssue() != s.last.GetIssue() || n.session != s || !is[running](n) && !is[interrupted](n) {
+	if end.GetDispatch() != s.last.GetDispatch() || n.session != s || !is[running](n) && !is[interrupted](n) {
 		return nil
 	}
 	done := outcome == harnessv1.Outcome_OUTCOME_DONE

@@ -91,7 +91,7 @@ func reportHalted(r *replica.Replica, held *lease.Lease, mail []*mailv1.Mail) {
 			assignment = assign.GetAssignment()
 		}
 	}
-	end.Outcome, end.Failure, end.Turn, end.Issue = harnessv1.Outcome_OUTCOME_HALTED, nil, assignment.GetTurn(), assignment.GetIssue()
+	end.Outcome, end.Failure, end.Turn, end.Dispatch = harnessv1.Outcome_OUTCOME_HALTED, nil, assignment.GetTurn(), assignment.GetDispatch()
 	report := &harnessv1.HandoffReport{HandoffId: assignment.GetHandoffId(), Session: held.Stream.GetName(), End: end}
 	var log machine.Log
 	log.Send(machine.Pipeline, "", &mailv1.Mail{Body: &mailv1.Mail_Report{Report: report}})

@@ -133,7 +133,7 @@ func (s *Session) fail(cause *harnessv1.Failure) Effect {
 func (s *Session) end(end *harnessv1.SessionEnd) Effect {
 	s.endWait(nil)
 	end.Snapshot, end.Usage, end.Seconds = s.Snapshot, proto.CloneOf(s.usage), s.seconds
-	end.Turn, end.Issue, end.LastStep = s.Assignment.GetTurn(), s.Assignment.GetIssue(), s.Step
+	end.Turn, end.Dispatch, end.LastStep = s.Assignment.GetTurn(), s.Assignment.GetDispatch(), s.Step
 	end.Retries, end.SteeringSeen, end.UnconfirmedCalls = s.retries, s.steering.seen, s.unconfirmed
 	end.ExternalCalls, end.TestChanges = s.external, s.testChanges
 	s.emitUnder(s.acceptID, end)
