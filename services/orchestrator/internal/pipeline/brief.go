@@ -84,7 +84,8 @@ func (p *Pipeline) followUpBrief(evidence string) string {
 	if evidence != "" {
 		text += "\n\n" + evidence
 	}
-	return text + section("Commits that people have added to the branch. Keep their changes", bullets(start.GetAddedCommits())...) +
+	return text + section("Commits that people have added to the branch. Keep their changes. If one changes or removes an old test, "+
+		"name that test with `declare_test_changes`", bullets(start.GetAddedCommits())...) +
 		section("New checks. The earlier ones still hold", bullets(r.GetAcceptance())...)
 }
 
