@@ -219,3 +219,17 @@ func TestEachStarterTaskFailsAtTheStartAndPassesWithItsSolution(t *testing.T) {
 		require.True(t, result.Solution.Passed, result.Task)
 	}
 }
+
+func TestAgentsAreComparedAsVariants(t *testing.T) {
+	s := newSite(t, scripted.ByAgent(map[string]scripted.Script{
+		"planner":  scripted.Steps(scripted.Call("handoff", scripted.Args{"to": "coder", "spec": "Answer."})),
+		"reviewer": scripted.Steps(scripted.Call("verdict", scripted.Args{"approve": true})),
+		"coder":    coding("echo wrong >answer"),
+		"senior":   coding("echo right >answer"),
+	}))
+	s.write(map[string]string{"suite.yaml": suite(1), "senior.yaml": "agents: [senior]\nconfig: {agents: {senior: {writes: true}}}"})
+	s.cli(0, "eval", "suite.yaml", "--variant", "senior.yaml", "--agent", "builtin", "--output", "out")
+	variants := s.report("out").Variants
+	require.Equal(t, []any{"senior", []int{1}, "builtin", []int{0}}, []any{variants[0].Name, variants[0].SolvedByTask, variants[1].Name, variants[1].SolvedByTask})
+	require.Contains(t, s.cli(2, "eval", "suite.yaml", "--agent", "nobody", "--output", "out").stderr.String(), `no agent or runtime "nobody"`)
+}
