@@ -12,7 +12,7 @@ import (
 	"github.com/piharness/pi-harness/internal/scripted"
 )
 
-type fates = map[differential.Fate]int
+type fates = map[differential.Disposition]int
 
 func blocks(tests ...string) scripted.Reply {
 	return scripted.Text("Here they are.\n```\n" + strings.Join(tests, "\n```\nAnd:\n```\n") + "\n```")
