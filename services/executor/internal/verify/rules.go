@@ -33,7 +33,7 @@ func (r rules) violations(ctx context.Context) ([]string, error) {
 	var all []string
 	list := []func(context.Context) ([]string, error){r.missingArtifacts, r.conflictMarkers}
 	if !r.req.GetWhole().GetEditsChecked() {
-		list = append(list, r.forbiddenEdits, r.addedSecrets)
+		list = append(slices.Insert(list, 0, r.forbiddenEdits), r.addedSecrets)
 	}
 	for _, rule := range list {
 		found, err := rule(ctx)
