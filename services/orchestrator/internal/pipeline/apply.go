@@ -126,20 +126,20 @@ func overlaid(limits, over *harnessv1.Limits) *harnessv1.Limits {
 func (p *Pipeline) applyPlan(eventID string, plan *harnessv1.HandoffPlan, ids []string) {
 	parent, b := p.byID[plan.GetParent()], &batch{plan: plan}
 	byLocalID := map[string]*node{}
-	for i, contract := range plan.GetHandoffs() {
+	for i, handoff := range plan.GetHandoffs() {
 		n := &node{
-			id: ids[i], contract: contract, agent: p.agentNamed(parent, contract.GetTo()),
+			id: ids[i], handoff: handoff, agent: p.agentNamed(parent, handoff.GetTo()),
 			parent: parent, batch: b, eventID: eventID, state: pending{}, files: plan.GetSnapshot(),
 		}
 		if p.inFollowUp() {
 			n.revision = p.revision.GetNumber()
 		}
-		p.nodes, p.byID[n.id], byLocalID[contract.GetId()] = append(p.nodes, n), n, n
+		p.nodes, p.byID[n.id], byLocalID[handoff.GetId()] = append(p.nodes, n), n, n
 		b.nodes = append(b.nodes, n)
 	}
 	b.nodes[0].session = p.sessionNamed(plan.GetContinues())
 	for _, n := range b.nodes {
-		for _, id := range n.contract.GetAfter() {
+		for _, id := range n.handoff.GetAfter() {
 			// An id from an earlier batch is already part of the files that this one starts from.
 			if before := byLocalID[id]; before != nil {
 				n.after = append(n.after, before)
@@ -180,8 +180,8 @@ func (p *Pipeline) applyRequest(eventID string, assignment *harnessv1.Assignment
 		p.unread = nil
 	}
 	n.state, n.session, n.eventID, n.repaired = running{}, s, eventID, nil
-	// The timeout was validated with the rest of the contract. An empty one is none.
-	if timeout, _ := time.ParseDuration(n.contract.GetTimeout()); timeout > 0 {
+	// The timeout was validated with the rest of the handoff. An empty one is none.
+	if timeout, _ := time.ParseDuration(n.handoff.GetTimeout()); timeout > 0 {
 		n.state = running{expires: at.Add(timeout)}
 	}
 	if !s.active {

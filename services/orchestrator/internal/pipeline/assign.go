@@ -54,7 +54,7 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 	}
 	assignment := &harnessv1.Assignment{
 		HandoffId: n.id, Session: fmt.Sprintf("%s-%d", n.agent.GetName(), len(p.sessions)+1), Turn: 1,
-		Contract: n.contract, FirstStep: p.lastStep + 1, Delegates: p.delegatesOf(n), Snapshot: new(n.files),
+		Contract: n.handoff, FirstStep: p.lastStep + 1, Delegates: p.delegatesOf(n), Snapshot: new(n.files),
 	}
 	if n.batch.plan.GetPurpose() == forDelegation {
 		assignment.From = n.parent.agent.GetName()
@@ -65,7 +65,7 @@ func (p *Pipeline) assignmentFor(n *node) *harnessv1.Assignment {
 	}
 	last := n.session.last
 	assignment.Session, assignment.Turn, assignment.Dispatch = last.GetSession(), last.GetTurn()+1, last.GetDispatch()
-	assignment.Brief = n.contract.GetSpec()
+	assignment.Brief = n.handoff.GetSpec()
 	if turn, _ := pastRefusal(n.state).(returning); turn.evidence != "" {
 		assignment.Brief, assignment.Snapshot = turn.evidence, turn.snapshot
 	}

@@ -233,21 +233,21 @@ func (p *Pipeline) noteBatch(parent *node, b *batch) {
 	}
 	if a := p.race.attemptOf(parent); a != nil {
 		for _, n := range b.nodes {
-			n.contract = p.withRefsInto(a, n.contract)
+			n.handoff = p.withRefsInto(a, n.handoff)
 		}
 	}
 }
 
-// withRefsInto points a contract's references at one attempt's handoffs, since rivals' handoffs may have taken their ids.
-func (p *Pipeline) withRefsInto(a *attempt, contract *harnessv1.Handoff) *harnessv1.Handoff {
-	contract = proto.CloneOf(contract)
-	for i, ref := range contract.GetContextRefs() {
-		at := slices.IndexFunc(p.nodes, func(n *node) bool { return n.within(a.node) && n.contract.GetId() == ref })
+// withRefsInto points a handoff's references at one attempt's handoffs, since rivals' handoffs may have taken their ids.
+func (p *Pipeline) withRefsInto(a *attempt, handoff *harnessv1.Handoff) *harnessv1.Handoff {
+	handoff = proto.CloneOf(handoff)
+	for i, ref := range handoff.GetContextRefs() {
+		at := slices.IndexFunc(p.nodes, func(n *node) bool { return n.within(a.node) && n.handoff.GetId() == ref })
 		if at >= 0 {
-			contract.ContextRefs[i] = p.nodes[at].id
+			handoff.ContextRefs[i] = p.nodes[at].id
 		}
 	}
-	return contract
+	return handoff
 }
 
 // noteMessage remembers a person's message for each attempt that was not listening.

@@ -23,7 +23,7 @@ func (p *Pipeline) brief(n *node) string {
 		return p.judgesBrief()
 	}
 	text := "# Task\n\n" + p.Spec.GetGoal() + p.sinceFirstResult(n) + section("The user has added", p.said...)
-	if spec := n.contract.GetSpec(); spec != "" {
+	if spec := n.handoff.GetSpec(); spec != "" {
 		text += section("Your part", spec)
 	}
 	if p.interactive() && n.writes() {
@@ -44,10 +44,10 @@ func (p *Pipeline) brief(n *node) string {
 		required.Commands = append(required.Commands, required.Suite+"   # no test that passes now may fail, go or be skipped")
 	}
 	return text +
-		section("Files expected to change", bullets(n.contract.GetTargets())...) +
-		section("Files that the result must contain", bullets(n.contract.GetArtifacts())...) +
+		section("Files expected to change", bullets(n.handoff.GetTargets())...) +
+		section("Files that the result must contain", bullets(n.handoff.GetArtifacts())...) +
 		section("Files that must not change", bullets(p.plan().GetProtect())...) +
-		section("Context that the `context` tool can fetch", bullets(n.contract.GetContextRefs())...) +
+		section("Context that the `context` tool can fetch", bullets(n.handoff.GetContextRefs())...) +
 		section("Checks that the harness runs on a fresh copy of the result", bullets(required.Commands)...)
 }
 
@@ -137,11 +137,11 @@ func earlierWork(n *node) []string {
 	}
 	var parts []string
 	for _, done := range earlier {
-		if !is[accepted](done) || done.contract.GetSpec()+done.summary == "" {
+		if !is[accepted](done) || done.handoff.GetSpec()+done.summary == "" {
 			continue
 		}
 		part := fmt.Sprintf("## %s (%s)", done.id, done.agent.GetName())
-		if spec := done.contract.GetSpec(); spec != "" {
+		if spec := done.handoff.GetSpec(); spec != "" {
 			part += "\nAsked: " + machine.Clip(spec, quotedBytes)
 		}
 		for _, said := range done.account {
@@ -207,7 +207,7 @@ func replanBrief(b *batch) string {
 			outcome = "failed, and its changes were rolled back. " + machine.Clip(state.failure.GetMessage(), quotedBytes) +
 				machine.Clip(machine.FailedChecks(state.checks), quotedBytes)
 		}
-		lines = append(lines, fmt.Sprintf("- %s (%s): %s", n.contract.GetId(), n.agent.GetName(), outcome))
+		lines = append(lines, fmt.Sprintf("- %s (%s): %s", n.handoff.GetId(), n.agent.GetName(), outcome))
 	}
 	return "Not all of your handoffs succeeded. Hand off what is still needed, changed to deal with the cause, or decline the work.\n\n" + strings.Join(lines, "\n")
 }

@@ -71,7 +71,7 @@ func (p *Pipeline) budgetOf(owner *node) meter.Ceilings {
 	case p.race.node:
 		return p.race.budget(p.limits)
 	}
-	return meter.Of(owner.contract.GetBudget())
+	return meter.Of(owner.handoff.GetBudget())
 }
 
 // meters lists the fixed meters and that of each tool which has been called or has stopped a session.

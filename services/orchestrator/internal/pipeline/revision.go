@@ -196,10 +196,10 @@ func (p *Pipeline) addRevision(request *harnessv1.RevisionRequest, at time.Time)
 func (p *Pipeline) applyBegin(eventID string, begin *harnessv1.RevisionBegin) {
 	r := p.revisions[begin.GetNumber()-1]
 	// The stages' own checks still hold. Those that agents added for their handoffs may be just what is to change.
-	root := &node{state: pending{}, contract: &harnessv1.Handoff{}, eventID: eventID, previous: p.root}
+	root := &node{state: pending{}, handoff: &harnessv1.Handoff{}, eventID: eventID, previous: p.root}
 	for _, stage := range p.plan().GetStages() {
-		root.contract.Acceptance = union(root.contract.Acceptance, stage.GetAcceptance())
-		root.contract.Artifacts = union(root.contract.Artifacts, stage.GetArtifacts())
+		root.handoff.Acceptance = union(root.handoff.Acceptance, stage.GetAcceptance())
+		root.handoff.Artifacts = union(root.handoff.Artifacts, stage.GetArtifacts())
 	}
 	if !is[accepted](p.root) {
 		root.previous, p.root.state = p.root.previous, dropped{}

@@ -74,9 +74,9 @@ func (p *Pipeline) checkDelegation(n *node, handoffs []*harnessv1.Handoff) error
 	}
 	var done []string
 	for _, child := range n.children() {
-		reused := slices.ContainsFunc(handoffs, func(h *harnessv1.Handoff) bool { return h.GetId() == child.contract.GetId() })
+		reused := slices.ContainsFunc(handoffs, func(h *harnessv1.Handoff) bool { return h.GetId() == child.handoff.GetId() })
 		if is[accepted](child) && !reused {
-			done = append(done, child.contract.GetId())
+			done = append(done, child.handoff.GetId())
 		}
 	}
 	return config.CheckGraph(handoffs, done)
@@ -216,11 +216,11 @@ func (p *Pipeline) giveUp(n *node, failure *harnessv1.Failure) {
 }
 
 func (p *Pipeline) timeOut(n *node) {
-	next, reassigns := strings.CutPrefix(n.contract.GetOnTimeout(), "reassign:")
+	next, reassigns := strings.CutPrefix(n.handoff.GetOnTimeout(), "reassign:")
 	switch {
 	case n.timeouts >= mostTimeouts:
 		next = ""
-	case n.contract.GetOnTimeout() == "retry":
+	case n.handoff.GetOnTimeout() == "retry":
 		next = n.agent.GetName()
 	case !reassigns || next == n.agent.GetName() || p.plan().GetAgents()[next] == nil:
 		next = ""
@@ -230,5 +230,5 @@ func (p *Pipeline) timeOut(n *node) {
 }
 
 func (n *node) timedOut() *harnessv1.Failure {
-	return machine.Logic("handoff_timeout", fmt.Sprintf("%s did not finish the handoff %s within %s.", n.agent.GetName(), n.id, n.contract.GetTimeout()))
+	return machine.Logic("handoff_timeout", fmt.Sprintf("%s did not finish the handoff %s within %s.", n.agent.GetName(), n.id, n.handoff.GetTimeout()))
 }

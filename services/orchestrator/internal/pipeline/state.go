@@ -74,14 +74,14 @@ type Pipeline struct {
 
 // node is one handoff.
 type node struct {
-	id       string
-	contract *harnessv1.Handoff
-	agent    *harnessv1.Agent
-	parent   *node
-	batch    *batch
-	after    []*node
-	batches  []*batch
-	eventID  string
+	id      string
+	handoff *harnessv1.Handoff
+	agent   *harnessv1.Agent
+	parent  *node
+	batch   *batch
+	after   []*node
+	batches []*batch
+	eventID string
 	// revision is the number of its follow-up, if it is part of one.
 	revision int32
 	// previous is set on a follow-up's root: the root whose work its files start from.
@@ -144,7 +144,7 @@ type Span struct {
 
 // New returns the state of a task with no events.
 func New(taskID string) *Pipeline {
-	root := &node{state: pending{}, contract: &harnessv1.Handoff{}}
+	root := &node{state: pending{}, handoff: &harnessv1.Handoff{}}
 	first := &revision{Revision: &harnessv1.Revision{Number: 1, Kind: kindFirst, State: revisionRunning}, roots: []*node{root}}
 	return &Pipeline{
 		Log: machine.Log{Stream: machine.Pipeline}, TaskID: taskID,

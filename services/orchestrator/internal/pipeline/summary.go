@@ -46,7 +46,7 @@ func (p *Pipeline) Finished() bool {
 func (n *node) status() *harnessv1.HandoffStatus {
 	status := &harnessv1.HandoffStatus{
 		Id: n.id, Parent: n.parent.id, Agent: n.agent.GetName(), Phase: n.state.phase(), Round: n.rounds, Revision: n.revision,
-		Title: machine.Title(n.contract.GetSpec()), Summary: machine.Clip(cmp.Or(n.failure().GetMessage(), n.childFailure.GetMessage(), n.summary), statusBytes),
+		Title: machine.Title(n.handoff.GetSpec()), Summary: machine.Clip(cmp.Or(n.failure().GetMessage(), n.childFailure.GetMessage(), n.summary), statusBytes),
 	}
 	if n.session != nil {
 		status.Session = n.session.name

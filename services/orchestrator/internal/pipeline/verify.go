@@ -46,8 +46,8 @@ func (p *Pipeline) requirementsOf(n *node) *harnessv1.Requirements {
 			required.Whole = true
 		}
 		for _, part := range level.behind() {
-			required.Commands = union(required.Commands, part.contract.GetAcceptance())
-			required.Artifacts = union(required.Artifacts, part.contract.GetArtifacts())
+			required.Commands = union(required.Commands, part.handoff.GetAcceptance())
+			required.Artifacts = union(required.Artifacts, part.handoff.GetArtifacts())
 			if is[accepted](part) {
 				required.Conflicts = union(required.Conflicts, part.batchConflicts())
 			}
@@ -82,7 +82,7 @@ func (p *Pipeline) passedFor(n *node) passed {
 func (p *Pipeline) needsVerdict(n *node) bool {
 	// An agent that only reads is not blamed for the state of files that nobody has touched yet.
 	untouched := !n.writes() && len(n.batches) == 0 && !slices.ContainsFunc(n.upstream(), (*node).mayChange)
-	if n != p.root && untouched && len(n.contract.GetAcceptance())+len(n.contract.GetArtifacts()) == 0 {
+	if n != p.root && untouched && len(n.handoff.GetAcceptance())+len(n.handoff.GetArtifacts()) == 0 {
 		return false
 	}
 	return p.proofFor(n) == nil
