@@ -40,6 +40,25 @@ func TestAgentsStartWithAMapAndTheCoderWithItsTargetFiles(t *testing.T) {
 	assert.NotContains(t, r.Brief(), "private-text", "a rule holds that read for approval")
 }
 
+func TestAnAgentIsToldWhyNoTestPassesOnTheStartingTree(t *testing.T) {
+	s := inShared(t)
+	repo := repository(t, map[string]string{"check.sh": "test -e lib || { echo cannot import lib; exit 1; }\n"})
+	source, err := checkout.Import(t.Context(), repo, s.Client.BlobStore(), checkout.ImportOptions{})
+	require.NoError(t, err)
+	task, err := s.Client.Submit(t.Context(), &harnessv1.TaskSpec{Source: source, Pipeline: "solo", Suite: "sh check.sh", Goal: tag(func(r *scripted.Request) scripted.Reply {
+		switch {
+		case r.Mentions("made-lib"):
+			return scripted.Text("Done.")
+		case r.Mentions("The output ended with:\ncannot import lib"):
+			return scripted.Bash("touch lib; echo made-lib")
+		}
+		// On a slow machine the news arrives after the first request.
+		return scripted.Bash("sleep 0.2")
+	})})
+	require.NoError(t, err)
+	s.succeeds(task.GetId())
+}
+
 func TestOfALongTargetTheCoderGetsThePartsThatThePlannerReadAndTheFoldersInstructions(t *testing.T) {
 	s := inShared(t)
 	var long strings.Builder

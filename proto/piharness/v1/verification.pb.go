@@ -337,7 +337,9 @@ type Baseline struct {
 	// What the failures need and the sandbox lacks, with the setting that supplies it, if that is known.
 	Obstacle string `protobuf:"bytes,5,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	// When something fails: the checkout's ignored files that the sandbox does not have.
-	LeftOut       []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	LeftOut []string `protobuf:"bytes,6,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// When tests fail and none passes: the end of the suite's output, if this task ran it.
+	Output        string `protobuf:"bytes,7,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +414,13 @@ func (x *Baseline) GetLeftOut() []string {
 		return x.LeftOut
 	}
 	return nil
+}
+
+func (x *Baseline) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
 }
 
 type ChangeTotals struct {
@@ -710,14 +719,15 @@ const file_piharness_v1_verification_proto_rawDesc = "" +
 	"\n" +
 	"TestChange\x12\x12\n" +
 	"\x04test\x18\x01 \x01(\tR\x04test\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa7\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xbf\x01\n" +
 	"\bBaseline\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x14\n" +
 	"\x05suite\x18\x02 \x01(\tR\x05suite\x12\x18\n" +
 	"\apassing\x18\x03 \x01(\x05R\apassing\x12\x18\n" +
 	"\afailing\x18\x04 \x03(\tR\afailing\x12\x1a\n" +
 	"\bobstacle\x18\x05 \x01(\tR\bobstacle\x12\x19\n" +
-	"\bleft_out\x18\x06 \x03(\tR\aleftOut\"j\n" +
+	"\bleft_out\x18\x06 \x03(\tR\aleftOut\x12\x16\n" +
+	"\x06output\x18\a \x01(\tR\x06output\"j\n" +
 	"\fChangeTotals\x12\x14\n" +
 	"\x05files\x18\x01 \x01(\x05R\x05files\x12\x1f\n" +
 	"\vlines_added\x18\x02 \x01(\x05R\n" +

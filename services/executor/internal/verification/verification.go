@@ -115,7 +115,22 @@ func (s *Service) withCopies(ctx context.Context, req *executorv1.VerifyRequest,
 		}
 	}
 	response.Patch = clean(response.Patch)
+	explainBrokenSuite(response)
 	return response, nil
+}
+
+// explainBrokenSuite adds the output to a baseline in which nothing passes. The cause is then seldom in the tests that it names.
+func explainBrokenSuite(response *executorv1.VerifyResponse) {
+	const mostBytes, mostLines = 1500, 30
+	baseline := response.Baseline
+	if baseline.GetPassing() > 0 || len(baseline.GetFailing()) == 0 {
+		return
+	}
+	for _, check := range response.Verification.Checks {
+		if check.Command == baseline.Suite {
+			baseline.Output, _ = tool.End(check.Output, mostBytes, mostLines)
+		}
+	}
 }
 
 func (s *Service) verifyResult(ctx context.Context, store snapshot.Store, open verify.Opener, req *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {

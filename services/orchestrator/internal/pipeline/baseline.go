@@ -27,6 +27,9 @@ func (p *Pipeline) BaselineRan(baseline *harnessv1.Baseline) {
 
 func (p *Pipeline) baselineNote() string {
 	text := section("What already failed on the starting tree, in `"+p.Baseline().GetSuite()+"`. Leave it unless the task is about it", bullets(p.Baseline().GetFailing())...)
+	if p.Baseline().GetOutput() != "" {
+		text += "\n\nNo test passed. The output ended with:\n" + p.Baseline().GetOutput()
+	}
 	if obstacle := p.Baseline().GetObstacle(); obstacle != "" {
 		text += "\n\nThe sandbox seems to be the cause: " + obstacle + ". That is for the user to do. Do not change the code to get around it."
 	}
