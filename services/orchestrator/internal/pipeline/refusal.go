@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/tools/repeats"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 )
@@ -52,7 +53,8 @@ func (p *Pipeline) refusal(v *harnessv1.Verification) (evidence string, failure 
 			section("Output of "+suite.GetCommand(), suite.GetOutput())
 		causes = append(causes, suiteCause(suite))
 	}
-	evidence += p.baselineNote() + leftBehind(v) + section("If the checks stand in the way", waysOut)
+	// A check and the suite often run the same failing test.
+	evidence = repeats.Strip(evidence) + p.baselineNote() + leftBehind(v) + section("If the checks stand in the way", waysOut)
 	return evidence, machine.Logic("checks_failed", "The result did not pass: "+strings.Join(causes, "; ")+".")
 }
 
