@@ -155,6 +155,8 @@ class Baseline(_Message, kw_only=True):
     """What the failures need and the sandbox lacks, with the setting that supplies it, if that is known."""
     left_out: list[str] = []
     """When something fails: the checkout's ignored files that the sandbox does not have."""
+    output: str = ""
+    """When tests fail and none passes: the end of the suite's output, if this task ran it."""
 
 
 class Blob(_Message, kw_only=True):
