@@ -101,6 +101,9 @@ func (g *github) newInstallationToken(ctx context.Context, repo string, only ...
 		return nil, err
 	}
 	token, _, err := g.appAPI().Apps.CreateInstallationToken(ctx, installation.GetID(), &sdk.InstallationTokenOptions{Repositories: only})
+	if err == nil && token.GetToken() == "" {
+		return nil, errEmptyReply
+	}
 	return token, err
 }
 

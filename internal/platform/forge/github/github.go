@@ -4,6 +4,7 @@ package github
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"iter"
 	"net/http"
@@ -19,6 +20,9 @@ import (
 
 // fullPages asks for the most that GitHub gives.
 var fullPages = sdk.ListOptions{PerPage: 100}
+
+// errEmptyReply is what a proxy can make of a reply. The library takes it for success.
+var errEmptyReply = errors.New("the reply was empty")
 
 type github struct {
 	restURL, graphURL string

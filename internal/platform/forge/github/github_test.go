@@ -1,6 +1,10 @@
 package github
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,4 +20,19 @@ func TestEachKindOfHostHasItsOwnAPIAddresses(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, [2]string{g.restURL, g.graphURL})
 	}
+}
+
+func TestAnEmptyReplyIsNotTakenForATokenOrAnUneditedText(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	g, err := newAdapter(server.URL, "unused")
+	require.NoError(t, err)
+	_, err = g.histories(t.Context(), "team/service", []string{"node"})
+	require.ErrorIs(t, err, errEmptyReply)
+
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	require.NoError(t, err)
+	g.app = &app{id: 1, key: key}
+	_, _, err = g.GitCredentials(t.Context(), "team/service")
+	require.ErrorIs(t, err, errEmptyReply)
 }

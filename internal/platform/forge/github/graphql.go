@@ -62,6 +62,9 @@ func (g *github) graph(ctx context.Context, repo, query string, variables map[st
 	if err != nil {
 		return err
 	}
+	if reply.Data == nil && reply.Errors == nil {
+		return errEmptyReply
+	}
 	if data != nil && reply.Data != nil {
 		if err := json.Unmarshal(reply.Data, data); err != nil {
 			return err
