@@ -9,14 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
 const (
-	// maxRequest is more than any provider takes, and less than a message between services can hold.
-	maxRequest = 48 << 20
+	// maxRequest leaves room for the headers in a message between services.
+	maxRequest = service.MaxMessage - 1<<20
 	// mostWaiting keeps a command that floods the port from filling the orchestrator's memory.
 	mostWaiting = 32
 	// headersAfter is less than the minute for which Gemini CLI waits for a stream's headers.

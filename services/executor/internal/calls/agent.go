@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/piharness/pi-harness/internal/core/failure"
-	"github.com/piharness/pi-harness/internal/core/history"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -273,7 +272,7 @@ func (r *agentRun) save(ctx context.Context, save *executorv1.SaveAgent) error {
 	}
 	var callIDs []string
 	for _, result := range save.Results {
-		result.Output = history.Clip(r.clean(result.Output), tool.MaxBytes)
+		result.Output = tool.Head(r.clean(result.Output), tool.MaxBytes)
 		if result.CallId != "" {
 			callIDs = append(callIDs, result.CallId)
 		}

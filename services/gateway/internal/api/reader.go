@@ -51,6 +51,10 @@ func (r *reader) next(ctx context.Context, limit int32) (page, error) {
 		if err != nil {
 			return page{}, err
 		}
+		if reply := event.GetModelReply(); reply != nil {
+			// Only the agent needs these bytes, which can be thirty times the reply's text.
+			reply.Raw = nil
+		}
 		read.events, r.seq = append(read.events, event), event.GetSeq()
 	}
 	return read, nil
