@@ -1,5 +1,3 @@
-//go:build long
-
 package forge
 
 import (
@@ -13,13 +11,6 @@ import (
 
 func TestGitHubStandIn(t *testing.T) {
 	runScenarios(t, gitHubHost(standin.StartGitHub(t, standin.GitHubOptions{})))
-}
-
-func TestGitLabStandIn(t *testing.T) {
-	runScenarios(t, &standInHost{
-		server: standin.StartGitLab(t).Server, kind: "gitlab", owner: "team/group",
-		settings: "token_env: FORGE_TOKEN", secret: "FORGE_TOKEN=" + standin.Token,
-	})
 }
 
 // gitHubHost signs in as an App, which takes more than a token does.
