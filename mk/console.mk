@@ -1,4 +1,4 @@
-.PHONY: console-tools console-libraries console-lint console-browsers console-bench console-screenshots jaeger
+.PHONY: console-tools console-libraries console-lint console-browsers console-bench list-bench console-screenshots jaeger
 
 CONSOLE := services/gateway/internal/console
 
@@ -24,12 +24,16 @@ console-browsers: console-tools .tools/oidc/node_modules
 
 console-bench:
 	scripts/need git postgres chromium
-	go test ./test/console -tags long -v -count=1 -timeout 1h -run '^TestSpeed'
+	go test ./test/console -tags long -v -count=1 -timeout 1h -run '^TestSpeedOf(ALongTask|ALargeChange)'
+
+list-bench:
+	scripts/need git postgres chromium
+	go test ./test/console -tags long -v -count=1 -timeout 1h -run '^TestSpeedOf(TheList|Full)'
 
 console-screenshots: console-tools
 	scripts/need git postgres chromium
 	mkdir -p bin/screenshots
-	go test ./test/console -count=1 -run 'TestEveryPageDraws|TestAttempts' -screenshots $(CURDIR)/bin/screenshots
+	go test ./test/console -count=1 -run 'TestEveryPageDraws|TestAttempts|TestAChangeIsReviewed' -screenshots $(CURDIR)/bin/screenshots
 	cp bin/screenshots/readme.png docs/images/console.png
 
 jaeger:

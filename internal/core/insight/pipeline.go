@@ -63,7 +63,7 @@ func (t *Trace) addToPipeline(event *harnessv1.Event, at time.Time) {
 		}
 	case *harnessv1.Event_TaskHalt:
 		t.Stopping = lowerName(payload.TaskHalt.GetState().String(), "TASK_STATE_")
-	case *harnessv1.Event_TaskResume:
+	case *harnessv1.Event_TaskResume, *harnessv1.Event_RevisionBegin:
 		t.Stopping = ""
 		t.endWaits(at, func(wait *Wait) bool { return wait.Session == "" })
 	case *harnessv1.Event_TaskEnd:

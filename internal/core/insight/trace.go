@@ -27,7 +27,7 @@ type Trace struct {
 	Seq int64 `json:"-"`
 	// Stopping is the state that the task is on its way to, from a pause, a cancel or a failure until it comes to rest.
 	Stopping string `json:"-"`
-	// Commands are the checks that the whole result has to pass.
+	// Commands are the checks that the task began with. A follow-up may add more.
 	Commands []string `json:"-"`
 
 	task     *harnessv1.Task

@@ -90,6 +90,8 @@ func (t *trees) add(event *harnessv1.Event) {
 		} else if tree.State != Rejected {
 			tree.State = GivenUp
 		}
+	case *harnessv1.Event_RevisionBegin:
+		*t = nil // What a failed follow-up left is dropped.
 	case *harnessv1.Event_TaskEnd:
 		if payload.TaskEnd.GetResult() != nil {
 			*t = nil

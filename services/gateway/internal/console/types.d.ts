@@ -73,7 +73,7 @@ interface Task {
   setbacks: number;
   pruned_before_seq: Count;
   revisions: Revision[];
-  attempts?: Attempt[];
+  attempts: Attempt[];
 }
 
 interface TaskPage {
@@ -133,7 +133,8 @@ interface Revision {
   state: string;
   text: string;
   by: string;
-  start?: { snapshot: string };
+  acceptance: string[];
+  start?: { snapshot: string; base_snapshot: string };
   snapshot: string;
   verified: boolean;
   verdict: string;

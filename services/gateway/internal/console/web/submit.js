@@ -39,7 +39,7 @@ export function SubmitPage() {
   async function submit(values) {
     const task = await postOnce("v1/tasks", {
       goal: values.goal, pipeline: values.pipeline, model: values.model, acceptance: lines(values.acceptance), protect: lines(values.protect),
-      limits: limitsOf(values), source: await sourceOf(values),
+      attempts: Number(values.attempts), limits: limitsOf(values), source: await sourceOf(values),
     });
     saved.set({});
     location.hash = taskLink(task.id);
@@ -57,6 +57,7 @@ export function SubmitPage() {
     field("Protected files", h("textarea.mono", { ...bound("protect"), rows: 1, placeholder: "*_test.go" }), "Globs that the result must not change, one a line."),
     h(".columns",
       field("Pipeline", choice(bound("pipeline"), [["", "The default"], ...session.server.pipelines.map((name) => [name, name])])),
-      field("Model", modelChoice(bound("model"), "Each agent's own"))),
+      field("Model", modelChoice(bound("model"), "Each agent's own")),
+      field("Attempts", h("input", { ...bound("attempts"), type: "number", min: 1, placeholder: "1" }))),
     h("h2.label", "Limits"), limitFields((name) => ({ ...bound(name), placeholder: name === "duration" ? "such as 90m" : "default" })))));
 }

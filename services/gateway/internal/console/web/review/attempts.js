@@ -13,16 +13,17 @@ function crossTest({ tests_of: author, failed, failing, not_loaded: notLoaded })
   return notLoaded ? h("p.notice.warn", `Some of ${whose} could not be run on it.`) : h("p.notice.good", `Passes ${whose}.`);
 }
 
-/** @param {{id: string, attempt: Attempt}} props */
-function AttemptChanges({ id, attempt }) {
-  const loaded = useDiff(id, { to: attempt.snapshot });
+/** @param {{task: Task, attempt: Attempt}} props */
+function AttemptChanges({ task: { id, revisions }, attempt }) {
+  // Attempts make the first revision, and a sync may have moved the starting tree since.
+  const loaded = useDiff(id, { from: revisions[0]?.start?.base_snapshot, to: attempt.snapshot });
   const diff = loaded.value;
   if (!diff) return h(".stack", problem(loaded));
   return h(".stack", h(".line.wrap", totals(diff.changes), downloadButton(id, diff.sides)), h(Files, { id, diff }));
 }
 
-/** @type {(id: string, attempt: Attempt) => Child} */
-function column(id, attempt) {
+/** @type {(task: Task, attempt: Attempt) => Child} */
+function column(task, attempt) {
   const { number, coder, usage, verdict, reason, summary } = attempt;
   const state = enumWord(attempt.state);
   /** @type {(label: string, value: Child) => Child} */
@@ -33,13 +34,13 @@ function column(id, attempt) {
       reason && h("p.prose", reason),
       h("dl.facts",
         fact("Verdict", verdict ? h(attempt.verified ? "span.good" : "span.warn", withCode(verdict)) : "It has no result, and its files may be unchecked."),
-        verdict && fact("Tests", `${plural(attempt.tests_passing, "test")} passing`),
+        attempt.tests_passing > 0 && fact("Tests", `${plural(attempt.tests_passing, "test")} passing`),
         fact("Spent", `${cost(usage)} · ${count(tokens(usage))} tokens · ${plural(usage?.steps ?? 0, "step")} · ${duration(1000 * attempt.seconds)}`),
-        fact("Steps", h(".chips", attempt.sessions.map((session) => h("a", { href: taskLink(id, "steps", session) }, speaker(session)))))),
+        fact("Steps", h(".chips", attempt.sessions.map((session) => h("a", { href: taskLink(task.id, "steps", session) }, speaker(session)))))),
       attempt.cross_tests.map(crossTest),
       summary && h(Markdown, { text: summary })),
-    attempt.snapshot ? h(AttemptChanges, { id, attempt }) : empty("It has no files yet."));
+    attempt.snapshot ? h(AttemptChanges, { task, attempt }) : empty("It has no files yet."));
 }
 
 /** @param {{followed: import("../task/follow.js").Followed}} props */
-export const AttemptsTab = ({ followed: { task } }) => h(".attempt-columns", task.attempts?.map((attempt) => column(task.id, attempt)));
+export const AttemptsTab = ({ followed: { task } }) => h(".attempt-columns", task.attempts.map((attempt) => column(task, attempt)));

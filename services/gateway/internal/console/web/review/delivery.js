@@ -4,7 +4,7 @@ import { get, may, post, postOnce, taskPath } from "../api.js";
 import { enumWord, isWebAddress } from "../format.js";
 import { h } from "../ui/dom.js";
 import { ask, field } from "../ui/forms.js";
-import { badge, outsideLink } from "../ui/parts.js";
+import { badge, outsideLink, withCode } from "../ui/parts.js";
 import { useLoad } from "../ui/state.js";
 import { tell } from "../ui/toasts.js";
 import { requestChanges } from "./comments.js";
@@ -34,7 +34,8 @@ function PullRequestButton({ task }) {
   const loaded = useLoad("pull request", (signal) => get(`${taskPath(task.id)}/pull-request`, {}, { signal }), { version: task.state, every: 15e3 });
   const pull = loaded.value;
   const state = enumWord(pull?.state ?? "unavailable");
-  if (!pull || state === "unavailable") return null;
+  if (!pull?.repository) return null;
+  if (state === "unavailable") return h("small", "It cannot have a pull request: ", withCode(pull.problem));
   if (isWebAddress(pull.url)) return h("span.line", outsideLink(pull.url, `Pull request #${pull.number}`), badge(state, state === "merged" ? "good" : "plain"));
   if (state !== "available") return h("span.dim", `A pull request has been asked for. ${pull.problem}`);
   const open = () => ask({ title: "Open a pull request", verb: "Open it", submit: () => post(`${taskPath(task.id)}:openPullRequest`).then(loaded.refresh) },

@@ -14,12 +14,13 @@ const sideBySide = new Store(localStorage.getItem("diff") === "split");
 sideBySide.subscribe((split) => localStorage.setItem("diff", split ? "split" : "unified"));
 
 /** @typedef {{from?: string, to: string}} Sides two snapshots; without `from`, the task's starting tree */
+/** @typedef {Diff & {sides: Sides}} LoadedDiff */
 
 /**
  * Loads the whole list of the files that differ.
  * @param {string} id
  * @param {Sides} sides
- * @returns {import("../ui/state.js").Loaded<Diff & {sides: Sides}>}
+ * @returns {import("../ui/state.js").Loaded<LoadedDiff>}
  */
 export const useDiff = (id, sides) => useLoad("diff", async (signal) => {
   const query = { from_snapshot: sides.from, to_snapshot: sides.to, find_renames: true, summary_only: true };

@@ -34,23 +34,25 @@ const lastDelivered = (task) => task.revisions.findLast((revision) => enumWord(r
  */
 function treesToShow({ task, trees }, revision) {
   if (revision) {
-    const sides = { from: revision.start?.snapshot || undefined, to: revision.snapshot };
+    const sides = { from: revision.start?.snapshot || revision.start?.base_snapshot, to: revision.snapshot };
     return [{ key: `revision ${revision.number}`, title: `Revision ${revision.number} alone`, sides, delivered: true }];
   }
-  if (task.result) return [{ key: "result", title: "The result", sides: { to: task.result.verification.snapshot }, delivered: true, isResult: true }];
+  // A sync moves the starting tree, so each tree is compared with the one that it was made on.
+  const from = task.base_snapshot;
+  if (task.result) return [{ key: "result", title: "The result", sides: { from, to: task.result.verification.snapshot }, delivered: true, isResult: true }];
 
   // Once an attempt has won, the others' files are on the Attempts tab only.
-  const attempts = task.attempts ?? [];
+  const { attempts } = task;
   const beaten = attempts.some(({ state }) => enumWord(state) === "won") ? attempts.filter(({ state }) => enumWord(state) !== "won").flatMap(({ sessions }) => sessions) : [];
   /** @type {Shown[]} */
   const unfinished = trees.filter((tree) => !tree.sessions.every((session) => beaten.includes(session))).map((tree) => ({
     key: `tree ${tree.sessions[0]} ${trees.filter((other) => other.sessions[0] === tree.sessions[0]).indexOf(tree)}`,
-    title: `The newest files of ${new Intl.ListFormat("en-GB").format(tree.sessions)}`, sides: { to: tree.snapshot }, delivered: false,
+    title: `The newest files of ${new Intl.ListFormat("en-GB").format(tree.sessions)}`, sides: { from, to: tree.snapshot }, delivered: false,
     state: tree.state === "in progress" && atRest(task) ? "unfinished" : tree.state,
   }));
   const earlier = lastDelivered(task);
   if (unfinished.length || !earlier) return unfinished;
-  return [{ key: "earlier", title: `The result of revision ${earlier.number}`, sides: { to: earlier.snapshot }, delivered: true }];
+  return [{ key: "earlier", title: `The result of revision ${earlier.number}`, sides: { from: earlier.start?.base_snapshot, to: earlier.snapshot }, delivered: true }];
 }
 
 /** @param {{followed: Followed, shown: Shown}} props */
@@ -65,7 +67,7 @@ function TreeSection({ followed, shown: { title, sides, delivered, state, isResu
       diff && h("small", { title: diff.snapshot }, `snapshot ${diff.snapshot.slice(0, 8) || "empty"}`),
       isResult ? takesComments && h("small.hint", "To comment on a line, click its number.") : diff && downloadButton(id, diff.sides)),
     problem(loaded),
-    diff && !isResult && h(".card", h(ChecksOf, { followed, snapshot: diff.snapshot })),
+    diff && !isResult && h(".card", h(ChecksOf, { followed, diff })),
     diff && h(DiffBrowser, { id, diff, commenting: takesComments ? commenting : undefined }));
 }
 

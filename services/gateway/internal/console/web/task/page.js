@@ -82,7 +82,7 @@ export function TaskPage({ id, address: [tabName, ...address] }) {
   if (!followed) return problem(loaded);
 
   const { task, refresh } = followed;
-  const offered = tabs.filter(({ name }) => name !== "attempts" || task.attempts?.length);
+  const offered = tabs.filter(({ name }) => name !== "attempts" || task.attempts.length);
   const current = offered.find(({ name }) => name === tabName) ?? offered[0];
   return group(id,
     h("header.heading", title(followed), h(".actions", controls(followed))),
