@@ -60,10 +60,10 @@ func startFirefox(dir string) (browser, func(), error) {
 	err = errors.Join(os.Mkdir(profile, 0o700), os.WriteFile(filepath.Join(profile, "user.js"), fmt.Appendf(nil, firefoxSettings, freePort()), 0o600))
 	const origin = "http://127.0.0.1"
 	process := &fleet.Process{
-		Name: "firefox", LogPath: filepath.Join(dir, "firefox.log"), Env: append(fleet.CleanEnv(), "HOME="+profile),
+		Name: "firefox", Address: "127.0.0.1:" + port, LogPath: filepath.Join(dir, "firefox.log"), Env: append(fleet.CleanEnv(), "HOME="+profile),
 		Args: []string{program, "--headless", "--profile", profile, "--remote-debugging-port", port, "--remote-allow-origins", origin},
 	}
-	if err = cmp.Or(err, process.Start()); err != nil {
+	if err := cmp.Or(err, process.Start()); err != nil {
 		return nil, func() {}, err
 	}
 	f := new(firefox)

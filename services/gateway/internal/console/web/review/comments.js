@@ -3,7 +3,7 @@
 import { postOnce, taskPath } from "../api.js";
 import { lines, plural } from "../format.js";
 import { useLayoutEffect, useRef } from "../lib/hooks.js";
-import { exact, h } from "../ui/dom.js";
+import { exact, h, visible } from "../ui/dom.js";
 import { ask, field } from "../ui/forms.js";
 import { draft, useStore } from "../ui/state.js";
 import { tell } from "../ui/toasts.js";
@@ -25,10 +25,10 @@ const commentsOf = (id) => draft(`comments ${id}`, /** @type {LineComment[]} */ 
 const written = (comments) => comments.filter((comment) => comment.text.trim());
 /** @param {LineComment} comment */
 const placeOf = ({ path, line, removed }) => `${path}:${line}${removed ? " (a removed line, numbered as in the old file)" : ""}`;
-const quotedBytes = 300;
+const quotedLength = 300;
 
 /** @type {(change: FileChange, line: Line) => LineComment} */
-const blankOn = (change, line) => ({ path: change.path, line: line.after || line.before, removed: !line.after, code: line.text.slice(0, quotedBytes), text: "" });
+const blankOn = (change, line) => ({ path: change.path, line: line.after || line.before, removed: !line.after, code: line.text.slice(0, quotedLength), text: "" });
 
 /**
  * A comment stays with its line's text, so it never shows under a different line that has taken the number.
@@ -76,7 +76,7 @@ export function useCommenting(id) {
 
 /** @type {(note: string, comments: LineComment[]) => string} */
 function requestText(note, comments) {
-  const items = comments.map((comment) => `${placeOf(comment)}\n> ${comment.code.toWellFormed()}\n${comment.text.trim()}`);
+  const items = comments.map((comment) => `${placeOf(comment)}\n> ${visible(comment.code)}\n${comment.text.trim()}`);
   return [note.trim() || (items.length ? "Address these review comments." : ""), ...items].filter(Boolean).join("\n\n");
 }
 
