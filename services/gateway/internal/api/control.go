@@ -50,7 +50,7 @@ func (t *tasks) ResumeTask(ctx context.Context, request *harnessv1.ResumeTaskReq
 		case state != harnessv1.TaskState_TASK_STATE_PAUSED && !state.Ended():
 			return nil, wrongState(task, "only a paused, failed or cancelled task can be resumed")
 		}
-		if err := t.checkNewLimits(task, request.GetLimits()); err != nil {
+		if err := cmp.Or(t.checkNewLimits(task, request.GetLimits()), checkLimitsHelp(task, request.GetLimits())); err != nil {
 			return nil, err
 		}
 		resume := &harnessv1.TaskResume{Limits: request.GetLimits(), By: access.Caller(ctx).GetName()}

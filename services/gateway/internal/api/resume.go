@@ -14,7 +14,7 @@ import (
 // checkLimitsHelp refuses to resume a task with limits that would stop it again before it did anything.
 func checkLimitsHelp(task *harnessv1.Task, asked *harnessv1.Limits) error {
 	seconds := func(limits *harnessv1.Limits) float64 {
-		duration, _ := time.ParseDuration(limits.GetDuration()) // Both have been validated.
+		duration, _ := time.ParseDuration(limits.GetDuration()) // checkNewLimits refuses a malformed one.
 		return duration.Seconds()
 	}
 	old, usage := task.GetLimits(), task.GetUsage()
