@@ -27,7 +27,7 @@ type page interface {
 	evaluate(script string) (string, error)
 	// mouse presses or releases the left button. count is 2 for the second half of a double click.
 	mouse(at point, down bool, count int) error
-	keys(text string) error
+	key(key string) error
 	resize(width, height int, scale float64) error
 	screenshot() ([]byte, error)
 	close()
@@ -177,7 +177,11 @@ func (b *tab) mouseClick(at point, count int) {
 	require.NoError(b, b.page.mouse(at, false, count))
 }
 
-func (b *tab) press(keys string) { require.NoError(b, b.page.keys(keys)) }
+func (b *tab) press(keys string) {
+	for _, key := range keys {
+		require.NoError(b, b.page.key(string(key)))
+	}
+}
 
 // pressUntil presses a key until the focus is on an element that matches and holds the text.
 func (b *tab) pressUntil(key, selector, text string) {

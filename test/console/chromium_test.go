@@ -82,8 +82,8 @@ func (p chromiumPage) mouse(at point, down bool, count int) error {
 	return p.do(chromedp.MouseEvent(kind, at.X, at.Y, chromedp.ButtonLeft, chromedp.ClickCount(count)))
 }
 
-func (p chromiumPage) keys(text string) error {
-	return p.do(chromedp.KeyEvent(strings.NewReplacer(keyTab, kb.Tab, keyEnter, kb.Enter, keyEscape, kb.Escape, keyDown, kb.ArrowDown).Replace(text)))
+func (p chromiumPage) key(key string) error {
+	return p.do(chromedp.KeyEvent(strings.NewReplacer(keyTab, kb.Tab, keyEnter, kb.Enter, keyEscape, kb.Escape, keyDown, kb.ArrowDown).Replace(key)))
 }
 
 func (p chromiumPage) resize(width, height int, scale float64) error {

@@ -175,12 +175,8 @@ func (p *firefoxPage) mouse(at point, down bool, count int) error {
 	return p.act("pointer", object{"type": "pointerMove", "x": int(at.X), "y": int(at.Y)}, object{"type": "pointerDown", "button": 0})
 }
 
-func (p *firefoxPage) keys(text string) error {
-	var actions []object
-	for _, key := range text {
-		actions = append(actions, object{"type": "keyDown", "value": string(key)}, object{"type": "keyUp", "value": string(key)})
-	}
-	return p.act("key", actions...)
+func (p *firefoxPage) key(key string) error {
+	return p.act("key", object{"type": "keyDown", "value": key}, object{"type": "keyUp", "value": key})
 }
 
 func (p *firefoxPage) resize(width, height int, scale float64) error {

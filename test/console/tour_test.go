@@ -83,7 +83,8 @@ func (b *tab) inspect(page string) {
 		b.resize(look.width, look.height)
 		b.do("document.documentElement.dataset.theme = '" + look.theme + "', scrollTo(0, 0)")
 		b.seeNo(".loading:not(.file ~ .file ~ .file .loading)", "")
-		assert.Empty(b, eval[string](b, `(document.querySelector(".alert")?.textContent ?? "") + (document.body.innerText.match(/NaN|undefined|\[object/) ?? "")`), page)
+		b.seeNo(".alert", "")
+		assert.NotRegexp(b, `NaN|undefined|\[object`, eval[string](b, "document.body.innerText"), page)
 		assert.LessOrEqual(b, eval[int](b, "document.documentElement.scrollWidth"), look.width, "%s is wider than the screen", page)
 		if *screenshots != "" || i == b.inspected%len(looks) {
 			b.requireAccessible(page + ", " + look.name)
