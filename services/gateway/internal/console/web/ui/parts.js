@@ -78,7 +78,7 @@ export function table(titles, rows) {
  */
 export function problem({ value, error, staleSince }) {
   if (staleSince && value) {
-    return h("p.alert", { role: "alert" }, `The server has not answered since ${new Date(staleSince).toLocaleTimeString()}, so this may be out of date. `, error?.message);
+    return h("p.alert.outdated", { role: "alert" }, `The server has not answered since ${new Date(staleSince).toLocaleTimeString()}, so this may be out of date. `, error?.message);
   }
   if (error) return h("p.alert", { role: "alert" }, error.message);
   return value === undefined && h("p.empty.loading", staleSince ? "Still waiting for the server…" : "Loading…");
