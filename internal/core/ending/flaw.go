@@ -1,6 +1,7 @@
 package ending
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,14 +19,16 @@ const (
 var (
 	codeSpans = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
 	// callMarkup is how models' chat templates mark a call. It reaches the text when the server fails to parse it.
-	callMarkup = regexp.MustCompile(`<(\w+:)?(tool_calls?|function_calls|tool_use)>|<function[= ]|<(\w+:)?invoke name=|\[TOOL_CALLS\]|` +
-		`<[|｜](tool[_▁]call|python_tag|DSML)|\bto=functions\.`)
+	callMarkup = regexp.MustCompile(`<(\w+:)?(tool_calls?|function_calls|tool_use)>(\s*[\n{<\[]|\w|$)|<function( name)?=|<(\w+:)?invoke name=|` +
+		`\[TOOL_CALLS\]|<[|｜](tool[_▁]call|python_tag|DSML)|\bto=functions\.`)
 	// Each of these captures a name, and is a call only if that is a tool's.
 	namedCalls = []*regexp.Regexp{
-		regexp.MustCompile(`(?s)"(?:name|tool|tool_name)"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters|args|input)"\s*:.*[}\]]\s*(?:` + "```" + `)?$`),
 		regexp.MustCompile(`(?s)^(?:print\(|\[)?(?:default_api\.|functions\.)?([\w-]+)\((?:\w+=|\{).*\)\]?$`),
 		regexp.MustCompile(`(?s)>\s*</([\w-]+)>$`),
 	}
+	// These match a call in JSON up to its arguments, and what may follow them at the end of a reply.
+	jsonCallStart = regexp.MustCompile(`"(?:name|tool|tool_name)"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters|args|input)"\s*:\s*`)
+	jsonCallEnd   = regexp.MustCompile(`^(?:[\s}\]]|,\s*"\w+"\s*:\s*"[^"]*")*(?:` + "```" + `)?$`)
 )
 
 // Flaw says, in words for the model, why a reply is neither a tool call nor a final answer. It returns "" for a valid
@@ -56,8 +59,33 @@ func holdsCall(text string, tools []*harnessv1.ToolSpec) bool {
 	if callMarkup.MatchString(prose) || strings.Contains(text, "```tool_code") {
 		return true
 	}
-	return slices.ContainsFunc(namedCalls, func(pattern *regexp.Regexp) bool {
+	isTool := func(name string) bool {
+		return slices.ContainsFunc(tools, func(tool *harnessv1.ToolSpec) bool { return tool.GetName() == name })
+	}
+	return isTool(lastJSONCall(text)) || slices.ContainsFunc(namedCalls, func(pattern *regexp.Regexp) bool {
 		match := pattern.FindStringSubmatch(text)
-		return match != nil && slices.ContainsFunc(tools, func(tool *harnessv1.ToolSpec) bool { return tool.GetName() == match[1] })
+		return match != nil && isTool(match[1])
 	})
+}
+
+// lastJSONCall returns the name in a JSON call that ends the text, or "". Source code can hold one too, but goes on after it.
+func lastJSONCall(text string) string {
+	matches := jsonCallStart.FindAllStringSubmatchIndex(text, -1)
+	if len(matches) == 0 {
+		return ""
+	}
+	match := matches[len(matches)-1]
+	name, rest := text[match[2]:match[3]], text[match[1]:]
+	decoder := json.NewDecoder(strings.NewReader(rest))
+	if decoder.Decode(new(json.RawMessage)) == nil {
+		if jsonCallEnd.MatchString(rest[decoder.InputOffset():]) {
+			return name
+		}
+		return ""
+	}
+	// Damaged arguments are often why the server could not parse the call.
+	if strings.HasPrefix(rest, "{") && strings.HasSuffix(strings.TrimRight(rest, "`] \n"), "}") {
+		return name
+	}
+	return ""
 }
