@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
 
@@ -97,4 +98,32 @@ func TestMCPOverHTTPSurvivesARestartAndSpeaksTheOlderTransport(t *testing.T) {
 		require.True(t, result.IsError)
 		require.Equal(t, code == http.StatusBadGateway, result.OutcomeUnknown, result.Output)
 	}
+}
+
+func TestAnMCPToolThatThrowsHasFailedAndKeepsItsSession(t *testing.T) {
+	t.Parallel()
+	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)
+	add := func(name string, failure error) {
+		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: req.Session.ID()}}}, failure
+		})
+	}
+	add("session", nil)
+	add("throw", &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "Repository not found"})
+	add("relay", &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The upstream request timed out"})
+	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	t.Cleanup(remote.Close)
+	r := newRig(t)
+	r.config.MCP = map[string]config.MCPServer{"remote": {URL: remote.URL}}
+	s := r.session(r.executor(), nil)
+
+	before := s.ok("mcp__remote__session", args{})
+	for range 6 { // One more than it takes to have a broken tool refused.
+		result := s.call("mcp__remote__throw", args{})
+		require.True(t, result.IsError)
+		require.False(t, result.OutcomeUnknown)
+		require.Contains(t, result.Output, "The call failed: Repository not found")
+	}
+	require.Equal(t, before, s.ok("mcp__remote__session", args{}))
+	require.True(t, s.call("mcp__remote__relay", args{}).OutcomeUnknown)
 }

@@ -51,6 +51,8 @@ func (s *Server) caller(name string) func(context.Context, *tools.Env, tool.Args
 		case err != nil && sent.neverRan():
 			c.markStale()
 			result = tool.Errorf("Not run: the MCP server did not take the call: %v", withoutURL(err))
+		case refusal != nil && !sent.broke.Load() && isToolFailure(refusal):
+			result = tool.Errorf("The call failed: %s", withoutURL(refusal))
 		case err != nil:
 			if ctx.Err() == nil {
 				c.markStale()
@@ -61,6 +63,17 @@ func (s *Server) caller(name string) func(context.Context, *tools.Env, tool.Args
 		}
 		return env.Relayed(result), nil
 	}
+}
+
+// lostOnTheWay is how a relay, or a server that calls another, says that it does not know the outcome either.
+var lostOnTheWay = regexp.MustCompile(`(?i)timed? ?out|deadline|cancel|abort|connection|disconnect|econn|socket|gateway|fetch failed|\beof\b`)
+
+// isToolFailure reports whether an error is the tool's own answer. Many servers send what a tool throws this way,
+// and not as a result with isError.
+func isToolFailure(err *jsonrpc.Error) bool {
+	// The SDKs use these codes for timeouts and closed connections.
+	fromTransport := -32005 <= err.Code && err.Code <= -32001
+	return !fromTransport && !lostOnTheWay.MatchString(err.Message)
 }
 
 func convert(reply *mcp.CallToolResult) tool.Result {

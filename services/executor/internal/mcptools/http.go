@@ -16,6 +16,8 @@ type delivery struct {
 	refused    atomic.Bool
 	// sessionGone is how a server says that it has restarted, or has dropped an idle session.
 	sessionGone atomic.Bool
+	// broke is set by an HTTP failure, after which the server may still be working on the call.
+	broke atomic.Bool
 }
 
 type deliveryKey struct{}
@@ -63,6 +65,9 @@ func (t serverTransport) RoundTrip(request *http.Request) (*http.Response, error
 		d.sessionGone.Store(response.StatusCode == http.StatusNotFound && request.Header.Get("Mcp-Session-Id") != "")
 	default:
 		d.mayHaveRun.Store(true)
+		if err != nil || response.StatusCode/100 != 2 {
+			d.broke.Store(true)
+		}
 	}
 	return response, err
 }
