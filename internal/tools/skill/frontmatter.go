@@ -42,6 +42,8 @@ type FrontMatter map[string]any
 var (
 	frontMatter = regexp.MustCompile(`(?s)^\s*---[ \t]*\n(.*?\n)??(?:---|\.\.\.)[ \t]*(?:\n|$)`)
 	fieldStart  = regexp.MustCompile(`(?m)^[A-Za-z][\w-]*[ \t]*:`)
+	// YAML would take the rest of "Fix issue #12" for a comment.
+	hashInProse = regexp.MustCompile(`^[ \t]*\pL\S* [^\n]*\S #\w`)
 )
 
 // SplitFrontMatter parts a file into its fields and its body. Other agents accept much that is not YAML, such as
@@ -63,7 +65,7 @@ func SplitFrontMatter(text string) (FrontMatter, string) {
 		var parsed map[string]any
 		err := yaml.Unmarshal([]byte("value: "+written), &parsed)
 		value := parsed["value"]
-		if _, isMap := value.(map[string]any); err != nil || isMap {
+		if _, isMap := value.(map[string]any); err != nil || isMap || hashInProse.MatchString(written) {
 			value = strings.TrimSpace(written)
 		}
 		fields[strings.ToLower(name)] = value

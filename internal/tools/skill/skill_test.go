@@ -31,7 +31,8 @@ func TestLooseFrontMatterIsReadAsItsAuthorMeant(t *testing.T) {
 		"---\rdescription:\t'It''s'\rmetadata:\r  name: other\rwhen_to_use: Later.\r---\r": {"folder", "It's Later."},
 		"---\nname: 7\ndescription: `code` *first*\n---":                                   {"7", "`code` *first*"},
 		"---\n---\n# No fields\n\nMore.":                                                   {"folder", "No fields"},
-		"No front\nmatter.":                                                                {"folder", "No front matter."},
+		"---\nname: a #1\ndescription: Post to #releases in Slack\n---":                    {"a", "Post to #releases in Slack"},
+		"No front\nmatter.": {"folder", "No front matter."},
 	} {
 		s, err := Parse("folder/SKILL.md", text)
 		require.NoError(t, err, text)
