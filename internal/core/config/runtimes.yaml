@@ -10,6 +10,9 @@ runtimes:
       ANTHROPIC_BASE_URL: "{{.URL}}"
       ANTHROPIC_API_KEY: "{{.Key}}"
       ANTHROPIC_MODEL: "{{.Model}}"
+      # Otherwise a repository's settings can send it to another address.
+      CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST: "1"
+      CLAUDE_CODE_AUTO_COMPACT_WINDOW: "{{.ContextWindow}}"
       MCP_CONNECTION_NONBLOCKING: "false"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     state: [.claude/projects]
@@ -28,8 +31,12 @@ runtimes:
     command: [codex-acp]
     install: npm install --global @agentclientprotocol/codex-acp
     apis: [openai-responses]
-    # Its own sandbox cannot start inside ours.
-    env: {INITIAL_AGENT_MODE: agent-full-access, HARNESS_KEY: "{{.Key}}"}
+    env:
+      # Its own sandbox cannot start inside ours.
+      INITIAL_AGENT_MODE: agent-full-access
+      HARNESS_KEY: "{{.Key}}"
+      # These outrank a repository's own .codex/config.toml, which the file below does not.
+      CODEX_CONFIG: '{"model": {{quote .Model}}, "model_context_window": {{.ContextWindow}}, "web_search": "disabled"}'
     files:
       .codex/config.toml: |
         model = {{quote .Model}}
