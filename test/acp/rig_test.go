@@ -243,6 +243,7 @@ func execute(t *testing.T, dir string, env []string, status int, program string,
 func newRepository(t *testing.T, files map[string]string) string {
 	dir := t.TempDir()
 	for name, content := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	execute(t, dir, nil, 0, "sh", "-c", "git init -q -b main && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -q -m start")

@@ -88,7 +88,7 @@ func (d *driver) loop() error {
 		effect := d.now().Next()
 		d.write()
 		if park, parks := effect.(session.Park); parks {
-			if d.awaitWorker() {
+			if d.awaitWorker() || d.awaitRetry(park.Until) {
 				continue
 			}
 			return d.park(park)
@@ -137,7 +137,9 @@ func (d *driver) attempt(effect session.Effect) error {
 	err := d.perform(ctx, effect)
 	cause := context.Cause(ctx)
 	stop()
-	if err != nil {
+	if d.process != nil && d.process.awaitsRetry {
+		d.process.awaitsRetry = false
+	} else if err != nil {
 		d.stopAgent()
 	}
 	switch {

@@ -55,6 +55,8 @@ type process struct {
 	// rejections counts the provider's errors in a row that were passed to the agent, and rejection is the last.
 	rejections int
 	rejection  error
+	// awaitsRetry says that the effect has failed only at the provider, and that next can be sent again.
+	awaitsRetry bool
 }
 
 func (d *driver) runtime() config.Runtime { return d.Harness.Runtimes[d.session.Agent.GetRuntime()] }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/core/failure"
@@ -41,7 +42,7 @@ func (d *driver) takeRequest(p *process, asked *executorv1.ModelRequest) error {
 	}
 	// A request for a summary may be the only one that shows the results.
 	p.findResults(seen)
-	if p.isMain(seen, d.session.Model.GetModel()) {
+	if p.isMain(seen) && d.mayBeMainModel(seen) {
 		if p.mainTools == nil {
 			p.mainTools = seen.Tools
 		}
@@ -79,11 +80,18 @@ func (p *process) offersMainTools(seen *model.Inspection) bool {
 }
 
 // isMain tells the agent's main conversation from titles, summaries and subagents. Those have no tools or fewer,
-// ask for another model, or come while a call of the main conversation is still running.
-func (p *process) isMain(seen *model.Inspection, mainModel string) bool {
+// or come while a call of the main conversation is still running.
+func (p *process) isMain(seen *model.Inspection) bool {
 	lacksTools := len(seen.Tools) == 0 || len(p.uses) == 0 && !p.offersMainTools(seen)
 	callsRunning := len(p.uses) > 0 && p.results == nil
-	return p.next == nil && seen.Kind == model.Generation && seen.Model == mainModel && !lacksTools && !callsRunning
+	return p.next == nil && seen.Kind == model.Generation && !lacksTools && !callsRunning
+}
+
+// mayBeMainModel rules out a title that comes with tools, which asks for another model. A repository's settings can make
+// the main conversation ask for another too, but that offers the harness's tools.
+func (d *driver) mayBeMainModel(seen *model.Inspection) bool {
+	isHarnessTool := func(name string) bool { return d.session.IsHarnessCall(&harnessv1.ToolUse{Name: name}) }
+	return seen.Model == d.session.Model.GetModel() || slices.ContainsFunc(seen.Tools, isHarnessTool)
 }
 
 // relay sends a request to the session's model, in the background.
@@ -202,6 +210,11 @@ func (d *driver) askForAgent(ctx context.Context) error {
 			d.now().Replied(reply)
 			return nil
 		}
+		if d.session.RetriesQuickly(failure.Of(r.err)) {
+			d.countUnused(r)
+			p.next, p.awaitsRetry = &request{id: r.id, raw: r.raw}, true
+			return r.err
+		}
 		// The agent knows what to do about these: it compacts, or leaves a feature out.
 		agentsToRemedy := slices.Contains([]string{failure.ContextOverflow, failure.ModelRejected}, failure.Of(r.err).Reason)
 		if r.reply == nil || !agentsToRemedy || p.rejections >= mostRejections {
@@ -210,6 +223,27 @@ func (d *driver) askForAgent(ctx context.Context) error {
 		p.next, p.rejections, p.rejection = nil, p.rejections+1, r.err
 		d.answerAside(p, r)
 	}
+}
+
+// longestHeldRetry is the longest wait for a provider through which an agent is kept running.
+const longestHeldRetry = 30 * time.Second
+
+// awaitRetry sits out a short wait for the provider, since parking would end the agent's background commands and
+// subagents. It reports whether the session should look again.
+func (d *driver) awaitRetry(until time.Time) bool {
+	if d.process == nil || until.IsZero() || time.Until(until) > longestHeldRetry {
+		return false
+	}
+	d.lease.Flush()
+	select {
+	case <-d.lease.Context().Done():
+		return false
+	case <-d.Draining.Done():
+		return false
+	case <-d.lease.Arrived():
+	case <-time.After(time.Until(until)):
+	}
+	return true
 }
 
 // awaitRequest returns a process whose main conversation waits for a reply.

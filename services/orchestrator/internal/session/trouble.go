@@ -124,6 +124,11 @@ func (s *Session) Failed(err *failure.Error, jitter float64) {
 	}
 }
 
+// RetriesQuickly reports whether a model's failure is sure to be met by asking the same model again.
+func (s *Session) RetriesQuickly(err *failure.Error) bool {
+	return err.Class == failure.Transient && s.trouble.attempts < quickRetries && s.trouble.brokenReplies+1 < mostBrokenReplies
+}
+
 func (s *Session) canFallBack() bool {
 	fallback := s.Agent.GetFallbackModel()
 	return s.Start != nil && fallback != "" && fallback != s.Model.GetName() && !s.trouble.fallBack
