@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -66,6 +67,8 @@ type tab struct {
 	page page
 	// inspected counts the calls of inspect.
 	inspected int
+	// provoked has a part of each refusal that the test causes on purpose, which Firefox reports as a script error.
+	provoked []string
 }
 
 func newTab(t *testing.T) *tab { return openTab(t, nil) }
@@ -82,7 +85,9 @@ func openTab(t *testing.T, beside page) *tab {
 		b.page.close()
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		require.Empty(t, b.faults)
+		require.Empty(t, slices.DeleteFunc(b.faults, func(fault string) bool {
+			return slices.ContainsFunc(b.provoked, func(part string) bool { return strings.Contains(fault, part) })
+		}))
 	})
 	b.resize(1440, 1000)
 	return b

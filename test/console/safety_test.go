@@ -124,6 +124,7 @@ func TestMarkupAndEscapeCodesStayText(t *testing.T) {
 	check(".alert", "")
 
 	// Even a fault in the console could not make markup of a string.
+	b.provoked = []string{"require-trusted-types-for"}
 	require.Equal(t, "TypeError", eval[string](b, `(() => { try { document.body.innerHTML = "<b>"; } catch (error) { return error.name; } })()`))
 
 	for _, args := range [][]string{{"show"}, {"events"}, {"diff", "--stat"}, {"trace"}, {"trace", "--step", "2"}, {"trace", "--view", "tree"},
@@ -145,6 +146,7 @@ func TestAnotherOriginCannotActThroughASignedInBrowser(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html><body></body></html>") }))
 	defer other.Close()
 	page := b.sibling()
+	page.provoked = []string{"Cross-Origin Request Blocked", "frame-ancestors"}
 	page.visit(other.URL)
 	base := "http://" + front
 	require.Equal(t, []string{"opaque", "refused", "refused", "refused", "form sent", "no token"}, eval[[]string](page, fmt.Sprintf(`(async (base, approve) => {

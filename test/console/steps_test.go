@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/scripted"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -216,13 +217,18 @@ func TestTheListIsSearchedAndKeepsItsPlaceOnBack(t *testing.T) {
 	t.Parallel()
 	made, err := site.Client.Access.CreateToken(t.Context(), &harnessv1.CreateTokenRequest{Name: "lister", Tenant: "listers", Role: "submitter"})
 	require.NoError(t, err)
+	client, err := piharness.Dial(site.Address(), made.GetSecret())
+	require.NoError(t, err)
+	defer func() { _ = client.Close() }()
+	var ids []string
+	for i := range 75 {
+		// The model has no script for them, so they fail at once.
+		goal := []string{"Write docs ", "Mend the Parser "}[min(1, i%15)] + strconv.Itoa(i)
+		task, err := client.Submit(t.Context(), &harnessv1.TaskSpec{Goal: goal, Pipeline: "solo"})
+		require.NoError(t, err)
+		ids = append(ids, task.GetId())
+	}
 	b := signedIn(t, site, made.GetSecret())
-	// The model has no script for them, so they fail at once.
-	ids := eval[[]string](b, `import("/console/api.js").then(async ({post}) => {
-		const ids = [];
-		for (let i = 0; i < 75; i++) ids.push((await post("v1/tasks", {goal: (i % 15 ? "Mend the Parser " : "Write docs ") + i, pipeline: "solo"})).id);
-		return ids;
-	})`)
 	b.set("search", strings.ToUpper(ids[15][4:]))
 	b.await(`document.querySelectorAll("a.goal").length === 1`)
 	b.see("a.goal", "Write docs 15")
