@@ -15,6 +15,9 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
+// mostRawBytes leaves room for the rest of a commit in a message between services.
+const mostRawBytes = 20 << 20
+
 // request is an ACP agent's request of its model.
 type request struct {
 	id  uint64
@@ -108,6 +111,10 @@ func (d *driver) relay(p *process, r *request, onDelta func(text, reasoning stri
 		defer func() { p.relayed <- r }()
 		defer replica.Recover(d.Log, &r.err)
 		r.reply, r.err = d.Models.Forward(p.ctx, name, r.raw, onDelta)
+		if r.err == nil && r.reply.Reply != nil && len(r.reply.Body) > mostRawBytes {
+			tooLong := failure.New(failure.Fatal, failure.ModelRejected, "The model's reply is over %d MB as it was sent, which is too much to journal.", mostRawBytes>>20)
+			r.reply, r.err = nil, &model.Incomplete{Err: tooLong, Usage: r.reply.Reply.GetUsage()}
+		}
 	}()
 	return nil
 }
