@@ -19,6 +19,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/service"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/bucket"
@@ -107,10 +108,7 @@ func migrate(ctx context.Context, db *store.Store, log *slog.Logger) error {
 		if attempt%40 == 0 {
 			log.Warn("waiting for Postgres", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(250 * time.Millisecond):
-		}
+		sleep.For(ctx, 250*time.Millisecond)
 	}
 }
 

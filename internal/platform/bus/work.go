@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
@@ -105,10 +106,7 @@ func ConsumeWork(ctx context.Context, nc *nats.Conn, slots int, handle func(cont
 			if failures%100 == 10 {
 				slog.Warn("cannot read the work queue; still trying", "error", err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryDelay):
-			}
+			sleep.For(ctx, retryDelay)
 		}
 	}
 	return nil

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/resolver"
+
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 // gRPC's own resolver looks again only after a failure, so it would never find a replica that was added.
@@ -62,10 +64,8 @@ func (r *replicas) follow(ctx context.Context, conn resolver.ClientConn) {
 		if len(r.names) == 0 {
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, lookupInterval) {
 			return
-		case <-time.After(lookupInterval):
 		}
 	}
 }

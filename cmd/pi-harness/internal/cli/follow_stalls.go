@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -15,12 +16,7 @@ const stallPoll = 5 * time.Second
 func (s *server) watchStalls(ctx context.Context, id string) <-chan string {
 	causes := make(chan string)
 	go func() {
-		for told := ""; ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(stallPoll):
-			}
+		for told := ""; sleep.For(ctx, stallPoll); {
 			cause := s.stallOf(ctx, id)
 			if cause != told && cause != "" {
 				select {

@@ -16,6 +16,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -138,10 +139,8 @@ func serverLogsCommand(a *app) *cobra.Command {
 			if !follow || out.Err() != nil {
 				return out.Err()
 			}
-			select {
-			case <-ctx.Done():
+			if !sleep.For(ctx, 200*time.Millisecond) {
 				return ctx.Err()
-			case <-time.After(200 * time.Millisecond):
 			}
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/core/insight/gather"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -109,10 +110,8 @@ func (s *server) await(ctx context.Context, id string, done func(*harnessv1.Task
 		if err != nil && status.Code(err) != codes.Unavailable {
 			return nil, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, delay) {
 			return nil, ctx.Err()
-		case <-time.After(delay):
 		}
 	}
 }

@@ -56,12 +56,3 @@ func (h Home) lock(ctx context.Context, name string, take func(*flock.Flock, con
 	}
 	return func() { _ = lock.Close() }, nil
 }
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(pollEvery):
-		return nil
-	}
-}

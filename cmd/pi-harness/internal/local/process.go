@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 const (
@@ -78,8 +80,8 @@ func (h Home) stop(ctx context.Context) (stopped bool, err error) {
 		} else if err != nil {
 			return false, err
 		}
-		if err := pause(ctx); err != nil {
-			return false, err
+		if !sleep.For(ctx, pollEvery) {
+			return false, context.Cause(ctx)
 		}
 		// Signal 0 only asks whether it is still there.
 		signal = 0
@@ -119,8 +121,8 @@ func (h Home) start(ctx context.Context, configPath string, extensions []string)
 		if err == nil && !held && exited == nil {
 			exited, err = h.launch(configPath, extensions)
 		}
-		if err == nil {
-			err = pause(ctx)
+		if err == nil && !sleep.For(ctx, pollEvery) {
+			err = context.Cause(ctx)
 		}
 		if err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/core/history"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -73,10 +74,8 @@ func (j *journal) awaitIdle(ctx context.Context) error {
 		if err := j.catchUp(ctx); err != nil || j.unfinished == 0 {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, idlePoll) {
 			return ctx.Err()
-		case <-time.After(idlePoll):
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/peer"
+
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 // A port is where a process listens for as long as it lives. One that took a connection and now refuses them shows
@@ -55,9 +57,6 @@ func (p *port) awaitClosed(grace time.Duration) {
 		if p.reached.Load() && errors.Is(p.probePort(ctx), syscall.ECONNREFUSED) {
 			return
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		sleep.For(ctx, pause)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
@@ -68,12 +69,7 @@ func (w *Watcher) Stalls() (stalls []*checkpointv1.FleetStall) {
 // Run looks for stalls until ctx ends. It reports one that it finds twice in a row, so a quick restart shows as none.
 func (w *Watcher) Run(ctx context.Context) {
 	var before, logged findings
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-		}
+	for sleep.For(ctx, interval) {
 		found := w.look(ctx)
 		if ctx.Err() != nil {
 			return

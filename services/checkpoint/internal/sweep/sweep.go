@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
 )
 
@@ -128,7 +129,7 @@ func (s *Sweeper) republish(ctx context.Context) (time.Duration, error) {
 }
 
 func (s *Sweeper) repack(ctx context.Context) (_ time.Duration, err error) {
-	rest(ctx, repackGather)
+	sleep.For(ctx, repackGather)
 	for more := true; more && err == nil; {
 		ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 		more, err = s.Store.Repack(ctx)
@@ -141,15 +142,8 @@ func (s *Sweeper) repack(ctx context.Context) (_ time.Duration, err error) {
 func (s *Sweeper) free(ctx context.Context) (time.Duration, error) {
 	began := time.Now()
 	err := s.Store.FreeRepacked(ctx)
-	rest(ctx, min(max(interval, 30*time.Since(began)), tidyInterval))
+	sleep.For(ctx, min(max(interval, 30*time.Since(began)), tidyInterval))
 	return 0, err
-}
-
-func rest(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func (s *Sweeper) endStalls(ctx context.Context) (time.Duration, error) {
@@ -200,7 +194,7 @@ func (s *Sweeper) moveBlobs(ctx context.Context) (time.Duration, error) {
 			return 0, nil
 		}
 		moved += found
-		rest(ctx, time.Since(began))
+		sleep.For(ctx, time.Since(began))
 	}
 }
 

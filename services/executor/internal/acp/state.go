@@ -16,6 +16,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
@@ -134,10 +135,8 @@ func (s *state) save(ctx context.Context, markers []string) error {
 		if complete {
 			rereads++
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, savePoll) {
 			return ctx.Err()
-		case <-time.After(savePoll):
 		}
 	}
 }

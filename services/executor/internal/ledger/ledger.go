@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
@@ -163,10 +164,8 @@ func (c *Client) Settle(ctx context.Context, req *executorv1.CallRequest) (*harn
 
 // Pause waits before the next look at a call that another executor is running.
 func Pause(ctx context.Context) error {
-	select {
-	case <-time.After(pollEvery):
-		return nil
-	case <-ctx.Done():
+	if !sleep.For(ctx, pollEvery) {
 		return replica.Stopped(context.Cause(ctx))
 	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	"github.com/piharness/pi-harness/internal/tools/packages/registry"
 )
 
@@ -57,10 +58,8 @@ func openDisk(dir string, log *slog.Logger) (*disk, error) {
 	d.work.Go(func() {
 		for {
 			d.sweep()
-			select {
-			case <-ctx.Done():
+			if !sleep.For(ctx, sweepInterval) {
 				return
-			case <-time.After(sweepInterval):
 			}
 		}
 	})

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -111,16 +112,12 @@ func (g *Guard) AwaitRevocation(ctx context.Context) error {
 	if ctx.Value(callerKey{}) == nil {
 		return nil
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(TrustFor):
-		}
+	for sleep.For(ctx, TrustFor) {
 		if _, err := g.find(ctx, authorization(ctx)); status.Code(err) == codes.Unauthenticated {
 			return err
 		}
 	}
+	return nil
 }
 
 // Forget makes a revoked token or an ended session fail at once on this replica.

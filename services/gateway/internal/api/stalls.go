@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -32,12 +33,7 @@ type Stalls struct {
 
 // Follow keeps the list fresh until ctx ends.
 func (s *Stalls) Follow(ctx context.Context, journal checkpointv1.JournalServiceClient) {
-	for missed := 0; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(stallPoll):
-		}
+	for missed := 0; sleep.For(ctx, stallPoll); {
 		probe, cancel := context.WithTimeout(ctx, probeLimit)
 		list, err := journal.ListStalls(probe, &checkpointv1.ListStallsRequest{})
 		cancel()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
@@ -30,7 +31,7 @@ func (s *Service) Run(ctx context.Context) {
 	} else {
 		defer stop()
 	}
-	for holder := rand.Text(); ctx.Err() == nil; sleep(ctx, renewEvery) {
+	for holder := rand.Text(); ctx.Err() == nil; sleep.For(ctx, renewEvery) {
 		if until, held := s.hold(ctx, holder, leaseTerm); held {
 			s.lead(ctx, holder, until)
 			s.hold(context.WithoutCancel(ctx), holder, 0)
@@ -58,7 +59,7 @@ func (s *Service) lead(ctx context.Context, holder string, until time.Time) {
 	defer s.watchers.Store(nil)
 	s.log.Info("watching forges", "repositories", len(watchers))
 
-	for sleep(ctx, renewEvery); ctx.Err() == nil; sleep(ctx, renewEvery) {
+	for sleep.For(ctx, renewEvery); ctx.Err() == nil; sleep.For(ctx, renewEvery) {
 		if until, held := s.hold(ctx, holder, leaseTerm); held {
 			expiry.Reset(time.Until(until))
 		}
@@ -97,12 +98,5 @@ func finishing(ctx context.Context) (context.Context, func()) {
 	return write, func() {
 		forget()
 		cancel()
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/platform/forge"
 	"github.com/piharness/pi-harness/internal/platform/forge/connect"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -67,7 +68,7 @@ func (a API) OpenPullRequest(ctx context.Context, request *harnessv1.OpenPullReq
 		}
 		a.sendHint(r, forge.Hint{})
 	}
-	for until := time.Now().Add(openLimit); ; sleep(ctx, 100*time.Millisecond) {
+	for until := time.Now().Add(openLimit); ; sleep.For(ctx, 100*time.Millisecond) {
 		pull, err = a.describe(ctx, task)
 		if pull.GetState() != harnessv1.PullRequestState_PULL_REQUEST_STATE_REQUESTED || task.GetResult() == nil || time.Now().After(until) {
 			return pull, err

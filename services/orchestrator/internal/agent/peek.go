@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
@@ -31,10 +32,7 @@ func (d *driver) showOutput(ctx context.Context, call *executorv1.CallRequest) (
 			if output := peeked.GetOutput(); output != "" {
 				bus.PublishPreview(d.NATS, request.Caller.GetTaskId(), &harnessv1.Preview{Session: request.Caller.GetStream(), Step: step, Output: output})
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(peekEvery):
-			}
+			sleep.For(ctx, peekEvery)
 		}
 	})
 	return func() {

@@ -21,6 +21,7 @@ import (
 	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	"github.com/piharness/pi-harness/internal/platform/service"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -207,8 +208,8 @@ func reach[Reply any](ctx context.Context, f *Fleet, place Place, request func(c
 		case tooLong:
 			return reply, "", noExecutor(place.Pool, err)
 		}
-		if err := sleep(ctx); err != nil {
-			return reply, "", err
+		if !sleep.For(ctx, pause) {
+			return reply, "", context.Cause(ctx)
 		}
 	}
 }
@@ -243,15 +244,6 @@ func noExecutor(pool string, last error) error {
 	return &failure.Error{Class: failure.Transient, Reason: session.NoExecutor, Message: message}
 }
 
-func sleep(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(pause):
-		return nil
-	}
-}
-
 // Release returns once the caller's processes are gone from every executor of the pool, or that executor is.
 func (f *Fleet) Release(ctx context.Context, pool string, caller *executorv1.Caller) error {
 	members := f.inPool(pool)
@@ -259,7 +251,7 @@ func (f *Fleet) Release(ctx context.Context, pool string, caller *executorv1.Cal
 	var all sync.WaitGroup
 	for i, e := range members {
 		all.Go(func() {
-			for errs[i] = e.release(ctx, caller); status.Code(errs[i]) == codes.Unavailable && sleep(ctx) == nil; {
+			for errs[i] = e.release(ctx, caller); status.Code(errs[i]) == codes.Unavailable && sleep.For(ctx, pause); {
 				errs[i] = e.release(ctx, caller)
 			}
 		})
