@@ -74,15 +74,6 @@ func (r *Registry) Forward(ctx context.Context, model string, req RawRequest, on
 	return raw, nil
 }
 
-// LostUsage estimates the cost of a forwarded request of which nothing else is known.
-func (r *Registry) LostUsage(model string, req RawRequest) *harnessv1.Usage {
-	c, err := r.standIn(model, "", req)
-	if err != nil {
-		return &harnessv1.Usage{InputTokens: rawTokens(req.Body), EstimatedRequests: 1, Unpriced: true}
-	}
-	return c.LostUsage()
-}
-
 // standIn is an empty conversation of the request's size, through which it is sent and priced.
 func (r *Registry) standIn(model, api string, req RawRequest) (*Conversation, error) {
 	e, err := r.endpointSpeaking(model, api)
