@@ -5,6 +5,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -49,12 +50,8 @@ type Config struct {
 
 // Run works until ctx ends, and returns once its streams are handed over.
 func Run(ctx context.Context, cfg Config) error {
-	if cfg.Slots == 0 {
-		cfg.Slots = DefaultSlots
-	}
-	if cfg.Drain == 0 {
-		cfg.Drain = DefaultDrain
-	}
+	cfg.Slots = cmp.Or(cfg.Slots, DefaultSlots)
+	cfg.Drain = cmp.Or(cfg.Drain, DefaultDrain)
 	conn, err := cfg.Links.Dial(cfg.Checkpoint)
 	if err != nil {
 		return fmt.Errorf("dial the checkpoint service: %w", err)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -69,11 +70,8 @@ func (c *Config) modelForRuntime(runtime, name string) (string, error) {
 		}
 	}
 	key := map[string]string{AnthropicMessages: "ANTHROPIC_API_KEY", Gemini: "GEMINI_API_KEY"}[apis[0]]
-	if key == "" {
-		key = "OPENAI_API_KEY"
-	}
 	return "", refusal("%s needs a model whose api is %s; set %s, or add one under `models` in harness.yaml. A subscription's login cannot be used",
-		runtime, strings.Join(apis, " or "), key)
+		runtime, strings.Join(apis, " or "), cmp.Or(key, "OPENAI_API_KEY"))
 }
 
 // planRuntime marks an agent whose runtime is an ACP agent, and checks that its policy can hold.

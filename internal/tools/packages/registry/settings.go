@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"encoding/base64"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -169,10 +170,7 @@ func (s *Settings) authorization(u *url.URL) string {
 
 func (s *Settings) npmRegistries() []string {
 	list := append([]string{s.npm}, s.npmOthers...)
-	for _, address := range s.npmScopes {
-		list = append(list, address)
-	}
-	return list
+	return slices.AppendSeq(list, maps.Values(s.npmScopes))
 }
 
 // pypiIndexes lists the default index first.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -145,9 +147,7 @@ func (s *Store) ListTasks(ctx context.Context, request *checkpointv1.ListTasksRe
 		states = append(states, int32(state))
 	}
 	if len(states) == 0 {
-		for state := range harnessv1.TaskState_name {
-			states = append(states, state)
-		}
+		states = slices.Collect(maps.Keys(harnessv1.TaskState_name))
 	}
 	// The plan is made afresh, for these very labels.
 	keys, args := newestKeys, []any{pgx.QueryExecModeCacheDescribe, request.Tenant, states, before, labelHashes(request.Labels), size + 1}

@@ -3,6 +3,7 @@
 package instructions
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -128,9 +129,7 @@ func (l *loader) folder(dir string) {
 			case text == "":
 			case leads || slices.Contains(importsOf(name, text), first):
 				l.add(name, 0)
-				if first == "" {
-					first = name
-				}
+				first = cmp.Or(first, name)
 			case !l.seen[name] && !l.holds(text):
 				l.named = append(l.named, name)
 			}
