@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,7 +29,7 @@ func TestThePythonPackageInACleanEnvironment(t *testing.T) {
 		t.Cleanup(f.Stop)
 		repo := repository(t, `echo .env > .gitignore; echo key > .env; mkdir -p 'a b/é' a; echo deep > 'a b/é/f'; echo x > a/x; touch empty gone
 			printf '#!/bin/sh\n' > run; chmod +x run; ln -s run link; seq 700000 > large`)
-		execute(t, repo, nil, "sh", "-ec", "rm gone; echo new > untracked")
+		execute(t, repo, nil, "sh", "-ec", "rm gone; echo new > untracked; echo key > prod.env")
 
 		user := command(t, dir, f.CLIEnv(), python, "-I", program("follow_a_task.py"), repo)
 		output, err := user.StdoutPipe()
@@ -69,6 +70,21 @@ func TestThePythonPackageInACleanEnvironment(t *testing.T) {
 		t.Parallel()
 		env := append(shared.CLIEnv(), "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 		execute(t, dir, env, python, "-I", program("follow_up.py"), repository(t, "echo start > log"))
+	})
+
+	t.Run("withholds the same files of credentials as the Go client", func(t *testing.T) {
+		t.Parallel()
+		repo := repository(t, "echo A=1 > ci.env; echo B=2 > old.env")
+		execute(t, repo, nil, "sh", "-ec", `git mv old.env moved.env; mkdir deep; echo C=3 | tee .env .env.example env.py deep/ID_RSA.bak staged.env meant.env
+			git add staged.env; git add -N meant.env; echo //npm.example.com/:_authToken=made-up > .npmrc
+			echo '{"auths": {"example.com": {"auth": "made-up"}}}' > config.json
+			printf -- '-----BEGIN %s KEY-----\n%s\n' PRIVATE "$(seq 100 | base64)" > deploy.txt`)
+		output := execute(t, dir, shared.CLIEnv(), python, "-I", "-W", "ignore", "-c",
+			"import sys, pi_harness; print(*sorted(pi_harness.Client().upload(sys.argv[1]).checkout.uncommitted))", repo)
+		require.Equal(t, ".env.example env.py moved.env old.env\n", output)
+		source, err := gitrepo.Upload(t.Context(), shared.Client, repo)
+		require.NoError(t, err)
+		require.ElementsMatch(t, strings.Fields(output), source.GetCheckout().GetUncommitted())
 	})
 
 	t.Run("acts as a worker", func(t *testing.T) {

@@ -55,7 +55,7 @@ class Client:
         self.transport.close()
 
     def upload(self, repository: str | os.PathLike[str]) -> api.Source:
-        """Uploads a git working tree as it stands, less ignored files, and returns it as a task's source."""
+        """Uploads a git working tree as a task's source, less ignored files and new files of credentials."""
         return _upload.upload(self.transport, Path(repository))
 
     def submit(self, spec: api.TaskSpec) -> api.Task:

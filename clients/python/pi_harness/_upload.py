@@ -5,10 +5,12 @@ import hashlib
 import os
 import stat
 import subprocess
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from pi_harness import api
+from pi_harness._secret import holds_credentials
 from pi_harness._transport import HarnessError, Transport
 
 _CHUNK = 1 << 20
@@ -22,20 +24,24 @@ def upload(transport: Transport, repository: Path) -> api.Source:
     # Paths are bytes from here on, since making a Path for each file takes longer than reading it.
     root = _git(os.fsencode(repository), "rev-parse", "--show-toplevel").removesuffix(b"\n")
     nested: list[bytes] = []
+    withheld: set[bytes] = set()
     uploader = _Uploader(transport)
     files, below = [], b"/"
-    for name in sorted(_files(root, nested), key=lambda name: name.split(b"/")):
+    for name in sorted(_files(root, nested, withheld), key=lambda name: name.split(b"/")):
         # Git still lists the files of a folder that a symlink has replaced. They would be read through the link.
         if not name.startswith(below) and (entry := uploader.add_file(root, name)):
             files.append(entry)
             below = name + b"/"
     uploader.flush()
+    if withheld:
+        names = sorted(os.fsdecode(os.path.relpath(path, root)) for path in withheld)
+        warnings.warn(f"these uncommitted files hold credentials and are not uploaded: {names}", stacklevel=3)
     snapshot = ""
     for batch in _batches(files):
         request = api.BuildSnapshotRequest(snapshot=snapshot, files=batch)
         snapshot = transport.call("/v1/blobs:buildSnapshot", api.BuildSnapshotResponse, request).snapshot
     # A nested repository is uploaded as plain files, so the tree no longer matches any commit.
-    return api.Source(snapshot=snapshot, checkout=None if nested else _checkout(root))
+    return api.Source(snapshot=snapshot, checkout=None if nested else _checkout(root, withheld))
 
 
 def _git(folder: bytes, *arguments: str) -> bytes:
@@ -46,23 +52,35 @@ def _git(folder: bytes, *arguments: str) -> bytes:
     return done.stdout
 
 
-def _files(root: bytes, nested: list[bytes]) -> Iterator[bytes]:
-    """Yields what git tracks or would add, in submodules and other repositories too. It lists those in nested."""
+def _files(root: bytes, nested: list[bytes], withheld: set[bytes]) -> Iterator[bytes]:
+    """Yields what git tracks or would add, in submodules and other repositories too. It lists those in nested.
+
+    New files of credentials go in withheld instead.
+    """
+    withheld.update(path for name in _new_files(root) if holds_credentials(path := root + b"/" + name))
     for listed in _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split(b"\0")[:-1]:
         name = listed.removesuffix(b"/")
         path = root + b"/" + name
         if os.access(path + b"/.git", os.F_OK) and not os.path.islink(path):
             nested.append(path)
-            yield from (name + b"/" + inner for inner in _files(path, nested))
-        else:
+            yield from (name + b"/" + inner for inner in _files(path, nested, withheld))
+        elif path not in withheld:
             yield name
 
 
-def _checkout(root: bytes) -> api.Checkout:
+def _new_files(root: bytes) -> list[bytes]:
+    """Lists the untracked and the newly staged. A file that was only moved is in the history already."""
+    untracked = _git(root, "ls-files", "-z", "--others", "--exclude-standard")
+    added = ("--cached", "--ita-visible-in-index", "--find-renames=100%", "--diff-filter=A")
+    return (untracked + _git(root, "diff", "--name-only", "-z", *added)).split(b"\0")[:-1]
+
+
+def _checkout(root: bytes, withheld: set[bytes]) -> api.Checkout:
     """Names the commit and the branch that the task starts from, and the files that differ from it."""
     commit = _git(root, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--").decode().strip()
     status = _git(root, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    uncommitted = [_path_text(record[3:]) for record in status.split(b"\0")[:-1]]
+    changed = (record[3:] for record in status.split(b"\0")[:-1])
+    uncommitted = [_path_text(name) for name in changed if root + b"/" + name not in withheld]
     branch = _path_text(_git(root, "branch", "--show-current").removesuffix(b"\n"))
     return api.Checkout(path=_path_text(root), commit=commit, ref=branch, uncommitted=uncommitted)
 

@@ -11,7 +11,7 @@ assert pi_harness.__file__.startswith(sys.prefix), pi_harness.__file__
 repository = sys.argv[1]
 arrived_whole = (
     "test ! -e .env && test ! -e gone && test -f untracked && test -f empty && test -L link && ./link"
-    " && grep -q deep 'a b/é/f' && seq 700000 | cmp - large"
+    " && test ! -e prod.env && grep -q deep 'a b/é/f' && seq 700000 | cmp - large"
 )
 
 with Client() as client:
