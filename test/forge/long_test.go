@@ -119,6 +119,9 @@ func runWithPR(t *testing.T, r repository) {
 	require.Equal(t, p.Number, again.GetNumber())
 	r.Review(t, bob, p.Number, write("terminal", "reviewed"))
 	r.awaitComment(t, p.subject(), "I pushed")
+	stored, err := r.Client.Tasks.GetTask(t.Context(), &harnessv1.GetTaskRequest{Id: task})
+	require.NoError(t, err)
+	require.Nil(t, stored.GetSpec().GetSource().GetLocal(), "reviewers must not reach the checkout")
 
 	// The console's button asks for one after the task, which did not push, has ended.
 	output, exit = r.cli(t, dir, "run", "--git", r.network.forgeURL+"/"+r.Name(), "--pipeline", "solo", write("button", "clicked"))

@@ -18,7 +18,7 @@ import (
 const pullRequestLimit = 2 * time.Minute
 
 // pullRequestSource has the server clone the branch from the forge, since a pull request can only start from what is there.
-// A checkout on the server's machine still lends its dependencies.
+// The checkout lends nothing: reviewers can continue the task, and have it copy whatever it sees.
 func (a *app) pullRequestSource(ctx context.Context, server *server, repo string, flags sourceFlags) (*harnessv1.Source, error) {
 	if len(flags.include) > 0 {
 		return nil, usagef("--include cannot go with --pr: the pull request's reviewers can continue the task, and would reach those files")
@@ -45,21 +45,10 @@ func (a *app) pullRequestSource(ctx context.Context, server *server, repo string
 			return nil, exitWith(exitUsage, err)
 		}
 	}
-	flags.ref = "refs/remotes/" + remote + "/" + branch
-	if _, err := git.User(repo).Run(ctx, "show-ref", "--verify", flags.ref); err != nil {
+	if _, err := git.User(repo).Run(ctx, "show-ref", "--verify", "refs/remotes/"+remote+"/"+branch); err != nil {
 		return nil, usagef("%s has no branch %q to open a pull request into: push or fetch it, or name another with --ref", remote, branch)
 	}
-	source := &harnessv1.Source{Git: &harnessv1.GitRemote{Url: listed.GetUrl(), Ref: branch, Push: true}}
-	if server.onThisMachine() {
-		checkout, err := a.upload(ctx, server, repo, flags)
-		if err != nil {
-			return nil, err
-		}
-		if source.Local = checkout.GetLocal(); source.Local != nil {
-			source.Local.History = nil
-		}
-	}
-	return source, nil
+	return &harnessv1.Source{Git: &harnessv1.GitRemote{Url: listed.GetUrl(), Ref: branch, Push: true}}, nil
 }
 
 // pushedBranch returns the branch that is checked out, unless it has work that the pull request would leave out.
