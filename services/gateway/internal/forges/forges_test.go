@@ -81,6 +81,15 @@ func TestALongThreadFitsAGoalAndKeepsItsEnd(t *testing.T) {
 	assert.Contains(t, goal, "Earlier comments are left out")
 }
 
+func TestATaskThatBorrowsACheckoutCannotHaveAPullRequest(t *testing.T) {
+	r := &repository{Forge: config.Forge{URL: "https://git.example.com"}, name: "team/service"}
+	source := &harnessv1.Source{Git: &harnessv1.GitRemote{Url: r.id()}, Local: &harnessv1.LocalHost{Path: "/home/alice/service"}}
+	pull, err := (&Service{repositories: []*repository{r}}).describe(t.Context(), &harnessv1.Task{Spec: &harnessv1.TaskSpec{Source: source}})
+	assert.NoError(t, err)
+	assert.Equal(t, harnessv1.PullRequestState_PULL_REQUEST_STATE_UNAVAILABLE, pull.GetState())
+	assert.Contains(t, pull.GetProblem(), "source.local")
+}
+
 func TestAFailureOfTheInstallationIsNotPublished(t *testing.T) {
 	private := &harnessv1.Failure{Class: harnessv1.FailureClass_FAILURE_CLASS_FATAL, Reason: "model_auth", Message: "https://models.internal refused the key"}
 	assert.NotContains(t, failureText(private), "models.internal")

@@ -51,9 +51,6 @@ func (a API) OpenPullRequest(ctx context.Context, request *harnessv1.OpenPullReq
 	case harnessv1.PullRequestState_PULL_REQUEST_STATE_UNAVAILABLE:
 		return nil, refuse.WrongState.Errorf("task %s cannot have a pull request: %s", task.GetId(), pull.GetProblem())
 	case harnessv1.PullRequestState_PULL_REQUEST_STATE_AVAILABLE:
-		if task.GetSpec().GetSource().GetLocal() != nil && access.Caller(ctx).GetRole() != access.Admin {
-			return nil, refuse.Forbidden.Errorf("task %s uses a checkout on the server's machine, and a pull request would let its reviewers continue it: ask an admin to open it", task.GetId())
-		}
 		r := a.repositoryOf(task)
 		j := &job{key: r.requestsKey() + task.GetId(), Task: task.GetId(), Spending: spending{Total: usageOf(task)}}
 		if ref := task.GetSpec().GetSource().GetGit().GetRef(); !commitForm.MatchString(ref) && !strings.HasPrefix(ref, "refs/tags/") {
@@ -99,6 +96,10 @@ func (s *Service) describe(ctx context.Context, task *harnessv1.Task) (*harnessv
 		return pull, nil
 	}
 	pull.Repository = r.name
+	if task.GetSpec().GetSource().GetLocal() != nil {
+		pull.Problem = "it borrows files from the server's machine, which reviewers could reach by continuing it; submit it without source.local"
+		return pull, nil
+	}
 	j, err := s.jobOf(ctx, r, task)
 	switch {
 	case err != nil:
