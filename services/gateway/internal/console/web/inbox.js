@@ -29,6 +29,26 @@ export async function loadApprovals(signal) {
   return tasks.reverse().flatMap(approvalsOf);
 }
 
+/**
+ * Writes JSON one way, whatever its spacing, escapes and order of keys.
+ * @param {string} json
+ */
+const normalised = (json) => JSON.stringify(JSON.parse(json), (_, value) =>
+  (value?.constructor === Object ? Object.fromEntries(Object.keys(value).sort().map((key) => [key, value[key]])) : value));
+
+/**
+ * The server's message starts with the call. That part is left out if it only repeats the arguments on the card.
+ * @param {Wait} wait
+ */
+function reasonOf({ message, tool, arguments: given }) {
+  const [, name, json, reason] = message.match(/^(\S+) (\{(?:"(?:[^"\\]|\\.)*"|[^"])*?\}): (.*)$/s) ?? [];
+  try {
+    return name === tool && normalised(json) === normalised(given) ? reason : message;
+  } catch {
+    return message;
+  }
+}
+
 /** @param {{task: Task, wait: Wait, named: boolean, refresh: () => void}} props */
 function Approval({ task, wait, named, refresh }) {
   const [comment, setComment] = useState("");
@@ -49,7 +69,7 @@ function Approval({ task, wait, named, refresh }) {
   return h("section.card.approval",
     h("h2", speaker(wait.session), wait.tool ? [h("span", "asks to run"), h("code", exact(wait.tool))] : h("span", "asks for a decision")),
     named && h("a.link", { href: taskLink(task.id) }, firstLine(task.goal)),
-    h("p.prose", wait.message.replace(`${wait.tool} ${wait.arguments}: `, "")),
+    h("p.prose", reasonOf(wait)),
     wait.tool && argumentsOf(wait.arguments),
     may("approver") ? h(".actions",
       h("input", { name: "comment", placeholder: "Comment", "aria-label": "Comment", onInput: (/** @type {{target: HTMLInputElement}} */ event) => setComment(event.target.value) }),

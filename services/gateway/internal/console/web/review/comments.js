@@ -86,7 +86,7 @@ function PendingComments({ id }) {
   const comments = written(useStore(store));
   if (!comments.length) return h("p.dim", "To comment on a line of the diff, click its number.");
   return h("ul.pending", comments.map((comment) => h("li", { key: keyOf(comment) },
-    h(".line", h("code.clip", exact(`${comment.path}:${comment.line}`)),
+    h(".line", h("code.clip", exact(`${comment.path}:${comment.line}`)), comment.removed && h("small", "old file"),
       h("button.quiet", { type: "button", onClick: () => store.set(store.value.filter((other) => other !== comment)) }, "Remove")),
     h("p.prose", comment.text))));
 }

@@ -28,7 +28,8 @@ export function evidence({ checks, suite, violations, proof, left_behind: leftBe
     proof?.changed_tests.map(({ test, reason }) => h("p.notice.warn", "Changed on purpose: ", h("code", exact(test)), ` ${reason}`)),
     listed("warn", "No check read", proof?.untouched),
     checks.map((check) => checkRow(check)),
-    suite && checkRow(suite, `the whole suite, ${plural(suite.passing, "test")} passing`),
+    // A suite whose report cannot be read counts as one test, however many it ran.
+    suite && checkRow(suite, suite.passing > 1 ? `the whole suite, ${plural(suite.passing, "test")} passing` : "the whole suite"),
     listed("bad", "Newly failing", suite?.newly_failing), listed("bad", "Removed", suite?.removed), listed("bad", "Newly skipped", suite?.newly_skipped),
     listed("warn", "Already failing", suite?.already_failing), listed("warn", "Flaky", suite?.flaky),
     listed("warn", "Ignored files, not delivered", leftBehind));
@@ -73,8 +74,9 @@ export function ChecksOf({ followed, diff }) {
   const ran = commandsOf(loaded.value);
   const missing = commands.filter((command) => !ran.includes(command));
   const status = !loaded.value.passed ? badge("checks failed") : !ran.length ? badge("not checked") : missing.length ? badge("partly checked", "warn") : badge("checks passed");
+  const notRun = loaded.value.passed ? "The task's checks have not run on these files: " : "Not run on these files: ";
   return [
-    h("p.checked", status, " ", missing.length > 0 ? ["The task's checks have not run on these files: ", h("code", exact(missing.join("; ")))] : !ran.length && none),
+    h("p.checked", status, " ", missing.length > 0 ? [notRun, h("code", exact(missing.join("; ")))] : !ran.length && none),
     evidence(loaded.value),
   ];
 }

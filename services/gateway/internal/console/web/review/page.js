@@ -115,13 +115,16 @@ function revisionsCard(task, chosen) {
   const names = new Map([["first", "The first result"], ["sync", "Sync with the base"], ["rebase", "Rebase on the base"]]);
   return card("Revisions", h("ol.revisions", task.revisions.map((revision) => {
     const state = enumWord(revision.state);
+    const previous = task.revisions.findLast((other) => other.number < revision.number && enumWord(other.state) === "delivered");
     return h("li", { key: revision.number },
       h(".line.wrap", h("strong", revision.number), h("span.clip", names.get(enumWord(revision.kind)) ?? firstLine(revision.text)),
         revision.pushed_commit && h("code.dim", revision.pushed_commit.slice(0, 8)),
+        state === "delivered" && revision.snapshot === previous?.snapshot && badge("changed no file", "warn"),
         state === "delivered" ? badge(revision.verified ? "verified" : "not verified", revision.verified ? "good" : "warn") : badge(state),
         state === "delivered" && (revision === chosen
           ? h("a.link", { href: taskLink(task.id) }, "Show all changes")
           : h("a.link", { href: taskLink(task.id, "review", revision.number) }, "Show its changes"))),
+      !names.has(enumWord(revision.kind)) && firstLine(revision.text) !== revision.text.trim() && h("details", h("summary", "The whole request"), h("p.prose", revision.text)),
       revision.failure && h("p.bad", revision.failure.message),
       revision.number > 1 && revision.summary && h(Markdown, { text: revision.summary }));
   })));
