@@ -46,3 +46,15 @@ func TestARepositorysSettingsDoNotChooseTheModel(t *testing.T) {
 		require.Equal(s, []string{"one"}, s.added(task.GetId()))
 	}, "claude", "codex")
 }
+
+func TestARequestToCompactIsAnswered(t *testing.T) {
+	eachAgent(t, func(s site) {
+		id := s.submit(steps(), &harnessv1.TaskSpec{Interactive: true})
+		s.watch(id, 0, is("wait.begin"))
+		_, err := s.Client.Steer(s.Context(), &harnessv1.SteerTaskRequest{Id: id, Mode: harnessv1.SteeringMode_STEERING_MODE_COMPACT})
+		require.NoError(s, err)
+		events := s.watch(id, 0, is("error.raised"))
+		require.Contains(s, events.String(), "compacts its own conversation")
+		s.watch(id, events[len(events)-1].GetSeq(), is("wait.begin"))
+	}, "claude")
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
@@ -56,6 +57,14 @@ func (acpRunner) act(s *Session) Effect {
 		}
 	}
 	return AwaitAgent{}
+}
+
+// declineCompaction answers a person who would otherwise wait for a summary that never comes.
+func (s *Session) declineCompaction() Effect {
+	why := fmt.Sprintf("The %s agent compacts its own conversation when it is full, and cannot be asked to.", s.Agent.GetRuntime())
+	s.emit(&harnessv1.ErrorRaised{Failure: machine.Fatal(failure.Configuration, why), Attempt: s.trouble.attempts})
+	s.handle(actionIgnore)
+	return nil
 }
 
 // resumption is what an ACP agent is started from.

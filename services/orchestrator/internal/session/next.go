@@ -96,6 +96,8 @@ func (s *Session) converse() Effect {
 		return s.deliver(fromSteering, s.steering.now[0])
 	case s.steering.compact != nil && compacts:
 		return s.compact()
+	case s.steering.compact != nil && s.Agent.GetAcp():
+		return s.declineCompaction()
 	case s.steering.stopped && s.interactive():
 		return s.awaitInput()
 	case s.steering.stopped && s.steering.finish:
