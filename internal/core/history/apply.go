@@ -62,7 +62,7 @@ func (h *History) Apply(event *harnessv1.Event) {
 		h.addReply(p.ModelReply)
 	case *harnessv1.Event_ToolCall:
 		position := int(p.ToolCall.GetPosition())
-		if !Outside(h.agent) && position < len(h.uses) {
+		if position < len(h.uses) {
 			h.callIDs[position] = p.ToolCall.GetCallId()
 		}
 	case *harnessv1.Event_ModelIncomplete:
@@ -71,7 +71,7 @@ func (h *History) Apply(event *harnessv1.Event) {
 		}
 	case *harnessv1.Event_ToolResult:
 		position := slices.Index(h.callIDs, p.ToolResult.GetCallId())
-		if position >= 0 {
+		if position >= 0 && !Outside(h.agent) {
 			h.addResult(h.uses[position], p.ToolResult)
 		}
 	case *harnessv1.Event_ErrorRaised:

@@ -6,7 +6,6 @@ import sys
 from typing import Any
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
-
 from pi_harness import Client
 
 
