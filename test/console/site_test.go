@@ -201,12 +201,6 @@ func cancelAtEnd(t *testing.T, id string) {
 	})
 }
 
-func getTask(t *testing.T, id string) *harnessv1.Task {
-	task, err := site.Client.Tasks.GetTask(t.Context(), &harnessv1.GetTaskRequest{Id: id})
-	require.NoError(t, err)
-	return task
-}
-
 // taskID is that of the page's task.
 func (b *tab) taskID() string {
 	b.await(`location.hash.startsWith("#/tasks/")`)

@@ -137,7 +137,7 @@ func (a *Agent) emit(output *executorv1.RunAgentResponse) {
 func (a *Agent) setUp(ctx context.Context) (env map[string]string, err error) {
 	env, envErr := a.fillAll(a.Runtime.Env)
 	settings, settingsErr := a.fillAll(a.Runtime.Files)
-	a.state, err = restoreState(ctx, a.Store, a.Options.Start.GetState().GetSnapshot(), a.AgentHost)
+	a.state, err = restoreState(ctx, a.Store, a.Start.GetState().GetSnapshot(), a.AgentHost)
 	return env, errors.Join(envErr, settingsErr, err, a.WriteSettings(settings))
 }
 
@@ -217,7 +217,7 @@ func (a *Agent) installAdvice() string {
 
 func (a *Agent) fail(retry bool, format string, args ...any) error {
 	const mostBytes, mostLines = 2000, 20
-	message := fmt.Sprintf("The %s agent ", a.Options.Start.GetRuntime()) + tool.Head(fmt.Sprintf(format, args...), mostBytes)
+	message := fmt.Sprintf("The %s agent ", a.Start.GetRuntime()) + tool.Head(fmt.Sprintf(format, args...), mostBytes)
 	text, _ := a.stderr.Text(a.Masker)
 	text, _ = tool.End(strings.TrimSpace(text), mostBytes, mostLines)
 	if text != "" {

@@ -18,7 +18,7 @@ const mcpPath = "/mcp"
 // mcpHandler offers the agent the harness's tools.
 func (a *Agent) mcpHandler() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "harness", Version: version.String()}, nil)
-	for _, spec := range a.Options.Start.GetTools() {
+	for _, spec := range a.Start.GetTools() {
 		schema := map[string]any{}
 		_ = json.Unmarshal([]byte(spec.GetParameters()), &schema) // The tool checks its own arguments.
 		schema["type"] = "object"

@@ -45,7 +45,7 @@ func (a *Agent) tooOld(problem string) error {
 }
 
 func (a *Agent) openSession(ctx context.Context, conn *sdk.ClientSideConnection, can sdk.AgentCapabilities) (err error) {
-	folder, id := a.Workspace.Path(), sdk.SessionId(a.Options.Start.GetState().GetSessionId())
+	folder, id := a.Workspace.Path(), sdk.SessionId(a.Start.GetState().GetSessionId())
 	servers := []sdk.McpServer{{Http: &sdk.McpServerHttpInline{
 		Type: "http", Name: "harness", Url: a.values.URL + mcpPath, Headers: []sdk.HttpHeader{{Name: "Authorization", Value: "Bearer " + a.key}},
 	}}}
@@ -68,13 +68,13 @@ func (a *Agent) openSession(ctx context.Context, conn *sdk.ClientSideConnection,
 func (a *Agent) prompt(seesImages bool) []sdk.ContentBlock {
 	var text string
 	var images []sdk.ContentBlock
-	for _, message := range a.Options.Start.GetPrompt() {
+	for _, message := range a.Start.GetPrompt() {
 		text += message.GetText() + "\n\n"
 		for _, image := range message.GetImages() {
 			images = append(images, sdk.ImageBlock(base64.StdEncoding.EncodeToString(image.GetData()), image.GetMediaType()))
 		}
 	}
-	before, now := a.Options.Start.GetState().GetFolder(), a.Workspace.Path()
+	before, now := a.Start.GetState().GetFolder(), a.Workspace.Path()
 	if before != "" && before != now {
 		text += fmt.Sprintf("The workspace has moved from %s to %s.", before, now)
 	}
