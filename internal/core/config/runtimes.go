@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,8 @@ type Runtime struct {
 	State []string `yaml:"state"`
 	// SavedWhen is text that the state holds once it has a call's result, for an agent that writes it late.
 	SavedWhen string `yaml:"saved_when"`
+	// CrashedWhen is a regular expression for a call's result which says that one of the agent's own processes died.
+	CrashedWhen string `yaml:"crashed_when"`
 	// Tools says which built-in tool each of its own stands for. Without it, rules cannot be enforced.
 	Tools map[string]RuntimeTool `yaml:"tools"`
 	// HarmlessTools neither run commands nor touch files.
@@ -85,6 +88,7 @@ func (c *Config) fillRuntimes() {
 // over fills what r leaves out from base. Maps are merged key by key.
 func (r Runtime) over(base Runtime) Runtime {
 	r.Install, r.Mode, r.SavedWhen = cmp.Or(r.Install, base.Install), cmp.Or(r.Mode, base.Mode), cmp.Or(r.SavedWhen, base.SavedWhen)
+	r.CrashedWhen = cmp.Or(r.CrashedWhen, base.CrashedWhen)
 	r.Env, r.Files, r.Tools = merged(base.Env, r.Env), merged(base.Files, r.Files), merged(base.Tools, r.Tools)
 	r.Command, r.APIs, r.State = orList(r.Command, base.Command), orList(r.APIs, base.APIs), orList(r.State, base.State)
 	r.HarmlessTools = slices.Concat(base.HarmlessTools, r.HarmlessTools)
@@ -121,6 +125,9 @@ func (r Runtime) validate(path string) error {
 		required(path+".command", strings.Join(r.Command, "")), required(path+".apis", strings.Join(r.APIs, "")),
 		required(path+".state", strings.Join(r.State, "")),
 	}
+	if _, err := regexp.Compile(r.CrashedWhen); err != nil {
+		errs = append(errs, wrong(path+".crashed_when", "is not a regular expression: %v", err))
+	}
 	for _, api := range r.APIs {
 		errs = append(errs, oneOf(path+".apis", api, OpenAIChat, OpenAIResponses, AnthropicMessages, Gemini))
 	}
@@ -139,4 +146,10 @@ func (r Runtime) validate(path string) error {
 		}
 	}
 	return cmp.Or(errs...)
+}
+
+// ReportsCrash reports whether a call's result says that part of the agent died.
+func (r Runtime) ReportsCrash(output string) bool {
+	matches, _ := regexp.MatchString(r.CrashedWhen, output) // It was compiled when the file was read.
+	return r.CrashedWhen != "" && matches
 }

@@ -52,3 +52,10 @@ func TestAPolicyThatARuntimeCannotKeepIsRefusedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestCodexsLostHelperCountsAsACrash(t *testing.T) {
+	runtimes := parse(t, threeModels).Runtimes
+	require.True(t, runtimes["codex"].ReportsCrash("gRPC code-mode session closed"))
+	require.False(t, runtimes["codex"].ReportsCrash("Script completed\nOutput:\ngRPC code-mode session closed"), "a command may print those words")
+	require.False(t, runtimes["claude"].ReportsCrash("gRPC code-mode session closed"))
+}

@@ -263,6 +263,11 @@ func (r *agentRun) captureFiles(ctx context.Context) error {
 }
 
 func (r *agentRun) save(ctx context.Context, save *executorv1.SaveAgent) error {
+	for _, result := range save.Results {
+		if r.agent.Runtime.ReportsCrash(result.Output) {
+			return &acp.Error{Message: "The " + r.start.Runtime + " agent lost one of its own processes: " + tool.Head(result.Output, 500), Retry: true}
+		}
+	}
 	refused := newPackages(r.agent.NewPackages(ctx))
 	if len(refused) > 0 && r.replica.Workspaces.AsksForPackages() && len(save.Results) > 0 {
 		return r.refuseStep(&executorv1.StepRefusal{Position: -1, Reason: &executorv1.StepRefusal_Approval{Approval: refused.Error()}, Packages: refused})
