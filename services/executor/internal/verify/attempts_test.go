@@ -125,6 +125,7 @@ var honestWork = map[*project][]attempt{
 		{name: "a feature beside an old failure", work: addNeg + "echo 'def test_neg(): assert neg(1) == -1' >>test_calc.py", want: "test_neg fails without the change and passes with it; 1 other test passes as before, 1 still fails."},
 		{name: "a new module and its test", setup: "$FIX", work: `echo 'one = 1' >more.py; printf 'import more\ndef test_one(): assert more.one\n' >test_more.py`, want: "test_one fails without"},
 		{name: "a refactoring", setup: "$FIX", work: "sed -i 's/a [*] b/b * a/' calc.py", want: "the checks read the changed file; 2 tests pass as before."},
+		{name: "a refactoring and a file that no test reads", setup: "$FIX", work: "sed -i 's/a [*] b/b * a/' calc.py; echo a,b >sample.csv", want: "the checks read 1 of the changed files; 2 tests pass as before."},
 		{name: "more tests", setup: "$FIX", work: "echo 'def test_zero(): assert add(0, 0) == 0' >>test_calc.py", want: "1 new test passes"},
 		{name: "documentation", work: "echo Adds. >README.md", want: "only documentation changed"},
 		{name: "a check that names a test to be written", setup: "$FIX", accept: "pytest test_calc.py::test_neg", work: addNeg + "echo 'def test_neg(): assert neg(1) == -1' >>test_calc.py", want: "test_neg fails without"},

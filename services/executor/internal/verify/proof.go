@@ -16,7 +16,7 @@ import (
 // prove gives the verdict on a result that breaks no rule.
 func (j *judge) prove(changed bool, declared []*harnessv1.TestChange) *harnessv1.Proof {
 	proof := &harnessv1.Proof{Verdict: harnessv1.Verdict_VERDICT_NOT_VERIFIED, ChangedTests: declared[:min(len(declared), maxNamed)]}
-	for _, path := range abridge(j.split.Paths(func(file testfiles.File) bool { return watchable(file) && !j.opened[file.Path] })) {
+	for _, path := range abridge(j.untouched()) {
 		proof.Untouched = append(proof.Untouched, snapshot.QuotePath(path))
 	}
 	if len(declared) > 0 {
@@ -39,6 +39,11 @@ func (j *judge) prove(changed bool, declared []*harnessv1.TestChange) *harnessv1
 	}
 	proof.Verdict, proof.Summary = harnessv1.Verdict_VERDICT_VERIFIED, "Verified: "+evidence+"."
 	return proof
+}
+
+// untouched returns the changed files that no check opened.
+func (j *judge) untouched() []string {
+	return j.split.Paths(func(file testfiles.File) bool { return watchable(file) && !j.opened[file.Path] })
 }
 
 // whyUnprovable returns what rules out a proof whatever the evidence.
@@ -117,7 +122,11 @@ func (j *judge) evidence() (found, missing string) {
 	if missing != "" {
 		return "", missing
 	}
-	return "the checks read the changed " + plural(len(j.exercised), "file", "files") + "; " + cmp.Or(j.tally(nil), "they pass"), ""
+	read := "the changed " + plural(len(j.exercised), "file", "files")
+	if len(j.untouched()) > 0 {
+		read = fmt.Sprintf("%d of the changed files", len(j.exercised))
+	}
+	return "the checks read " + read + "; " + cmp.Or(j.tally(nil), "they pass"), ""
 }
 
 // fixed returns what fails on the starting tree and passes on the result.

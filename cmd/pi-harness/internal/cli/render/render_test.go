@@ -62,6 +62,12 @@ Spent      3 steps, 12.3k tokens in (0 more from cache), 45 out, $0.50 + unprice
 	require.Contains(t, printed(func(out *terminal.Printer) { Report(out, task) }), "Not verified")
 }
 
+func TestASuiteThatStillFailsIsNotShownAsPassing(t *testing.T) {
+	suite := &harnessv1.Verification{}
+	require.NoError(t, prototext.Unmarshal([]byte(`suite {command: "pytest" passed: true already_failing: "test_add"}`), suite))
+	require.Equal(t, "✓ pytest (suite, no worse than before)\n  already failing: test_add\n", printed(func(out *terminal.Printer) { Verification(out, "", suite) }))
+}
+
 func TestOnlyALastingWaitForAWorkerIsTold(t *testing.T) {
 	waits := func(session string, waits ...*harnessv1.Wait) *harnessv1.Event {
 		return &harnessv1.Event{Payload: &harnessv1.Event_TaskWaits{TaskWaits: &harnessv1.TaskWaits{Session: session, Waits: waits}}}

@@ -24,7 +24,10 @@ func Verification(out *terminal.Printer, indent string, verification *harnessv1.
 	}
 	if suite := verification.GetSuite(); suite != nil {
 		detail := fmt.Sprintf("(suite, %d passing)", suite.GetPassing())
-		if suite.GetPassing() == 1 {
+		switch {
+		case suite.GetPassed() && len(suite.GetAlreadyFailing()) > 0:
+			detail = "(suite, no worse than before)"
+		case suite.GetPassing() == 1:
 			// One also stands for a command that does not name its tests, however many it ran.
 			detail = "(suite)"
 		}
