@@ -15,6 +15,7 @@ var ErrEmpty = errors.New("the session has no conversation")
 
 // Export writes one session's events as a file that Pi opens in cwd and continues. Its last branch is what the
 // session's model would be sent now. Whatever a compaction replaced stays in the file as an earlier branch.
+// Reasoning loses its signature, and malformed arguments become {}.
 func Export(out io.Writer, cwd string, events iter.Seq2[*harnessv1.Event, error]) error {
 	var (
 		sent    history.History
