@@ -90,6 +90,8 @@ func TestAnAgentIsPausedSteeredAndForked(t *testing.T) {
 		})
 		id := s.submit(script, &harnessv1.TaskSpec{})
 		<-asked
+		// The second request leaves while the first step is being saved. A pause at that moment would come between the two.
+		s.watch(id, 0, is("checkpoint.save"))
 		_, err := s.Client.Tasks.PauseTask(s.Context(), &harnessv1.PauseTaskRequest{Id: id})
 		require.NoError(s, err)
 		s.watch(id, 0, is("task.halt"))
