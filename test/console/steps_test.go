@@ -243,3 +243,15 @@ func TestTheListIsSearchedAndKeepsItsPlaceOnBack(t *testing.T) {
 	b.do("history.back()")
 	b.await(`scrollY === 600 && document.querySelectorAll("a.goal").length === 20 && document.querySelector("[name=search]").value === "parser MEND"`)
 }
+
+func TestASearchThatWasJustTypedDoesNotUndoAClick(t *testing.T) {
+	t.Parallel()
+	b := signedIn(t, site, site.Token)
+	// The next page is held back, as a busy browser would hold it.
+	b.do(`addEventListener("hashchange", event => event.stopImmediatePropagation(), {capture: true})`)
+	b.see("[name=search]", "")
+	b.do(`(e => (e.value = "word", e.dispatchEvent(new Event("input", {bubbles: true})), location.hash = "#/inbox"))(document.querySelector("[name=search]"))`)
+	b.do(`setTimeout(() => { window.paused = true }, 1000)`)
+	b.await("window.paused")
+	require.Equal(t, "#/inbox", eval[string](b, "location.hash"))
+}

@@ -50,7 +50,10 @@ export function ListPage({ query }) {
   const [typed, setTyped] = useState(search);
   useEffect(() => setTyped((text) => (text.trim() === search ? text : search)), [search]);
   useEffect(() => {
-    const timer = setTimeout(() => typed.trim() === search || location.replace(listLink({ state, search: typed.trim() })), typingPause);
+    const timer = setTimeout(() => {
+      // A link to another page may have been followed, with that page not drawn yet.
+      if (typed.trim() !== search && !/^#\/\w/.test(location.hash)) location.replace(listLink({ state, search: typed.trim() }));
+    }, typingPause);
     return () => clearTimeout(timer);
   }, [typed, state]);
 
