@@ -57,8 +57,8 @@ func (t *Trace) Cost() Cost {
 		if i < 0 {
 			i, cost.Agents = len(cost.Agents), append(cost.Agents, AgentCost{session.Agent, &harnessv1.Usage{}})
 		}
-		addUsage(cost.Agents[i].Usage, session.Usage)
-		addUsage(cost.Total, session.Usage)
+		AddUsage(cost.Agents[i].Usage, session.Usage)
+		AddUsage(cost.Total, session.Usage)
 	}
 	for _, step := range t.Steps {
 		cost.Steps = append(cost.Steps, StepCost{step.Session, step.Number, step.Intent(), step.Usage})

@@ -160,13 +160,13 @@ func (t *Trace) tell(session *Session, text string) {
 func (t *Trace) spend(session *Session, usage *harnessv1.Usage) {
 	if t.inheriting() {
 		t.Inherited = cmp.Or(t.Inherited, &harnessv1.Usage{})
-		addUsage(t.Inherited, usage)
+		AddUsage(t.Inherited, usage)
 		return
 	}
-	addUsage(session.Usage, usage)
+	AddUsage(session.Usage, usage)
 	if step := session.lastStep(); step != nil {
 		step.Usage = cmp.Or(step.Usage, &harnessv1.Usage{})
-		addUsage(step.Usage, usage)
+		AddUsage(step.Usage, usage)
 		t.noteChange(step)
 	}
 }

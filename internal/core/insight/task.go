@@ -20,6 +20,18 @@ func Tokens(usage *harnessv1.Usage) int64 {
 	return usage.GetInputTokens() + usage.GetOutputTokens() + usage.GetCacheWriteTokens()
 }
 
+// AddUsage adds more's tokens, cost and steps to total.
+func AddUsage(total, more *harnessv1.Usage) {
+	total.InputTokens += more.GetInputTokens()
+	total.OutputTokens += more.GetOutputTokens()
+	total.CacheReadTokens += more.GetCacheReadTokens()
+	total.CacheWriteTokens += more.GetCacheWriteTokens()
+	total.CostUsd += more.GetCostUsd()
+	total.Unpriced = total.GetUnpriced() || more.GetUnpriced()
+	total.Steps += more.GetSteps()
+	total.EstimatedRequests += more.GetEstimatedRequests()
+}
+
 // Verdict is the line that says whether a task's result is verified. It is empty if there is no result.
 func Verdict(task *harnessv1.Task) string {
 	// A stored result may have only the flag.

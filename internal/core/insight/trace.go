@@ -132,15 +132,4 @@ func (t *Trace) delegator(session string) string {
 	return ""
 }
 
-func addUsage(total, more *harnessv1.Usage) {
-	total.InputTokens += more.GetInputTokens()
-	total.OutputTokens += more.GetOutputTokens()
-	total.CacheReadTokens += more.GetCacheReadTokens()
-	total.CacheWriteTokens += more.GetCacheWriteTokens()
-	total.CostUsd += more.GetCostUsd()
-	total.Unpriced = total.GetUnpriced() || more.GetUnpriced()
-	total.Steps += more.GetSteps()
-	total.EstimatedRequests += more.GetEstimatedRequests()
-}
-
 func lowerName(name, prefix string) string { return strings.ToLower(strings.TrimPrefix(name, prefix)) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 	"github.com/piharness/pi-harness/internal/core/failure"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -69,7 +70,7 @@ func (e *Evaluation) do(ctx context.Context, run *Run, task *Task, variant *Vari
 	}
 
 	usage := ended.GetUsage()
-	run.Tokens = usage.GetInputTokens() + usage.GetOutputTokens() + usage.GetCacheWriteTokens()
+	run.Tokens = insight.Tokens(usage)
 	run.Seconds = ended.GetEndTime().AsTime().Sub(ended.GetCreateTime().AsTime()).Seconds()
 	run.Estimated = usage.GetEstimatedRequests() > 0
 	if !usage.GetUnpriced() {

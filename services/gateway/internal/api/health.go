@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -40,7 +41,7 @@ func health(task *harnessv1.Task, sla string, now time.Time) int32 {
 
 	usage, limits := task.GetUsage(), task.GetLimits()
 	budget := max(
-		share(usage.GetInputTokens()+usage.GetOutputTokens()+usage.GetCacheWriteTokens(), limits.GetTokens()),
+		share(insight.Tokens(usage), limits.GetTokens()),
 		share(usage.GetCostUsd(), limits.GetCostUsd()),
 		share(usage.GetSteps(), limits.GetSteps()),
 	)

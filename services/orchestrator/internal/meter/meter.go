@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -58,7 +59,7 @@ func (c Ceilings) Get(meter string) (float64, bool) {
 func Read(usage *harnessv1.Usage, meter string) float64 {
 	switch meter {
 	case Tokens:
-		return float64(usage.GetInputTokens() + usage.GetOutputTokens() + usage.GetCacheWriteTokens())
+		return float64(insight.Tokens(usage))
 	case Cost:
 		return usage.GetCostUsd()
 	case Steps:
@@ -79,13 +80,4 @@ func (c Ceilings) Spent(usage *harnessv1.Usage, meters ...string) string {
 }
 
 // Add adds more's tokens, cost and steps to total.
-func Add(total, more *harnessv1.Usage) {
-	total.InputTokens += more.GetInputTokens()
-	total.OutputTokens += more.GetOutputTokens()
-	total.CacheReadTokens += more.GetCacheReadTokens()
-	total.CacheWriteTokens += more.GetCacheWriteTokens()
-	total.CostUsd += more.GetCostUsd()
-	total.Unpriced = total.GetUnpriced() || more.GetUnpriced()
-	total.Steps += more.GetSteps()
-	total.EstimatedRequests += more.GetEstimatedRequests()
-}
+func Add(total, more *harnessv1.Usage) { insight.AddUsage(total, more) }
