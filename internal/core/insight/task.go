@@ -5,6 +5,8 @@
 package insight
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -42,4 +44,21 @@ func Verdict(task *harnessv1.Task) string {
 		return "Verified: its checks passed."
 	}
 	return "Not verified: it had no check to run."
+}
+
+// Approvals returns the waits that a person has to approve or reject.
+func Approvals(waits []*harnessv1.Wait) []*harnessv1.Wait {
+	return slices.DeleteFunc(slices.Clone(waits), func(wait *harnessv1.Wait) bool {
+		return wait.GetKind() != harnessv1.WaitKind_WAIT_KIND_APPROVAL
+	})
+}
+
+// Matches reports whether an event passes a request's filters. The session is not among them: it selects a stream.
+func Matches(filter *harnessv1.ListEventsRequest, event *harnessv1.Event) bool {
+	tool := cmp.Or(event.GetToolCall().GetTool(), event.GetToolResult().GetTool())
+	return (len(filter.GetTypes()) == 0 || slices.Contains(filter.GetTypes(), event.GetType())) &&
+		(filter.GetAgent() == "" || filter.GetAgent() == event.GetAgent()) &&
+		(filter.GetTool() == "" || filter.GetTool() == tool) &&
+		event.GetStep() >= filter.GetFromStep() &&
+		(filter.GetToStep() == 0 || event.GetStep() > 0 && event.GetStep() <= filter.GetToStep())
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -24,7 +25,7 @@ func (a *app) decideCommand(approve bool, command *cobra.Command) *cobra.Command
 	command.Flags().StringVar(&request.WaitId, "wait", "", "the wait's `ID`, where there is more than one")
 	command.Flags().StringVarP(&request.Comment, "comment", "m", "", "a `TEXT` for the agent and the journal")
 	return a.onTask(command, func(ctx context.Context, server *server, task *harnessv1.Task, _ []string) error {
-		waits := approvals(task)
+		waits := insight.Approvals(task.GetWaits())
 		if len(waits) == 1 && request.GetWaitId() == "" {
 			// Naming it keeps the answer from reaching a later wait instead.
 			request.WaitId = waits[0].GetId()
@@ -48,10 +49,4 @@ func (s *server) decide(ctx context.Context, approve bool, request *harnessv1.De
 		return s.Tasks.ApproveTask(ctx, request)
 	}
 	return s.Tasks.RejectTask(ctx, request)
-}
-
-func approvals(task *harnessv1.Task) []*harnessv1.Wait {
-	return slices.DeleteFunc(slices.Clone(task.GetWaits()), func(wait *harnessv1.Wait) bool {
-		return wait.GetKind() != harnessv1.WaitKind_WAIT_KIND_APPROVAL
-	})
 }

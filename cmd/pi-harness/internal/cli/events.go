@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -90,12 +91,5 @@ func parseSteps(text string, request *harnessv1.ListEventsRequest) error {
 
 // fits applies a request's filters to a live event, since a stream has none of its own.
 func fits(event *harnessv1.Event, request *harnessv1.ListEventsRequest) bool {
-	is := func(want, have string) bool { return want == "" || want == have }
-	ofType := len(request.GetTypes()) == 0
-	for _, name := range request.GetTypes() {
-		ofType = ofType || name == event.GetType()
-	}
-	return ofType && is(request.GetAgent(), event.GetAgent()) && is(request.GetSession(), event.GetSession()) &&
-		is(request.GetTool(), event.GetToolCall().GetTool()+event.GetToolResult().GetTool()) &&
-		event.GetStep() >= request.GetFromStep() && (request.GetToStep() == 0 || event.GetStep() > 0 && event.GetStep() <= request.GetToStep())
+	return (request.GetSession() == "" || request.GetSession() == event.GetSession()) && insight.Matches(request, event)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -154,10 +155,10 @@ func (w *watchScreen) press(key string) tea.Cmd {
 		return w.act(watchAction{verb: "resume", task: task})
 	case key == "c":
 		w.question = &watchAction{verb: "cancel", task: task}
-	case (key == "a" || key == "x") && len(approvals(task)) == 0:
+	case (key == "a" || key == "x") && len(insight.Approvals(task.GetWaits())) == 0:
 		w.notice = "This task is not waiting for an approval."
 	case key == "a", key == "x":
-		question = &watchAction{verb: map[string]string{"a": "approve", "x": "reject"}[key], task: task, wait: approvals(task)[0]}
+		question = &watchAction{verb: map[string]string{"a": "approve", "x": "reject"}[key], task: task, wait: insight.Approvals(task.GetWaits())[0]}
 		if key == "a" && len(w.footer(question)) > w.height {
 			w.notice = "The call is too long to show here: read it with `pi-harness show " + task.GetId() + "`."
 		} else {

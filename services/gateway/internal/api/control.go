@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
@@ -150,10 +151,8 @@ func (t *tasks) decide(ctx context.Context, request *harnessv1.DecideRequest, ap
 
 func intendedApproval(task *harnessv1.Task, id string) (string, error) {
 	var open []string
-	for _, wait := range task.GetWaits() {
-		if wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_APPROVAL {
-			open = append(open, wait.GetId())
-		}
+	for _, wait := range insight.Approvals(task.GetWaits()) {
+		open = append(open, wait.GetId())
 	}
 	switch {
 	case len(open) == 0:

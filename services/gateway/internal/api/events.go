@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -60,7 +61,7 @@ func (t *tasks) ListEvents(ctx context.Context, request *harnessv1.ListEventsReq
 			if err := events.fillArguments(ctx, event); err != nil {
 				return nil, err
 			}
-			if matches(request, event) {
+			if insight.Matches(request, event) {
 				size += proto.Size(event)
 				if count := len(reply.GetEvents()); count == int(wanted) || count > 0 && size > maxPageSize {
 					return reply, nil
@@ -72,15 +73,6 @@ func (t *tasks) ListEvents(ctx context.Context, request *harnessv1.ListEventsReq
 		reply.More, scanned = page.more, scanned+len(page.events)
 	}
 	return reply, nil
-}
-
-func matches(filter *harnessv1.ListEventsRequest, event *harnessv1.Event) bool {
-	tool := cmp.Or(event.GetToolCall().GetTool(), event.GetToolResult().GetTool())
-	return (len(filter.GetTypes()) == 0 || slices.Contains(filter.GetTypes(), event.GetType())) &&
-		(filter.GetAgent() == "" || filter.GetAgent() == event.GetAgent()) &&
-		(filter.GetTool() == "" || filter.GetTool() == tool) &&
-		event.GetStep() >= filter.GetFromStep() &&
-		(filter.GetToStep() == 0 || event.GetStep() > 0 && event.GetStep() <= filter.GetToStep())
 }
 
 // WatchEvents sends its headers as soon as it knows that it has something to send or to wait for.

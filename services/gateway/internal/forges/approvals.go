@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/forge"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/markdown"
@@ -43,19 +44,13 @@ func (w *watcher) decisionIn(body string) (decision, bool) {
 	return decision{approve: strings.EqualFold(found[1], "approve"), code: strings.ToLower(found[2]), reason: found[3]}, true
 }
 
-func heldCalls(task *harnessv1.Task) []*harnessv1.Wait {
-	return slices.DeleteFunc(slices.Clone(task.GetWaits()), func(wait *harnessv1.Wait) bool {
-		return wait.GetKind() != harnessv1.WaitKind_WAIT_KIND_APPROVAL
-	})
-}
-
 // askForApprovals gives each held call a comment of its own, since an edit to the progress comment notifies nobody.
 func (w *watcher) askForApprovals(ctx context.Context, j *job, task *harnessv1.Task) error {
 	ref := w.ref(j.Issue, false)
 	if j.Pull != 0 {
 		ref = w.ref(j.Pull, true)
 	}
-	for _, wait := range heldCalls(task) {
+	for _, wait := range insight.Approvals(task.GetWaits()) {
 		code := codeOf(j, wait)
 		if ref.Number == 0 || slices.Contains(j.Asked, code) {
 			continue
@@ -81,7 +76,7 @@ func (w *watcher) decide(ctx context.Context, c *conversation, j *job, comment f
 	if err != nil {
 		return err
 	}
-	for _, wait := range heldCalls(task) {
+	for _, wait := range insight.Approvals(task.GetWaits()) {
 		if codeOf(j, wait) != d.code {
 			continue
 		}

@@ -95,7 +95,7 @@ func (w *watcher) taskState(j *job, task *harnessv1.Task) string {
 		return "**Cancelled.**"
 	case state == harnessv1.TaskState_TASK_STATE_PAUSED:
 		return "**Paused.**"
-	case len(heldCalls(task)) > 0:
+	case len(insight.Approvals(task.GetWaits())) > 0:
 		return "**Waiting for approval.**"
 	case state == harnessv1.TaskState_TASK_STATE_WAITING && len(task.GetWaits()) > 0:
 		// A wait's own message can name the operator's hosts.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/insight"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -50,12 +51,7 @@ func Notify(destinations map[string]config.Notify, tenant string, out *machine.O
 
 // approvalIn returns the request for approval that an event reports, or nil. A session has one wait at a time.
 func approvalIn(event *harnessv1.Event) *harnessv1.Wait {
-	for _, wait := range event.GetTaskWaits().GetWaits() {
-		if wait.GetKind() == harnessv1.WaitKind_WAIT_KIND_APPROVAL {
-			return wait
-		}
-	}
-	return nil
+	return cmp.Or(insight.Approvals(event.GetTaskWaits().GetWaits())...)
 }
 
 func noticeKind(event *harnessv1.Event) string {
