@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/journal"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
@@ -52,7 +53,7 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 		if stream := taken.GetStream(); stream != nil {
 			claim := &harnessv1.Claim{TaskId: stream.GetTaskId(), Session: stream.GetName(), Fence: taken.GetFence()}
 			claimed, err := w.takeUp(ctx, claim, cmp.Or(request.GetWorker(), caller.GetName()))
-			if refuse.Reason(err) != refuse.ClaimLost.Reason {
+			if piharness.Reason(err) != refuse.ClaimLost.Reason {
 				return claimed, err
 			}
 		} else if err := offered.wait(ctx, pollInterval); err != nil {

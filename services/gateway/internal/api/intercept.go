@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -113,7 +114,7 @@ func (b *Backend) serve(caller context.Context, method string, waits bool, handl
 
 // present turns any error into one that a caller may see.
 func (b *Backend) present(method string, err error) error {
-	if refuse.Reason(err) != "" {
+	if piharness.Reason(err) != "" {
 		return err
 	}
 	switch {

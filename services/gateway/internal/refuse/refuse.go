@@ -55,13 +55,3 @@ func (k Kind) with(message string, details ...protoadapt.MessageV1) error {
 	}
 	return refusal.Err()
 }
-
-// Reason returns the reason of an error made here, and "" for any other.
-func Reason(err error) string {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return info.GetReason()
-		}
-	}
-	return ""
-}

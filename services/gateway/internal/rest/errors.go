@@ -10,20 +10,21 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 )
 
 // WriteError answers with an error of the API, as a google.rpc.Status.
 func WriteError(w http.ResponseWriter, err error) {
 	failure := status.Convert(err)
-	if failure.Code() == codes.InvalidArgument && refuse.Reason(err) == "" {
+	if failure.Code() == codes.InvalidArgument && piharness.Reason(err) == "" {
 		err = refuse.Invalid.Errorf("%s", failure.Message())
 	}
 	code := runtime.HTTPStatusFromCode(failure.Code())
 	switch {
 	case failure.Code() == codes.FailedPrecondition:
 		code = http.StatusConflict
-	case refuse.Reason(err) == refuse.TooLarge.Reason:
+	case piharness.Reason(err) == refuse.TooLarge.Reason:
 		code = http.StatusRequestEntityTooLarge
 	case code == http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
