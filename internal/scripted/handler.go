@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 const maxRequestBytes = 32 << 20
@@ -167,13 +169,5 @@ func (h *handler) validateRequest(r *Request) (refusal Reply, refused bool) {
 
 // wait reports whether the client is still there after d.
 func (r *Request) wait(d time.Duration) bool {
-	if d <= 0 {
-		return true
-	}
-	select {
-	case <-time.After(d):
-		return true
-	case <-r.Context.Done():
-		return false
-	}
+	return d <= 0 || sleep.For(r.Context, d)
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/piharness/pi-harness/internal/platform/disk"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 // Server is a running managed Postgres.
@@ -158,9 +159,7 @@ func (s *Server) supervise(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-s.current.Load().exited:
-			select {
-			case <-ctx.Done():
-			case <-time.After(500 * time.Millisecond):
+			if sleep.For(ctx, 500*time.Millisecond) {
 				_ = s.launch(ctx) // The server's log says why, and the next round tries again.
 			}
 		}

@@ -1,4 +1,4 @@
-// Package sleep pauses in a way that a context can interrupt.
+// Package sleep pauses in a way that a context or a notification can interrupt.
 package sleep
 
 import (
@@ -14,4 +14,29 @@ func For(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
+}
+
+// A Notifier wakes one waiter. It remembers a notification until that is received, and merges any that come meanwhile.
+type Notifier chan struct{}
+
+// NewNotifier returns one that has no notification.
+func NewNotifier() Notifier { return make(Notifier, 1) }
+
+// Notify never blocks.
+func (n Notifier) Notify() {
+	select {
+	case n <- struct{}{}:
+	default:
+	}
+}
+
+// Wait returns on a notification or after d. It returns an error only if ctx ends first.
+func (n Notifier) Wait(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-n:
+	case <-time.After(d):
+	}
+	return nil
 }

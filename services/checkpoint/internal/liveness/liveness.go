@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/store"
 )
@@ -107,13 +108,8 @@ func (m *Monitor) Attend(stream checkpointv1.JournalService_AttendServer) error 
 		return errStopping
 	}
 
-	executorsChanged := make(chan struct{}, 1)
-	stop, err := bus.OnExecutors(m.nats, func() {
-		select {
-		case executorsChanged <- struct{}{}:
-		default:
-		}
-	})
+	executorsChanged := sleep.NewNotifier()
+	stop, err := bus.OnExecutors(m.nats, executorsChanged.Notify)
 	if err != nil {
 		return status.Error(codes.Unavailable, err.Error())
 	}

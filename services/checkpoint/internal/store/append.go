@@ -101,17 +101,10 @@ func (s *Store) announce(a *checkpointv1.Append) {
 		bus.PublishEnd(s.nats, a.Stream.TaskId)
 	}
 	if ended {
-		notify(s.taskEnded)
+		s.taskEnded.Notify()
 	}
 	if a.Release.GetWakeTime() != nil {
-		notify(s.timerSet)
-	}
-}
-
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		s.timerSet.Notify()
 	}
 }
 

@@ -72,7 +72,7 @@ func (s *Store) Repack(ctx context.Context) (more bool, err error) {
 		return storePacked(ctx, tx, recent)
 	})
 	if moved {
-		notify(s.repacked)
+		s.repacked.Notify()
 	}
 	return more, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	"github.com/piharness/pi-harness/services/checkpoint/internal/bucket"
 )
@@ -45,7 +46,7 @@ type Store struct {
 
 	nats                          *nats.Conn
 	jobs                          chan *job
-	timerSet, taskEnded, repacked chan struct{}
+	timerSet, taskEnded, repacked sleep.Notifier
 
 	writeHealth writeHealth
 	// republishedAt is in Unix nanoseconds.
@@ -66,7 +67,7 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 
 	s := &Store{
 		nats: nc, jobs: make(chan *job, maxQueuedJobs),
-		timerSet: make(chan struct{}, 1), taskEnded: make(chan struct{}, 1), repacked: make(chan struct{}, 1),
+		timerSet: sleep.NewNotifier(), taskEnded: sleep.NewNotifier(), repacked: sleep.NewNotifier(),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	// Fewer committers make larger batches. One keeps a Postgres core busy, which is all that a small machine has.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -85,8 +86,8 @@ func (w *workers) act(ctx context.Context, claim *harnessv1.Claim, action *harne
 	if err := checkClaim(claim); err != nil {
 		return nil, err
 	}
-	changed := newNotifier()
-	stop, err := bus.OnEvents(w.NATS, claim.GetTaskId(), changed.notify)
+	changed := sleep.NewNotifier()
+	stop, err := bus.OnEvents(w.NATS, claim.GetTaskId(), changed.Notify)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +119,7 @@ func (w *workers) act(ctx context.Context, claim *harnessv1.Claim, action *harne
 			// Even if the claim is lost, one more read may find that the answer came first.
 			lost, renewed = w.renew(ctx, claim), time.Now()
 		default:
-			if err := changed.wait(ctx, pollInterval); err != nil {
+			if err := changed.Wait(ctx, pollInterval); err != nil {
 				return nil, err
 			}
 		}

@@ -98,26 +98,3 @@ func (b *Backend) send(ctx context.Context, l letter) (int64, error) {
 	}
 	return sent.GetSeq(), err
 }
-
-// notifier remembers a notification until someone has waited for it.
-type notifier chan struct{}
-
-func newNotifier() notifier { return make(notifier, 1) }
-
-func (b notifier) notify() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// wait returns when the bell rings or it is time to poll.
-func (b notifier) wait(ctx context.Context, poll time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-b:
-	case <-time.After(poll):
-	}
-	return nil
-}

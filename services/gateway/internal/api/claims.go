@@ -9,6 +9,7 @@ import (
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -36,8 +37,8 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 		return nil, err
 	}
 	wanted.LeaseSeconds = leaseSeconds
-	offered := newNotifier()
-	stop, err := bus.OnOffer(w.NATS, offered.notify)
+	offered := sleep.NewNotifier()
+	stop, err := bus.OnOffer(w.NATS, offered.Notify)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +57,7 @@ func (w *workers) ClaimHandoff(ctx context.Context, request *harnessv1.ClaimHand
 			if piharness.Reason(err) != refuse.ClaimLost.Reason {
 				return claimed, err
 			}
-		} else if err := offered.wait(ctx, pollInterval); err != nil {
+		} else if err := offered.Wait(ctx, pollInterval); err != nil {
 			return nil, err
 		}
 	}

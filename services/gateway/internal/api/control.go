@@ -11,6 +11,7 @@ import (
 	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -201,14 +202,14 @@ func (t *tasks) post(ctx context.Context, task *harnessv1.Task, l letter) (*harn
 func (t *tasks) awaitPipeline(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
-	changed := newNotifier()
-	if stop, err := bus.OnEvents(t.NATS, id, changed.notify); err == nil {
+	changed := sleep.NewNotifier()
+	if stop, err := bus.OnEvents(t.NATS, id, changed.Notify); err == nil {
 		defer stop()
 	}
 	for {
-		// Mail that changes nothing rings no bell, hence the short poll.
+		// Mail that changes nothing causes no notification, hence the short poll.
 		head, err := t.Store.Journal.ReadEvents(ctx, &checkpointv1.ReadEventsRequest{Tenant: tenant(ctx), TaskId: id, AfterSeq: math.MaxInt32, Limit: 1})
-		if err != nil || !head.GetPipelineHasMail() || changed.wait(ctx, 50*time.Millisecond) != nil {
+		if err != nil || !head.GetPipelineHasMail() || changed.Wait(ctx, 50*time.Millisecond) != nil {
 			return
 		}
 	}

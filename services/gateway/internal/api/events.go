@@ -12,6 +12,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 )
@@ -81,8 +82,8 @@ func (t *tasks) WatchEvents(request *harnessv1.WatchEventsRequest, stream grpc.S
 	if err := cmp.Or(checkTaskID(request.GetId()), checkNotNegative("after_seq", request.GetAfterSeq())); err != nil {
 		return err
 	}
-	changed, previews := newNotifier(), make(chan *harnessv1.Preview, previewBacklog)
-	stop, err := bus.OnEvents(t.NATS, request.GetId(), changed.notify)
+	changed, previews := sleep.NewNotifier(), make(chan *harnessv1.Preview, previewBacklog)
+	stop, err := bus.OnEvents(t.NATS, request.GetId(), changed.Notify)
 	if err != nil {
 		return err
 	}
@@ -123,7 +124,7 @@ func (t *tasks) WatchEvents(request *harnessv1.WatchEventsRequest, stream grpc.S
 }
 
 // relayPreviews returns when there may be new events. It drops the previews of replies that were already sent whole.
-func relayPreviews(stream grpc.ServerStreamingServer[harnessv1.WatchEventsResponse], previews <-chan *harnessv1.Preview, changed notifier, sent *reader) error {
+func relayPreviews(stream grpc.ServerStreamingServer[harnessv1.WatchEventsResponse], previews <-chan *harnessv1.Preview, changed sleep.Notifier, sent *reader) error {
 	for poll := time.After(pollInterval); ; {
 		select {
 		case <-stream.Context().Done():

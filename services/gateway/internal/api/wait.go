@@ -8,6 +8,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -17,8 +18,8 @@ func (t *tasks) WaitTask(ctx context.Context, request *harnessv1.WaitTaskRequest
 		return nil, err
 	}
 	until := time.Now().Add(min(cmp.Or(time.Duration(request.GetSeconds())*time.Second, longestWait), longestWait))
-	changed := newNotifier()
-	stop, err := bus.OnEnd(t.NATS, id, changed.notify)
+	changed := sleep.NewNotifier()
+	stop, err := bus.OnEnd(t.NATS, id, changed.Notify)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +40,7 @@ func (t *tasks) WaitTask(ctx context.Context, request *harnessv1.WaitTaskRequest
 				return &harnessv1.WaitTaskResponse{Task: task, Ended: over}, err
 			}
 		}
-		if err := changed.wait(ctx, min(pollInterval, time.Until(until))); err != nil {
+		if err := changed.Wait(ctx, min(pollInterval, time.Until(until))); err != nil {
 			return nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/platform/forge"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 // A chore is one thing for a watcher to do. At most one field is set, and with none it is a poll.
@@ -22,11 +23,11 @@ type chore struct {
 type agenda struct {
 	mu      sync.Mutex
 	due     map[chore]time.Time
-	changed chan struct{}
+	changed sleep.Notifier
 }
 
 func newAgenda() *agenda {
-	return &agenda{due: map[chore]time.Time{}, changed: make(chan struct{}, 1)}
+	return &agenda{due: map[chore]time.Time{}, changed: sleep.NewNotifier()}
 }
 
 // add schedules a chore. A delay below zero puts it ahead of those that are already due.
@@ -37,10 +38,7 @@ func (a *agenda) add(c chore, delay time.Duration) {
 		a.due[c] = at
 	}
 	a.mu.Unlock()
-	select {
-	case a.changed <- struct{}{}:
-	default:
-	}
+	a.changed.Notify()
 }
 
 // next waits for a chore to come due, and takes it off. It reports false once ctx ends.
@@ -50,11 +48,7 @@ func (a *agenda) next(ctx context.Context) (chore, bool) {
 		if wait <= 0 {
 			return first, true
 		}
-		select {
-		case <-ctx.Done():
-		case <-a.changed:
-		case <-time.After(wait):
-		}
+		_ = a.changed.Wait(ctx, wait) // The loop looks at ctx.
 	}
 	return chore{}, false
 }

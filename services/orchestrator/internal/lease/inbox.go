@@ -8,12 +8,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 )
 
 type inbox struct {
-	arrived chan struct{}
+	arrived sleep.Notifier
 	// hinted is the last commit whose receipt led to a fetch.
 	hinted atomic.Pointer[journal.Commit]
 
@@ -123,10 +124,7 @@ func (l *Lease) deliver(letters []*checkpointv1.Letter) {
 		if in.watch != nil {
 			in.watch(mail)
 		}
-		select {
-		case in.arrived <- struct{}{}:
-		default:
-		}
+		in.arrived.Notify()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
@@ -62,7 +63,7 @@ func Claim(ctx context.Context, client *journal.Client, stream *checkpointv1.Str
 	}
 	l := &Lease{Stream: stream, ClaimResponse: claim, client: client, process: ctx, index: claim.GetNextIndex()}
 	l.ctx, l.lose = context.WithCancelCause(ctx)
-	l.inbox.arrived = make(chan struct{}, 1)
+	l.inbox.arrived = sleep.NewNotifier()
 	l.deliver(claim.GetInbox())
 	return l, nil
 }

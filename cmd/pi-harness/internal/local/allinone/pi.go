@@ -8,18 +8,14 @@ import (
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/piworker"
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 // servePi is the worker of agents with `runtime: pi`, a client of the gateway like any other. Without Pi it claims
 // nothing, so that a worker elsewhere can.
 func (s Server) servePi(ctx context.Context, queue *nats.Conn) error {
-	offered := make(chan struct{}, 1)
-	stop, err := bus.OnOffer(queue, func() {
-		select {
-		case offered <- struct{}{}:
-		default:
-		}
-	})
+	offered := sleep.NewNotifier()
+	stop, err := bus.OnOffer(queue, offered.Notify)
 	if err != nil {
 		return err
 	}
