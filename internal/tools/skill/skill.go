@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/shorten"
 )
 
 // RepositoryDirs are where a repository keeps skills. On a clash of names the earlier wins.
@@ -116,19 +118,12 @@ func Parse(file, text string) (Skill, error) {
 	s := Skill{Path: file, Body: body, Hidden: fields.Bool("disable-model-invocation")}
 	// People type a name after a slash, so it is one word.
 	s.Name = strings.Join(strings.Fields(strings.ToLower(cmp.Or(fields.Text("name"), path.Base(path.Dir(file))))), "-")
-	s.Name = shorten(s.Name, maxName)
+	s.Name = shorten.Characters(s.Name, maxName)
 	opening, _, _ := strings.Cut(strings.TrimLeft(body, "# "), "\n\n")
 	description := cmp.Or(fields.Text("description"), opening) + " " + fields.Text("when_to_use")
-	s.Description = shorten(strings.Join(strings.Fields(description), " "), maxDescription)
+	s.Description = shorten.Characters(strings.Join(strings.Fields(description), " "), maxDescription)
 	if s.Description == "" {
 		return Skill{}, errors.New("it is empty")
 	}
 	return s, nil
-}
-
-func shorten(text string, characters int) string {
-	if runes := []rune(text); len(runes) > characters {
-		return string(runes[:characters-1]) + "…"
-	}
-	return text
 }

@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/piharness/pi-harness/internal/core/shorten"
 )
 
 // Line makes s safe to print on one line.
@@ -25,9 +27,7 @@ func Block(s string) string { return escape(strings.ReplaceAll(s, "\r\n", "\n"),
 // Brief makes s safe, joins its lines and cuts it to width columns.
 func Brief(s string, width int) string {
 	// No more than this can show, so a huge output costs no more than a short one.
-	if limit := 64 * max(width, 1); len(s) > limit {
-		s = strings.ToValidUTF8(s[:limit], "") + "…"
-	}
+	s = shorten.Bytes(s, 64*max(width, 1))
 	return Truncate(Line(strings.Join(strings.Fields(s), " ")), width)
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/tools/skill"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
@@ -225,18 +226,11 @@ func (l *loader) result() Loaded {
 	}
 	l.named = slices.DeleteFunc(l.named, func(name string) bool { return slices.Contains(l.loaded.Files, name) })
 	if len(l.named) > 0 {
-		l.parts = append(l.parts, "More instructions, to read where they bear on your work: "+abridge(l.named))
+		l.parts = append(l.parts, "More instructions, to read where they bear on your work: "+shorten.Join(l.named, maxNamed))
 	}
 	if len(l.cut) > 0 {
-		l.problem("Instructions past %d KB are left for agents to read themselves: %s", maxBytes>>10, abridge(l.cut))
+		l.problem("Instructions past %d KB are left for agents to read themselves: %s", maxBytes>>10, shorten.Join(l.cut, maxNamed))
 	}
 	l.loaded.Text = strings.Join(l.parts, "\n\n")
 	return l.loaded
-}
-
-func abridge(names []string) string {
-	if len(names) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
-	}
-	return strings.Join(names, ", ")
 }

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
 	"iter"
 	"path"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/files/gitignore"
 )
 
@@ -102,10 +102,7 @@ func (w *walker) passedOver(wanted func(name string) bool) (notes []string) {
 func shallowest(names []string) string {
 	depth := func(name string) int { return strings.Count(strings.TrimSuffix(name, "/"), "/") }
 	slices.SortStableFunc(names, func(a, b string) int { return depth(a) - depth(b) })
-	if len(names) > maxSuggested {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxSuggested], ", "), len(names)-maxSuggested)
-	}
-	return strings.Join(names, ", ")
+	return shorten.Join(names, maxSuggested)
 }
 
 func withIgnoreFile(rules *gitignore.Rules, files fs.FS, dir string) *gitignore.Rules {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -276,18 +277,10 @@ func plural(n int, one, many string) string {
 	return many
 }
 
-func someTests(names []string) string {
-	first := shortName(names[0])
-	if len(names) == 1 {
-		return first
-	}
-	return fmt.Sprintf("%s and %d more", first, len(names)-1)
-}
+func someTests(names []string) string { return firstOf(names, shortName) }
 
-func some(paths []string) string {
-	first := snapshot.QuotePath(paths[0])
-	if len(paths) == 1 {
-		return first
-	}
-	return fmt.Sprintf("%s and %d more", first, len(paths)-1)
+func some(paths []string) string { return firstOf(paths, snapshot.QuotePath) }
+
+func firstOf(items []string, show func(string) string) string {
+	return shorten.Join(append([]string{show(items[0])}, items[1:]...), 1)
 }

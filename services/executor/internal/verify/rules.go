@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/policy"
@@ -45,12 +46,7 @@ func (r rules) violations(ctx context.Context) ([]string, error) {
 	return abridge(all), nil
 }
 
-func abridge(list []string) []string {
-	if len(list) <= maxNamed {
-		return list
-	}
-	return append(list[:maxNamed:maxNamed], fmt.Sprintf("and %d more", len(list)-maxNamed))
-}
+func abridge(list []string) []string { return shorten.List(list, maxNamed) }
 
 func (r rules) forbiddenEdits(ctx context.Context) (found []string, err error) {
 	if len(r.changes) == 0 {

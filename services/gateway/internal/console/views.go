@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/core/insight"
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 	"github.com/piharness/pi-harness/services/gateway/internal/rest"
@@ -160,9 +161,4 @@ func wasteOf(_ *harnessv1.Task, trace *insight.Trace, _ *http.Request) (any, err
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-func line(text string) string {
-	if len(text) <= lineBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:lineBytes], "") + "…"
-}
+func line(text string) string { return shorten.Bytes(text, lineBytes) }

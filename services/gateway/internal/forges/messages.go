@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/piharness/pi-harness/internal/core/insight"
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/platform/forge"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/markdown"
@@ -33,11 +34,11 @@ func quote(text string) string {
 	if strings.TrimSpace(text) == "" {
 		return ""
 	}
-	return markdown.Quote(clip(text, quoteBytes))
+	return markdown.Quote(shorten.Bytes(text, quoteBytes))
 }
 
-func line(text string) string { return markdown.Line(clip(text, lineBytes)) }
-func code(text string) string { return markdown.Code(clip(text, lineBytes)) }
+func line(text string) string { return markdown.Line(shorten.Bytes(text, lineBytes)) }
+func code(text string) string { return markdown.Code(shorten.Bytes(text, lineBytes)) }
 
 func (w *watcher) editedIssue() string {
 	return fmt.Sprintf("This issue has changed since I was asked to work on it, so I have not started. If its text is still right, add the label `%s` again or mention me in a comment.", w.Label)
@@ -127,7 +128,7 @@ func pullState(j *job) string {
 
 func pullTitle(task *harnessv1.Task) string {
 	subject, _, _ := strings.Cut(strings.TrimSpace(cmp.Or(task.GetResult().GetCommitMessage(), task.GetGoal())), "\n")
-	return markdown.Line(clip(subject, 150))
+	return markdown.Line(shorten.Bytes(subject, 150))
 }
 
 func (w *watcher) pullBody(j *job, task *harnessv1.Task) string {
@@ -170,10 +171,7 @@ func bullets(items []string) string {
 	if len(items) == 0 {
 		return ""
 	}
-	if more := len(items) - mostItems; more > 0 {
-		items = append(items[:mostItems:mostItems], fmt.Sprintf("and %d more", more))
-	}
-	return "- " + strings.Join(items, "\n- ")
+	return "- " + strings.Join(shorten.List(items, mostItems), "\n- ")
 }
 
 func syncSubject(base string) string { return "This conflicted with " + code(base) + "." }

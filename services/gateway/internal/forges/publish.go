@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/platform/forge"
 	"github.com/piharness/pi-harness/internal/platform/forge/connect"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -102,7 +103,7 @@ func (w *watcher) updatePull(ctx context.Context, j *job, text forge.PullText) e
 
 func (w *watcher) commitStatus(j *job, result *harnessv1.Result) forge.Check {
 	// GitHub takes 140 characters.
-	check := forge.Check{Name: statusName, State: forge.Failed, Summary: clip(result.GetVerdict(), 130), URL: w.consoleLink(j)}
+	check := forge.Check{Name: statusName, State: forge.Failed, Summary: shorten.Bytes(result.GetVerdict(), 130), URL: w.consoleLink(j)}
 	if result.GetVerified() {
 		check.State = forge.Passed
 	}

@@ -16,6 +16,8 @@ import (
 	renderer "github.com/yuin/goldmark/renderer/html"
 	"github.com/yuin/goldmark/util"
 	"golang.org/x/net/html"
+
+	"github.com/piharness/pi-harness/internal/core/shorten"
 )
 
 // maxSource bounds the work that a stranger's comment can cause. It is twice what GitHub allows.
@@ -59,9 +61,7 @@ func Printable(text string) string {
 }
 
 func read(source string, ownWords bool) string {
-	if len(source) > maxSource {
-		source = strings.ToValidUTF8(source[:maxSource], "") + "…"
-	}
+	source = shorten.Bytes(source, maxSource)
 	var page bytes.Buffer
 	_ = toHTML.Convert([]byte(strings.TrimPrefix(source, "\ufeff")), &page) // A buffer takes every write.
 	root, err := html.Parse(&page)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/history"
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -15,10 +16,7 @@ func Clip(text string, limit int) string { return history.Clip(text, limit) }
 func Title(text string) string {
 	const most = 100
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	if runes := []rune(line); len(runes) > most {
-		return string(runes[:most-1]) + "…"
-	}
-	return line
+	return shorten.Characters(line, most)
 }
 
 // FailedChecks tells an agent which commands failed and what they printed.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -98,10 +99,7 @@ func Plural[N int | int32 | int64](n N, thing string) string {
 // Some lists the first few items and counts the rest.
 func Some(items []string) string {
 	const shown = 20
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+	return shorten.Join(items, shown)
 }
 
 // Mark shows whether something passed.
