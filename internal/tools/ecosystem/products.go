@@ -130,15 +130,19 @@ func inProject(checkout fs.FS, e *Ecosystem, name string, anyDepth bool) bool {
 	return anyDepth && dir != "." && inProject(checkout, e, dir, true)
 }
 
-func readHead(checkout fs.FS, name string) []byte {
-	file, err := checkout.Open(name)
+// ReadHead returns at most limit bytes from the start of a file, or nil if it cannot be opened.
+func ReadHead(files fs.FS, name string, limit int64) []byte {
+	file, err := files.Open(name)
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = file.Close() }()
-	head, _ := io.ReadAll(io.LimitReader(file, 1024))
+	head, _ := io.ReadAll(io.LimitReader(file, limit))
 	return head
 }
+
+// readHead returns enough of a file to tell whether a tool made it.
+func readHead(checkout fs.FS, name string) []byte { return ReadHead(checkout, name, 1024) }
 
 // isProgram knows ELF and 64-bit Mach-O.
 func isProgram(head []byte) bool {

@@ -2,7 +2,6 @@ package ecosystem
 
 import (
 	"bytes"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -144,13 +143,10 @@ func (p Project) has(names ...string) bool {
 func (p Project) read(names ...string) []byte {
 	var texts [][]byte
 	for _, name := range names {
-		file, err := p.files.Open(path.Join(p.Dir, name))
-		if err != nil {
-			continue
+		text := ReadHead(p.files, path.Join(p.Dir, name), maxManifestSize)
+		if text != nil {
+			texts = append(texts, bytes.TrimPrefix(text, []byte("\ufeff")))
 		}
-		text, _ := io.ReadAll(io.LimitReader(file, maxManifestSize))
-		_ = file.Close()
-		texts = append(texts, bytes.TrimPrefix(text, []byte("\ufeff")))
 	}
 	return bytes.Join(texts, []byte("\n"))
 }

@@ -2,7 +2,6 @@
 package install
 
 import (
-	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -183,15 +182,7 @@ func needsIn(files fs.FS, name, registry string) map[manifest.Need]bool {
 }
 
 // Read returns a manifest's text, or nothing if it cannot be read.
-func Read(files fs.FS, name string) []byte {
-	file, err := files.Open(name)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(file, maxManifest))
-	return text
-}
+func Read(files fs.FS, name string) []byte { return ecosystem.ReadHead(files, name, maxManifest) }
 
 // IsInstalled reports whether a folder is within one that holds other people's packages, and so their manifests.
 func IsInstalled(folder string) bool {
