@@ -2,7 +2,6 @@ package checkout
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,27 +93,23 @@ func (c committer) commit(ctx context.Context, parent string, changes []snapshot
 		return "", err
 	}
 
-	args, date := []string{"commit-tree", "--no-gpg-sign", tree}, "0"
+	var seconds int64
 	if parent != "" {
 		about, err := scratch.Run(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%T %ct", parent, "--")
 		if err != nil {
 			return "", err
 		}
-		var parentTree string
-		parentTree, date, _ = strings.Cut(about, " ")
+		parentTree, date, _ := strings.Cut(about, " ")
 		if parentTree == tree {
 			return parent, nil
 		}
-		args = append(args, "-p", parent)
+		seconds, _ = strconv.ParseInt(date, 10, 64) // A commit with no readable date counts as one from 1970.
 	}
 	if !c.time.IsZero() {
-		date = strconv.FormatInt(c.time.Unix(), 10)
+		seconds = c.time.Unix()
 	}
-	for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
-		scratch = scratch.WithEnv(role+"_NAME="+authorName, role+"_EMAIL="+authorEmail, fmt.Sprintf("%s_DATE=@%s +0000", role, date))
-	}
-	commit, err := scratch.Feed(ctx, strings.TrimSpace(strings.ReplaceAll(message, "\x00", ""))+"\n", args...)
-	return strings.TrimSpace(commit), err
+	message = strings.TrimSpace(strings.ReplaceAll(message, "\x00", ""))
+	return repository{Repo: scratch}.commitTree(ctx, tree, message, time.Unix(seconds, 0), strings.Fields(parent)...)
 }
 
 func (c committer) submoduleOf(path string) *snapshot.Submodule {

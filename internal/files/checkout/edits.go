@@ -39,17 +39,14 @@ func Edits(ctx context.Context, dir string, store snapshot.Store, since, cacheDi
 	if err != nil {
 		return "", nil, err
 	}
-	editor := snapshot.NewEditor(store, since)
-	// Removals go first, since a file may take the place of a folder or the other way round.
-	for _, removals := range []bool{true, false} {
-		for _, change := range changes {
-			if (change.New == nil) != removals || skip(change.Path) || removals && isOnlyUnlisted(repo.Dir, change.Path) {
-				continue
-			}
-			editor.Set(change.Path, change.New)
-			paths = append(paths, snapshot.QuotePath(change.Path))
-		}
+	changes = slices.DeleteFunc(changes, func(change snapshot.Change) bool {
+		return skip(change.Path) || change.New == nil && isOnlyUnlisted(repo.Dir, change.Path)
+	})
+	for _, change := range changes {
+		paths = append(paths, snapshot.QuotePath(change.Path))
 	}
+	editor := snapshot.NewEditor(store, since)
+	editor.Apply(changes)
 	id, err = editor.Commit(ctx)
 	return id, paths, err
 }

@@ -67,6 +67,18 @@ func (e *Editor) Set(path string, entry *Entry) {
 	*e.at(path, entry == nil) = edit{replace: true, entry: entry}
 }
 
+// Apply sets the new side of each change. Removals go first, since a file may take the place of a folder or the other
+// way round.
+func (e *Editor) Apply(changes []Change) {
+	for _, removals := range []bool{true, false} {
+		for _, change := range changes {
+			if (change.New == nil) == removals {
+				e.Set(change.Path, change.New)
+			}
+		}
+	}
+}
+
 // MakeFolder makes path a folder with that mode. A folder that is already there keeps its content.
 func (e *Editor) MakeFolder(path string, mode fs.FileMode) {
 	e.at(path, false).folderMode = new(uint32(mode.Perm()))

@@ -29,14 +29,7 @@ func Merge(ctx context.Context, store Store, base, ours, theirs string) (id stri
 			return "", nil, fmt.Errorf("merge: %w", err)
 		}
 	}
-	// Removals go first, since a file may take the place of a folder or the other way round.
-	for _, removals := range []bool{true, false} {
-		for _, change := range changes {
-			if (change.New == nil) == removals {
-				editor.Set(change.Path, change.New)
-			}
-		}
-	}
+	editor.Apply(changes)
 	id, err = editor.Commit(ctx)
 	return id, conflicts, err
 }

@@ -87,13 +87,6 @@ func carry(ctx context.Context, store snapshot.Store, base, from, to string) (st
 		return "", err
 	}
 	editor := snapshot.NewEditor(store, base)
-	// Removals go first, for a folder that has become a file.
-	for _, removals := range []bool{true, false} {
-		for _, change := range changes {
-			if (change.New == nil) == removals {
-				editor.Set(change.Path, change.New)
-			}
-		}
-	}
+	editor.Apply(changes)
 	return editor.Commit(ctx)
 }
