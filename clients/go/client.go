@@ -5,6 +5,7 @@
 package piharness
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -122,12 +123,9 @@ func parseServer(server string) (address string, secure bool, err error) {
 	if err == nil && parsed.Hostname() != "" && strings.Trim(parsed.Path, "/") == "" {
 		host, port := parsed.Hostname(), parsed.Port()
 		usual, known := map[string]string{"": "7420", "http": "80", "https": "443"}[parsed.Scheme]
-		if port == "" {
-			port = usual
-		}
 		if known {
 			loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
-			return net.JoinHostPort(host, port), parsed.Scheme == "https" || parsed.Scheme == "" && !loopback, nil
+			return net.JoinHostPort(host, cmp.Or(port, usual)), parsed.Scheme == "https" || parsed.Scheme == "" && !loopback, nil
 		}
 	}
 	return "", false, fmt.Errorf("%q is not a server's address: use https://HOST, http://HOST:PORT or HOST:PORT", server)

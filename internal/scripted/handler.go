@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"crypto/subtle"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"strings"
@@ -115,7 +116,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		reply.refuse(w)
 		return
 	}
-	reply.addHeader(w)
+	maps.Copy(w.Header(), reply.Header)
 	if !r.Stream {
 		answerWhole(w, protocol, r, reply.filled(r))
 		return

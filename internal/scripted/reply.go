@@ -3,6 +3,7 @@ package scripted
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -138,14 +139,8 @@ func (r Reply) ending(end, calls, length string) string {
 	return end
 }
 
-func (r Reply) addHeader(w http.ResponseWriter) {
-	for name, values := range r.Header {
-		w.Header()[name] = values
-	}
-}
-
 func (r Reply) refuse(w http.ResponseWriter) {
-	r.addHeader(w)
+	maps.Copy(w.Header(), r.Header)
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(r.Status)
 	_, _ = w.Write(encode(r.errorBody()))

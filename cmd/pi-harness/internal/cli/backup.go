@@ -17,14 +17,8 @@ import (
 
 // onBackupFile finishes a command that works on the database itself, and takes a file.
 func onBackupFile(command *cobra.Command, action func(ctx context.Context, home local.Home, path string) error) *cobra.Command {
+	onHome(command, func(ctx context.Context, home local.Home) error { return action(ctx, home, command.Flags().Arg(0)) })
 	command.Args = cobra.ExactArgs(1)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		home, err := local.FindHome()
-		if err != nil {
-			return exitWith(exitUsage, err)
-		}
-		return action(command.Context(), home, args[0])
-	}
 	return command
 }
 

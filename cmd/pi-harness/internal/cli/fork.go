@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/rand"
 
 	"github.com/spf13/cobra"
@@ -24,9 +25,7 @@ func forkCommand(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeTask,
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			if request.GetRequestId() == "" {
-				request.RequestId = rand.Text()
-			}
+			request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
 			server, task, err := a.continueTask(ctx, wanted, args[0], func(server *server, original *harnessv1.Task) (*harnessv1.Task, error) {
 				request.Id = original.GetId()
 				return server.Tasks.ForkTask(ctx, &request)
