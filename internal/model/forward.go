@@ -36,8 +36,7 @@ type RawReply struct {
 	ContentType string
 	Body        []byte
 	// Reply is what Body says, with its price. It is nil for a token count and for a refusal.
-	Reply    *harnessv1.ModelReply
-	Response Response
+	Reply *harnessv1.ModelReply
 }
 
 // Forward sends req to the named model, unchanged but for the key and the model's name, and reads the whole response.
@@ -65,7 +64,7 @@ func (r *Registry) Forward(ctx context.Context, model string, req RawRequest, on
 	if err != nil {
 		return f.refusal, err
 	}
-	raw := &RawReply{Status: http.StatusOK, ContentType: f.contentType, Body: f.received.Bytes(), Response: c.Response}
+	raw := &RawReply{Status: http.StatusOK, ContentType: f.contentType, Body: f.received.Bytes()}
 	if in.Kind != TokenCount {
 		// The client sends its own reasoning back.
 		reply.Message.ProviderData = nil

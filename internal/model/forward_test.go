@@ -87,7 +87,6 @@ func TestInspectReadsEveryProtocolAlike(t *testing.T) {
 		failed := api == config.AnthropicMessages || api == config.Gemini
 		assert.Equal(t, &model.Inspection{
 			API: api, Model: "theirs", Stream: true, Tools: []string{"run"}, Results: []model.ToolResult{{CallID: "c1", Text: "no", IsError: failed}},
-			Messages: map[string]int{config.OpenAIChat: 3, config.OpenAIResponses: 4, config.AnthropicMessages: 4, config.Gemini: 3}[api],
 		}, in)
 	})
 }

@@ -34,9 +34,7 @@ type Inspection struct {
 	Tools []string
 	// Hosted names what the provider would run, fetch or charge for beyond the model's tokens, such as "web_search".
 	Hosted []string
-	// Messages is the length of the request's own list of messages or items.
-	Messages int
-	// Results are all the tool results in that list, oldest first.
+	// Results are all the tool results in the request's messages, oldest first.
 	Results []ToolResult
 }
 
@@ -133,7 +131,6 @@ func (chat) inspect(in *Inspection, body document) {
 		}
 	}
 	for _, message := range body.loosely("messages").list() {
-		in.Messages++
 		in.hostedContent(message.get("content"))
 		if message.get("role").text() == "tool" {
 			in.addResult(message.get("tool_call_id").text(), message.get("content").content(), false)
@@ -144,7 +141,6 @@ func (chat) inspect(in *Inspection, body document) {
 func (p responses) inspect(in *Inspection, body document) {
 	p.inspectTools(in, "", body.loosely("tools"))
 	for _, item := range body.loosely("input").list() {
-		in.Messages++
 		p.inspectTools(in, "", item.get("tools"))
 		in.hostedContent(item.get("content"))
 		in.hostedContent(item.get("output"))
@@ -180,7 +176,6 @@ func (a anthropic) inspect(in *Inspection, body document) {
 		in.Kind = Compaction
 	}
 	for _, message := range body.loosely("messages").list() {
-		in.Messages++
 		in.hostedContent(message.get("content"))
 		for _, block := range message.get("content").list() {
 			a.inspectTools(in, block.get("tool", "definition"))
@@ -223,7 +218,6 @@ func (g gemini) inspect(in *Inspection, body document) {
 	}
 	in.hostedContent(body.loosely("systemInstruction").get("parts"))
 	for _, content := range body.loosely("contents").list() {
-		in.Messages++
 		in.hostedContent(content.get("parts"))
 		for _, part := range content.get("parts").list() {
 			if result := part.loosely("functionResponse"); result.set() {

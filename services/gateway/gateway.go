@@ -42,7 +42,6 @@ const (
 
 // Config is what a gateway needs.
 type Config struct {
-	Name       string
 	Harness    *config.Config
 	Log        *slog.Logger
 	Tracing    *telemetry.Tracing

@@ -36,8 +36,6 @@ type Config struct {
 
 	// Dir holds the file, its catalogue.json, contracts/, skills/ and extensions/.
 	Dir string `yaml:"-"`
-	// Extensions lists the folders whose tools, MCP servers and hooks are included.
-	Extensions []string `yaml:"-"`
 
 	// written holds the line of every key in the file, by its dotted path.
 	written map[string]int

@@ -83,7 +83,6 @@ func (c *Config) extend(dirs []string) (hooks []Hook, err error) {
 		}
 		c.variables = append(c.variables, e.variables...)
 	}
-	c.Extensions = dirs
 	return hooks, nil
 }
 

@@ -49,7 +49,6 @@ func TestFilesOutsideTheGrantsAreOutOfReach(t *testing.T) {
 			_, err = fs.ReadFile(w.FS(), name)
 			assert.Error(f, err, path)
 			assert.Error(f, w.WriteFile(f.Context(), name, []byte("x")), path)
-			assert.Error(f, w.Remove(f.Context(), name), path)
 		}
 		f.fails(w, "echo x > link/new")
 		f.fails(w, "ls "+f.m.disk.dir)

@@ -122,11 +122,6 @@ func (w *Workspace) WriteFile(ctx context.Context, name string, data []byte) err
 	})
 }
 
-// Remove removes a file or an empty folder.
-func (w *Workspace) Remove(ctx context.Context, name string) error {
-	return w.change(ctx, func(root *folder) error { return root.Remove(name) })
-}
-
 // StartingNames returns the names in a folder of the task's starting tree, or none if they cannot be read.
 func (w *Workspace) StartingNames(ctx context.Context, dir string) map[string]bool {
 	if dir == "." {

@@ -24,7 +24,7 @@ func main() {
 		flags.BoolVar(&localSources, "local-sources", false, "let admins lend tasks the toolchains and dependencies of the executors' machine")
 	}, func(ctx context.Context, env *service.Env, harness *config.Config) error {
 		cfg := gateway.Config{
-			Name: env.Name, Harness: harness, Log: env.Log, Tracing: env.Tracing, Listener: env.Listener,
+			Harness: harness, Log: env.Log, Tracing: env.Tracing, Listener: env.Listener,
 			Links: env.Links, Checkpoint: env.Checkpoint, AdminToken: os.Getenv("PI_HARNESS_TOKEN"), LocalSources: localSources,
 		}
 		if cfg.AdminToken == "" {

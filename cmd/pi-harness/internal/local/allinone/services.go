@@ -73,7 +73,7 @@ func (s Server) startServices(stores *stores, tracing *telemetry.Tracing, fail c
 	})
 	start(gatewayName, func(ctx context.Context) error {
 		return gateway.Run(ctx, gateway.Config{
-			Name: gatewayName, Harness: s.Harness, Log: s.Log.With("service", "gateway"), Tracing: tracing,
+			Harness: s.Harness, Log: s.Log.With("service", "gateway"), Tracing: tracing,
 			Listener: s.Listener, Links: links, Checkpoint: checkpointName, NATS: stores.nats,
 			AdminToken: s.Token, LocalSources: true,
 		})
