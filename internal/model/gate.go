@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 // longestPause bounds how long a request waits inside Ask for a provider's backoff. A longer wait
@@ -42,9 +44,7 @@ func (g *gate) enter(ctx context.Context, model string) (closedFor time.Duration
 			g.leave()
 			return wait, nil
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !sleep.For(ctx, wait) {
 			g.leave()
 			return 0, ctx.Err()
 		}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -122,12 +123,10 @@ func (a *attempts) try(ctx context.Context, call func(context.Context) error) (a
 	default:
 		return false, err
 	}
-	select {
-	case <-ctx.Done():
+	if !sleep.For(ctx, a.pause/2+rand.N(a.pause/2)) {
 		code := status.FromContextError(ctx.Err()).Code()
 		return false, status.Errorf(code, "the checkpoint service did not answer: %s", status.Convert(err).Message())
-	case <-time.After(a.pause/2 + rand.N(a.pause/2)):
-		a.pause = min(2*a.pause, 500*time.Millisecond)
-		return true, err
 	}
+	a.pause = min(2*a.pause, 500*time.Millisecond)
+	return true, err
 }

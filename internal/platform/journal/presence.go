@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
@@ -37,8 +38,8 @@ type Presence struct {
 	unheard      atomic.Bool
 	faultReports faultReports
 
-	beatNow    chan struct{}
-	changed    chan struct{}
+	beatNow    sleep.Notifier
+	changed    sleep.Notifier
 	registered chan struct{}
 	expired    chan struct{}
 	stop       context.CancelFunc
@@ -56,7 +57,7 @@ func (c *Client) Attend(ctx context.Context, process *checkpointv1.Process, onMa
 	life, stop := context.WithCancel(context.Background())
 	p := &Presence{
 		service: c.Journal, onMail: onMail, stop: stop,
-		beatNow: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+		beatNow: sleep.NewNotifier(), changed: sleep.NewNotifier(),
 		registered: make(chan struct{}), expired: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	process = proto.CloneOf(process)
@@ -100,29 +101,22 @@ func (p *Presence) Drain() {
 	process := proto.CloneOf(p.process.Load())
 	process.Draining = true
 	p.process.Store(process)
-	signal(p.beatNow)
+	p.beatNow.Notify()
 }
 
 // Leave ends the incarnation, which frees whatever it holds. If the service cannot be reached, Leave gives up after two
 // seconds, and the incarnation expires for lack of heartbeats.
 func (p *Presence) Leave() {
 	p.leaving.Store(true)
-	signal(p.beatNow)
+	p.beatNow.Notify()
 	defer time.AfterFunc(leaveWait, p.stop).Stop()
 	<-p.stopped
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // call is one Attend stream.
 type call struct {
 	number int64
-	beat   chan struct{}
+	beat   sleep.Notifier
 	cancel context.CancelFunc
 }
 
@@ -167,7 +161,7 @@ func (p *Presence) run(ctx context.Context) {
 			}
 			newest++
 			callCtx, cancel := context.WithCancel(ctx)
-			c := &call{number: newest, beat: make(chan struct{}, 1), cancel: cancel}
+			c := &call{number: newest, beat: sleep.NewNotifier(), cancel: cancel}
 			calls = append(calls, c)
 			running.Go(func() { p.exchangeHeartbeats(callCtx, c, answers, &running) })
 		case <-ticker.C:
@@ -176,10 +170,10 @@ func (p *Presence) run(ctx context.Context) {
 				p.unheard.Store(missed > 2)
 				reopen.Reset(0)
 			}
-			signal(p.beatNow)
+			p.beatNow.Notify()
 		case <-p.beatNow:
 			for _, c := range calls {
-				signal(c.beat)
+				c.beat.Notify()
 			}
 		case a := <-answers:
 			switch {
@@ -222,7 +216,7 @@ func (p *Presence) accept(response *checkpointv1.AttendResponse) {
 	if before == nil {
 		close(p.registered)
 	} else if !slices.EqualFunc(*before, response.Executors, func(a, b *checkpointv1.Process) bool { return proto.Equal(a, b) }) {
-		signal(p.changed)
+		p.changed.Notify()
 	}
 	if p.onMail != nil {
 		for _, stream := range response.Mail {
