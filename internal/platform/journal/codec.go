@@ -2,6 +2,8 @@ package journal
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,6 +34,9 @@ func TypeOf(event *harnessv1.Event) string {
 	}
 	return typeNames[field.Number()]
 }
+
+// Types returns every event type, sorted.
+func Types() []string { return slices.Sorted(maps.Values(typeNames)) }
 
 // Encode returns an event as it is stored: without the fields that Decode fills in.
 func Encode(event *harnessv1.Event) ([]byte, error) {

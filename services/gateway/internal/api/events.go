@@ -12,6 +12,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/insight"
 	"github.com/piharness/pi-harness/internal/platform/bus"
+	"github.com/piharness/pi-harness/internal/platform/journal"
 	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -26,14 +27,7 @@ const (
 	previewBacklog = 256
 )
 
-var eventTypes = func() (types []string) {
-	fields := (*harnessv1.Event)(nil).ProtoReflect().Descriptor().Oneofs().ByName("payload").Fields()
-	for i := range fields.Len() {
-		types = append(types, strings.Replace(string(fields.Get(i).Name()), "_", ".", 1))
-	}
-	slices.Sort(types)
-	return types
-}()
+var eventTypes = journal.Types()
 
 func checkEventType(_, name string) error {
 	if !slices.Contains(eventTypes, name) {
