@@ -74,7 +74,7 @@ func Default() *Config {
 
 // Variables names, in order, the environment variables that decide this configuration and its secrets.
 func (c *Config) Variables() []string {
-	names := slices.Concat(c.variables, c.Secrets, []string{c.Observability.ExportOnAlert.SecretEnv, c.OIDC.ClientSecretEnv})
+	names := slices.Concat(c.variables, c.SecretVariables())
 	if c.modelsFromEnvironment {
 		for _, p := range providers {
 			names = append(names, p.keyEnv, p.otherKeyEnv, p.urlEnv, p.modelEnv)
@@ -83,6 +83,13 @@ func (c *Config) Variables() []string {
 	for _, m := range c.Models {
 		names = append(append(names, m.APIKeyEnv), cloudVariables[m.Provider]...)
 	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// SecretVariables names the environment variables that hold secrets, but for the models' keys. A name may be empty.
+func (c *Config) SecretVariables() []string {
+	names := append(slices.Clone(c.Secrets), c.Observability.ExportOnAlert.SecretEnv, c.OIDC.ClientSecretEnv)
 	for _, t := range c.Tools {
 		names = append(names, t.Env...)
 	}
@@ -98,8 +105,7 @@ func (c *Config) Variables() []string {
 	for _, remote := range c.Git {
 		names = append(names, remote.PasswordEnv)
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	return names
 }
 
 func refusal(format string, args ...any) error {

@@ -31,24 +31,8 @@ func AddIncluded(masker tool.Masker, included []string) {
 
 // secrets returns every value that the configuration treats as one.
 func secrets(cfg *config.Config) []string {
-	names := append(slices.Clone(cfg.Secrets), cfg.Observability.ExportOnAlert.SecretEnv, cfg.OIDC.ClientSecretEnv)
-	for _, declared := range cfg.Tools {
-		names = append(names, declared.Env...)
-	}
-	for _, n := range cfg.Notify {
-		names = append(names, n.WebhookEnv, n.SecretEnv)
-	}
-	for _, forge := range cfg.Forges {
-		names = append(names, forge.Variables()...)
-	}
-	for _, remote := range cfg.Git {
-		names = append(names, remote.PasswordEnv)
-	}
-	for _, credential := range cfg.Sandbox.Credentials {
-		names = append(names, credential.SecretEnv)
-	}
 	var values []string
-	for _, name := range names {
+	for _, name := range cfg.SecretVariables() {
 		values = append(values, os.Getenv(name))
 	}
 	var keys []string
