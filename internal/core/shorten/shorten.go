@@ -1,4 +1,4 @@
-// Package shorten cuts a text or a list to a limit, and shows that it has been cut.
+// Package shorten cuts a text or a list to a limit, and shows that it has been cut. Its Buffer refuses instead of cutting.
 package shorten
 
 import (

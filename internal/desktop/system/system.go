@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
@@ -49,32 +50,18 @@ const MaxOutput = 10 << 20
 // ErrTooLarge says that a helper printed more than MaxOutput.
 var ErrTooLarge = errors.New("over 10 MB")
 
-type bounded struct {
-	kept []byte
-	over bool
-}
-
-func (b *bounded) Write(p []byte) (int, error) {
-	b.over = b.over || len(b.kept)+len(p) > MaxOutput
-	if b.over {
-		return 0, ErrTooLarge
-	}
-	b.kept = append(b.kept, p...)
-	return len(p), nil
-}
-
 // output runs a helper to its end.
 func output(cmd *exec.Cmd) (string, error) {
-	var stdout bounded
+	stdout := shorten.Buffer{Limit: MaxOutput, Refusal: ErrTooLarge}
 	var stderr tool.Tail
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 5*time.Second
-	if err := cmd.Run(); stdout.over {
+	if err := cmd.Run(); stdout.Over {
 		return "", ErrTooLarge
 	} else if err != nil {
 		said, _ := stderr.Text(tool.Masker{})
 		return "", helperError(cmd, err, said)
 	}
-	return string(stdout.kept), nil
+	return string(stdout.Kept), nil
 }
 
 func helperError(cmd *exec.Cmd, err error, said string) error {

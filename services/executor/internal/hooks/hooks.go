@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/tools/hostcmd"
 	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/tool"
@@ -138,7 +139,7 @@ func (s Set) ask(ctx context.Context, hook config.Hook, event *Event) (answer, e
 	timeout := cmp.Or(hook.Timeout, defaultTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var stdout bounded
+	stdout := shorten.Buffer{Limit: maxAnswer, Refusal: fmt.Errorf("its answer is over %d MB", maxAnswer>>20)}
 	var stderr tool.Tail
 	cmd := hostcmd.New(ctx, cmp.Or(hook.Extension, s.Dir), nil, "/bin/sh", "-c", hook.Command)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), &stdout, &stderr
@@ -153,26 +154,16 @@ func (s Set) ask(ctx context.Context, hook config.Hook, event *Event) (answer, e
 		return answer{}, errors.New(strings.TrimSuffix(fmt.Sprintf("%v: %s", err, strings.TrimSpace(said)), ": "))
 	}
 	var a answer
-	if len(bytes.TrimSpace(stdout)) == 0 {
+	if len(bytes.TrimSpace(stdout.Kept)) == 0 {
 		return a, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(stdout))
+	decoder := json.NewDecoder(bytes.NewReader(stdout.Kept))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&a); err != nil {
 		return a, fmt.Errorf("its answer is not the JSON expected: %w", err)
 	}
-	if len(bytes.TrimSpace(stdout[decoder.InputOffset():])) > 0 {
+	if len(bytes.TrimSpace(stdout.Kept[decoder.InputOffset():])) > 0 {
 		return a, errors.New("its answer goes on after the first JSON object")
 	}
 	return a, nil
-}
-
-type bounded []byte
-
-func (b *bounded) Write(p []byte) (int, error) {
-	if len(*b)+len(p) > maxAnswer {
-		return 0, fmt.Errorf("its answer is over %d MB", maxAnswer>>20)
-	}
-	*b = append(*b, p...)
-	return len(p), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/piharness/pi-harness/internal/core/shorten"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
@@ -30,13 +31,13 @@ func (t *tasks) GetDiff(ctx context.Context, request *harnessv1.GetDiffRequest) 
 	if request.GetSummaryOnly() || request.GetPageToken() != "" || len(diff.GetChanges()) == 0 {
 		return diff, nil
 	}
-	var patch boundedPatch
+	patch := shorten.Buffer{Limit: maxPatch, Refusal: snapshot.ErrTooLarge}
 	err = snapshot.Patch(ctx, files, diff.GetBaseSnapshot(), diff.GetSnapshot(), &patch)
-	diff.PatchOmitted = patch.overflowed || errors.Is(err, snapshot.ErrTooLarge)
+	diff.PatchOmitted = patch.Over || errors.Is(err, snapshot.ErrTooLarge)
 	if diff.GetPatchOmitted() {
 		return diff, nil
 	}
-	diff.Patch = patch.text.Bytes()
+	diff.Patch = patch.Kept
 	return diff, err
 }
 
@@ -158,17 +159,4 @@ func (t *tasks) newestFiles(ctx context.Context, task *harnessv1.Task, session s
 		}
 	}
 	return newest, nil
-}
-
-type boundedPatch struct {
-	text       bytes.Buffer
-	overflowed bool
-}
-
-func (p *boundedPatch) Write(more []byte) (int, error) {
-	if p.text.Len()+len(more) > maxPatch {
-		p.overflowed = true
-		return 0, snapshot.ErrTooLarge
-	}
-	return p.text.Write(more)
 }
