@@ -58,11 +58,7 @@ func changesToApply(ctx context.Context, root string, store snapshot.Store, base
 	if changes, err = snapshot.DiffContent(ctx, store, base, result); err != nil {
 		return nil, nil, err
 	}
-	paths := make([]string, len(changes))
-	for i, change := range changes {
-		paths[i] = change.Path
-	}
-	current, err := snapshot.CapturePaths(ctx, store, root, base, paths, snapshot.Options{Foreign: true})
+	current, err := snapshot.CapturePaths(ctx, store, root, base, snapshot.Paths(changes), snapshot.Options{Foreign: true})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -23,6 +23,15 @@ type Change struct {
 	Old, New *Entry
 }
 
+// Paths returns the path of each change.
+func Paths(changes []Change) []string {
+	paths := make([]string, len(changes))
+	for i, change := range changes {
+		paths[i] = change.Path
+	}
+	return paths
+}
+
 // Diff returns the files and symlinks that differ, sorted by path. It reads only the folders that differ.
 // From the empty snapshot, it lists them all.
 func Diff(ctx context.Context, store Store, from, to string) ([]Change, error) {

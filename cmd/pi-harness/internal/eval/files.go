@@ -59,11 +59,7 @@ func (f Files) over(ctx context.Context, store snapshot.Store, base string) (str
 		if err != nil {
 			return "", err
 		}
-		paths := make([]string, len(files))
-		for i, file := range files {
-			paths[i] = file.Path
-		}
-		listed, err := snapshot.CaptureListed(ctx, store, f.Dir, paths, snapshot.Options{Foreign: true})
+		listed, err := snapshot.CaptureListed(ctx, store, f.Dir, snapshot.Paths(files), snapshot.Options{Foreign: true})
 		if err != nil {
 			return "", err
 		}

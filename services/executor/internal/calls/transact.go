@@ -211,11 +211,7 @@ func (a *attachment) pathViolation(ctx context.Context, req *executorv1.CallRequ
 	if err != nil {
 		return "", err
 	}
-	paths := make([]string, len(changes))
-	for i, change := range changes {
-		paths[i] = change.Path
-	}
-	return checked.policy.CheckChanges(paths), nil
+	return checked.policy.CheckChanges(snapshot.Paths(changes)), nil
 }
 
 // afterTool lets hooks rewrite a result. One that blocks withholds the output, and takes back a call that only
