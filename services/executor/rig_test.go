@@ -135,7 +135,7 @@ func (r *rig) session(on *replica, files map[string]string) *session {
 	editor := snapshot.NewEditor(r.Client.Blobs(tenant), "")
 	for name, text := range files {
 		if target, ok := strings.CutPrefix(text, "-> "); ok {
-			editor.SetSymlink(name, target)
+			editor.Set(name, &snapshot.Entry{Kind: snapshot.Symlink, Target: []byte(target)})
 		} else if strings.HasSuffix(name, ".sh") {
 			editor.SetFile(name, 0o755, []byte(text))
 		} else {

@@ -64,9 +64,9 @@ func live(ctx context.Context, cfg Config, shared replica.Replica) error {
 	go func() {
 		defer die()
 		defer drain()
-		if in.survives(presence, alive, ctx.Done()) && in.survives(presence, alive, timeout(alive, cfg.Drain)) {
+		if in.survives(alive, ctx.Done()) && in.survives(alive, timeout(alive, cfg.Drain)) {
 			stop()
-			in.survives(presence, alive, timeout(alive, lastWrites))
+			in.survives(alive, timeout(alive, lastWrites))
 		}
 	}()
 	return bus.ConsumeWork(draining, cfg.NATS, cfg.Slots, func(_ context.Context, work bus.Work) {
@@ -89,11 +89,11 @@ func portOf(listener net.Listener) int32 {
 }
 
 // survives reports whether the incarnation is still alive when done closes.
-func (in *incarnation) survives(presence *journal.Presence, alive context.Context, done <-chan struct{}) bool {
+func (in *incarnation) survives(alive context.Context, done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
-	case <-presence.Expired():
+	case <-in.presence.Expired():
 		in.Log.Warn("given up for dead; dropping every stream and starting over")
 	case <-alive.Done():
 	}

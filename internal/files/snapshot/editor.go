@@ -56,11 +56,6 @@ func (e *Editor) SetFile(path string, mode fs.FileMode, content []byte) {
 	*e.at(path, false) = edit{replace: true, entry: &Entry{Kind: File, Mode: uint32(mode.Perm())}, content: content}
 }
 
-// SetSymlink puts a symlink at path.
-func (e *Editor) SetSymlink(path, target string) {
-	e.Set(path, &Entry{Kind: Symlink, Target: []byte(target)})
-}
-
 // Set puts at path an entry from any snapshot of the same store, under the path's name. Nil removes the path, and
 // with it the folders that this leaves empty, as git would.
 func (e *Editor) Set(path string, entry *Entry) {

@@ -34,7 +34,7 @@ func edited(t testing.TB, store Store, parent string, changes files) string {
 		case path[len(name)] == '*':
 			editor.SetFile(name, 0o755, []byte(content))
 		case path[len(name)] == '@':
-			editor.SetSymlink(name, content)
+			editor.Set(name, &Entry{Kind: Symlink, Target: []byte(content)})
 		case path[len(name)] == '/':
 			editor.MakeFolder(name, 0o755)
 		default:

@@ -45,7 +45,6 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 	watch, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	pipes := &pipes{limit: limits.Output, overflow: func() { stop(exceeded(LimitOutput)) }}
-	started := time.Now()
 	err = pipes.open(cmd)
 	if err == nil {
 		err = keeper.send(request{Op: opRun, Args: cmd.Args, Env: cmd.Env, ReadOnly: cmd.ReadOnly, Service: cmd.Service}, pipes.theirs...)
@@ -79,7 +78,7 @@ func (b *Box) Run(ctx context.Context, cmd Command) (Result, error) {
 	if errors.As(context.Cause(watch), &cause) && (interrupted || Limit(cause) == LimitOutput) {
 		end.Limit = cmp.Or(end.Limit, Limit(cause))
 	}
-	result := Result{ExitCode: end.ExitCode, Limit: end.Limit, Duration: time.Since(started), MadeLinks: end.MadeLinks}
+	result := Result{ExitCode: end.ExitCode, Limit: end.Limit, MadeLinks: end.MadeLinks}
 	switch {
 	case end.Limit != "":
 		result.ExitCode, result.Note = killedStatus, limits.explain(end.Limit, cmd.Timeout)

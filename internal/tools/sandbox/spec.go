@@ -92,8 +92,7 @@ type Result struct {
 	ExitCode int
 	Limit    Limit
 	// Note explains a limit, a signal or a refusal, in words for the model.
-	Note     string
-	Duration time.Duration
+	Note string
 	// NewPackages lists those that it was refused because no one has approved them, as "npm:left-pad".
 	NewPackages []string
 	// Reached says that it got through to a granted host, and Unanswered that a request such as a POST had no reply.

@@ -25,10 +25,7 @@ type (
 	// RunCalls runs calls at once; there are several only if all just read: Answered or Held, in order.
 	RunCalls struct{ Calls []*Call }
 	// FetchContext reads a context reference from the journal: Answered.
-	FetchContext struct {
-		Call *Call
-		Ref  string
-	}
+	FetchContext struct{ Ref string }
 	// Stop ends the session's processes and finds out what became of Call, if there is one: Stopped.
 	Stop struct{ Call *Call }
 	// CheckInvariants runs commands on a copy of the files: Checked.

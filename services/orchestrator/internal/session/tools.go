@@ -48,7 +48,7 @@ func (s *Session) runOwnTool(call *Call) Effect {
 		if err := ending.CheckFields(call.Use.GetArguments(), "ref"); err != nil {
 			return s.refuse("context: " + err.Error())
 		}
-		return FetchContext{Call: call, Ref: arguments.Ref}
+		return FetchContext{Ref: arguments.Ref}
 	}
 	if _, err := s.conclusion(s.open.calls); err != nil {
 		return s.refuse(err.Error())
