@@ -9,6 +9,7 @@ import (
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
+	"github.com/piharness/pi-harness/internal/core/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -39,7 +40,7 @@ func listCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tasks, err := server.listTasks(command.Context(), &request, int(limit)+1)
+			tasks, err := gather.Tasks(command.Context(), server.Tasks, &request, int(limit)+1)
 			if err != nil {
 				return err
 			}

@@ -26,7 +26,7 @@ func statsCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		tasks, err := server.listTasks(ctx, &request, int(limit))
+		tasks, err := gather.Tasks(ctx, server.Tasks, &request, int(limit))
 		if err != nil {
 			return err
 		}

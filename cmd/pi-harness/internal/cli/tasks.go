@@ -53,7 +53,7 @@ func (s *server) findTask(ctx context.Context, id string) (*harnessv1.Task, erro
 	if code := status.Code(err); code != codes.NotFound && code != codes.InvalidArgument {
 		return task, err
 	}
-	tasks, err := s.listTasks(ctx, &harnessv1.ListTasksRequest{}, prefixSearch)
+	tasks, err := gather.Tasks(ctx, s.Tasks, &harnessv1.ListTasksRequest{}, prefixSearch)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (a *app) completeTask(command *cobra.Command, args []string, prefix string)
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	tasks, _ := server.listTasks(ctx, &harnessv1.ListTasksRequest{}, taskPage)
+	tasks, _ := gather.Tasks(ctx, server.Tasks, &harnessv1.ListTasksRequest{}, taskPage)
 	var ids []cobra.Completion
 	for _, task := range tasks {
 		if strings.HasPrefix(task.GetId(), prefix) {
@@ -88,11 +88,6 @@ func (a *app) completeTask(command *cobra.Command, args []string, prefix string)
 		}
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
-}
-
-// listTasks returns the newest tasks that fit a request, at most limit of them.
-func (s *server) listTasks(ctx context.Context, request *harnessv1.ListTasksRequest, limit int) ([]*harnessv1.Task, error) {
-	return gather.Tasks(ctx, s.Tasks, request, limit)
 }
 
 // listEvents yields the events so far that fit a request.

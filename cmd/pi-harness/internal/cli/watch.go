@@ -11,6 +11,7 @@ import (
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/core/insight"
+	"github.com/piharness/pi-harness/internal/core/insight/gather"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -55,14 +56,14 @@ func watchCommand(a *app) *cobra.Command {
 
 // watchedTasks lists the tasks that have not ended, and then the latest that have.
 func (s *server) watchedTasks(ctx context.Context) ([]*harnessv1.Task, error) {
-	live, err := s.listTasks(ctx, &harnessv1.ListTasksRequest{States: []harnessv1.TaskState{
+	live, err := gather.Tasks(ctx, s.Tasks, &harnessv1.ListTasksRequest{States: []harnessv1.TaskState{
 		harnessv1.TaskState_TASK_STATE_QUEUED, harnessv1.TaskState_TASK_STATE_RUNNING,
 		harnessv1.TaskState_TASK_STATE_WAITING, harnessv1.TaskState_TASK_STATE_PAUSED,
 	}}, watchedLive)
 	if err != nil {
 		return nil, err
 	}
-	latest, err := s.listTasks(ctx, &harnessv1.ListTasksRequest{}, watchedPast)
+	latest, err := gather.Tasks(ctx, s.Tasks, &harnessv1.ListTasksRequest{}, watchedPast)
 	return append(live, slices.DeleteFunc(latest, func(task *harnessv1.Task) bool {
 		return !task.GetState().Ended() || indexOfTask(live, task.GetId()) >= 0
 	})...), err

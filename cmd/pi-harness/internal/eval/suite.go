@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -173,21 +174,11 @@ func (s *Suite) Keep(ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	found := map[string]bool{}
 	for _, id := range ids {
-		found[id] = false
-	}
-	var kept []Task
-	for _, task := range s.Tasks {
-		if _, wanted := found[task.ID]; wanted {
-			kept, found[task.ID] = append(kept, task), true
-		}
-	}
-	for _, id := range ids {
-		if !found[id] {
+		if !slices.ContainsFunc(s.Tasks, func(task Task) bool { return task.ID == id }) {
 			return fmt.Errorf("the suite has no task %q", id)
 		}
 	}
-	s.Tasks = kept
+	s.Tasks = slices.DeleteFunc(s.Tasks, func(task Task) bool { return !slices.Contains(ids, task.ID) })
 	return nil
 }

@@ -44,12 +44,7 @@ func (s *Session) Shell(ctx context.Context, command string, timeout time.Durati
 	return result, err
 }
 
-// Must runs a command that has to succeed.
-func (s *Session) Must(ctx context.Context, command string) error {
-	_, err := s.must(ctx, command)
-	return err
-}
-
+// must runs a command that has to succeed.
 func (s *Session) must(ctx context.Context, command string) (*harnessv1.ToolResult, error) {
 	result, err := s.Shell(ctx, command, 0)
 	if err == nil && result.GetIsError() {

@@ -84,5 +84,6 @@ func treeFolder(tree int) string { return fmt.Sprintf("%s/tree-%d", Folder, tree
 
 // Switch makes the workspace one of the procedure's Trees. Other files that commands have written stay.
 func (s *Session) Switch(ctx context.Context, tree int) error {
-	return s.Must(ctx, fmt.Sprintf("xargs -0 rm -rf -- <%s && cp -RP %s/. .", Differing, treeFolder(tree)))
+	_, err := s.must(ctx, fmt.Sprintf("xargs -0 rm -rf -- <%s && cp -RP %s/. .", Differing, treeFolder(tree)))
+	return err
 }
