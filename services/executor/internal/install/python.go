@@ -27,7 +27,7 @@ func pythonForStart(files fs.FS, p ecosystem.Project, install string) string {
 	}
 	script += "{ " + install + "; } || exit\n"
 	if wanted := testRequirements(Read(files, path.Join(p.Dir, "pyproject.toml"))); len(wanted) > 0 {
-		script += "pip install" + arguments(wanted) + " || exit\n"
+		script += "pip install " + shellescape.QuoteCommand(wanted) + " || exit\n"
 	}
 	return script + "python -c 'import pytest' 2>/dev/null || pip install pytest"
 }
@@ -81,7 +81,7 @@ func pythonForChange(files fs.FS, p ecosystem.Project, c change, virtualenvs []s
 	}
 	if len(wanted) > 0 {
 		slices.Sort(wanted)
-		steps = append(steps, "pip install"+arguments(wanted))
+		steps = append(steps, "pip install "+shellescape.QuoteCommand(wanted))
 	}
 	needed := Needs(files)
 	for _, need := range c.removed {
@@ -91,7 +91,7 @@ func pythonForChange(files fs.FS, p ecosystem.Project, c change, virtualenvs []s
 	}
 	if len(dropped) > 0 {
 		slices.Sort(dropped)
-		steps = append(steps, "drop"+arguments(dropped))
+		steps = append(steps, "drop "+shellescape.QuoteCommand(dropped))
 	}
 	return pythonFunctions + strings.Join(steps, " &&\n")
 }
@@ -109,13 +109,6 @@ func requirement(need manifest.Need) string {
 	}
 	if need.Marker != "" {
 		text += " ; " + need.Marker
-	}
-	return text
-}
-
-func arguments(words []string) (text string) {
-	for _, word := range words {
-		text += " " + shellescape.Quote(word)
 	}
 	return text
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -91,12 +92,7 @@ func (c *Client) Claim(ctx context.Context, caller *executorv1.Caller, claim *ch
 // isListed tells a stale caller from a dead executor, which the ledger fences alike.
 func (c *Client) isListed(ctx context.Context) bool {
 	list, _ := c.replica.Journal.Journal.ListExecutors(ctx, &checkpointv1.ListExecutorsRequest{}) // unlisted is the safe answer
-	for _, process := range list.GetExecutors() {
-		if process.Incarnation == c.Incarnation {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(list.GetExecutors(), func(p *checkpointv1.Process) bool { return p.Incarnation == c.Incarnation })
 }
 
 // Finish records a result, and returns whichever result was stored first.

@@ -10,6 +10,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/checkout"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/ecosystem"
@@ -20,10 +21,7 @@ import (
 	"github.com/piharness/pi-harness/services/executor/internal/workspace"
 )
 
-const (
-	repositoryConfig    = ".pi-harness/harness.yaml"
-	maxRepositoryConfig = 1 << 20
-)
+const maxRepositoryConfig = 1 << 20
 
 // Service is safe for concurrent use.
 type Service struct {
@@ -76,12 +74,12 @@ func (s *Service) inspect(ctx context.Context, tenant, id string, local *harness
 	if cached, ok := s.inspections.Get(key); ok {
 		return cached, nil
 	}
-	text, err := snapshot.ReadFile(ctx, store, id, repositoryConfig, maxRepositoryConfig)
+	text, err := snapshot.ReadFile(ctx, store, id, config.RepositoryFile, maxRepositoryConfig)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return inspection{}, err
 	}
 	if !utf8.Valid(text) {
-		return inspection{}, s.replica.Fatal("%s is not UTF-8: save it in that encoding", repositoryConfig)
+		return inspection{}, s.replica.Fatal("%s is not UTF-8: save it in that encoding", config.RepositoryFile)
 	}
 	files := snapshotfs.New(ctx, snapshot.Cached(store), id)
 	found := inspection{config: string(text), testCommand: ecosystem.TestCommand(files, host)}
