@@ -12,10 +12,7 @@ import (
 func (d *driver) mergeEdits(ctx context.Context, edits *harnessv1.Edits) error {
 	// The user's version has to win, or a later apply would replace it with the agent's.
 	request := &executorv1.MergeRequest{Caller: d.caller(), Base: edits.GetBefore(), Ours: d.session.Snapshot, Theirs: edits.GetAfter(), PreferTheirs: true}
-	merged, _, err := placement.Do(ctx, d.Fleet, d.place(),
-		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.MergeResponse, error) {
-			return executor.Merge(ctx, request)
-		})
+	merged, err := placement.Ask(ctx, d.Fleet, d.place(), placement.Executor.Merge, request)
 	switch cause := failure.Of(err); {
 	case err == nil:
 		d.now().Merged(edits, merged.GetSnapshot(), merged.GetConflicts())

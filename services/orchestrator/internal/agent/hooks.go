@@ -11,10 +11,7 @@ import (
 
 func (d *driver) runHooks(ctx context.Context, point string, message *harnessv1.Message) (*harnessv1.Message, error) {
 	request := &executorv1.RunModelHooksRequest{Caller: d.caller(), Point: point, Message: message}
-	reply, _, err := placement.Do(ctx, d.Fleet, d.place(),
-		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.RunModelHooksResponse, error) {
-			return executor.RunModelHooks(ctx, request)
-		})
+	reply, err := placement.Ask(ctx, d.Fleet, d.place(), placement.Executor.RunModelHooks, request)
 	if blocked := reply.GetBlocked(); blocked != "" {
 		return nil, failure.New(failure.Fatal, "hook_blocked", "A %s hook stopped the agent: %s", point, blocked)
 	}

@@ -21,10 +21,7 @@ func (d *driver) showOutput(ctx context.Context, call *executorv1.CallRequest) (
 	request := &executorv1.PeekRequest{Caller: call.GetCaller(), CallId: call.GetCallId()}
 	timer := time.AfterFunc(peekEvery, func() {
 		for ctx.Err() == nil {
-			peeked, _, err := placement.Do(ctx, d.Fleet, place,
-				func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.PeekResponse, error) {
-					return executor.Peek(ctx, request)
-				})
+			peeked, err := placement.Ask(ctx, d.Fleet, place, placement.Executor.Peek, request)
 			if err != nil {
 				return // the call itself reports whatever is wrong
 			}

@@ -49,10 +49,7 @@ func (d *driver) open(ctx context.Context) error {
 	}
 	request := &executorv1.DescribeRequest{Caller: d.caller(), Environment: replica.Environment(s.Workplace), Snapshot: s.Snapshot, Policy: s.Agent.GetPolicy()}
 	request.Acp = s.Agent.GetAcp()
-	described, _, err := placement.Do(ctx, d.Fleet, d.place(),
-		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.DescribeResponse, error) {
-			return executor.Describe(ctx, request)
-		})
+	described, err := placement.Ask(ctx, d.Fleet, d.place(), placement.Executor.Describe, request)
 	if err != nil {
 		return err
 	}
@@ -198,10 +195,7 @@ func (d *driver) unconfirmed(call *session.Call) *harnessv1.ToolResult {
 func (d *driver) checkInvariants(ctx context.Context, commands []string) error {
 	s := d.session
 	request := &executorv1.VerifyRequest{Caller: d.caller(), Environment: replica.Environment(s.Workplace), Snapshot: s.Snapshot, Commands: commands}
-	reply, _, err := placement.Do(ctx, d.Fleet, d.place(),
-		func(ctx context.Context, executor executorv1.ExecutorServiceClient) (*executorv1.VerifyResponse, error) {
-			return executor.Verify(ctx, request)
-		})
+	reply, err := placement.Ask(ctx, d.Fleet, d.place(), placement.Executor.Verify, request)
 	if err == nil {
 		d.now().Checked(reply.GetVerification().GetChecks())
 	}

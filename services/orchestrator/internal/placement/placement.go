@@ -176,6 +176,17 @@ func Do[Reply any](ctx context.Context, f *Fleet, place Place, request func(cont
 	}
 }
 
+// Executor has the methods that Ask takes, such as Executor.Merge.
+type Executor = executorv1.ExecutorServiceClient
+
+// Ask is Do for one call of one method.
+func Ask[Request, Reply any](ctx context.Context, f *Fleet, place Place,
+	method func(Executor, context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
+) (Reply, error) {
+	reply, _, err := Do(ctx, f, place, func(ctx context.Context, e Executor) (Reply, error) { return method(e, ctx, request) })
+	return reply, err
+}
+
 // unreachable tells an executor that is gone or going from one that is alive and says why a request failed.
 func unreachable(err error) bool {
 	return status.Code(err) == codes.Unavailable && failure.Of(err).Reason == failure.Unavailable

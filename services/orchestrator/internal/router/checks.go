@@ -127,8 +127,5 @@ func (j *job) verifyFollowUp(ctx context.Context, request *executorv1.VerifyRequ
 
 func (j *job) verify(ctx context.Context, request *executorv1.VerifyRequest) (*executorv1.VerifyResponse, error) {
 	request.Caller, request.Environment = j.caller, j.environment
-	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.VerifyResponse, error) {
-		return e.Verify(ctx, request)
-	})
-	return reply, err
+	return placement.Ask(ctx, j.Fleet, j.place, placement.Executor.Verify, request)
 }

@@ -12,10 +12,7 @@ import (
 	"github.com/piharness/pi-harness/services/orchestrator/internal/replica"
 )
 
-type (
-	input    = func(*pipeline.Pipeline)
-	executor = executorv1.ExecutorServiceClient
-)
+type input = func(*pipeline.Pipeline)
 
 // job is what an effect needs from the pipeline, copied so that it can run beside the driver.
 type job struct {
@@ -63,9 +60,8 @@ func (d *driver) prepare(effect pipeline.Effect) func(context.Context) (input, e
 
 // begin resolves the plan, and refuses a task that could only waste tokens.
 func (j *job) begin(ctx context.Context) (input, error) {
-	source, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.InspectResponse, error) {
-		return e.Inspect(ctx, &executorv1.InspectRequest{Caller: j.caller, Source: j.spec.GetSource()})
-	})
+	request := &executorv1.InspectRequest{Caller: j.caller, Source: j.spec.GetSource()}
+	source, err := placement.Ask(ctx, j.Fleet, j.place, placement.Executor.Inspect, request)
 	if err != nil {
 		return nil, err
 	}
@@ -86,9 +82,8 @@ func (j *job) begin(ctx context.Context) (input, error) {
 }
 
 func (j *job) merge(ctx context.Context, merge pipeline.Merge) (input, error) {
-	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.MergeResponse, error) {
-		return e.Merge(ctx, &executorv1.MergeRequest{Caller: j.caller, Base: merge.Base, Ours: merge.Ours, Theirs: merge.Theirs})
-	})
+	request := &executorv1.MergeRequest{Caller: j.caller, Base: merge.Base, Ours: merge.Ours, Theirs: merge.Theirs}
+	reply, err := placement.Ask(ctx, j.Fleet, j.place, placement.Executor.Merge, request)
 	// The list is copied into several events. Verification finds a merge's markers in any file, listed or not.
 	const mostListed = 99
 	conflicts := reply.GetConflicts()
@@ -99,20 +94,16 @@ func (j *job) merge(ctx context.Context, merge pipeline.Merge) (input, error) {
 }
 
 func (j *job) readBranch(ctx context.Context, read pipeline.ReadBranch) (input, error) {
-	branch, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*harnessv1.BranchState, error) {
-		return e.ReadBranch(ctx, &executorv1.ReadBranchRequest{
-			Caller: j.caller, Remote: j.spec.GetSource().GetGit(), Revisions: read.Revisions, Kind: read.Kind, Onto: read.Onto,
-		})
+	branch, err := placement.Ask(ctx, j.Fleet, j.place, placement.Executor.ReadBranch, &executorv1.ReadBranchRequest{
+		Caller: j.caller, Remote: j.spec.GetSource().GetGit(), Revisions: read.Revisions, Kind: read.Kind, Onto: read.Onto,
 	})
 	return func(p *pipeline.Pipeline) { p.BranchRead(branch) }, err
 }
 
 func (j *job) push(ctx context.Context, push pipeline.Push) (input, error) {
-	reply, _, err := placement.Do(ctx, j.Fleet, j.place, func(ctx context.Context, e executor) (*executorv1.PushResponse, error) {
-		return e.Push(ctx, &executorv1.PushRequest{
-			Caller: j.caller, Remote: j.spec.GetSource().GetGit(), BaseCommit: j.start.GetBaseCommit(),
-			BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: push.Message, Revisions: push.Revisions,
-		})
+	reply, err := placement.Ask(ctx, j.Fleet, j.place, placement.Executor.Push, &executorv1.PushRequest{
+		Caller: j.caller, Remote: j.spec.GetSource().GetGit(), BaseCommit: j.start.GetBaseCommit(),
+		BaseSnapshot: j.start.GetBaseSnapshot(), Snapshot: push.Snapshot, Message: push.Message, Revisions: push.Revisions,
 	})
 	if reply.GetMoved() {
 		return func(p *pipeline.Pipeline) { p.BranchMoved(push) }, err
