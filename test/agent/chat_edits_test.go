@@ -20,7 +20,7 @@ func TestChatSeesEditsAndNoBranchTakesThemBack(t *testing.T) {
 
 	write(t, repo, map[string]string{"f": "two\n", "new": "fresh\n", "ignored": "x", "id_rsa": "x", "locked": "changed\n"})
 	require.NoError(t, os.Remove(filepath.Join(repo, "gone")))
-	c.say("run echo $(ls) $(cat f locked); sed -i s/two/three/ f", "The user edited gone, f, new.", "f locked new theirs two as-it-was", "It ran.")
+	c.say("run echo $(ls) $(cat f locked); sed -i s/two/three/ f", "The user edited f, gone, new.", "f locked new theirs two as-it-was", "It ran.")
 	c.say("/apply", "Applied f, theirs")
 	assert.Equal(t, "three\n", read(t, repo, "f"))
 
