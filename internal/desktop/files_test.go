@@ -61,6 +61,11 @@ func TestLargeFilesAndFoldersGoInParts(t *testing.T) {
 	assert.Len(t, first["entries"], 1000)
 	assert.Len(t, rest["entries"], 1)
 	assert.NotContains(t, rest, "next_offset")
+
+	r.put("Downloads/later", "", 0o644)
+	require.NoError(t, os.Chtimes(r.at("Downloads"), time.Time{}, time.Now().Add(time.Hour))) // Some disks count whole seconds.
+	assert.Len(t, r.call("file/list", object{"path": "~/Downloads", "offset": 1000})["entries"], 2)
+	assert.Empty(t, r.call("file/list", object{"path": "~/Documents", "offset": 1000})["entries"])
 }
 
 func TestNoPathLeadsOutOfTheFolders(t *testing.T) {

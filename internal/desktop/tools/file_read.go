@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -18,8 +17,7 @@ import (
 )
 
 const (
-	maxRead    = 10 << 20
-	maxEntries = 1000
+	maxRead = 10 << 20
 
 	pathProperty   = `"path": {"type": "string", "description": "A full path, such as ~/Documents/report.csv"}`
 	offsetProperty = `"offset": {"type": "integer", "minimum": 0, "maximum": 1e15}`
@@ -53,48 +51,6 @@ func fileStat(s *settings.Settings) Tool {
 			})
 		},
 	}
-}
-
-func fileList(s *settings.Settings) Tool {
-	return Tool{
-		Method: "file/list", Description: "List a folder" + under(s) + " If the result has next_offset, pass it as offset for more.",
-		Properties: pathProperty + "," + offsetProperty, Required: []string{"path"},
-		Run: func(_ context.Context, env *Env, args tool.Args) (any, error) {
-			return env.Place.within(func(root *os.Root) (any, error) { return list(root, env.Place, args.Int("offset", 0)) })
-		},
-	}
-}
-
-// list looks only at the entries of one page. In a root, ReadDir would look at them all.
-func list(root *os.Root, place Place, offset int) (any, error) {
-	if info, err := root.Stat(place.name); err == nil && !info.IsDir() {
-		return nil, failed("%s is not a folder", place.Path)
-	}
-	folder, err := root.OpenRoot(place.name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = folder.Close() }()
-	file, err := folder.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	names, err := file.Readdirnames(0)
-	slices.Sort(names)
-	start := min(offset, len(names))
-	end := min(start+maxEntries, len(names))
-	entries := []object{}
-	for _, name := range names[start:end] {
-		if info, err := folder.Lstat(name); err == nil {
-			entries = append(entries, describe(info))
-		}
-	}
-	listing := object{"path": place.Path, "entries": entries}
-	if end < len(names) {
-		listing["next_offset"] = end
-	}
-	return listing, err
 }
 
 func fileRead(s *settings.Settings) Tool {
