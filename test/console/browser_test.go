@@ -17,6 +17,9 @@ import (
 // The keys that are not characters, by WebDriver's codes.
 const keyTab, keyEnter, keyEscape, keyDown = "\ue004", "\ue007", "\ue00c", "\ue015"
 
+// keyShift goes before another key, to hold Shift while that is pressed.
+const keyShift = "\ue008"
+
 type browser interface {
 	// open makes a page that shares the storage of another or, if that is nil, has its own.
 	open(beside page, seen *sightings) (page, error)
@@ -197,7 +200,12 @@ func (b *tab) pressUntil(key, selector, text string) {
 			b.await("document.activeElement.ariaDisabled !== 'true'")
 			return
 		}
-		b.press(key)
+		// Past the page's last control, Tab gives the focus to Firefox's own, and a driver cannot bring it back.
+		if key == keyTab && eval[bool](b, "!!(document.activeElement.compareDocumentPosition("+find(selector, text)+" ?? document.activeElement) & Node.DOCUMENT_POSITION_PRECEDING)") {
+			require.NoError(b, b.page.key(keyShift+keyTab))
+		} else {
+			b.press(key)
+		}
 	}
 	b.Fatalf("the keyboard does not reach %s %q", selector, text)
 }

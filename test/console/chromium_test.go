@@ -83,7 +83,12 @@ func (p chromiumPage) mouse(at point, down bool, count int) error {
 }
 
 func (p chromiumPage) key(key string) error {
-	return p.do(chromedp.KeyEvent(strings.NewReplacer(keyTab, kb.Tab, keyEnter, kb.Enter, keyEscape, kb.Escape, keyDown, kb.ArrowDown).Replace(key)))
+	key, shifted := strings.CutPrefix(key, keyShift)
+	key = strings.NewReplacer(keyTab, kb.Tab, keyEnter, kb.Enter, keyEscape, kb.Escape, keyDown, kb.ArrowDown).Replace(key)
+	if shifted {
+		return p.do(chromedp.KeyEvent(key, chromedp.KeyModifiers(chromedp.ModifierShift)))
+	}
+	return p.do(chromedp.KeyEvent(key))
 }
 
 func (p chromiumPage) resize(width, height int, scale float64) error {

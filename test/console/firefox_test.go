@@ -26,6 +26,8 @@ type firefox struct {
 	lastID atomic.Int64
 	// waiting maps a command's id to the channel for its reply, and watchers a page's id to its sightings.
 	waiting, watchers sync.Map
+	// focus is held by whatever needs the focus on one window, or moves it.
+	focus sync.Mutex
 }
 
 type bidiMessage struct {
@@ -123,6 +125,8 @@ func (f *firefox) open(beside page, seen *sightings) (page, error) {
 	} else if err := f.call("browser.createUserContext", object{}, p); err != nil {
 		return nil, err
 	}
+	f.focus.Lock()
+	defer f.focus.Unlock()
 	// A window is never hidden behind another tab.
 	err := f.call("browsingContext.create", object{"type": "window", "userContext": p.UserContext}, p)
 	f.watchers.Store(p.Context, seen)
@@ -141,6 +145,8 @@ func (p *firefoxPage) call(method string, params object, result any) error {
 
 func (p *firefoxPage) close() {
 	p.firefox.watchers.Delete(p.Context)
+	p.firefox.focus.Lock()
+	defer p.firefox.focus.Unlock()
 	_ = p.call("browsingContext.close", object{}, nil)
 }
 
@@ -175,8 +181,20 @@ func (p *firefoxPage) mouse(at point, down bool, count int) error {
 	return p.act("pointer", object{"type": "pointerMove", "x": int(at.X), "y": int(at.Y)}, object{"type": "pointerDown", "button": 0})
 }
 
+// key first gives the page the focus, without which Space and Enter press no button.
 func (p *firefoxPage) key(key string) error {
-	return p.act("key", object{"type": "keyDown", "value": key}, object{"type": "keyUp", "value": key})
+	p.firefox.focus.Lock()
+	defer p.firefox.focus.Unlock()
+	if err := p.call("browsingContext.activate", object{}, nil); err != nil {
+		return err
+	}
+	var actions []object
+	for _, event := range []string{"keyDown", "keyUp"} {
+		for _, each := range key {
+			actions = append(actions, object{"type": event, "value": string(each)})
+		}
+	}
+	return p.act("key", actions...)
 }
 
 func (p *firefoxPage) resize(width, height int, scale float64) error {
