@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/piharness/pi-harness/internal/scripted"
@@ -158,7 +159,7 @@ func TestKillsChangeNoResult(t *testing.T) {
 		var recoveries, unknown int
 		for i, id := range ids {
 			task, events := s.succeeds(id)
-			require.Equal(s, calm.GetResult().GetVerification().GetGitTree(), task.GetResult().GetVerification().GetGitTree(), "%v\n%s", s.added(id), events)
+			assert.Equal(s, calm.GetResult().GetVerification().GetGitTree(), task.GetResult().GetVerification().GetGitTree(), "%v\n%s", s.added(id), events)
 			require.True(s, task.GetResult().GetVerified())
 			require.Len(s, events.of("model.reply"), 6, events.String())
 			sent := billing.count(fmt.Sprintf("%s-%d", s.name, i))

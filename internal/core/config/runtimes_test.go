@@ -55,7 +55,13 @@ func TestAPolicyThatARuntimeCannotKeepIsRefusedByName(t *testing.T) {
 
 func TestCodexsLostHelperCountsAsACrash(t *testing.T) {
 	runtimes := parse(t, threeModels).Runtimes
-	require.True(t, runtimes["codex"].ReportsCrash("gRPC code-mode session closed"))
+	for _, loss := range []string{
+		"gRPC code-mode session closed", "code mode session is shutting down", "exec runtime ended unexpectedly",
+		"The exec runtime was replaced. Stored values and running cells were lost.", "gRPC code-mode execution driver ended unexpectedly",
+	} {
+		require.True(t, runtimes["codex"].ReportsCrash(loss), loss)
+		require.True(t, runtimes["codex"].ReportsCrash("Script failed\nWall time 0.1 seconds\nOutput:\nScript error:\n"+loss), loss)
+	}
 	require.False(t, runtimes["codex"].ReportsCrash("Script completed\nOutput:\ngRPC code-mode session closed"), "a command may print those words")
 	require.False(t, runtimes["claude"].ReportsCrash("gRPC code-mode session closed"))
 }
