@@ -128,7 +128,7 @@ runtimes:
         {"security": {"auth": {"selectedType": "openai"}}, "privacy": {"usageStatisticsEnabled": false},
          "general": {"enableAutoUpdate": false}, "ui": {"enableFollowupSuggestions": false},
          "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false},
-         "tools": {"toolSearch": {"enabled": false}}}
+         "model": {"generationConfig": {"contextWindowSize": {{.ContextWindow}} } }, "tools": {"toolSearch": {"enabled": false}}}
     state: [.qwen/projects]
     saved_when: '"functionResponse":{"id":"{{.Call}}"'
     tools:
