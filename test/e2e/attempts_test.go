@@ -110,6 +110,11 @@ func TestTheJudgeCanTryEachPatchAndTestsDecideWithoutIt(t *testing.T) {
 	require.Contains(t, s.requests("judge")[1].LastResult(), "False\nTrue")
 	require.Equal(t, []string{"hasty LOST", "careful WON"}, standings(task))
 	require.Contains(t, task.GetAttempts()[1].GetReason(), "The judge gave no answer")
+
+	agents["judge"] = func(*scripted.Request) scripted.Reply { return scripted.Text("Both are fine.") }
+	task, _ = s.race(leapYears(t), agents, "--pipeline", "solo", "--agent", "hasty", "--agent", "careful")
+	require.Contains(t, task.GetAttempts()[1].GetReason(), "The judge gave no answer")
+	require.NotContains(t, task.GetAttempts()[1].GetReason(), "schema")
 }
 
 func TestTheFirstVerifiedAttemptStopsTheRest(t *testing.T) {

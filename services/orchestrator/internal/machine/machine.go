@@ -99,6 +99,9 @@ func Fatal(reason, message string) *harnessv1.Failure {
 	return &harnessv1.Failure{Class: harnessv1.FailureClass_FAILURE_CLASS_FATAL, Reason: reason, Message: message}
 }
 
+// NoAnswer is the reason of a turn's failure when the agent's last reply was not in the form asked for.
+const NoAnswer = "no_answer"
+
 // Logic describes a failure that goes back to whoever asked for the work.
 func Logic(reason, message string) *harnessv1.Failure {
 	return &harnessv1.Failure{Class: harnessv1.FailureClass_FAILURE_CLASS_LOGIC, Reason: reason, Message: message}

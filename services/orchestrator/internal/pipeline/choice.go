@@ -143,8 +143,12 @@ func (p *Pipeline) judgement(finalists []*harnessv1.Candidate) (winner int32, wh
 		return []int32{changesNothing, int32(len(shared)), all, size.GetLinesAdded() + size.GetLinesRemoved(), candidate.GetNumber()}
 	}
 	best := slices.MinFunc(finalists, func(a, b *harnessv1.Candidate) int { return slices.Compare(rank(a), rank(b)) })
-	return best.GetNumber(), strings.TrimSpace("The judge gave no answer, so the fewest failed tests and then the smallest change decided. " +
-		machine.Clip(p.race.judge.failure().GetMessage(), statusBytes))
+	why = "The judge gave no answer, so the fewest failed tests and then the smallest change decided."
+	// A reply in the wrong form fails with the whole schema, which tells a person nothing.
+	if cause := p.race.judge.failure(); cause.GetReason() != machine.NoAnswer {
+		why = strings.TrimSpace(why + " " + machine.Clip(cause.GetMessage(), statusBytes))
+	}
+	return best.GetNumber(), why
 }
 
 // legend lets a person follow the judge's words, which name letters.

@@ -60,7 +60,7 @@ func (s *Session) finish(reply *harnessv1.ModelReply) Effect {
 	}
 	if objection := s.objection(reply); objection != "" {
 		if s.nudges >= mostNudges {
-			return s.fail(machine.Logic("no_answer", s.Agent.GetName()+" did not finish properly. It was told: "+objection))
+			return s.fail(machine.Logic(machine.NoAnswer, s.Agent.GetName()+" did not finish properly. It was told: "+objection))
 		}
 		return s.tell(fromHarness, objection)
 	}

@@ -44,7 +44,7 @@ func (s *Session) askAgain(flaw string) Effect {
 	case s.interactive():
 		return s.awaitInput()
 	}
-	return s.fail(machine.Logic("no_answer", fmt.Sprintf(
+	return s.fail(machine.Logic(machine.NoAnswer, fmt.Sprintf(
 		"%s gave %d replies in a row that could not be used. Check that its model's server has tool calls switched on. It was told: %s",
 		s.Agent.GetName(), s.unusable, flaw)))
 }
