@@ -50,6 +50,8 @@ func load(ctx context.Context, store Store, repo git.Repo, branches map[string][
 		}
 		return err
 	})
+	// Git allocates and frees a compressor for each file, and glibc would give that memory back to the kernel each time.
+	repo = repo.WithEnv("MALLOC_TRIM_THRESHOLD_=67108864", "MALLOC_MMAP_THRESHOLD_=33554432")
 	// Neighbouring files are unrelated, so a search for deltas only costs time.
 	err := repo.WithConfig("core.compression=0", "fastimport.unpackLimit=0").Pipe(ctx, reader, nil, "fast-import", "--quiet", "--done", "--depth=0")
 	_ = reader.Close()
@@ -105,6 +107,6 @@ func writeImport(ctx context.Context, store Store, w *bufio.Writer, branches map
 	return w.Flush()
 }
 
-func cQuote(path string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(path) + `"`
-}
+var cEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
+func cQuote(path string) string { return `"` + cEscapes.Replace(path) + `"` }
