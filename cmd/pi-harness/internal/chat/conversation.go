@@ -128,7 +128,7 @@ func (c *conversation) steer(ctx context.Context, said *harnessv1.SteerTaskReque
 		return err
 	}
 	said.Id, said.RequestId = c.task.GetId(), rand.Text()
-	if _, err := retryCall(ctx, c.Client.Tasks.SteerTask, said); err != nil || !paused(c.task) && !c.task.GetState().Ended() {
+	if _, err := retryCall(ctx, c.Client.Tasks.SteerTask, said); err != nil || !atRest(c.task) {
 		return err
 	}
 	return c.resume(ctx)
@@ -137,6 +137,8 @@ func (c *conversation) steer(ctx context.Context, said *harnessv1.SteerTaskReque
 func paused(task *harnessv1.Task) bool {
 	return task.GetState() == harnessv1.TaskState_TASK_STATE_PAUSED
 }
+
+func atRest(task *harnessv1.Task) bool { return paused(task) || task.GetState().Ended() }
 
 func (c *conversation) resume(ctx context.Context) error {
 	before := c.task
@@ -179,7 +181,7 @@ func (c *conversation) switchModel(ctx context.Context, name string, lastStep in
 		err = c.fork(ctx, &harnessv1.ForkTaskRequest{Step: lastStep, Model: name})
 	default:
 		// Until the session exists, there is nothing to switch.
-		err = c.await(ctx, func(task *harnessv1.Task) bool { return hasSession(task) || task.GetState().Ended() })
+		err = c.await(ctx, hasSessionOrEnded)
 		if err == nil {
 			err = c.steer(ctx, &harnessv1.SteerTaskRequest{Model: name})
 		}
@@ -190,8 +192,8 @@ func (c *conversation) switchModel(ctx context.Context, name string, lastStep in
 	return err
 }
 
-func hasSession(task *harnessv1.Task) bool {
-	return len(task.GetHandoffs()) > 0 && task.GetHandoffs()[0].GetSession() != ""
+func hasSessionOrEnded(task *harnessv1.Task) bool {
+	return len(task.GetHandoffs()) > 0 && task.GetHandoffs()[0].GetSession() != "" || task.GetState().Ended()
 }
 
 func (c *conversation) fork(ctx context.Context, request *harnessv1.ForkTaskRequest) error {
@@ -210,7 +212,7 @@ func (c *conversation) moveTo(ctx context.Context, task *harnessv1.Task) error {
 	if task == nil {
 		return left
 	}
-	if err := c.refresh(ctx); err != nil || !paused(c.task) && !c.task.GetState().Ended() {
+	if err := c.refresh(ctx); err != nil || !atRest(c.task) {
 		return errors.Join(left, err)
 	}
 	return errors.Join(left, c.resume(ctx))
@@ -231,5 +233,5 @@ func (c *conversation) rest(ctx context.Context) error {
 	if _, err := retryCall(ctx, c.Client.Tasks.PauseTask, &harnessv1.PauseTaskRequest{Id: c.task.GetId()}); err != nil {
 		return err
 	}
-	return c.await(ctx, func(task *harnessv1.Task) bool { return paused(task) || task.GetState().Ended() })
+	return c.await(ctx, atRest)
 }

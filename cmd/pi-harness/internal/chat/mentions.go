@@ -29,8 +29,8 @@ type fileNames []string
 
 // listFiles gives no names if git fails, which only leaves nothing to complete.
 func listFiles(ctx context.Context, repository string) fileNames {
-	listed, _ := git.User(repository).Run(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
-	return strings.FieldsFunc(listed, func(r rune) bool { return r == 0 })
+	listed, _ := git.User(repository).Records(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+	return listed
 }
 
 // matching returns the best few files for the @mention at the end of text: first those whose path or name starts so.

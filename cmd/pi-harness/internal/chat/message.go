@@ -49,7 +49,7 @@ func (j *job) sayFirst(ctx context.Context, said *harnessv1.SteerTaskRequest) er
 	if err := j.begin(ctx, said.GetText(), j.out); err != nil || len(said.GetImages()) == 0 {
 		return err
 	}
-	if err := j.await(ctx, func(task *harnessv1.Task) bool { return hasSession(task) || task.GetState().Ended() }); err != nil {
+	if err := j.await(ctx, hasSessionOrEnded); err != nil {
 		return err
 	}
 	return j.steer(ctx, &harnessv1.SteerTaskRequest{Text: "Here are the images.", Images: said.GetImages(), Mode: harnessv1.SteeringMode_STEERING_MODE_INTERRUPT})

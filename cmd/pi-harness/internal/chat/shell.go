@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
@@ -29,7 +30,9 @@ func (s *screen) shell(command string) {
 		output := &tool.Tail{}
 		cmd := exec.CommandContext(stopped, cmp.Or(os.Getenv("SHELL"), "sh"), "-c", command)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = j.Repository, output, output, time.Second
-		inOwnSession(cmd)
+		// Its own session keeps the command off the chat's terminal, and lets a cancel end its children too.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		err := cmd.Run()
 		text := strings.TrimRight(output.Last(keptShellBytes), "\n")
 		if err != nil {

@@ -123,7 +123,7 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 	case *harnessv1.Event_ModelReply:
 		return t.replied(p, payload.ModelReply)
 	case *harnessv1.Event_ModelIncomplete:
-		t.spend(payload.ModelIncomplete.GetUsage())
+		insight.AddUsage(&t.spent, payload.ModelIncomplete.GetUsage())
 		t.stream(t.streaming)
 		return spaced(p.markdown(payload.ModelIncomplete.GetText()))
 	case *harnessv1.Event_ToolCall:
@@ -139,7 +139,7 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 		}
 	case *harnessv1.Event_ContextCompact:
 		t.tokens = 0
-		t.spend(payload.ContextCompact.GetUsage())
+		insight.AddUsage(&t.spent, payload.ContextCompact.GetUsage())
 		return note(p, terminal.Dim, "Compacted a conversation of "+render.Count(payload.ContextCompact.GetTokensBefore())+" tokens.")
 	case *harnessv1.Event_ErrorRaised:
 		return t.raised(p, payload.ErrorRaised.GetFailure())
@@ -166,12 +166,6 @@ func (t *transcript) add(p page, event *harnessv1.Event, patch string) []string 
 }
 
 func (t *transcript) stream(on bool) { t.streaming, t.reply, t.reasoning = on, "", "" }
-
-func (t *transcript) spend(usage *harnessv1.Usage) {
-	t.spent.CostUsd += usage.GetCostUsd()
-	t.spent.EstimatedRequests += usage.GetEstimatedRequests()
-	t.spent.Unpriced = t.spent.Unpriced || usage.GetUnpriced()
-}
 
 func spaced(lines []string) []string {
 	if len(lines) == 0 {
@@ -219,7 +213,7 @@ func (t *transcript) heard(p page, m *harnessv1.MessageUser) []string {
 func (t *transcript) replied(p page, reply *harnessv1.ModelReply) (lines []string) {
 	usage := reply.GetUsage()
 	t.tokens, t.trouble = insight.Tokens(usage)+usage.GetCacheReadTokens(), ""
-	t.spend(usage)
+	insight.AddUsage(&t.spent, usage)
 	t.stream(false)
 	if reasoning := reply.GetMessage().GetReasoning(); strings.TrimSpace(reasoning) != "" {
 		lines = spaced([]string{p.brief(terminal.Dim, "Thinking: "+reasoning)})

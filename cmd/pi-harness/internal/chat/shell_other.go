@@ -1,7 +1,0 @@
-//go:build !unix
-
-package chat
-
-import "os/exec"
-
-func inOwnSession(*exec.Cmd) {}
