@@ -37,9 +37,8 @@ type taskView struct {
 }
 
 func viewOf(task *harnessv1.Task) taskView {
-	state := strings.TrimPrefix(task.GetState().String(), "TASK_STATE_")
 	view := taskView{
-		ID: task.GetId(), Goal: terminal.Brief(task.GetGoal(), 200), State: state, Ended: task.GetState().Ended(),
+		ID: task.GetId(), Goal: terminal.Brief(task.GetGoal(), 200), State: render.State(task.GetState()).Text, Ended: task.GetState().Ended(),
 		Summary: history.Clip(task.GetResult().GetSummary(), progressBytes), Failure: history.Clip(task.GetFailure().GetMessage(), progressBytes),
 		Verdict: insight.Verdict(task), Spent: render.Spending(task.GetUsage()),
 	}

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
@@ -39,18 +40,15 @@ func Attempts(out *terminal.Printer, task *harnessv1.Task) {
 }
 
 func crossTests(attempt *harnessv1.Attempt) string {
-	var failed, notLoaded int32
+	var failed int32
 	for _, cross := range attempt.GetCrossTests() {
 		failed += cross.GetFailed()
-		if cross.GetNotLoaded() {
-			notLoaded++
-		}
 	}
 	var parts []string
 	if failed > 0 {
 		parts = append(parts, fmt.Sprint(failed, " failed"))
 	}
-	if notLoaded > 0 {
+	if slices.ContainsFunc(attempt.GetCrossTests(), (*harnessv1.CrossTest).GetNotLoaded) {
 		parts = append(parts, "some not run")
 	}
 	if len(attempt.GetCrossTests()) == 0 {

@@ -119,9 +119,7 @@ func (p *Progress) alreadyFailing(baseline *harnessv1.Baseline) {
 	}
 	indent := strings.Repeat(" ", 12)
 	p.out.Printf("%s %s\n", speaker(""), terminal.Yellow.Of(describeBaseline(baseline)))
-	if baseline.GetOutput() != "" {
-		p.out.Block(indent, terminal.Dim.Of(baseline.GetOutput()))
-	}
+	p.out.Block(indent, terminal.Dim.Of(baseline.GetOutput()))
 	if baseline.GetObstacle() != "" {
 		p.out.Printf("%s%s\n", indent, terminal.Yellow.Of("The cause seems to be that "+baseline.GetObstacle()+"."))
 	}

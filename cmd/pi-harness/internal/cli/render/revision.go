@@ -40,7 +40,7 @@ func describeRevisionEvent(event *harnessv1.Event) string {
 func describeBranch(branch *harnessv1.BranchState) string {
 	text := "from the last result"
 	if added := len(branch.GetAddedCommits()); added > 0 {
-		text = "from the branch, with " + Plural(int32(added), "commit") + " that people have added"
+		text = "from the branch, with " + Plural(added, "commit") + " that people have added"
 	}
 	if branch.GetMergesBase() {
 		text += fmt.Sprintf("; merging %s (%.12s)", branch.GetBaseRef(), branch.GetBaseCommit())

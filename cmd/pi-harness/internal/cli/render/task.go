@@ -154,14 +154,8 @@ func verdict(out *terminal.Printer, task *harnessv1.Task) {
 
 func outcome(out *terminal.Printer, task *harnessv1.Task) {
 	result := task.GetResult()
-	if result.GetSummary() != "" {
-		section(out, "Summary")
-		out.Block("  ", terminal.Plain.Of(result.GetSummary()))
-	}
-	if result.GetReview() != "" {
-		section(out, "Review")
-		out.Block("  ", terminal.Plain.Of(result.GetReview()))
-	}
+	textSection(out, "Summary", terminal.Plain, result.GetSummary())
+	textSection(out, "Review", terminal.Plain, result.GetReview())
 	Attempts(out, task)
 	checks, changes := "Checks", "Changes"
 	verification := result.GetVerification()
@@ -178,10 +172,7 @@ func outcome(out *terminal.Printer, task *harnessv1.Task) {
 		listed(out, "  ", terminal.Yellow.Of("Test files"), changedTests(verification))
 		listed(out, "  ", terminal.Yellow.Of("Ignored files left behind"), verification.GetLeftBehind())
 	}
-	if calls := task.GetUnconfirmedCalls(); len(calls) > 0 {
-		section(out, "Unconfirmed calls, which may or may not have taken effect")
-		out.Block("  ", terminal.Yellow.Of(strings.Join(calls, "\n")))
-	}
+	textSection(out, "Unconfirmed calls, which may or may not have taken effect", terminal.Yellow, strings.Join(task.GetUnconfirmedCalls(), "\n"))
 	out.Printf("\n")
 	Field(out, "Spent", Spending(task.GetUsage()))
 	Field(out, "Pushed", result.GetPushedBranch())
@@ -198,6 +189,14 @@ func changedTests(verification *harnessv1.Verification) []string {
 }
 
 func section(out *terminal.Printer, title string) { out.Printf("\n%s\n", terminal.Bold.Of(title)) }
+
+// textSection prints text under a title, unless it is empty.
+func textSection(out *terminal.Printer, title string, style terminal.Style, text string) {
+	if text != "" {
+		section(out, title)
+		out.Block("  ", style.Of(text))
+	}
+}
 
 // handoffRows lists handoffs, each indented under the one that it serves.
 func handoffRows(handoffs []*harnessv1.HandoffStatus) [][]terminal.Span {

@@ -54,23 +54,17 @@ func Step(out *terminal.Printer, trace *insight.Trace, step *insight.Step) {
 	session := trace.Session(step.Session)
 	Field(out, "Model", session.Model+", "+Duration(step.ModelTime)+", "+Spending(step.Usage))
 	Field(out, "Lock files", hashes(session.LockFiles))
-	block := func(title string, style terminal.Style, text string) {
-		if text != "" {
-			section(out, title)
-			out.Block("  ", style.Of(text))
-		}
-	}
-	block("Told", terminal.Plain, strings.Join(step.Told, "\n\n"))
-	block("Notes", terminal.Yellow, strings.Join(step.Notes, "\n"))
-	block("Reasoning", terminal.Dim, step.Reasoning)
-	block("Said", terminal.Plain, step.Words)
+	textSection(out, "Told", terminal.Plain, strings.Join(step.Told, "\n\n"))
+	textSection(out, "Notes", terminal.Yellow, strings.Join(step.Notes, "\n"))
+	textSection(out, "Reasoning", terminal.Dim, step.Reasoning)
+	textSection(out, "Said", terminal.Plain, step.Words)
 	for _, call := range step.Calls {
 		section(out, fmt.Sprintf("%s (%s)", call.Tool, strings.TrimSuffix(call.Outcome+", "+took(call), ", ")))
 		out.Block("  ", terminal.Cyan.Of(call.Arguments))
 		out.Block("  │ ", terminal.Plain.Of(call.Output))
 		listed(out, "  ", terminal.Green.Of("changed"), call.FilesChanged)
 	}
-	block("Not accepted", terminal.Red, strings.Join(step.Setbacks, "\n\n"))
+	textSection(out, "Not accepted", terminal.Red, strings.Join(step.Setbacks, "\n\n"))
 }
 
 func stepHeading(out *terminal.Printer, trace *insight.Trace, step *insight.Step) {
