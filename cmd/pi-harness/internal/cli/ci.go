@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/clients/go/repository"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
@@ -63,7 +64,7 @@ func (a *app) writeResults(ctx context.Context, server *server, task *harnessv1.
 		"task.json":  func(out io.Writer) error { return writeJSON(out, task) },
 		"summary.md": func(out io.Writer) error { return render.Markdown(out, task) },
 		"journal.jsonl": func(out io.Writer) error {
-			for event, err := range server.listEvents(ctx, &harnessv1.ListEventsRequest{Id: task.GetId()}) {
+			for event, err := range piharness.Events(ctx, server.Tasks.ListEvents, &harnessv1.ListEventsRequest{Id: task.GetId()}) {
 				if err == nil {
 					err = writeJSON(out, event)
 				}

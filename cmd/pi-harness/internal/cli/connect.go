@@ -86,7 +86,7 @@ func (a *app) connectToWork(ctx context.Context, wanted local.ConfigRequest) (_ 
 	return server, release, nil
 }
 
-// dial makes the client. With revive, it starts the local server again should that die.
+// dial makes the client. With restartLast, it starts the local server again should that die.
 func (a *app) dial(restartLast bool) (*server, error) {
 	if a.server != nil {
 		return a.server, nil

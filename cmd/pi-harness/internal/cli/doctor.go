@@ -51,7 +51,8 @@ func doctorCommand(a *app) *cobra.Command {
 			return usagef("--repo, --suite and --include go with --compare")
 		}
 		e := &examination{app: a}
-		e.git(ctx)
+		version, err := git.User("").Run(ctx, "--version")
+		e.note("git", version, err)
 		if remoteAddress() != "" {
 			e.runningServer(ctx)
 		} else {
@@ -79,11 +80,6 @@ func (e *examination) note(check, detail string, err error) {
 		e.out.Printf("%s %s %s\n", render.Mark(err == nil), terminal.Bold.Of(terminal.Pad(check, 14)), first)
 		e.out.Block(terminal.Pad("", 17), terminal.Plain.Of(rest))
 	}
-}
-
-func (e *examination) git(ctx context.Context) {
-	version, err := git.User("").Run(ctx, "--version")
-	e.note("git", version, err)
 }
 
 func (e *examination) localServer(ctx context.Context, home local.Home, configFlag string, offline bool) {

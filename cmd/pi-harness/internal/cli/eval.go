@@ -174,9 +174,7 @@ func (a *app) checkSuite(ctx context.Context, e *eval.Evaluation) error {
 			finding, output = "fails with its solution", s.Solution.Output
 		}
 		a.out.Printf("%s %s %s\n", render.Mark(s.Sound()), s.Task, finding)
-		if output != "" {
-			a.out.Block("    ", terminal.Dim.Of(output))
-		}
+		a.out.Block("    ", terminal.Dim.Of(output))
 		if !s.Sound() {
 			unsound++
 		}

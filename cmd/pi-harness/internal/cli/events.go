@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/internal/core/insight"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -29,7 +30,7 @@ func eventsCommand(a *app) *cobra.Command {
 		}
 		// Printing the past through the filter first has the server check it.
 		err := a.buffered(func(a *app) error {
-			for event, err := range server.listEvents(ctx, &request) {
+			for event, err := range piharness.Events(ctx, server.Tasks.ListEvents, &request) {
 				if err == nil {
 					request.AfterSeq, err = event.GetSeq(), a.printEvent(event)
 				}

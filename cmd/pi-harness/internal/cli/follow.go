@@ -69,12 +69,11 @@ func (f *follower) follow(ctx context.Context) error {
 			return ctx.Err()
 		case err := <-f.server.outages:
 			if !f.away {
-				f.out.Status("")
-				f.notes.Printf("%s\n", terminal.Yellow.Of("Lost the server ("+plainMessage(err)+"). The task is safe; reconnecting."))
+				f.warn("Lost the server (" + plainMessage(err) + "). The task is safe; reconnecting.")
 			}
 			f.away = true
 		case cause := <-stalls:
-			f.showStall(cause)
+			f.warn("The task is waiting, because " + cause + ".")
 		case now := <-ticks:
 			f.progress.Tick(now)
 		case line, open := <-f.typed:
@@ -96,6 +95,11 @@ func (f *follower) follow(ctx context.Context) error {
 			stale = stale || event.GetTaskEnd() != nil || event.GetTaskWaits() != nil || event != nil && f.asked != nil
 		}
 	}
+}
+
+func (f *follower) warn(message string) {
+	f.out.Status("")
+	f.notes.Printf("%s\n", terminal.Yellow.Of(message))
 }
 
 func (f *follower) watch(ctx context.Context) <-chan watched {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/platform/sleep"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -48,9 +47,4 @@ func (s *server) stallOf(ctx context.Context, id string) string {
 		}
 	}
 	return ""
-}
-
-func (f *follower) showStall(cause string) {
-	f.out.Status("")
-	f.notes.Printf("%s\n", terminal.Yellow.Of("The task is waiting, because "+cause+"."))
 }

@@ -11,7 +11,6 @@ import (
 
 	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/clients/go/repository"
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/mcpserver"
 	"github.com/piharness/pi-harness/internal/files/checkout"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -113,7 +112,7 @@ func (a *app) followUp(ctx context.Context, id string, o *followUpOptions, ask m
 
 // askFollowUp finds the task and its checkout for ask, with this shell's configuration and keys in force.
 func (a *app) askFollowUp(ctx context.Context, id string, o *followUpOptions, ask mcpserver.Ask) (*server, *harnessv1.Task, error) {
-	return a.continueTask(ctx, local.ConfigRequest{Continues: true, ConfigFlag: o.config}, id, func(server *server, task *harnessv1.Task) (*harnessv1.Task, error) {
+	return a.continueTask(ctx, o.config, id, func(server *server, task *harnessv1.Task) (*harnessv1.Task, error) {
 		dir := cmp.Or(o.repo, server.ownCheckout(task))
 		if dir == "" && hasCommit(ctx, ".", task.GetSpec().GetSource().GetCheckout().GetCommit()) {
 			dir = "."

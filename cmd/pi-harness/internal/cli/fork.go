@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/piharness/pi-harness/cmd/pi-harness/internal/local"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -14,7 +13,7 @@ import (
 func forkCommand(a *app) *cobra.Command {
 	var (
 		request harnessv1.ForkTaskRequest
-		wanted  = local.ConfigRequest{Continues: true}
+		config  string
 		detach  bool
 	)
 	command := &cobra.Command{
@@ -26,7 +25,7 @@ func forkCommand(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
-			server, task, err := a.continueTask(ctx, wanted, args[0], func(server *server, original *harnessv1.Task) (*harnessv1.Task, error) {
+			server, task, err := a.continueTask(ctx, config, args[0], func(server *server, original *harnessv1.Task) (*harnessv1.Task, error) {
 				request.Id = original.GetId()
 				return server.Tasks.ForkTask(ctx, &request)
 			})
@@ -46,7 +45,7 @@ func forkCommand(a *app) *cobra.Command {
 	flags.StringVar(&request.Instruction, "instruction", "", "a `TEXT` to tell the agent before it goes on")
 	flags.StringVar(&request.Model, "model", "", "the `NAME` of a configured model to go on with")
 	flags.StringVar(&request.RequestId, "request-id", "", "forking with the same `ID` again gives the same task")
-	addConfigFlag(flags, &wanted.ConfigFlag)
+	addConfigFlag(flags, &config)
 	flags.BoolVar(&detach, "detach", false, "print the new task's id and leave it running")
 	_ = command.MarkFlagRequired("step")
 	return command

@@ -12,7 +12,7 @@ import (
 func resumeCommand(a *app) *cobra.Command {
 	var (
 		limits limitFlags
-		wanted = local.ConfigRequest{Continues: true}
+		config string
 		attach bool
 	)
 	command := &cobra.Command{
@@ -24,7 +24,7 @@ func resumeCommand(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			var seen int64
-			server, task, err := a.continueTask(ctx, wanted, args[0], func(server *server, before *harnessv1.Task) (*harnessv1.Task, error) {
+			server, task, err := a.continueTask(ctx, config, args[0], func(server *server, before *harnessv1.Task) (*harnessv1.Task, error) {
 				seen = before.GetLastSeq()
 				task, err := server.Tasks.ResumeTask(ctx, &harnessv1.ResumeTaskRequest{Id: before.GetId(), Limits: limits.limits()})
 				if err != nil {
@@ -42,14 +42,14 @@ func resumeCommand(a *app) *cobra.Command {
 		},
 	}
 	limits.add(command.Flags())
-	addConfigFlag(command.Flags(), &wanted.ConfigFlag)
+	addConfigFlag(command.Flags(), &config)
 	command.Flags().BoolVar(&attach, "attach", false, "follow it and leave its branch, as run does")
 	return command
 }
 
 // continueTask sets agents to work on an existing task, with this shell's configuration and keys in force.
-func (a *app) continueTask(ctx context.Context, wanted local.ConfigRequest, id string, start func(*server, *harnessv1.Task) (*harnessv1.Task, error)) (*server, *harnessv1.Task, error) {
-	server, release, err := a.connectToWork(ctx, wanted)
+func (a *app) continueTask(ctx context.Context, configFlag, id string, start func(*server, *harnessv1.Task) (*harnessv1.Task, error)) (*server, *harnessv1.Task, error) {
+	server, release, err := a.connectToWork(ctx, local.ConfigRequest{Continues: true, ConfigFlag: configFlag})
 	if err != nil {
 		return nil, nil, err
 	}

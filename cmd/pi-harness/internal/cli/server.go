@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -124,9 +123,9 @@ func serverLogsCommand(a *app) *cobra.Command {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		out, reader := terminal.NewPrinter(a.stdout), bufio.NewReader(file)
+		out := terminal.NewPrinter(a.stdout)
 		for unfinished := ""; ; lines = 0 {
-			text, err := io.ReadAll(reader)
+			text, err := io.ReadAll(file)
 			if err != nil {
 				return err
 			}

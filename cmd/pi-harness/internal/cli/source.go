@@ -67,7 +67,7 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 	}
 	lends := repo != "" && about.GetLocalSources() && server.onThisMachine()
 	if len(flags.include) > 0 && !lends {
-		return nil, exitWith(exitUsage, errors.New("--include needs a checkout and a server on this machine, because such files are never uploaded"))
+		return nil, usagef("--include needs a checkout and a server on this machine, because such files are never uploaded")
 	}
 	include, err := includePatterns(repo, flags.include)
 	if err != nil {

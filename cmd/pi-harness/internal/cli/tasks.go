@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"iter"
 	"strings"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	piharness "github.com/piharness/pi-harness/clients/go"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli/render"
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
 	"github.com/piharness/pi-harness/internal/core/insight/gather"
@@ -88,11 +86,6 @@ func (a *app) completeTask(command *cobra.Command, args []string, prefix string)
 		}
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
-}
-
-// listEvents yields the events so far that fit a request.
-func (s *server) listEvents(ctx context.Context, request *harnessv1.ListEventsRequest) iter.Seq2[*harnessv1.Event, error] {
-	return piharness.Events(ctx, s.Tasks.ListEvents, request)
 }
 
 // await polls a task, across restarts of the server, until done is true of it.

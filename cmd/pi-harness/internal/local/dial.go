@@ -14,7 +14,7 @@ import (
 )
 
 // Dial returns a client of whichever server has the folder, across restarts and changes of port.
-// With revive, a call that finds no server starts one.
+// With restartLast, a call that finds no server starts one.
 func (h Home) Dial(restartLast bool, options ...piharness.Option) (*piharness.Client, error) {
 	link := &link{home: h, restartLast: restartLast}
 	return piharness.Dial("http://localhost", "", append(options,
