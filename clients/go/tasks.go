@@ -19,10 +19,8 @@ const EventPage = 1000
 
 // Submit creates one task, trying until the server answers or ctx ends. It supplies a request id if spec has none.
 func (c *Client) Submit(ctx context.Context, spec *harnessv1.TaskSpec) (*harnessv1.Task, error) {
-	if spec.GetRequestId() == "" {
-		spec = proto.CloneOf(spec)
-		spec.RequestId = rand.Text()
-	}
+	spec = proto.CloneOf(spec)
+	spec.RequestId = cmp.Or(spec.GetRequestId(), rand.Text())
 	return retryCall(ctx, c, c.Tasks.CreateTask, spec)
 }
 
@@ -100,10 +98,8 @@ func Events(ctx context.Context, list func(context.Context, *harnessv1.ListEvent
 
 // Steer delivers a message once, trying until the server answers or ctx ends.
 func (c *Client) Steer(ctx context.Context, request *harnessv1.SteerTaskRequest) (*harnessv1.Task, error) {
-	if request.GetRequestId() == "" {
-		request = proto.CloneOf(request)
-		request.RequestId = rand.Text()
-	}
+	request = proto.CloneOf(request)
+	request.RequestId = cmp.Or(request.GetRequestId(), rand.Text())
 	return retryCall(ctx, c, c.Tasks.SteerTask, request)
 }
 
