@@ -105,9 +105,8 @@ func (c Check) Run(ctx context.Context, client *piharness.Client, store snapshot
 		return nil, err
 	}
 	report := &Report{Identical: len(changes) == 0, Targets: []Target{}, Findings: []Finding{}, Unexamined: []string{}}
-	s := &search{Check: c, store: store}
+	s := &search{Check: c, store: store, changed: snapshot.Paths(changes)}
 	for _, change := range changes {
-		s.changed = append(s.changed, change.Path)
 		switch language := languages[path.Ext(change.Path)]; {
 		case language == nil:
 			report.Unexamined = append(report.Unexamined, snapshot.QuotePath(change.Path))

@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -76,7 +75,7 @@ func FuzzSuiteText(f *testing.F) {
 	f.Add([]byte("tasks: [{id: a, test: ! x, files: {a: b}}]\r\u2028a: !"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		_ = decodeYAML(text, &Suite{})
-		tasks, _ := readInstances(bytes.Lines(text), "clones")
+		tasks, _ := readInstances(text, "clones")
 		for _, task := range tasks {
 			require.True(t, pathname.Within(task.Repo, "clones"))
 		}

@@ -109,15 +109,14 @@ func (e *Evaluation) work(ctx context.Context, run *Run, spec *harnessv1.TaskSpe
 	}
 	run.TaskID, run.Earlier = task.GetId(), task.GetEndTime() != nil && !unfair(task)
 	if unfair(task) && task.GetUsage().GetSteps() > 0 {
-		err = e.resume(ctx, task)
+		if err := e.resume(ctx, task); err != nil {
+			return nil, err
+		}
 	} else if unfair(task) {
 		// It has spent nothing, and a new task takes up whatever has been put right in the configuration.
 		spec = proto.CloneOf(spec)
 		spec.RequestId = "eval-after-" + task.GetId()
 		return e.work(ctx, run, spec)
-	}
-	if err != nil {
-		return nil, err
 	}
 
 	var lastEnd *harnessv1.TaskEnd

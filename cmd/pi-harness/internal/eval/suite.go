@@ -6,7 +6,6 @@
 package eval
 
 import (
-	"bytes"
 	"cmp"
 	_ "embed"
 	"errors"
@@ -109,7 +108,7 @@ func loadSuite(path string, options LoadOptions) (*Suite, error) {
 		return nil, err
 	}
 	if strings.EqualFold(filepath.Ext(path), ".jsonl") {
-		suite.Tasks, err = readInstances(bytes.Lines(text), options.Repos)
+		suite.Tasks, err = readInstances(text, options.Repos)
 		return suite, err
 	}
 	if err := decodeYAML(text, suite); err != nil {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,10 +42,10 @@ func (n *testNames) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*[]string)(n))
 }
 
-func readInstances(lines iter.Seq[[]byte], repos string) ([]Task, error) {
+func readInstances(text []byte, repos string) ([]Task, error) {
 	var tasks []Task
 	number := 0
-	for line := range lines {
+	for line := range bytes.Lines(text) {
 		number++
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue

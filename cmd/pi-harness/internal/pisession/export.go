@@ -23,7 +23,7 @@ func Export(out io.Writer, cwd string, events iter.Seq2[*harnessv1.Event, error]
 		written []*harnessv1.Message
 		edition int
 		last    *harnessv1.Event
-		unsent  workerResults
+		unsent  = workerResults{calls: map[string]*harnessv1.ToolUse{}}
 	)
 	for event, err := range events {
 		if err != nil {
@@ -68,9 +68,6 @@ func (w *workerResults) apply(event *harnessv1.Event) {
 	case *harnessv1.Event_ModelReply:
 		w.asked = p.ModelReply.GetMessage().GetToolUses()
 	case *harnessv1.Event_WorkerAction:
-		if w.calls == nil {
-			w.calls = map[string]*harnessv1.ToolUse{}
-		}
 		w.calls[p.WorkerAction.GetKey()] = p.WorkerAction.GetCallTool()
 	case *harnessv1.Event_StepBegin:
 		call := w.calls[p.StepBegin.GetActionKey()]
