@@ -43,7 +43,7 @@ func (d *daemon) call(ctx context.Context, from caller, method, params string, p
 	began := time.Now()
 	a := &attempt{
 		caller: from, Call: policy.Call{Agent: from.Agent, Tool: method}, number: d.audit.calls.Add(1),
-		env: tools.Env{Settings: d.Settings, Browser: d.browser, Progress: progress},
+		env: tools.Env{Browser: d.browser, Progress: progress},
 	}
 	err := d.check(a, params)
 	var result tool.Result

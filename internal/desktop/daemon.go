@@ -47,7 +47,7 @@ type daemon struct {
 // Socket returns where a daemon with these settings listens.
 func Socket(s *settings.Settings) string { return cmp.Or(s.Socket, system.DefaultSocket(s.Dir)) }
 
-// Run serves until ctx ends, and then cancels the calls in progress. The program must have called tools.Init.
+// Run serves until ctx ends, and then cancels the calls in progress.
 func Run(ctx context.Context, s *settings.Settings, log *slog.Logger) error {
 	d, err := newDaemon(s, log)
 	if err != nil {

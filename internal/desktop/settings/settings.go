@@ -151,18 +151,14 @@ func (s *Settings) Path(name string) string {
 // Token reads a token's file.
 func (s *Settings) Token(file string) (string, error) {
 	const shortest = 16
-	text, err := readText(s.Path(file))
+	text, err := os.ReadFile(s.Path(file))
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
-	text = bytes.TrimSpace(text)
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	if len(text) < shortest {
 		return "", fmt.Errorf("%s must hold a token of at least %d characters", s.Path(file), shortest)
 	}
 	return string(text), nil
-}
-
-func readText(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n")), err
 }

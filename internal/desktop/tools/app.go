@@ -30,7 +30,7 @@ func appOpen(s *settings.Settings) Tool {
 				return nil, badParams("give path, app or both")
 			}
 			if document != "" {
-				if _, err := env.Place.within(func(root *os.Root) (any, error) { return nil, checkDocument(root, env) }); err != nil {
+				if _, err := env.Place.within(func(root *os.Root) (any, error) { return nil, checkDocument(root, env.Place, s.Documents) }); err != nil {
 					return nil, err
 				}
 			}
@@ -64,11 +64,11 @@ var (
 	markup = regexp.MustCompile(`^(\x{feff})?\s*<`)
 )
 
-func checkDocument(root *os.Root, env *Env) error {
-	if !slices.Contains(env.Documents, env.Place.ending()) {
-		return notAllowed("%s is not a kind of document that may be opened: %s", env.Place.Path, strings.Join(env.Documents, ", "))
+func checkDocument(root *os.Root, place Place, endings []string) error {
+	if !slices.Contains(endings, place.ending()) {
+		return notAllowed("%s is not a kind of document that may be opened: %s", place.Path, strings.Join(endings, ", "))
 	}
-	file, info, err := env.Place.open(root, os.O_RDONLY)
+	file, info, err := place.open(root, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -77,10 +77,10 @@ func checkDocument(root *os.Root, env *Env) error {
 	isText := strings.HasPrefix(http.DetectContentType(start), "text/")
 	isBinary := !isText && slices.ContainsFunc(binaries, func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) })
 	// Someone who lists html or svg has chosen to open pages.
-	listed := slices.Contains([]string{"html", "htm", "svg"}, env.Place.ending())
+	listed := slices.Contains([]string{"html", "htm", "svg"}, place.ending())
 	isPage := !listed && (isText || markup.Match(start)) && pages.Match(start)
 	if info.Mode()&0o111 != 0 || isBinary || isPage || scripts.Match(start) {
-		return notAllowed("%s is executable, or holds a program or a web page, so it is never opened", env.Place.Path)
+		return notAllowed("%s is executable, or holds a program or a web page, so it is never opened", place.Path)
 	}
 	return err
 }

@@ -48,7 +48,6 @@ func fileWrite(s *settings.Settings) Tool {
 }
 
 func write(root *os.Root, place Place, data []byte, mode string) error {
-	exists := failed("%s exists: choose another name, or pass the mode overwrite or append", place.Path)
 	old, err := root.Stat(place.name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -71,7 +70,7 @@ func write(root *os.Root, place Place, data []byte, mode string) error {
 	}
 	err = save(root, place, data, os.O_EXCL)
 	if errors.Is(err, fs.ErrExist) {
-		return exists
+		return failed("%s exists: choose another name, or pass the mode overwrite or append", place.Path)
 	}
 	return err
 }

@@ -81,8 +81,7 @@ func (p Place) within(work func(*os.Root) (any, error)) (any, error) {
 	}
 	defer func() { _ = root.Close() }()
 	result, err := work(root)
-	var system *fs.PathError
-	if errors.As(err, &system) {
+	if system, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, failed("%s: %v", p.Path, system.Err)
 	}
 	return result, err

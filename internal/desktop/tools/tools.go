@@ -31,7 +31,6 @@ var all = []func(*settings.Settings) Tool{
 
 // Env is what one call runs in.
 type Env struct {
-	*settings.Settings
 	Browser *browser.Browser
 	// Place is the call's `path` argument, checked and resolved.
 	Place    Place
