@@ -3,6 +3,7 @@
 package yamlfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,9 @@ const (
 	maxDepth  = 64
 )
 
+// Either is a field that is written as a single value or as a mapping. Form returns a pointer to where that form goes.
+type Either interface{ Form(single bool) any }
+
 // A Decoder fills a struct by its yaml tags. Keys that the text leaves out keep their values.
 type Decoder struct {
 	// Expand replaces ${VAR} and ${VAR:-default} in values from the environment.
@@ -33,6 +37,8 @@ type Decoder struct {
 	Allowed []string
 	// Partial skips top-level keys that the struct lacks.
 	Partial bool
+	// Limit is the most bytes of text. The default is MaxBytes.
+	Limit int
 
 	// Decode sets the next three: each key's line by its path, the variables that it read, and the name of each
 	// variable that had no value by the path that needed it.
@@ -59,8 +65,8 @@ func Unmarshal(name string, raw []byte, into any) error {
 
 // Decode fills the struct that into points to.
 func (d *Decoder) Decode(raw []byte, into any) error {
-	d.Lines, d.Unset = map[string]int{}, map[string]string{}
-	text, err := cleanText(raw)
+	d.Lines, d.Unset, d.Limit = map[string]int{}, map[string]string{}, cmp.Or(d.Limit, MaxBytes)
+	text, err := Text(raw, d.Limit)
 	if err != nil {
 		return err
 	}
@@ -107,7 +113,7 @@ func (d *Decoder) enter(n *yaml.Node, path string, depth int) (*yaml.Node, error
 	}
 	d.values++
 	d.bytes += len(n.Value) + len(path)
-	if d.values > maxValues || d.bytes > 8*MaxBytes || depth > maxDepth {
+	if d.values > max(maxValues, d.Limit/100) || d.bytes/8 > d.Limit || depth > maxDepth {
 		return nil, at(n, "", "the file holds too many values or nests too deeply; use fewer aliases")
 	}
 	return n, nil
@@ -121,6 +127,9 @@ func (d *Decoder) decode(n *yaml.Node, v reflect.Value, path string, depth int) 
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
+	}
+	if either, ok := reflect.TypeAssert[Either](v.Addr()); ok {
+		v = reflect.ValueOf(either.Form(n.Kind == yaml.ScalarNode)).Elem()
 	}
 	switch v.Kind() {
 	case reflect.Struct, reflect.Map:

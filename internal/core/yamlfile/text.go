@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxBytes bounds the size of a file.
+// MaxBytes bounds the size of a file, unless a Decoder has a limit of its own.
 const MaxBytes = 1 << 20
 
 // ReadFile reads no more of a file than Decode needs in order to refuse it as too large.
@@ -29,10 +29,10 @@ func ReadFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
 }
 
-// cleanText gives a file's text as UTF-8 with LF line ends, however an editor saved it.
-func cleanText(raw []byte) (string, error) {
-	if len(raw) > MaxBytes {
-		return "", errors.New("is larger than 1 MiB; check that it is the right file")
+// Text gives a file's text as UTF-8 with LF line ends, however an editor saved it.
+func Text(raw []byte, limit int) (string, error) {
+	if len(raw) > limit {
+		return "", fmt.Errorf("is larger than %d MiB; check that it is the right file", limit>>20)
 	}
 	raw, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil || !utf8.Valid(raw) || bytes.IndexByte(raw, 0) >= 0 {

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
@@ -20,12 +18,12 @@ type Files struct {
 	Inline map[string]string
 }
 
-// UnmarshalYAML implements yaml.Unmarshaler.
-func (f *Files) UnmarshalYAML(node *yaml.Node) error {
-	if node.Kind == yaml.ScalarNode {
-		return node.Decode(&f.Dir)
+// Form implements yamlfile.Either.
+func (f *Files) Form(single bool) any {
+	if single {
+		return &f.Dir
 	}
-	return node.Decode(&f.Inline)
+	return &f.Inline
 }
 
 func (f Files) empty() bool { return f.Dir == "" && len(f.Inline) == 0 }

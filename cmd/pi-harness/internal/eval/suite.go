@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -89,7 +90,7 @@ func LoadSuite(path string, options LoadOptions) (*Suite, error) {
 		err = suite.check()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, new(yamlfile.Decoder).Locate(path, err)
 	}
 	return suite, nil
 }
@@ -157,8 +158,6 @@ func (t *Task) check() error {
 		return errors.New("it has no test; give the command that judges a result")
 	case t.Ref != "" && t.Repo == "":
 		return errors.New("it has a ref and no repo; name the repository's folder")
-	case t.Timeout < 0:
-		return errors.New("its timeout is negative")
 	}
 	for _, name := range t.MustPass {
 		if strings.TrimSpace(name) == "" || strings.Contains(name, "\n") {

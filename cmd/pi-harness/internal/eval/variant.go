@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/piharness/pi-harness/internal/core/yamlfile"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -35,7 +36,7 @@ func LoadVariants(paths []string, agents ...string) ([]*Variant, error) {
 	for _, path := range paths {
 		variant, err := loadVariant(path)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, new(yamlfile.Decoder).Locate(path, err)
 		}
 		variants = append(variants, variant)
 	}
