@@ -58,7 +58,7 @@ func (chat) head(w *buffer, e *endpoint, p preamble) {
 		w.raw(`,"prompt_cache_key":`).str(p.cacheKey)
 	}
 	if e.serves("openrouter.ai") && e.serves("claude") {
-		w.raw(`,"cache_control":{"type":"ephemeral"}`)
+		w.raw(cacheMark)
 	}
 	if len(p.tools) > 0 {
 		w.raw(`,"tools":[`)

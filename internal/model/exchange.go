@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/core/failure"
 )
 
@@ -52,11 +50,10 @@ func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)
 	e := x.endpoint
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	patience := cmp.Or(e.IdleTimeout, config.DefaultIdleTimeout)
-	idle := time.AfterFunc(patience, func() { cancel(errSilent) })
+	idle := time.AfterFunc(e.IdleTimeout, func() { cancel(errSilent) })
 	defer idle.Stop()
 	silent := func() error {
-		return e.fail(failure.Transient, failure.ModelUnavailable, "sent nothing for %s; if it is only slow, raise its idle_timeout", patience)
+		return e.fail(failure.Transient, failure.ModelUnavailable, "sent nothing for %s; if it is only slow, raise its idle_timeout", e.IdleTimeout)
 	}
 
 	trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { x.sent.Store(info.Err == nil) }}
@@ -76,16 +73,20 @@ func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)
 			return nil, errAskAgain
 		}
 		if x.forwarded != nil {
-			x.forwarded.keepRefusal(response, e.hideSecrets(string(body)))
+			x.forwarded.refusal = &RawReply{Status: response.StatusCode, ContentType: response.Header.Get("Content-Type"), Body: []byte(e.hideSecrets(string(body)))}
 		}
 		return nil, x.refused(refusal, response.Header)
 	}
 
-	stream := io.LimitReader(watchedReader{response.Body, func() { idle.Reset(patience) }}, maxStreamBytes)
-	if x.forwarded != nil {
-		err = x.forwarded.read(x, response, stream, onDelta)
-	} else {
-		err = e.readStream(stream, func(data []byte) (bool, error) { return x.decoder.event(data, onDelta) })
+	stream := io.LimitReader(watchedReader{response.Body, func() { idle.Reset(e.IdleTimeout) }}, maxStreamBytes)
+	handle := func(data []byte) (bool, error) { return x.decoder.event(data, onDelta) }
+	switch {
+	case x.forwarded != nil:
+		err = x.forwarded.read(x, response, stream, handle)
+	case e.invokesBedrock():
+		err = readBedrockEvents(stream, handle)
+	default:
+		err = readEvents(stream, handle)
 	}
 	if refusal, ok := errors.AsType[*providerError](err); ok {
 		return nil, x.refused(refusal, nil)
@@ -109,13 +110,6 @@ func (x *exchange) run(ctx context.Context, onDelta func(text, reasoning string)
 		return nil, e.fail(failure.Transient, failure.ModelUnavailable, "ended its stream before the reply was complete")
 	}
 	return d, nil
-}
-
-func (e *endpoint) readStream(r io.Reader, handle func(data []byte) (last bool, err error)) error {
-	if e.invokesBedrock() {
-		return readBedrockEvents(r, handle)
-	}
-	return readEvents(r, handle)
 }
 
 func (x *exchange) refused(p *providerError, header http.Header) error {

@@ -14,7 +14,6 @@ import (
 	"github.com/segmentio/encoding/json"
 
 	"github.com/piharness/pi-harness/internal/core/config"
-	"github.com/piharness/pi-harness/internal/core/failure"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -49,14 +48,17 @@ func (r *Registry) Forward(ctx context.Context, model string, req RawRequest, on
 	if refused := slices.DeleteFunc(slices.Clone(in.Hosted), func(name string) bool { return slices.Contains(req.Granted, name) }); len(refused) > 0 {
 		return nil, rejected("the request asks the provider for %.200q, which this agent has not been granted", strings.Join(refused, ", "))
 	}
-	c, err := r.standIn(model, in.API, req)
+	e, err := r.endpointSpeaking(model, in.API)
 	if err != nil {
 		return nil, err
 	}
 	f := &forwarded{Inspection: in}
-	if err := f.address(c.endpoint, req); err != nil {
+	if err := f.address(e, req); err != nil {
 		return nil, err
 	}
+	// An empty conversation of the request's size sends it and prices it.
+	c := newConversation(e, e.settings(), "", nil, "")
+	c.registry, c.Cached, c.forwardedTokens = r, req.Cached, rawTokens(req.Body)
 	reply, err := c.ask(ctx, f, onDelta)
 	if incomplete, ok := errors.AsType[*Incomplete](err); ok && in.Kind == TokenCount {
 		err = incomplete.Err
@@ -73,17 +75,6 @@ func (r *Registry) Forward(ctx context.Context, model string, req RawRequest, on
 	return raw, nil
 }
 
-// standIn is an empty conversation of the request's size, through which it is sent and priced.
-func (r *Registry) standIn(model, api string, req RawRequest) (*Conversation, error) {
-	e, err := r.endpointSpeaking(model, api)
-	if err != nil {
-		return nil, err
-	}
-	c := newConversation(e, e.settings(), "", nil, "")
-	c.registry, c.Cached, c.forwardedTokens = r, req.Cached, rawTokens(req.Body)
-	return c, nil
-}
-
 // rawTokens guesses a request's size. A long run of base64 is taken for an image, whose bytes are no tokens.
 func rawTokens(body []byte) (tokens int64) {
 	for field := range bytes.SplitSeq(body, []byte(`"`)) {
@@ -94,11 +85,6 @@ func rawTokens(body []byte) (tokens int64) {
 		}
 	}
 	return max(tokens, 1)
-}
-
-func wrongProtocol(name string, m config.Model, api string) error {
-	return failure.New(failure.Fatal, failure.Configuration,
-		"model %q speaks %s, and this agent speaks %s; give the agent a model that has `api: %[3]s`", name, m.API, api)
 }
 
 // forwarded is a request on its way to a provider, and what has come back.
@@ -192,9 +178,8 @@ func (e *endpoint) replacePathEnd(from, to string) {
 }
 
 // read gives the response to the decoder and keeps it for the client.
-func (f *forwarded) read(x *exchange, response *http.Response, body io.Reader, onDelta func(text, reasoning string)) error {
+func (f *forwarded) read(x *exchange, response *http.Response, body io.Reader, handle func(data []byte) (last bool, err error)) error {
 	f.contentType = response.Header.Get("Content-Type")
-	handle := func(data []byte) (bool, error) { return x.decoder.event(data, onDelta) }
 	switch {
 	case !f.Stream:
 		if _, err := f.received.ReadFrom(body); err != nil || f.Kind == TokenCount {
@@ -214,8 +199,4 @@ func (f *forwarded) read(x *exchange, response *http.Response, body io.Reader, o
 		})
 	}
 	return readEvents(io.TeeReader(body, &f.received), handle)
-}
-
-func (f *forwarded) keepRefusal(response *http.Response, body string) {
-	f.refusal = &RawReply{Status: response.StatusCode, ContentType: response.Header.Get("Content-Type"), Body: []byte(body)}
 }

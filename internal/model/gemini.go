@@ -2,7 +2,6 @@ package model
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/config"
@@ -38,7 +37,7 @@ func (gemini) head(w *buffer, _ *endpoint, p preamble) {
 	// Gemini 2 thinks within a budget. Later models take a level.
 	case s.Reasoning == "none" || strings.Contains(s.Model, "gemini-2"):
 		w.raw(`,"thinkingConfig":{"includeThoughts":true,"thinkingBudget":`).int(min(thinkingBudgets[s.Reasoning], 24576)).raw(`}`)
-	case slices.Contains([]string{"xhigh", "max"}, s.Reasoning):
+	case s.Reasoning == "xhigh", s.Reasoning == "max":
 		w.raw(`,"thinkingConfig":{"includeThoughts":true,"thinkingLevel":"HIGH"}`)
 	default:
 		w.raw(`,"thinkingConfig":{"includeThoughts":true,"thinkingLevel":`).str(strings.ToUpper(s.Reasoning)).raw(`}`)

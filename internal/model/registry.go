@@ -46,15 +46,13 @@ func NewRegistry(cfg *config.Config) *Registry {
 	// Models at one address share the lowest of their limits.
 	limits := map[string]int{}
 	for _, m := range cfg.Models {
-		if m.Concurrency > 0 {
-			limits[m.BaseURL] = min(m.Concurrency, cmp.Or(limits[m.BaseURL], m.Concurrency))
-		}
+		limits[m.BaseURL] = min(m.Concurrency, cmp.Or(limits[m.BaseURL], m.Concurrency))
 	}
 	r := &Registry{config: cfg, transport: newTransport(), gates: map[string]*gate{}}
 	r.credentials, r.quirks, r.scripts = map[string]*credentials{}, map[string]*quirks{}, map[string]*scripted.Server{}
 	for name, m := range cfg.Models {
 		r.credentials[name], r.quirks[name] = newCredentials(m, cfg.Dir), &quirks{}
-		r.gates[m.BaseURL] = newGate(cmp.Or(limits[m.BaseURL], config.DefaultConcurrency))
+		r.gates[m.BaseURL] = newGate(limits[m.BaseURL])
 	}
 	return r
 }
@@ -149,7 +147,7 @@ func (r *Registry) endpointSpeaking(name, api string) (*endpoint, error) {
 		return nil, misconfigured("has no valid base_url; set one in harness.yaml")
 	}
 	if api != "" && !m.Serves(api) {
-		return nil, wrongProtocol(name, m, api)
+		return nil, misconfigured("speaks %s, and this agent speaks %s; give the agent a model that has `api: %s`", m.API, api, api)
 	}
 	q := r.quirks[name]
 	if q.chatOnly.Load() {

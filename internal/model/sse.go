@@ -35,11 +35,10 @@ func readEvents(r io.Reader, handle func(data []byte) (last bool, err error)) er
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		switch string(field) {
 		// llama.cpp reports errors in a field of their own.
-		case "data", "error":
+		case "error":
+			return parseError(0, value)
+		case "data":
 			events = true
-			if string(field) == "error" {
-				return parseError(0, value)
-			}
 			if len(data) > 0 {
 				data = append(data, '\n')
 			}
