@@ -109,9 +109,7 @@ func (a Agent) over(base Agent) Agent {
 	if len(a.Commands) == 0 {
 		a.Commands = base.Commands
 	}
-	if a.DelegatesTo == nil {
-		a.DelegatesTo = base.DelegatesTo
-	}
+	a.DelegatesTo = orList(a.DelegatesTo, base.DelegatesTo)
 	if a.AnswerSchema == nil {
 		a.AnswerSchema = base.AnswerSchema
 	}

@@ -99,11 +99,7 @@ func (c *Config) addCoder(plan *harnessv1.Plan, name string) (*harnessv1.Agent, 
 	if !isTrue(agent.Writes) {
 		return nil, refusal("the agent %s does not change files, so it cannot be the coder", name)
 	}
-	var handoffs []*harnessv1.Handoff
-	for _, delegate := range agent.DelegatesTo {
-		handoffs = append(handoffs, &harnessv1.Handoff{To: delegate})
-	}
-	delegates, err := c.reachableAgents(handoffs)
+	delegates, err := c.reachableAgents(agent.DelegatesTo)
 	if err != nil {
 		return nil, err
 	}
@@ -142,13 +138,6 @@ func (c *Config) judge(coder *harnessv1.Agent) Agent {
 		judge.Model = coder.Model
 	}
 	return judge
-}
-
-// nameCodersModels records the models' ids, since a name such as "default" means little a month later.
-func (c *Config) nameCodersModels(plan *harnessv1.Plan) {
-	for _, attempt := range plan.Attempts {
-		attempt.Coder.Model = c.Models[plan.Agents[attempt.Agent].Model].Model
-	}
 }
 
 // WithoutUnknownAgents is for checking a request before its repository, which may define more agents, has been read.

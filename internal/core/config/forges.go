@@ -101,9 +101,7 @@ func (c *Config) validateForges() error {
 		if address, err := url.Parse(f.URL); err == nil && address.User != nil {
 			errs = append(errs, wrong(path+".url", "holds credentials: remove them, and use token_env"))
 		}
-		if f.ConsoleURL != "" {
-			errs = append(errs, checkURL(path+".console_url", f.ConsoleURL))
-		}
+		errs = append(errs, checkOptionalURL(path+".console_url", f.ConsoleURL))
 		if f.Poll < time.Second {
 			errs = append(errs, wrong(path+".poll", "must be at least 1s"))
 		}

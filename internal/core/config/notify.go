@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
 
@@ -36,19 +35,14 @@ func (n Notify) Wants(tenant, kind string) bool {
 
 func (c *Config) validateNotify() error {
 	var errs []error
-	for _, name := range slices.Sorted(maps.Keys(c.Notify)) {
+	for _, name := range names(c.Notify) {
 		n, path := c.Notify[name], "notify."+name
 		errs = append(errs, checkName(path, name), oneOf(path+".format", cmp.Or(n.Format, "json"), "json", "slack"),
 			checkVariable(path+".webhook_env", n.WebhookEnv), checkVariable(path+".secret_env", n.SecretEnv))
 		if (n.Webhook == "") == (n.WebhookEnv == "") {
 			errs = append(errs, wrong(path, "needs either webhook or webhook_env"))
 		}
-		if n.Webhook != "" {
-			errs = append(errs, checkURL(path+".webhook", n.Webhook))
-		}
-		if n.ConsoleURL != "" {
-			errs = append(errs, checkURL(path+".console_url", n.ConsoleURL))
-		}
+		errs = append(errs, checkOptionalURL(path+".webhook", n.Webhook), checkOptionalURL(path+".console_url", n.ConsoleURL))
 		for _, kind := range n.On {
 			errs = append(errs, oneOf(path+".on", kind, TaskSucceeded, TaskFailed, TaskCancelled, NeedsApproval))
 		}

@@ -66,7 +66,11 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	for _, s := range task.Services {
 		plan.Services = append(plan.Services, &harnessv1.Service{Name: s.Name, Command: s.Command, Ready: s.Ready})
 	}
-	plan.Agents, err = task.reachableAgents(plan.Stages)
+	var assigned []string
+	for _, stage := range plan.Stages {
+		assigned = append(assigned, stage.To, reassignee(stage.OnTimeout))
+	}
+	plan.Agents, err = task.reachableAgents(assigned)
 	if err != nil {
 		return nil, err
 	}
@@ -85,17 +89,16 @@ func (c *Config) plan(spec *harnessv1.TaskSpec, repositoryConfig string, withMod
 	if err := c.assignModels(plan, spec.GetModel(), capped); err != nil {
 		return nil, err
 	}
-	c.nameCodersModels(plan)
+	// Attempts record their models' ids, since a name such as "default" means little a month later.
+	for _, attempt := range plan.Attempts {
+		attempt.Coder.Model = c.Models[plan.Agents[attempt.Agent].Model].Model
+	}
 	return plan, nil
 }
 
-func (c *Config) reachableAgents(stages []*harnessv1.Handoff) (map[string]*harnessv1.Agent, error) {
-	var queue []string
-	for _, stage := range stages {
-		queue = append(queue, stage.To, reassignee(stage.OnTimeout))
-	}
+func (c *Config) reachableAgents(from []string) (map[string]*harnessv1.Agent, error) {
 	agents := map[string]*harnessv1.Agent{}
-	for ; len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
 		name := queue[0]
 		if name == "" || agents[name] != nil {
 			continue

@@ -165,9 +165,8 @@ func (c *Config) validateExtensions() error {
 		errs = append(errs, checkName(path, name))
 		if (len(server.Command) == 0) == (server.URL == "") {
 			errs = append(errs, wrong(path, "must have either `command` or `url`"))
-		} else if server.URL != "" {
-			errs = append(errs, checkURL(path+".url", server.URL))
 		}
+		errs = append(errs, checkOptionalURL(path+".url", server.URL))
 	}
 	for i, hook := range c.Hooks {
 		path := fmt.Sprintf("hooks[%d]", i)
@@ -183,9 +182,7 @@ func (c *Config) validateReporting() error {
 		oneOf("observability.level", c.Observability.Level, "full", "lite"),
 		checkVariable("observability.export_on_alert.secret_env", alerts.SecretEnv),
 		c.validateNotify(),
-	}
-	if alerts.Webhook != "" {
-		errs = append(errs, checkURL("observability.export_on_alert.webhook", alerts.Webhook))
+		checkOptionalURL("observability.export_on_alert.webhook", alerts.Webhook),
 	}
 	if c.SLA != "" {
 		_, _, err := ParseSLA(c.SLA)
@@ -254,6 +251,13 @@ func checkURL(path, address string) error {
 		return wrong(path, "must be an address that starts with http:// or https://")
 	}
 	return nil
+}
+
+func checkOptionalURL(path, address string) error {
+	if address == "" {
+		return nil
+	}
+	return checkURL(path, address)
 }
 
 func checkHosts(path string, hosts []string) error {

@@ -111,9 +111,7 @@ func (t *Trace) session(event *harnessv1.Event) *Session {
 		}
 		t.sessions[session.Name], t.Sessions = session, append(t.Sessions, session)
 	}
-	if session.Agent == "" {
-		session.Agent = event.GetAgent()
-	}
+	session.Agent = cmp.Or(session.Agent, event.GetAgent())
 	return session
 }
 
