@@ -49,15 +49,15 @@ func (chat) stream(s *stream, r *Request, reply Reply) {
 	delta := func(delta object) { chunk([]object{{"index": 0, "delta": delta}}, nil) }
 
 	delta(object{"role": Assistant})
-	for piece := range s.pieces(reply.Thinking) {
+	for _, piece := range s.pieces(reply.Thinking) {
 		delta(object{"reasoning_content": piece})
 	}
-	for piece := range s.pieces(reply.Text) {
+	for _, piece := range s.pieces(reply.Text) {
 		delta(object{"content": piece})
 	}
 	for i, c := range reply.Calls {
 		delta(object{"tool_calls": []object{{"index": i, "id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": ""}}}})
-		for piece := range s.pieces(c.Arguments) {
+		for _, piece := range s.pieces(c.Arguments) {
 			delta(object{"tool_calls": []object{{"index": i, "function": object{"arguments": piece}}}})
 		}
 	}

@@ -113,10 +113,10 @@ func (result *geminiResult) message(callID string, item int) Message {
 }
 
 func (g gemini) stream(s *stream, r *Request, reply Reply) {
-	for piece := range s.pieces(reply.Thinking) {
+	for _, piece := range s.pieces(reply.Thinking) {
 		s.data(encode(g.chunk(r, object{"text": piece, "thought": true})))
 	}
-	for piece := range s.pieces(reply.Text) {
+	for _, piece := range s.pieces(reply.Text) {
 		s.data(encode(g.chunk(r, object{"text": piece})))
 	}
 	if calls := g.calls(r, reply); len(calls) > 0 {

@@ -111,7 +111,7 @@ func (messages) stream(s *stream, r *Request, reply Reply) {
 	index := 0
 	block := func(start object, kind, field, text string) {
 		s.event("content_block_start", object{"index": index, "content_block": start})
-		for piece := range s.pieces(text) {
+		for _, piece := range s.pieces(text) {
 			s.event("content_block_delta", object{"index": index, "delta": object{"type": kind, field: piece}})
 		}
 		if field == "thinking" {

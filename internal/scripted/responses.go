@@ -137,7 +137,7 @@ func (p responses) stream(s *stream, r *Request, reply Reply) {
 	s.event("response.created", object{"response": object{"id": "resp_scripted", "object": "response", "model": r.Model, "status": "in_progress", "output": []object{}}})
 	for index, item := range outputItems(r, reply) {
 		s.event("response.output_item.added", object{"output_index": index, "item": item.start})
-		for piece := range s.pieces(item.text) {
+		for _, piece := range s.pieces(item.text) {
 			s.event(item.deltaEvent, object{"output_index": index, "item_id": item.start["id"], "content_index": 0, "delta": piece})
 		}
 		s.event("response.output_item.done", object{"output_index": index, "item": item.done()})

@@ -1,7 +1,6 @@
 package scripted
 
 import (
-	"iter"
 	"net/http"
 	"strconv"
 	"time"
@@ -48,21 +47,17 @@ func (s *stream) end() {
 }
 
 // pieces splits text between characters. Even a fast reply comes in two, so that clients have to join them.
-func (s *stream) pieces(text string) iter.Seq[string] {
+func (s *stream) pieces(text string) (pieces []string) {
 	size := (len(text) + 1) / 2
 	if s.pace > 0 {
 		size = 16
 	}
-	return func(yield func(string) bool) {
-		for rest := text; rest != ""; {
-			n := min(size, len(rest))
-			for n < len(rest) && !utf8.RuneStart(rest[n]) {
-				n++
-			}
-			if !yield(rest[:n]) {
-				return
-			}
-			rest = rest[n:]
+	for text != "" {
+		n := min(size, len(text))
+		for n < len(text) && !utf8.RuneStart(text[n]) {
+			n++
 		}
+		pieces, text = append(pieces, text[:n]), text[n:]
 	}
+	return pieces
 }
