@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -76,12 +77,7 @@ func wallClock() time.Time { return time.Now().Round(0) }
 
 func (s *cachedStore) FindMissing(ctx context.Context, hashes [][]byte) ([][]byte, error) {
 	now := wallClock()
-	var unknown [][]byte
-	for _, hash := range hashes {
-		if !s.isPinned(hash, now) {
-			unknown = append(unknown, hash)
-		}
-	}
+	unknown := slices.DeleteFunc(slices.Clone(hashes), func(hash []byte) bool { return s.isPinned(hash, now) })
 	if len(unknown) == 0 {
 		return nil, nil
 	}
@@ -100,12 +96,7 @@ func (s *cachedStore) FindMissing(ctx context.Context, hashes [][]byte) ([][]byt
 
 func (s *cachedStore) Put(ctx context.Context, blobs []*harnessv1.Blob) error {
 	now := wallClock()
-	var fresh []*harnessv1.Blob
-	for _, blob := range blobs {
-		if !s.isPinned(blob.Hash, now) {
-			fresh = append(fresh, blob)
-		}
-	}
+	fresh := slices.DeleteFunc(slices.Clone(blobs), func(blob *harnessv1.Blob) bool { return s.isPinned(blob.Hash, now) })
 	if len(fresh) == 0 {
 		return nil
 	}

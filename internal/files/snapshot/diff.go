@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -137,7 +138,7 @@ func (s *cachedStore) diff(ctx context.Context, from, to string, skip func(path 
 				return nil, errTooManyEntries
 			}
 			for before, after := range pairs(lists[2*i], lists[2*i+1]) {
-				if Same(before, after) {
+				if before.GetMode() == after.GetMode() && sameContent(before, after) {
 					continue
 				}
 				change := Change{Path: join(parent.Path, nameOf(before, after)), Old: before, New: after}
@@ -175,9 +176,4 @@ func pairs(a, b []*Entry) iter.Seq2[*Entry, *Entry] {
 	}
 }
 
-func nameOf(a, b *Entry) string {
-	if a != nil {
-		return string(a.Name)
-	}
-	return string(b.Name)
-}
+func nameOf(a, b *Entry) string { return string(cmp.Or(a, b).Name) }

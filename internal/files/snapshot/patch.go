@@ -25,6 +25,11 @@ func Patch(ctx context.Context, store Store, from, to string, w io.Writer) error
 	if err != nil || len(changes) == 0 {
 		return err
 	}
+	return diffTree(ctx, store, changes, w, "-p", "--binary")
+}
+
+// diffTree writes what `git diff-tree` prints for the changes with these flags. It finds renames.
+func diffTree(ctx context.Context, store Store, changes []Change, w io.Writer, flags ...string) error {
 	repo, remove, err := git.Private()
 	if err != nil {
 		return err
@@ -33,7 +38,8 @@ func Patch(ctx context.Context, store Store, from, to string, w io.Writer) error
 	if _, err := load(ctx, store, repo, map[string][]Change{"result": changes}); err != nil {
 		return err
 	}
-	return repo.WithConfig("core.quotePath=false").Pipe(ctx, nil, w, "diff-tree", "-r", "-p", "--binary", "-M", "base", "result")
+	args := slices.Concat([]string{"diff-tree", "-r", "-M"}, flags, []string{"base", "result"})
+	return repo.WithConfig("core.quotePath=false").Pipe(ctx, nil, w, args...)
 }
 
 // load gives repo a branch "base" with just the files that any of the branches change, and each of those branches on

@@ -23,19 +23,11 @@ func Stat(ctx context.Context, store Store, from, to string) ([]*harnessv1.FileC
 	if err != nil || len(changes) == 0 {
 		return nil, err
 	}
-	repo, remove, err := git.Private()
-	if err != nil {
+	var numstat strings.Builder
+	if err := diffTree(ctx, s, changes, &numstat, "--numstat", "-z"); err != nil {
 		return nil, err
 	}
-	defer remove()
-	if _, err := load(ctx, s, repo, map[string][]Change{"result": changes}); err != nil {
-		return nil, err
-	}
-	records, err := repo.Records(ctx, "diff-tree", "-r", "-M", "--numstat", "-z", "base", "result")
-	if err != nil {
-		return nil, err
-	}
-	files := parseNumstat(records, changes)
+	files := parseNumstat(git.Split(numstat.String()), changes)
 	const bytesPerFile = 300
 	s.stats.put(key, files, int64(len(files))*bytesPerFile)
 	return files, nil

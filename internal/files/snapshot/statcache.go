@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,12 +72,9 @@ func (c *StatCache) forget(drop func(path string, file cachedFile) bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for path, file := range c.files {
-		if drop(path, file) {
-			delete(c.files, path)
-			c.dirty = true
-		}
-	}
+	before := len(c.files)
+	maps.DeleteFunc(c.files, drop)
+	c.dirty = c.dirty || len(c.files) < before
 }
 
 func (c *StatCache) size() int {

@@ -182,9 +182,6 @@ func sameContent(a, b *Entry) bool {
 		slices.EqualFunc(a.GetBlobs(), b.GetBlobs(), bytes.Equal)
 }
 
-// Same reports whether two entries, either of which may be nil, have the same kind, mode and content.
-func Same(a, b *Entry) bool { return a.GetMode() == b.GetMode() && sameContent(a, b) }
-
 func copyEntry(e *Entry, name string, mode uint32) *Entry {
 	return &Entry{Name: []byte(name), Kind: e.Kind, Mode: mode, Size: e.Size, Blobs: e.Blobs, Target: e.Target}
 }
