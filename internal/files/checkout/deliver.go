@@ -20,7 +20,7 @@ var ErrBranchMoved = errors.New("the branch has been changed")
 
 var (
 	taskIDForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
-	commitForm = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})?$`)
+	commitForm = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
 // Result is a task's outcome. The same Result always gives the same commit.
@@ -91,7 +91,7 @@ func deliver(ctx context.Context, repo repository, store snapshot.Store, result 
 }
 
 func commitResult(ctx context.Context, repo repository, store snapshot.Store, result Result) (Branch, error) {
-	if !taskIDForm.MatchString(result.TaskID) || !commitForm.MatchString(result.BaseCommit) {
+	if !taskIDForm.MatchString(result.TaskID) || result.BaseCommit != "" && !commitForm.MatchString(result.BaseCommit) {
 		return Branch{}, fmt.Errorf("the task id %.140q or the commit %.80q is malformed", result.TaskID, result.BaseCommit)
 	}
 	if len(result.FollowUps) > 0 {

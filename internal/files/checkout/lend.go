@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +23,6 @@ const (
 	lentLifetime  = 7 * 24 * time.Hour
 )
 
-var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-
 // LentHistory is a folder whose objects/ holds the history of some commits, and no other object. A checkout's own
 // objects cannot be lent, since `git cat-file --batch-all-objects` would show its stashes and other branches.
 //
@@ -38,7 +35,7 @@ type LentHistory struct {
 
 // NewLentHistory names the history of commits in a cache that belongs to one checkout.
 func NewLentHistory(cache string, commits []string) (LentHistory, error) {
-	if len(commits) == 0 || slices.ContainsFunc(commits, func(id string) bool { return !commitID.MatchString(id) }) {
+	if len(commits) == 0 || slices.ContainsFunc(commits, func(id string) bool { return !commitForm.MatchString(id) }) {
 		return LentHistory{}, fmt.Errorf("%.200q is not a list of commit ids", commits)
 	}
 	commits = slices.Compact(slices.Clone(commits))

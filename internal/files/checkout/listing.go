@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -178,9 +179,7 @@ func (l *listing) addRepository(ctx context.Context, outer repository, submodule
 		if err != nil {
 			return err
 		}
-		if l.unfinished == nil {
-			l.unfinished = inner.unfinished
-		}
+		l.unfinished = cmp.Or(l.unfinished, inner.unfinished)
 		for _, path := range inner.files {
 			l.files = append(l.files, submodule.Path+"/"+path)
 		}

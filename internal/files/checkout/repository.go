@@ -5,6 +5,7 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,10 +89,7 @@ func indexBeside(work string) string { return filepath.Join(filepath.Dir(work), 
 
 // readTree fills repo's index from commit, or empties it if there is none.
 func readTree(ctx context.Context, repo git.Repo, commit string) error {
-	if commit == "" {
-		commit = "--empty"
-	}
-	_, err := repo.Run(ctx, "read-tree", commit)
+	_, err := repo.Run(ctx, "read-tree", cmp.Or(commit, "--empty"))
 	return err
 }
 
