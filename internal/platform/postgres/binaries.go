@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,9 +40,7 @@ func findBinaries(ctx context.Context, version int) (*binaries, error) {
 	if dir, _ := installed(ctx, version); dir != "" {
 		return &binaries{dir: dir}, nil
 	}
-	if version == 0 {
-		version = fetchedVersion
-	}
+	version = cmp.Or(version, fetchedVersion)
 	fetched, err := fetch(ctx, version)
 	if err != nil {
 		return nil, fmt.Errorf("PostgreSQL %d is not installed and could not be fetched; "+

@@ -63,7 +63,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 }
 
 // Pid returns the id of the server's main process.
-func (s *Server) Pid() int { return s.current.Load().pid }
+func (s *Server) Pid() int { return s.current.Load().Pid }
 
 // Fault returns an error when the server's disk is full, which the server cannot say once that has stopped it.
 func (s *Server) Fault() error {

@@ -18,17 +18,16 @@ const pollInterval = 10 * time.Millisecond
 
 // process is a running Postgres program.
 type process struct {
-	pid    int
-	signal func(os.Signal) error
+	*os.Process
 	exited chan struct{}
 	err    error
 }
 
 // shutDown asks for a clean shutdown, and for an immediate one if that drags on.
 func (p *process) shutDown() {
-	_ = p.signal(syscall.SIGINT)
-	_ = p.signal(syscall.SIGCONT)
-	defer time.AfterFunc(30*time.Second, func() { _ = p.signal(syscall.SIGQUIT) }).Stop()
+	_ = p.Signal(syscall.SIGINT)
+	_ = p.Signal(syscall.SIGCONT)
+	defer time.AfterFunc(30*time.Second, func() { _ = p.Signal(syscall.SIGQUIT) }).Stop()
 	<-p.exited
 }
 
@@ -73,7 +72,7 @@ func (s *Server) spawn(ctx context.Context, user int, program string, args ...st
 	if err := <-started; err != nil {
 		return nil, err
 	}
-	p.pid, p.signal = cmd.Process.Pid, cmd.Process.Signal
+	p.Process = cmd.Process
 	return p, nil
 }
 
