@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -43,7 +42,6 @@ type usageError struct{ error }
 // given as a variable too: --database-url is PI_HARNESS_DATABASE_URL. The first SIGTERM or SIGINT ends run's
 // context, and a second ends the process. load reads what the service needs of the --config file, whose path may be "".
 func Main[C any](name string, load func(path string) (C, error), addFlags func(*pflag.FlagSet), run func(context.Context, *Env, C) error) {
-	name = strings.TrimPrefix(name, "pi-harness-")
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop)
 	err := start(ctx, name, os.Args[1:], load, addFlags, run)
@@ -105,7 +103,7 @@ func start[C any](ctx context.Context, service string, args []string, load func(
 		go func() { _ = server.Serve(listener) }()
 		defer func() { _ = server.Close() }()
 	}
-	defer env.closeNATS()
+	defer func() { env.nats.Close() }() // A nil connection can be closed too.
 
 	env.Log.Info("starting", "address", env.Listener.Addr().String(), "version", version.String())
 	return run(ctx, env, settings)

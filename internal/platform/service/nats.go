@@ -44,9 +44,3 @@ func (e *Env) NATS() (*nats.Conn, error) {
 	}
 	return e.nats, err
 }
-
-func (e *Env) closeNATS() {
-	if e.nats != nil {
-		e.nats.Close()
-	}
-}

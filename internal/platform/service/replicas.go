@@ -61,10 +61,7 @@ func (r *replicas) follow(ctx context.Context, conn resolver.ClientConn) {
 			}
 			_ = conn.UpdateState(state) // Its error only asks for another lookup.
 		}
-		if len(r.names) == 0 {
-			return
-		}
-		if !sleep.For(ctx, lookupInterval) {
+		if len(r.names) == 0 || !sleep.For(ctx, lookupInterval) {
 			return
 		}
 	}

@@ -97,7 +97,7 @@ func (t *Tracing) Tracer(service string) trace.Tracer {
 	}
 	tracer, ok := t.tracers.Load(service)
 	if !ok {
-		name := cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), "pi-harness") + "-" + strings.TrimPrefix(service, "pi-harness-")
+		name := cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), "pi-harness") + "-" + service
 		provider := sdktrace.NewTracerProvider(
 			sdktrace.WithSpanProcessor(t.processor),
 			sdktrace.WithIDGenerator(chosenIDs{}),
