@@ -72,10 +72,7 @@ func (t *Tool[E]) Parse(text string) (Args, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the arguments of %s are not valid JSON: %w", t.Name, err)
 	}
-	if quoted, ok := value.(string); ok {
-		value, _ = decode(quoted)
-	}
-	args, ok := value.(map[string]any)
+	args, ok := decodeAs[map[string]any](value)
 	if !ok {
 		return nil, fmt.Errorf("the arguments of %s must be a JSON object", t.Name)
 	}
@@ -120,8 +117,8 @@ func decodeStrictly(text string) (any, error) {
 
 // explain drops the validator's heading, which names the schema's location and not the mistake.
 func explain(err error) string {
-	var invalid *jsonschema.ValidationError
-	if !errors.As(err, &invalid) || len(invalid.Causes) == 0 {
+	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok || len(invalid.Causes) == 0 {
 		return err.Error()
 	}
 	var causes []string

@@ -16,13 +16,13 @@ func (t *Tool[E]) coerce(value any, schema map[string]any) any {
 	if value == nil && nullable {
 		return nil
 	}
-	text, isText := value.(string)
 	switch typeOf(schema) {
 	case "number", "integer":
-		if number, ok := decodeAs[json.Number](text); isText && ok {
+		if number, ok := decodeAs[json.Number](value); ok {
 			return number
 		}
 	case "boolean":
+		text, _ := value.(string)
 		if lower := strings.ToLower(text); lower == "true" || lower == "false" {
 			return lower == "true"
 		}
@@ -34,10 +34,7 @@ func (t *Tool[E]) coerce(value any, schema map[string]any) any {
 			return strconv.FormatBool(v)
 		}
 	case "array":
-		items, ok := value.([]any)
-		if isText {
-			items, ok = decodeAs[[]any](text)
-		}
+		items, ok := decodeAs[[]any](value)
 		if !ok {
 			items = []any{value}
 		}
@@ -47,11 +44,7 @@ func (t *Tool[E]) coerce(value any, schema map[string]any) any {
 		}
 		return items
 	case "object":
-		object, ok := value.(map[string]any)
-		if isText {
-			object, ok = decodeAs[map[string]any](text)
-		}
-		if ok {
+		if object, ok := decodeAs[map[string]any](value); ok {
 			t.coerceFields(object, schema)
 			return object
 		}
@@ -79,14 +72,10 @@ func (t *Tool[E]) coerceFields(object, schema map[string]any) {
 // rename gives fields the names that the schema has for them: oldText for old_text, and whatever Aliases say.
 // Where other fields are allowed, it takes back only a provider's respelling.
 func (t *Tool[E]) rename(object, properties map[string]any, closed bool) {
-	var unknown []string
-	for name := range object {
-		if properties[name] == nil {
-			unknown = append(unknown, name)
+	for _, name := range slices.Sorted(maps.Keys(object)) {
+		if properties[name] != nil {
+			continue
 		}
-	}
-	slices.Sort(unknown)
-	for _, name := range unknown {
 		for _, known := range slices.Sorted(maps.Keys(properties)) {
 			_, taken := object[known]
 			same := foldName(known) == foldName(name) || slices.Contains(t.Aliases[known], foldName(name))
@@ -185,11 +174,11 @@ func (t *Tool[E]) checkFields(value any, schema map[string]any, where string) er
 	return nil
 }
 
-func decodeAs[T any](text string) (result T, ok bool) {
-	if text == "" {
-		return result, false
+// decodeAs returns a value that is a T, or a string that holds one as JSON.
+func decodeAs[T any](value any) (result T, ok bool) {
+	if text, isText := value.(string); isText {
+		value, _ = decode(text) // what does not decode is not a T
 	}
-	value, _ := decode(text) // what does not decode is not a T
 	result, ok = value.(T)
 	return result, ok
 }

@@ -16,32 +16,18 @@ func Unwrap(use *harnessv1.ToolUse) *harnessv1.ToolUse {
 		return use
 	}
 	wrapper, _ := decodeAs[map[string]any](use.GetArguments())
-	name, arguments := Args(wrapper).String("name"), Args{}
 	for field, value := range wrapper {
-		switch value := value.(type) {
-		case nil:
-			continue
-		case map[string]any:
-			arguments = value
-			if field == "arguments" {
-				continue
-			}
-		case string:
-			if field == "name" {
-				continue
-			}
-			if inner, ok := decodeAs[map[string]any](value); field == "arguments" && (ok || value == "") {
-				arguments = inner
-				continue
-			}
+		if value != nil && field != "name" && field != "arguments" {
+			return use
 		}
+	}
+	name, given := Args(wrapper).String("name"), wrapper["arguments"]
+	if given == nil || given == "" {
+		given = "{}"
+	}
+	arguments, ok := decodeAs[map[string]any](given)
+	if name == "" || !ok {
 		return use
 	}
-	if name == "" {
-		return use
-	}
-	if arguments == nil {
-		arguments = Args{}
-	}
-	return &harnessv1.ToolUse{Id: use.GetId(), Name: name, Arguments: arguments.JSON()}
+	return &harnessv1.ToolUse{Id: use.GetId(), Name: name, Arguments: Args(arguments).JSON()}
 }
