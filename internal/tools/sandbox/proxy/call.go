@@ -65,17 +65,8 @@ type Call struct {
 func (p *Proxy) Serve(listener net.Listener, grants []string, registries Registries) *Call {
 	c := &Call{proxy: p, registries: registries, grants: grants, address: listener.Addr().String(), password: rand.Text()}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.direct = &http.Transport{
-		TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true,
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			target, _ := parseGrant(address)
-			return p.dialDirect(ctx, target)
-		},
-	}
-	c.viaUpstream = &http.Transport{
-		TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true,
-		Proxy: func(r *http.Request) (*url.URL, error) { return p.upstream(r.URL) },
-	}
+	c.direct = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true, DialContext: p.dialChecked}
+	c.viaUpstream = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.roots}, DisableCompression: true, Proxy: p.upstreamFor}
 	c.server = c.newServer(c.handle)
 	go func() { _ = c.server.Serve(netutil.LimitListener(listener, maxConnections)) }()
 	return c

@@ -140,6 +140,14 @@ func (p *Proxy) dialDirect(ctx context.Context, target grant) (net.Conn, error) 
 	return nil, err
 }
 
+// dialChecked is dialDirect as an http.Transport calls it.
+func (p *Proxy) dialChecked(ctx context.Context, _, address string) (net.Conn, error) {
+	target, _ := parseGrant(address)
+	return p.dialDirect(ctx, target)
+}
+
+func (p *Proxy) upstreamFor(r *http.Request) (*url.URL, error) { return p.upstream(r.URL) }
+
 // route returns the upstream proxy for a target, if it has one. That proxy resolves the name itself, so a name is
 // refused here if it is seen to lead somewhere forbidden, and passed on if it cannot be resolved here.
 func (p *Proxy) route(ctx context.Context, scheme string, target grant) (*url.URL, error) {

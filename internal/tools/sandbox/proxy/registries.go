@@ -1,20 +1,18 @@
 package proxy
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"time"
 )
 
 func (p *Proxy) makeRegistryTransports() {
 	p.toConfigured = &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: p.roots}, ForceAttemptHTTP2: true,
-		Proxy:       func(r *http.Request) (*url.URL, error) { return p.upstream(r.URL) },
+		Proxy:       p.upstreamFor,
 		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		// A mirror may fetch a large file before it answers.
 		TLSHandshakeTimeout: dialTimeout, ResponseHeaderTimeout: 3 * time.Minute,
@@ -22,10 +20,7 @@ func (p *Proxy) makeRegistryTransports() {
 	}
 	p.toListed = p.toConfigured.Clone()
 	p.toListed.Proxy = nil
-	p.toListed.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
-		target, _ := parseGrant(address)
-		return p.dialDirect(ctx, target)
-	}
+	p.toListed.DialContext = p.dialChecked
 }
 
 // RegistryTransport returns the executor's own way to a package registry, with the operator's proxy, authorities and
