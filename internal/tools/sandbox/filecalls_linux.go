@@ -59,12 +59,8 @@ func (s *supervisor) changeFile(t *trap, call fileCall) error {
 // does that for a command that may write both folders.
 
 func (s *supervisor) renameBetweenFolders(t *trap, call moveCall) error {
-	flags := 0
-	if call.flags != unused {
-		flags = t.integer(call.flags)
-	}
 	return s.betweenFolders(t, call, func(from, to string) error {
-		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, uint(flags))
+		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, uint(t.flags(call.flags)))
 	})
 }
 

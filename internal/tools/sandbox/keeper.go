@@ -160,7 +160,8 @@ func (k *keeper) prepare(nested bool) error {
 		return err
 	}
 	if disk := uint64(k.spec.Limits.Disk); disk > 0 {
-		lowerLimit(unix.RLIMIT_FSIZE, disk)
+		// Commands inherit this limit. Setting it fails only if a lower one is in force already.
+		_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: disk, Max: disk})
 	}
 	return unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})
 }
@@ -182,11 +183,6 @@ func (k *keeper) open() (files []*os.File, err error) {
 		return err
 	})
 	return files, err
-}
-
-// lowerLimit sets a limit that commands inherit. It fails only if a lower one is in force already.
-func lowerLimit(resource int, value uint64) {
-	_ = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
 }
 
 func (k *keeper) serve(in incoming) {
@@ -258,8 +254,7 @@ func (k *keeper) start(in incoming) (syscall.Errno, error) {
 		})
 		return err
 	})
-	var errno syscall.Errno
-	if errors.As(err, &errno) {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno, nil
 	} else if err != nil {
 		return 0, err

@@ -54,12 +54,9 @@ func ownDescriptorPath(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) 
 
 // file returns the location and the open flags of the file that a call names in the arguments at these positions.
 func (t *trap) file(dirAt, pathAt, flagsAt int, noFollow bool) (_ location, openFlags int, err error) {
-	dir, flags := unix.AT_FDCWD, 0
+	dir, flags := unix.AT_FDCWD, t.flags(flagsAt)
 	if dirAt != unused {
 		dir = t.integer(dirAt)
-	}
-	if flagsAt != unused {
-		flags = t.integer(flagsAt)
 	}
 	if pathAt == unused || t.args[pathAt] == 0 {
 		if dir == unix.AT_FDCWD {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -80,10 +82,7 @@ func (k *keeper) removeNamespaces() error {
 	if k.root == nil || k.reap() || k.limits != currentLimits() {
 		return errors.New("the keeper cannot serve another sandbox")
 	}
-	threads := []*thread{k.inside}
-	for _, t := range k.threads {
-		threads = append(threads, t)
-	}
+	threads := slices.AppendSeq([]*thread{k.inside}, maps.Values(k.threads))
 	for _, t := range threads {
 		close(t.jobs)
 	}

@@ -107,7 +107,7 @@ func (p *Pool) drop(i int) {
 	k := p.idle[i]
 	p.idle = slices.Delete(p.idle, i, i+1)
 	k.expiry.Stop()
-	p.stopping.Go(func() { k.stop() })
+	p.stopping.Go(k.stop)
 }
 
 // Close returns once the idle keepers are gone. Boxes that are still open end their own.

@@ -52,10 +52,7 @@ func move(t *trap, call moveCall, workspace string) error {
 		tree.unmountIfEmpty(from)
 		return errProceed
 	}
-	flags := 0
-	if call.flags != unused {
-		flags = t.integer(call.flags)
-	}
+	flags := t.flags(call.flags)
 	to, ok := tree.nameOf(t, call.toDir, call.to)
 	if !ok || flags&^unix.RENAME_NOREPLACE != 0 || pathname.Within(to, from) || pathname.Within(from, to) {
 		return errProceed

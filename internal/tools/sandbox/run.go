@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/piharness/pi-harness/internal/platform/sleep"
 )
 
 const (
@@ -123,11 +125,9 @@ func watchDisk(ctx context.Context, full func() bool, stop context.CancelCauseFu
 		if full() {
 			stop(exceeded(LimitDisk))
 		}
-		select {
-		case <-ctx.Done():
-			return
 		// A large tree is measured less often, so that measuring takes a twentieth of a core at most.
-		case <-time.After(max(diskInterval, 20*time.Since(started))):
+		if !sleep.For(ctx, max(diskInterval, 20*time.Since(started))) {
+			return
 		}
 	}
 }

@@ -84,6 +84,14 @@ func (t *trap) answer(value int, err error) {
 // integer returns an argument whose C type is int.
 func (t *trap) integer(position int) int { return int(int32(t.args[position])) }
 
+// flags returns the argument at a position, or 0 for a call that has no flags.
+func (t *trap) flags(position int) int {
+	if position == unused {
+		return 0
+	}
+	return t.integer(position)
+}
+
 func (t *trap) proc() string { return fmt.Sprint("/proc/", t.pid) }
 
 func (t *trap) descriptorPath(fd int) string { return fmt.Sprint(t.proc(), "/fd/", fd) }
