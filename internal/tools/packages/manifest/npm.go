@@ -125,10 +125,9 @@ var (
 
 func parseYarnLock(text []byte) (needs []Need) {
 	for _, match := range yarnEntry.FindAllStringSubmatch(string(text), -1) {
-		need := npmNeed(match[1], match[2])
-		need.Locked = true
+		need := lockedNPM(match[1], match[2])
 		if !need.Elsewhere {
-			need.Version, need.Range = match[3], ""
+			need.Version = match[3]
 		}
 		needs = append(needs, need)
 	}

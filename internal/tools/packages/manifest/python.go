@@ -34,11 +34,10 @@ func ParseRequirement(text string) (Need, bool) {
 	}, true
 }
 
-func requirements(texts ...string) (needs []Need) {
-	for _, text := range texts {
-		if need, ok := ParseRequirement(text); ok {
-			needs = append(needs, need)
-		}
+// appendRequirement skips text that is not a requirement.
+func appendRequirement(needs []Need, text string) []Need {
+	if need, ok := ParseRequirement(text); ok {
+		return append(needs, need)
 	}
 	return needs
 }
@@ -48,7 +47,7 @@ var commentOrOption = regexp.MustCompile(`(^|\s)(#|--?[a-z]|\\$).*`)
 // ParseRequirements reads a requirements file. It does not follow the files that it includes.
 func ParseRequirements(text []byte) (needs []Need) {
 	for line := range strings.SplitSeq(string(text), "\n") {
-		needs = append(needs, requirements(commentOrOption.ReplaceAllString(line, ""))...)
+		needs = appendRequirement(needs, commentOrOption.ReplaceAllString(line, ""))
 	}
 	return needs
 }
@@ -77,7 +76,7 @@ func parseSetupPy(text []byte) (needs []Need) {
 			case strings.IndexByte("])}", first) >= 0:
 				depth--
 			case first != '#' && !isKey:
-				needs = append(needs, requirements(rest[token[0]+1:token[1]-1])...)
+				needs = appendRequirement(needs, rest[token[0]+1:token[1]-1])
 			}
 			rest = rest[token[1]:]
 		}
@@ -120,7 +119,7 @@ func pyprojectNeeds(table map[string]any, listsNeeds bool) (needs []Need) {
 		case []any:
 			for _, item := range value {
 				if text, ok := item.(string); ok && wanted {
-					needs = append(needs, requirements(text)...)
+					needs = appendRequirement(needs, text)
 				}
 			}
 		case map[string]any:

@@ -62,14 +62,18 @@ func (Cache) open(key string) *content {
 	return c
 }
 
+func (c Cache) createTemp() (*os.File, error) {
+	if err := os.MkdirAll(string(c), 0o700); err != nil {
+		return nil, err
+	}
+	return os.CreateTemp(string(c), "partial")
+}
+
 // store passes a response on as it arrives, and keeps it if all of it does. A full disk only costs the copy.
 func (c Cache) store(key string, response *http.Response) *content {
 	result := &content{Type: response.Header.Get("Content-Type"), ETag: response.Header.Get("ETag"), size: response.ContentLength}
 	copying := &copyingReader{body: response.Body, key: key}
-	copying.err = os.MkdirAll(string(c), 0o700)
-	if copying.err == nil {
-		copying.file, copying.err = os.CreateTemp(string(c), "partial")
-	}
+	copying.file, copying.err = c.createTemp()
 	if copying.err == nil {
 		copying.err = json.NewEncoder(copying.file).Encode(result)
 	}

@@ -49,8 +49,8 @@ func (s *Server) serveCrateIndex(x *exchange, rest string) error {
 
 // crateRelease is a line of a listing.
 type crateRelease struct {
-	Name, Vers, Cksum string
-	Deps              []struct {
+	Vers, Cksum string
+	Deps        []struct {
 		Name, Package, Req, Kind string
 		Optional                 bool
 	}
@@ -108,7 +108,7 @@ func (s *Server) serveCrate(x *exchange, rest string) error {
 }
 
 func (s *Server) crateDependencies(ctx context.Context, l lookup) ([]manifest.Need, error) {
-	releases, err := s.parsed(l.Package, func() (releases []release, err error) {
+	return s.listedNeeds(semver.Cargo, l, func() (releases []release, err error) {
 		listed, err := s.crateReleases(ctx, l.Package)
 		for _, r := range listed {
 			var needs []manifest.Need
@@ -119,7 +119,6 @@ func (s *Server) crateDependencies(ctx context.Context, l lookup) ([]manifest.Ne
 			}
 			releases = append(releases, release{version: r.Vers, needs: needs})
 		}
-		return newestFirst(semver.Cargo, releases), err
+		return releases, err
 	})
-	return listedNeeds(semver.Cargo, releases, l), err
 }

@@ -173,7 +173,7 @@ func (x *exchange) serveListedTarball(p npmPackage) error {
 }
 
 func (s *Server) npmDependencies(ctx context.Context, l lookup) ([]manifest.Need, error) {
-	releases, err := s.parsed(l.Package, func() (releases []release, err error) {
+	return s.listedNeeds(semver.NPM, l, func() (releases []release, err error) {
 		var listing struct {
 			Versions map[string]manifest.NPMDependencies
 		}
@@ -181,7 +181,6 @@ func (s *Server) npmDependencies(ctx context.Context, l lookup) ([]manifest.Need
 		for version, dependencies := range listing.Versions {
 			releases = append(releases, release{version: version, needs: dependencies.Needs()})
 		}
-		return newestFirst(semver.NPM, releases), err
+		return releases, err
 	})
-	return listedNeeds(semver.NPM, releases, l), err
 }

@@ -73,5 +73,5 @@ func hostPort(u *url.URL) string {
 	if u.Port() != "" {
 		return u.Host
 	}
-	return u.Host + map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	return u.Host + defaultPorts[u.Scheme]
 }

@@ -111,10 +111,7 @@ func (s *Server) readDistribution(ctx context.Context, file distribution, visit 
 		return err
 	}
 	// A zip file is read from its end, and a wheel may be too large for memory.
-	if err := os.MkdirAll(string(s.upstream.cache), 0o700); err != nil {
-		return err
-	}
-	copied, err := os.CreateTemp(string(s.upstream.cache), "partial")
+	copied, err := s.upstream.cache.createTemp()
 	if err != nil {
 		return err
 	}

@@ -48,8 +48,20 @@ func fitting(system semver.System, releases []release, need manifest.Need) (fit 
 }
 
 // listedNeeds answers a lookup from a listing that has every release's dependencies. Those of all but the best release
-// count as optional.
-func listedNeeds(system semver.System, releases []release, l lookup) (needs []manifest.Need) {
+// count as optional. It calls list only until that has worked for the package.
+func (s *Server) listedNeeds(system semver.System, l lookup, list func() ([]release, error)) (needs []manifest.Need, err error) {
+	s.mu.Lock()
+	releases, parsed := s.releases[l.Package]
+	s.mu.Unlock()
+	if !parsed {
+		releases, err = list()
+		releases = newestFirst(system, releases)
+		if err == nil {
+			s.mu.Lock()
+			s.releases[l.Package] = releases
+			s.mu.Unlock()
+		}
+	}
 	seen := map[manifest.Need]bool{}
 	for i, r := range fitting(system, releases, l.Need) {
 		if i > 0 && !l.inUse {
@@ -63,5 +75,5 @@ func listedNeeds(system semver.System, releases []release, l lookup) (needs []ma
 			}
 		}
 	}
-	return needs
+	return needs, err
 }

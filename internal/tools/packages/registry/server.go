@@ -249,23 +249,6 @@ func (x *exchange) sendListing(text []byte, mediaType string) error {
 	return nil
 }
 
-// parsed returns a package's releases, calling parse only the first time.
-func (s *Server) parsed(p manifest.Package, parse func() ([]release, error)) ([]release, error) {
-	s.mu.Lock()
-	releases, ok := s.releases[p]
-	s.mu.Unlock()
-	if ok {
-		return releases, nil
-	}
-	releases, err := parse()
-	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.releases[p] = releases
-	}
-	return releases, err
-}
-
 // Report is what has gone wrong for commands.
 type Report struct {
 	// New lists, in order, the packages that were refused because no one has approved them.

@@ -69,7 +69,16 @@ type credential struct{ prefix, header string }
 
 // ReadSettings reads the variables in env, or else this process's, and the configuration files that they lead to.
 func ReadSettings(env map[string]string, project Project) *Settings {
-	s := read(func(name string) string { return cmp.Or(env[name], os.Getenv(name)) }, project)
+	s := &Settings{npmScopes: map[string]string{}, goEnv: map[string]string{}}
+	getenv := func(name string) string { return cmp.Or(env[name], os.Getenv(name)) }
+	r := reader{s, getenv, getenv("HOME")}
+	r.readNPM(project.OwnNPMRC)
+	r.readPip()
+	r.readUV()
+	r.readGo()
+	r.readCargo()
+	r.readMaven()
+	r.readNetrc()
 	// An address in env has been stripped of the credentials that this process's own variable may have.
 	for _, name := range variables {
 		for _, address := range strings.FieldsFunc(os.Getenv(name), func(r rune) bool { return strings.ContainsRune(" \n,|", r) }) {
@@ -85,18 +94,6 @@ type reader struct {
 	*Settings
 	env  func(string) string
 	home string
-}
-
-func read(env func(string) string, project Project) *Settings {
-	r := reader{&Settings{npmScopes: map[string]string{}, goEnv: map[string]string{}}, env, env("HOME")}
-	r.readNPM(project.OwnNPMRC)
-	r.readPip()
-	r.readUV()
-	r.readGo()
-	r.readCargo()
-	r.readMaven()
-	r.readNetrc()
-	return r.Settings
 }
 
 // file returns the text of a configuration file. One that is missing or unreadable is empty, as it is to the tools.
@@ -139,10 +136,11 @@ func (s *Settings) addresses(text string) (list []string) {
 	return list
 }
 
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+
 // originOf returns a URL's scheme and host, without a default port.
 func originOf(u *url.URL) string {
-	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
 }
 
 func origin(address string) string {

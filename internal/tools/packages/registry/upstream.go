@@ -41,8 +41,7 @@ func (e *statusError) Error() string {
 var errNotFound = &statusError{"the registry", http.StatusNotFound}
 
 func statusOf(err error) int {
-	var refusal *statusError
-	if errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[*statusError](err); ok {
 		return refusal.status
 	}
 	return http.StatusBadGateway
