@@ -24,7 +24,7 @@ const (
 
 // Job is a command that runs in the background, until it ends or its workspace's sandbox does.
 type Job struct {
-	// Log is the file that gets its output, as commands see it.
+	// Log is the file that gets its output, as commands see it. A service has none.
 	Log string
 	// Ended is closed once Result is set.
 	Ended  chan struct{}
@@ -32,7 +32,28 @@ type Job struct {
 	// Recent is the end of its output.
 	Recent tool.Tail
 
-	stop context.CancelFunc
+	cancel context.CancelFunc
+}
+
+// start runs the job's command in the background. finish gets the sandbox's error, if any, before Ended is closed.
+func (j *Job) start(r runner, command Command, finish func(error)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	j.Ended, j.cancel = make(chan struct{}), cancel
+	cmd := r.command(command)
+	cmd.Service = true
+	go func() {
+		defer close(j.Ended)
+		defer cancel()
+		var err error
+		j.Result, err = r.box.Run(ctx, cmd)
+		finish(err)
+	}()
+}
+
+// stop returns once the job's processes are gone.
+func (j *Job) stop() {
+	j.cancel()
+	<-j.Ended
 }
 
 // Running reports whether the job has yet to end.
@@ -77,22 +98,15 @@ func (w *Workspace) StartJob(ctx context.Context, command Command) (*Job, error)
 	if err != nil {
 		return nil, err
 	}
-	running, stop := context.WithCancel(context.Background())
-	job := &Job{Log: path, Ended: make(chan struct{}), stop: stop}
+	job := &Job{Log: path}
 	output := tool.NewFolder(io.MultiWriter(&job.Recent, &jobLog{file: file}))
-	cmd := r.command(Command{Script: script, Env: command.Env, Timeout: command.Timeout, Output: output})
-	cmd.Service = true
-	go func() {
-		defer close(job.Ended)
-		defer stop()
-		var err error
-		job.Result, err = r.box.Run(running, cmd)
+	job.start(r, Command{Script: script, Env: command.Env, Timeout: command.Timeout, Output: output}, func(err error) {
 		if err != nil {
 			job.Result.Note = "Its sandbox was stopped."
 		}
 		output.Flush()
 		_ = file.Close()
-	}()
+	})
 	w.jobs.mu.Lock()
 	defer w.jobs.mu.Unlock()
 	if w.jobs.byScript == nil {
@@ -128,7 +142,6 @@ func (w *Workspace) StopJob(script string) *Job {
 	w.jobs.mu.Unlock()
 	if job != nil {
 		job.stop()
-		<-job.Ended
 	}
 	return job
 }

@@ -65,7 +65,7 @@ func TestServicesLiveAsLongAsTheWorkspace(t *testing.T) {
 
 		for _, s := range w.services.running {
 			s.stop()
-			<-s.ended
+			<-s.Ended
 		}
 		assert.Equal(f, "xx", f.succeeds(w, "cat $TMPDIR/starts"))
 		require.NoError(f, w.Close())

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
-	"github.com/piharness/pi-harness/internal/tools/tool"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -30,25 +29,10 @@ type services struct {
 	running map[*harnessv1.Service]*service
 }
 
+// service is a job that has to be started again in each new sandbox.
 type service struct {
-	box    *sandbox.Box
-	stop   context.CancelFunc
-	output tool.Tail
-	// ended is closed once result is set.
-	ended  chan struct{}
-	result sandbox.Result
-}
-
-func (s *service) runsIn(box *sandbox.Box) bool {
-	if s == nil || s.box != box {
-		return false
-	}
-	select {
-	case <-s.ended:
-		return false
-	default:
-		return true
-	}
+	Job
+	box *sandbox.Box
 }
 
 // ensure starts, in order, the services that are not running, and waits until each is ready.
@@ -56,13 +40,12 @@ func (all *services) ensure(ctx context.Context, r runner, declared []*harnessv1
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, d := range declared {
-		if all.running[d].runsIn(r.box) {
+		if s := all.running[d]; s != nil && s.box == r.box && s.Running() {
 			continue
 		}
 		s := startService(r, d)
 		if err := s.awaitReady(ctx, r, d); err != nil {
 			s.stop()
-			<-s.ended
 			return err
 		}
 		if all.running == nil {
@@ -74,19 +57,12 @@ func (all *services) ensure(ctx context.Context, r runner, declared []*harnessv1
 }
 
 func startService(r runner, declared *harnessv1.Service) *service {
-	ctx, stop := context.WithCancel(context.Background())
-	s := &service{box: r.box, stop: stop, ended: make(chan struct{})}
-	cmd := r.command(Command{Script: declared.GetCommand(), Output: &s.output})
-	cmd.Service = true
-	go func() {
-		defer close(s.ended)
-		defer stop()
-		var err error
-		s.result, err = r.box.Run(ctx, cmd)
+	s := &service{box: r.box}
+	s.start(r, Command{Script: declared.GetCommand(), Output: &s.Recent}, func(err error) {
 		if err != nil {
-			s.result.Note = err.Error()
+			s.Result.Note = err.Error()
 		}
-	}()
+	})
 	return s
 }
 
@@ -100,11 +76,11 @@ func (s *service) awaitReady(ctx context.Context, r runner, declared *harnessv1.
 			return err
 		}
 		select {
-		case <-s.ended:
-			problem := fmt.Sprintf("ended with status %d before it was ready. Its command must stay in the foreground. %s", s.result.ExitCode, s.result.Note)
-			return &ServiceError{declared.GetName(), problem, strings.TrimSpace(s.output.Last(tailSize))}
+		case <-s.Ended:
+			problem := fmt.Sprintf("ended with status %d before it was ready. Its command must stay in the foreground. %s", s.Result.ExitCode, s.Result.Note)
+			return &ServiceError{declared.GetName(), problem, strings.TrimSpace(s.Recent.Last(tailSize))}
 		case <-time.After(readyInterval):
 		}
 	}
-	return &ServiceError{declared.GetName(), fmt.Sprintf("was not ready after %s: `%s` kept failing.", readyTimeout, declared.GetReady()), strings.TrimSpace(s.output.Last(tailSize))}
+	return &ServiceError{declared.GetName(), fmt.Sprintf("was not ready after %s: `%s` kept failing.", readyTimeout, declared.GetReady()), strings.TrimSpace(s.Recent.Last(tailSize))}
 }
