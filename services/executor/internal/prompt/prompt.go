@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -25,6 +23,7 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/executor/internal/desktoptools"
 	"github.com/piharness/pi-harness/services/executor/internal/hooks"
+	"github.com/piharness/pi-harness/services/executor/internal/install"
 	"github.com/piharness/pi-harness/services/executor/internal/instructions"
 	"github.com/piharness/pi-harness/services/executor/internal/mcptools"
 	"github.com/piharness/pi-harness/services/executor/internal/replica"
@@ -190,11 +189,8 @@ func (b *Builder) describe(files *snapshotfs.FS) (description, error) {
 	d := description{history: checkout.HistoryNote(files), instructions: instructions.Load(files), repoMap: repomap.Of(files), lockFiles: map[string]string{}}
 	d.problems = d.instructions.Problems
 	for _, name := range lockFiles {
-		hash := sha256.New()
-		if found, err := copyFile(files, name, hash, 64<<20); err != nil {
-			return d, err
-		} else if found {
-			d.lockFiles[name] = fmt.Sprintf("%x", hash.Sum(nil))
+		if info, err := fs.Stat(files, name); err == nil && !info.IsDir() {
+			d.lockFiles[name] = fmt.Sprintf("%x", sha256.Sum256(install.Read(files, name)))
 		}
 	}
 	own, problems := skill.Discover(files, skill.RepositoryDirs...)
@@ -212,21 +208,6 @@ func (b *Builder) describe(files *snapshotfs.FS) (description, error) {
 		d.problems = append(d.problems, fmt.Sprintf("Agents are told of %d skills, and not of the other %d.", maxSkills, unlisted))
 	}
 	return d, files.Err()
-}
-
-func copyFile(files fs.FS, name string, to io.Writer, limit int64) (found bool, err error) {
-	file, err := files.Open(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err != nil || info.IsDir() {
-		return false, err
-	}
-	_, err = io.Copy(to, io.LimitReader(file, limit))
-	return true, err
 }
 
 // listSkills puts the operator's first, so that a repository cannot stand in for one of them.
