@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -106,10 +107,7 @@ func (e *Env) nearNames(ctx context.Context, missing string) []string {
 		seen++
 	}
 	slices.SortStableFunc(near, func(a, b candidate) int {
-		if a.distance == b.distance {
-			return commonSuffix(b.name, missing) - commonSuffix(a.name, missing)
-		}
-		return a.distance - b.distance
+		return cmp.Or(a.distance-b.distance, commonSuffix(b.name, missing)-commonSuffix(a.name, missing))
 	})
 	var names []string
 	for _, c := range near[:min(len(near), maxSuggested)] {

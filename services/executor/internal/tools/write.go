@@ -116,8 +116,7 @@ func editFile(ctx context.Context, env *Env, args tool.Args) (name string, made 
 		edits, everywhere[i] = append(edits, edit{old, replacement}), args.Bool("replaceAll") || fields.Bool("replaceAll")
 	}
 	after, made, err := applyEdits(file.text, edits, everywhere)
-	var miss *missingText
-	if errors.As(err, &miss) {
+	if miss, ok := errors.AsType[*missingText](err); ok {
 		// The explanation quotes the file, and a secret has to be masked before a quotation cuts it.
 		err = fmt.Errorf("%w; %s", err, explainMiss(env.Masker.Mask(file.text), edit{env.Masker.Mask(miss.old), env.Masker.Mask(miss.new)}))
 	}

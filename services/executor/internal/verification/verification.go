@@ -151,19 +151,13 @@ func (s *Service) verifyResult(ctx context.Context, store snapshot.Store, open v
 }
 
 // checkCopy is a workspace as checks use it.
-type checkCopy struct{ files *workspace.Workspace }
-
-func (c checkCopy) Close() error { return c.files.Close() }
-
-func (c checkCopy) Watch(ctx context.Context, paths []string) (opened func() []string, err error) {
-	return c.files.Watch(ctx, paths)
-}
+type checkCopy struct{ *workspace.Workspace }
 
 func (c checkCopy) Run(ctx context.Context, command, script string, output io.Writer) (int, error) {
-	ended, err := c.files.Run(ctx, workspace.Command{Script: script, Wrapped: command, Output: output})
+	ended, err := c.Workspace.Run(ctx, workspace.Command{Script: script, Wrapped: command, Output: output})
 	var service *workspace.ServiceError
 	switch {
-	case !c.files.Intact():
+	case !c.Intact():
 		return 0, replica.ErrWorkspaceLost
 	case errors.As(err, &service):
 		// The tree under test may be what broke the service, so this is a failed check.

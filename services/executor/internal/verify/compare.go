@@ -203,10 +203,5 @@ func passesOnRetry(run, other *testreport.Run, name string) bool {
 
 // failedEarly reports whether something failed in a run that did not in another, and may have cut it short.
 func failedEarly(run, other *testreport.Run) bool {
-	for name, test := range run.Tests {
-		if test.Outcome == failed && other.Tests[name].Outcome != failed {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(run.Failing(), func(name string) bool { return other.Tests[name].Outcome != failed })
 }

@@ -13,10 +13,7 @@ var errNameInUse = errors.New("another task, such as the one that this was forke
 func (d *disk) namedFolder(name ...string) (*os.File, error) {
 	live := filepath.Join(d.dir, "live")
 	path := filepath.Join(live, "named-"+digest(name...))
-	if err := os.MkdirAll(live, 0o700); err != nil {
-		return nil, err
-	}
-	trash, err := d.newFolder("trash")
+	trash, err := d.newFolder("trash") // This also makes live.
 	if err != nil {
 		return nil, err
 	}

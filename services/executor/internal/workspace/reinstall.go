@@ -34,8 +34,7 @@ func (w *Workspace) reinstall(ctx context.Context) error {
 	}
 	virtualenvs = slices.DeleteFunc(virtualenvs, func(l *layer) bool { return !plan.Installs(l.name) })
 	record, err := w.installOnce(ctx, dir, installation{script: plan.Script, snapshot: w.snapshot, plan: &plan, forResult: true, layers: virtualenvs})
-	var failed *SetupError
-	if errors.As(err, &failed) {
+	if failed, ok := errors.AsType[*SetupError](err); ok {
 		if w.spec.Verification {
 			w.installFailure = failed
 		}

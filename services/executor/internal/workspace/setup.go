@@ -157,8 +157,7 @@ func (w *Workspace) installOnce(ctx context.Context, dir string, job installatio
 		return setupRecord{}, err
 	}
 	record, err = w.runInstallation(ctx, made, job)
-	var failed *SetupError
-	if errors.As(err, &failed) && job.plan != nil && !job.forResult {
+	if failed, ok := errors.AsType[*SetupError](err); ok && job.plan != nil && !job.forResult {
 		// No one asked for it, and the image may have all that the task needs.
 		record = setupRecord{Failure: failed.outcome(), Time: time.Now()}
 		w.m.options.Log.Warn("a repository's dependencies could not be installed", "task", w.spec.Task, "status", failed.Result.ExitCode, "note", failed.Result.Note)
