@@ -8,8 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/piharness/pi-harness/internal/core/config"
-	"github.com/piharness/pi-harness/internal/core/history"
-	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/machine"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/meter"
@@ -136,8 +134,8 @@ func (p *Pipeline) splitStages() (each, closing []*harnessv1.Handoff) {
 	known := map[string]bool{}
 	closes = func(stage *harnessv1.Handoff) bool {
 		if _, seen := known[stage.GetId()]; !seen {
-			agent := p.plan().GetAgents()[stage.GetTo()]
-			onlyJudges := (agent.GetReviews() || agent.GetRuntime() == history.RuntimePerson) && !(&node{agent: agent}).mayChange()
+			as := &node{agent: p.plan().GetAgents()[stage.GetTo()]}
+			onlyJudges := as.judges() && !as.mayChange()
 			known[stage.GetId()] = onlyJudges && !slices.ContainsFunc(all, func(later *harnessv1.Handoff) bool {
 				return slices.Contains(later.GetAfter(), stage.GetId()) && !closes(later)
 			})
@@ -176,11 +174,7 @@ func (p *Pipeline) failFrom(n *node, failure *harnessv1.Failure) {
 }
 
 func (p *Pipeline) endAttempt(a *attempt, failure *harnessv1.Failure) {
-	for _, s := range a.sessions {
-		if s.active {
-			p.Send(s.name, s.node.agent.GetName(), &mailv1.Mail{Body: &mailv1.Mail_HaltSession{HaltSession: &harnessv1.SessionHalt{Abort: true}}})
-		}
-	}
+	p.haltActive(a.sessions, &harnessv1.SessionHalt{Abort: true})
 	p.emitFor(a.node, &harnessv1.HandoffDone{HandoffId: a.id, Snapshot: a.newestFiles(), Failure: failure})
 }
 

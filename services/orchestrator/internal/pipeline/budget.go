@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -23,7 +24,6 @@ type shortfall struct {
 	limit float64
 	// owner is the handoff whose budget it is: the root for the task's limits, nil for the agent's own.
 	owner *node
-	agent string
 	// mayReturn is set while other sessions hold a part of it.
 	mayReturn bool
 }
@@ -31,7 +31,7 @@ type shortfall struct {
 // allowance returns the ceilings for a handoff's session: an equal share, among the handoffs that want one, of what is free
 // under each budget above it.
 func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall) {
-	own := n.session.spending()
+	own := cmp.Or(n.session, &session{}) // A handoff that has no session yet has spent nothing.
 	turn, _ := n.state.(interrupted)
 	allowance := meter.Ceilings{}
 	for _, name := range p.meters() {
@@ -45,7 +45,7 @@ func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall
 			}
 		}
 		if limit, limited := meter.Of(n.agent.GetLimits()).Get(name); limited {
-			consider(limit-reading(own, name)+reading(n.session.sinceResume(), name), 1, shortfall{meter: name, limit: limit, agent: n.agent.GetName()})
+			consider(limit-reading(own.end, name)+reading(own.baseline, name), 1, shortfall{meter: name, limit: limit})
 		}
 		for owner := n; owner != nil; owner = owner.parent {
 			if limit, limited := p.budgetOf(owner).Get(name); limited {
@@ -58,7 +58,7 @@ func (p *Pipeline) allowance(n *node, ready []*node) (meter.Ceilings, *shortfall
 			return nil, tightest
 		}
 		if !math.IsInf(share, 1) {
-			allowance[name] = reading(own, name) + max(share, 0)
+			allowance[name] = reading(own.end, name) + max(share, 0)
 		}
 	}
 	return allowance, nil
@@ -132,20 +132,6 @@ func (p *Pipeline) taken(owner *node, name string, asking *session) (taken float
 	return taken, held
 }
 
-func (s *session) spending() *harnessv1.SessionEnd {
-	if s == nil {
-		return nil
-	}
-	return s.end
-}
-
-func (s *session) sinceResume() *harnessv1.SessionEnd {
-	if s == nil {
-		return nil
-	}
-	return s.baseline
-}
-
 func reading(end *harnessv1.SessionEnd, name string) float64 {
 	if name == meter.Seconds {
 		return end.GetSeconds()
@@ -159,7 +145,7 @@ func (p *Pipeline) overBudget(n *node, short *shortfall) {
 	case p.root:
 		p.outOfTaskBudget(n, machine.Resource(reason, fmt.Sprintf("The task reached its limit of %s. Its work is saved: resume it with a higher limit to go on.", limit)))
 	case nil:
-		p.failFrom(n, machine.Resource(reason, fmt.Sprintf("The %s reached its limit of %s. Its work is saved: resume the task to allow it as much again.", short.agent, limit)))
+		p.failFrom(n, machine.Resource(reason, fmt.Sprintf("The %s reached its limit of %s. Its work is saved: resume the task to allow it as much again.", n.agent.GetName(), limit)))
 	case p.race.node:
 		p.outOfTaskBudget(n, nil) // It has a budget only while there is a result to go on with.
 	default:

@@ -79,11 +79,13 @@ func (p *Pipeline) stop(halt *harnessv1.TaskHalt) {
 		return
 	}
 	p.emit(halt)
-	for _, s := range p.sessions {
+	p.haltActive(p.sessions, &harnessv1.SessionHalt{Abort: halt.GetState() != paused})
+}
+
+func (p *Pipeline) haltActive(sessions []*session, halt *harnessv1.SessionHalt) {
+	for _, s := range sessions {
 		if s.active {
-			p.Send(s.name, s.node.agent.GetName(), &mailv1.Mail{Body: &mailv1.Mail_HaltSession{
-				HaltSession: &harnessv1.SessionHalt{Abort: halt.GetState() != paused},
-			}})
+			p.Send(s.name, s.node.agent.GetName(), &mailv1.Mail{Body: &mailv1.Mail_HaltSession{HaltSession: halt}})
 		}
 	}
 }

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -165,14 +164,13 @@ func (p *Pipeline) repairer(n *node) (agent, continues string) {
 
 // anyWriter returns an agent that the pipeline lets change files, or "".
 func (p *Pipeline) anyWriter() string {
-	reachable := map[string]bool{}
+	var reachable []string
 	for _, stage := range p.plan().GetStages() {
-		reachable[stage.GetTo()] = true
-		for _, name := range p.plan().GetAgents()[stage.GetTo()].GetDelegatesTo() {
-			reachable[name] = true
-		}
+		reachable = append(reachable, stage.GetTo())
+		reachable = append(reachable, p.plan().GetAgents()[stage.GetTo()].GetDelegatesTo()...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(reachable)) {
+	slices.Sort(reachable)
+	for _, name := range reachable {
 		if p.plan().GetAgents()[name].GetPolicy().GetWrites() {
 			return name
 		}
