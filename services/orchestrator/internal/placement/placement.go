@@ -5,6 +5,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,15 +114,11 @@ func (f *Fleet) inPool(pool string) []*executor {
 	defer f.mu.RUnlock()
 	members := make([]*executor, 0, len(f.executors))
 	for _, e := range f.executors {
-		if samePool(e.process.Load().GetPool(), pool) {
+		if cmp.Or(e.process.Load().GetPool(), "default") == cmp.Or(pool, "default") {
 			members = append(members, e)
 		}
 	}
 	return members
-}
-
-func samePool(a, b string) bool {
-	return a == b || a == "" && b == "default" || a == "default" && b == ""
 }
 
 func (f *Fleet) pick(place Place) *executor {
@@ -152,14 +149,6 @@ func (f *Fleet) pick(place Place) *executor {
 }
 
 var errUnlisted = status.Error(codes.Unavailable, "the executor was given up for dead")
-
-func call[Reply any](ctx context.Context, e *executor, request func(context.Context, executorv1.ExecutorServiceClient) (Reply, error)) (Reply, error) {
-	reply, err := request(ctx, e.client)
-	if err != nil && ctx.Err() == nil && e.listed.Err() != nil {
-		err = errUnlisted
-	}
-	return reply, err
-}
 
 // Do makes a request of an executor, and names the one that answered. One that reports a fault of its own, such as a
 // full disk, keeps its other work, and each of the others gets one try at the request.
@@ -200,7 +189,10 @@ func reach[Reply any](ctx context.Context, f *Fleet, place Place, request func(c
 	for {
 		began := time.Now()
 		if e := f.pick(place); e != nil {
-			reply, err = call(ctx, e, request)
+			reply, err = request(ctx, e.client)
+			if err != nil && ctx.Err() == nil && e.listed.Err() != nil {
+				err = errUnlisted
+			}
 			if !unreachable(err) || ctx.Err() != nil {
 				return reply, e.process.Load().GetName(), err
 			}
