@@ -98,13 +98,13 @@ func (g *Guard) Admit(ctx context.Context, method string) (context.Context, erro
 		return nil, refuse.RateLimited.RetryAfter(time.Duration(float64(time.Second)/g.rate),
 			fmt.Sprintf("this token is over its %g requests a second: slow down, or raise api.requests_per_second", g.rate))
 	}
-	return context.WithValue(ctx, callerKey{}, caller.token), nil
+	return As(ctx, caller.token), nil
 }
 
 // Authenticate checks the value of an Authorization header.
-func (g *Guard) Authenticate(ctx context.Context, header string) (*harnessv1.Token, error) {
-	caller, err := g.find(ctx, header)
-	return caller.token, err
+func (g *Guard) Authenticate(ctx context.Context, header string) error {
+	_, err := g.find(ctx, header)
+	return err
 }
 
 // AwaitRevocation returns the refusal once an admitted call's token is revoked or expires, or nil when ctx ends.

@@ -5,6 +5,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -86,12 +87,9 @@ func (b *Backend) send(ctx context.Context, l letter) (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("encode mail: %w", err)
 	}
-	if l.key == "" {
-		l.key = rand.Text()
-	}
 	sent, err := b.Store.Journal.Send(ctx, &checkpointv1.SendRequest{
 		Tenant: tenant(ctx), Stream: &checkpointv1.StreamId{TaskId: l.task, Name: l.stream},
-		Mail: mail, Key: l.key, OfferFence: l.fence, OfferHolder: access.Caller(ctx).GetId(),
+		Mail: mail, Key: cmp.Or(l.key, rand.Text()), OfferFence: l.fence, OfferHolder: access.Caller(ctx).GetId(),
 	})
 	if sent.GetSuperseded() && l.superseded != nil {
 		return 0, l.superseded

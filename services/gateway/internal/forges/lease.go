@@ -59,7 +59,7 @@ func (s *Service) lead(ctx context.Context, holder string, until time.Time) {
 	defer s.watchers.Store(nil)
 	s.log.Info("watching forges", "repositories", len(watchers))
 
-	for sleep.For(ctx, renewEvery); ctx.Err() == nil; sleep.For(ctx, renewEvery) {
+	for sleep.For(ctx, renewEvery) {
 		if until, held := s.hold(ctx, holder, leaseTerm); held {
 			expiry.Reset(time.Until(until))
 		}

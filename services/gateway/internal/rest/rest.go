@@ -4,6 +4,7 @@
 package rest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -58,7 +59,7 @@ func Handler(ctx context.Context, conn *grpc.ClientConn) (http.Handler, error) {
 		if !isText(r.URL) {
 			WriteError(w, refuse.Invalid.Errorf("the address is not percent-encoded UTF-8"))
 		} else if id, ok := streamed(r, "/events", "text/event-stream"); ok {
-			eventStream{tasks}.serve(w, r, id)
+			serveEvents(w, r, tasks, id)
 		} else if id, ok := streamed(r, "/diff", patchType); ok {
 			servePatch(w, r, tasks, id)
 		} else if err := readBody(w, r); err != nil {
@@ -89,7 +90,7 @@ func RequireToken(guard *access.Guard, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if _, err := guard.Authenticate(r.Context(), r.Header.Get("Authorization")); err != nil {
+		if err := guard.Authenticate(r.Context(), r.Header.Get("Authorization")); err != nil {
 			WriteError(w, err)
 			return
 		}
@@ -119,14 +120,13 @@ func readBody(w http.ResponseWriter, r *http.Request) error {
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyLimit))
-	var body strings.Builder
-	_, err := io.Copy(&body, http.MaxBytesReader(w, r.Body, api.MaxRequest))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxRequest))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return tooLarge()
 	} else if err != nil {
 		return refuse.Invalid.Errorf("the body did not arrive whole: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	r.Body = io.NopCloser(strings.NewReader(body.String()))
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	return nil
 }

@@ -26,8 +26,6 @@ const (
 	stallLimit = time.Minute
 )
 
-type eventStream struct{ tasks harnessv1.TaskServiceClient }
-
 func watchRequest(r *http.Request, id string) (*harnessv1.WatchEventsRequest, error) {
 	request := &harnessv1.WatchEventsRequest{}
 	err := strictQuery{}.Parse(request, r.URL.Query(), &utilities.DoubleArray{})
@@ -44,10 +42,10 @@ func watchRequest(r *http.Request, id string) (*harnessv1.WatchEventsRequest, er
 	return request, nil
 }
 
-func (s eventStream) serve(w http.ResponseWriter, r *http.Request, id string) {
+func serveEvents(w http.ResponseWriter, r *http.Request, tasks harnessv1.TaskServiceClient, id string) {
 	ctx, cancel := context.WithCancel(AsCaller(r))
 	defer cancel()
-	stream, err := s.open(ctx, r, id)
+	stream, err := openEvents(ctx, r, tasks, id)
 	if errors.Is(err, io.EOF) {
 		// This is how a browser's EventSource is told to stop reconnecting.
 		w.WriteHeader(http.StatusNoContent)
@@ -86,13 +84,13 @@ func (s eventStream) serve(w http.ResponseWriter, r *http.Request, id string) {
 	}
 }
 
-// open returns io.EOF if the task has ended and has no event to send.
-func (s eventStream) open(ctx context.Context, r *http.Request, id string) (grpc.ServerStreamingClient[harnessv1.WatchEventsResponse], error) {
+// openEvents returns io.EOF if the task has ended and has no event to send.
+func openEvents(ctx context.Context, r *http.Request, tasks harnessv1.TaskServiceClient, id string) (grpc.ServerStreamingClient[harnessv1.WatchEventsResponse], error) {
 	request, err := watchRequest(r, id)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := s.tasks.WatchEvents(ctx, request)
+	stream, err := tasks.WatchEvents(ctx, request)
 	if err != nil {
 		return nil, err
 	}
