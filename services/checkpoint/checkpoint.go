@@ -78,8 +78,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer stop()
 	monitor := liveness.New(ctx, db, cfg.NATS, log)
 	background.Go(monitor.Run)
-	sweeper := &sweep.Sweeper{Store: db, NATS: cfg.NATS, Log: log}
-	sweeper.Retention = cfg.Retention
+	sweeper := &sweep.Sweeper{Store: db, NATS: cfg.NATS, Log: log, Retention: cfg.Retention}
 	background.Go(func() { sweeper.Run(ctx) })
 	watcher := &stall.Watcher{Store: db, NATS: cfg.NATS, Log: log, DatabaseFault: cfg.DatabaseFault}
 	background.Go(func() { watcher.Run(ctx) })

@@ -53,17 +53,12 @@ func New(life context.Context, s *store.Store, nc *nats.Conn, log *slog.Logger) 
 // Run ends silent processes.
 func (m *Monitor) Run() {
 	seen := map[string]lastHeartbeat{}
-	for {
-		select {
-		case <-m.life.Done():
-			m.closing.Lock()
-			defer m.closing.Unlock()
-			m.graces.Wait()
-			return
-		case <-time.After(checkInterval):
-			seen = m.check(seen)
-		}
+	for sleep.For(m.life, checkInterval) {
+		seen = m.check(seen)
 	}
+	m.closing.Lock()
+	defer m.closing.Unlock()
+	m.graces.Wait()
 }
 
 type lastHeartbeat struct {
