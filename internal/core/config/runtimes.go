@@ -30,6 +30,8 @@ type Runtime struct {
 	State []string `yaml:"state"`
 	// SavedWhen is text that the state holds once it has a call's result, for an agent that writes it late.
 	SavedWhen string `yaml:"saved_when"`
+	// SavedAtEnd says that the state is whole once the agent reports the end of its turn, so its exit is not awaited.
+	SavedAtEnd bool `yaml:"saved_at_end"`
 	// CrashedWhen is a regular expression for a call's result which says that one of the agent's own processes died.
 	CrashedWhen string `yaml:"crashed_when"`
 	// Tools says which built-in tool each of its own stands for. Without it, rules cannot be enforced.
@@ -88,7 +90,7 @@ func (c *Config) fillRuntimes() {
 // over fills what r leaves out from base. Maps are merged key by key.
 func (r Runtime) over(base Runtime) Runtime {
 	r.Install, r.Mode, r.SavedWhen = cmp.Or(r.Install, base.Install), cmp.Or(r.Mode, base.Mode), cmp.Or(r.SavedWhen, base.SavedWhen)
-	r.CrashedWhen = cmp.Or(r.CrashedWhen, base.CrashedWhen)
+	r.CrashedWhen, r.SavedAtEnd = cmp.Or(r.CrashedWhen, base.CrashedWhen), r.SavedAtEnd || base.SavedAtEnd
 	r.Env, r.Files, r.Tools = merged(base.Env, r.Env), merged(base.Files, r.Files), merged(base.Tools, r.Tools)
 	r.Command, r.APIs, r.State = orList(r.Command, base.Command), orList(r.APIs, base.APIs), orList(r.State, base.State)
 	r.HarmlessTools = slices.Concat(base.HarmlessTools, r.HarmlessTools)

@@ -52,6 +52,8 @@ runtimes:
         env_key = "HARNESS_KEY"
         wire_api = "responses"
     state: [.codex/sessions]
+    # It takes seconds to exit.
+    saved_at_end: true
     # It outlives the process that runs its JavaScript, and would give the model that error as the call's result.
     crashed_when: '\A(.*(code.mode|exec runtime)|Script failed(?s:.*)Script error:\s*.*(code.mode (host|session|execution)|exec runtime))'
     # It has no `tools`, since its models call them from JavaScript, which cannot be checked before it runs.

@@ -179,6 +179,9 @@ func (a *Agent) run(env map[string]string) (string, error) {
 	reason, err := a.converse(ctx, conn)
 
 	_, _ = toAgent.Close(), fromAgent.Close()
+	if err == nil && a.Runtime.SavedAtEnd {
+		kill(nil)
+	}
 	exitedItself := true
 	select {
 	case <-exited:
