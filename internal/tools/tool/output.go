@@ -133,7 +133,7 @@ func (m Masker) HidesValueIn(text string) bool {
 	return m.HasValues() && m.known.replacer.Load().Replace(text) != text
 }
 
-// Tail is a writer that keeps the end of what it is given, in bounded memory. Writes may be concurrent.
+// Tail is a writer that keeps the end of what it is given, in bounded memory. It is safe for concurrent use.
 type Tail struct {
 	mu    sync.Mutex
 	kept  []byte
@@ -157,20 +157,31 @@ func (t *Tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// held returns the bytes that are kept and how many were written, as of one moment.
+func (t *Tail) held() (kept string, total int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.kept), t.total
+}
+
 // Total returns how many bytes were written.
-func (t *Tail) Total() int64 { return t.total }
+func (t *Tail) Total() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.total
+}
 
 // Kept returns the bytes that are held, as they were written.
 func (t *Tail) Kept() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return string(t.kept)
+	kept, _ := t.held()
+	return kept
 }
 
 // Text returns the last MaxLines lines or MaxBytes bytes, masked and clean, and whether anything is left out.
 func (t *Tail) Text(masker Masker) (text string, cut bool) {
-	text, cut = End(Clean(masker.Mask(t.Kept())), MaxBytes, MaxLines)
-	return text, cut || t.total > int64(len(t.kept))
+	kept, total := t.held()
+	text, cut = End(Clean(masker.Mask(kept)), MaxBytes, MaxLines)
+	return text, cut || total > int64(len(kept))
 }
 
 // Last returns about the last limit bytes as clean text, after a note if anything is left out. limit must be

@@ -3,6 +3,7 @@ package tool
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"unicode/utf8"
 
@@ -107,6 +108,23 @@ func TestTailKeepsTheEndInBoundedMemory(t *testing.T) {
 	require.True(t, strings.HasPrefix(text, "198000\n"))
 	require.Equal(t, MaxLines, strings.Count(text, "\n"))
 	require.Less(t, cap(tail.kept), 1<<20)
+}
+
+func TestATailCanBeReadWhileACommandWritesToIt(t *testing.T) {
+	const lines = 1000
+	var tail Tail
+	var command sync.WaitGroup
+	command.Go(func() {
+		for range lines {
+			_, _ = fmt.Fprintln(&tail, "x")
+		}
+	})
+	for tail.Total() < 2*lines {
+		text, cut := tail.Text(Masker{})
+		require.False(t, cut, "all of %d bytes fit", len(text))
+	}
+	command.Wait()
+	require.Equal(t, strings.Repeat("x\n", lines), tail.Kept())
 }
 
 func TestTheCutNeverShowsPartOfASecret(t *testing.T) {
