@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -156,7 +157,12 @@ func (k *keeperProcess) open(ctx context.Context, spec Spec, req request) (*Box,
 	return &Box{keeperProcess: k, spec: spec, dir: r.files[0], all: []*link{k.first}}, nil
 }
 
-func (k *keeperProcess) kill() { _ = k.process.Process.Kill() }
+// kill takes the keeper's group too: a child that has not yet executed is in it, and holds the control socket open.
+func (k *keeperProcess) kill() {
+	if k.process.Process.Kill() == nil {
+		_ = syscall.Kill(-k.process.Process.Pid, syscall.SIGKILL)
+	}
+}
 
 // killIfStuck kills the keeper, and its sandbox with it, unless the function that it returns is called in time.
 func (k *keeperProcess) killIfStuck() func() bool { return time.AfterFunc(2*killPatience, k.kill).Stop }

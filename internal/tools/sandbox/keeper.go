@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -44,7 +43,8 @@ type keeper struct {
 	nested map[int]bool
 	call   *call
 	// jobs brings work from other goroutines to the one that owns the keeper.
-	jobs chan func()
+	jobs    chan func()
+	garbage *collector
 
 	killing atomic.Bool
 	// madeLinks is set once the running command has tried to make a hard link.
@@ -83,6 +83,9 @@ func keep() error {
 		return err
 	}
 	k := &keeper{wire: w, spec: *start.Spec, threads: map[mode]*thread{}, nested: map[int]bool{}, jobs: make(chan func())}
+	if k.spec.Tier == Landlock {
+		k.garbage = newCollector()
+	}
 	var dir []*os.File
 	err = k.prepare(start.Nested)
 	if err == nil {
@@ -115,7 +118,9 @@ func keep() error {
 	}()
 	var watch <-chan time.Time
 	for {
-		if k.call == nil {
+		k.garbage.collect()
+		// Nested keepers' commands make garbage here too, in the broker.
+		if k.call == nil && (k.garbage == nil || len(k.nested) == 0) {
 			watch = nil
 		} else if watch == nil {
 			watch = time.After(watchInterval)
@@ -138,6 +143,9 @@ func keep() error {
 			}
 		case <-watch:
 			watch = nil
+			if k.call == nil {
+				continue
+			}
 			if limit := k.exceeded(); limit != "" {
 				k.finish(limit)
 			}
@@ -239,11 +247,6 @@ func (k *keeper) start(in incoming) (syscall.Errno, error) {
 		stdin = in.files[2]
 	}
 	args := k.wrap(in.Args, in.ReadOnly)
-	if k.spec.Tier == Landlock {
-		// The child makes a supervised call before it executes, while the forking thread cannot be stopped. A collection
-		// that began then would stop the supervisor, wait for that thread, and never end.
-		defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	}
 	var pid int
 	err = thread.do(func() (err error) {
 		pid, err = syscall.ForkExec(args[0], args, &syscall.ProcAttr{

@@ -2,6 +2,10 @@ package sandbox
 
 import (
 	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/files/pathname"
 )
@@ -26,6 +31,67 @@ func TestGarbageCollectionCannotHangAFork(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, result.OK())
 	}
+}
+
+var keepers = flag.Int("keepers", 100, "how many keepers fork a first command; a rare hang takes 10000 to show")
+
+// The supervisor starts, and allocates, just as the first command is forked.
+func TestGarbageCollectionCannotHangAFirstFork(t *testing.T) {
+	defer func(env []string) { keeperEnv = env }(keeperEnv)
+	keeperEnv = append(slices.Clone(keeperEnv), "GOGC=1")
+	var all errgroup.Group
+	all.SetLimit(max(10, *keepers/100))
+	for range *keepers {
+		all.Go(func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			box, err := Start(ctx, Spec{Tier: Landlock, Dir: "/", View: SystemView()})
+			if err != nil {
+				return err
+			}
+			defer box.Close()
+			_, err = box.Run(ctx, Command{Args: []string{"/bin/true"}})
+			return err
+		})
+	}
+	require.NoError(t, all.Wait())
+}
+
+func TestAKeeperFreesItsGarbage(t *testing.T) {
+	box, err := Start(t.Context(), Spec{Tier: Landlock, Dir: "/", View: SystemView()})
+	require.NoError(t, err)
+	defer box.Close()
+	// Each request leaves at least 1 MB in the keeper.
+	args := append([]string{"/bin/true"}, slices.Repeat([]string{strings.Repeat("x", 100_000)}, 5)...)
+	for range 200 {
+		result, err := box.Run(t.Context(), Command{Args: args})
+		require.NoError(t, err)
+		require.True(t, result.OK())
+	}
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", box.process.Process.Pid))
+	require.NoError(t, err)
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	var kb int
+	_, err = fmt.Sscan(rest, &kb)
+	require.NoError(t, err)
+	assert.Less(t, kb, 150<<10)
+}
+
+func TestKillingAKeeperEndsAChildThatHoldsItsSocket(t *testing.T) {
+	process := exec.Command("/bin/sh", "-c", "sleep 600 & echo; wait")
+	forked, err := process.StdoutPipe()
+	require.NoError(t, err)
+	l, err := startKeeper(Spec{}, func(control *os.File, _ *cgroup) error {
+		process.ExtraFiles, process.SysProcAttr = []*os.File{control}, keeperAttributes(Landlock, false)
+		return process.Start()
+	})
+	require.NoError(t, err)
+	defer func() { _ = process.Wait() }()
+	_, err = forked.Read(make([]byte, 1))
+	require.NoError(t, err)
+
+	(&keeperProcess{process, l}).kill()
+	require.Eventually(t, func() bool { return !l.alive() }, time.Minute, 10*time.Millisecond)
 }
 
 func TestThePasswordFileIsNotGranted(t *testing.T) {

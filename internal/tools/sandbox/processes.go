@@ -75,6 +75,7 @@ func (k *keeper) killAll() {
 		empty++
 		if len(found) > 0 {
 			empty = 0
+			k.garbage.collect()
 			time.Sleep(time.Millisecond)
 		}
 		if time.Since(started) > killPatience && os.Getpid() == 1 {
