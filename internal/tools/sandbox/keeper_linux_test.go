@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -68,13 +67,9 @@ func TestAKeeperFreesItsGarbage(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, result.OK())
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", box.process.Process.Pid))
-	require.NoError(t, err)
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	var kb int
-	_, err = fmt.Sscan(rest, &kb)
-	require.NoError(t, err)
-	assert.Less(t, kb, 150<<10)
+	keeper, ok := readProcess(box.process.Process.Pid)
+	require.True(t, ok)
+	assert.Less(t, keeper.resident, int64(150<<20))
 }
 
 func TestKillingAKeeperEndsAChildThatHoldsItsSocket(t *testing.T) {

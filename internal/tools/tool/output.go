@@ -157,31 +157,24 @@ func (t *Tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// held returns the bytes that are kept and how many were written, as of one moment.
-func (t *Tail) held() (kept string, total int64) {
+// Held returns the bytes that are kept and how many earlier ones were lost, as of one moment.
+func (t *Tail) Held() (kept string, lost int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return string(t.kept), t.total
-}
-
-// Total returns how many bytes were written.
-func (t *Tail) Total() int64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.total
+	return string(t.kept), t.total - int64(len(t.kept))
 }
 
 // Kept returns the bytes that are held, as they were written.
 func (t *Tail) Kept() string {
-	kept, _ := t.held()
+	kept, _ := t.Held()
 	return kept
 }
 
 // Text returns the last MaxLines lines or MaxBytes bytes, masked and clean, and whether anything is left out.
 func (t *Tail) Text(masker Masker) (text string, cut bool) {
-	kept, total := t.held()
+	kept, lost := t.Held()
 	text, cut = End(Clean(masker.Mask(kept)), MaxBytes, MaxLines)
-	return text, cut || total > int64(len(kept))
+	return text, cut || lost > 0
 }
 
 // Last returns about the last limit bytes as clean text, after a note if anything is left out. limit must be

@@ -119,7 +119,7 @@ func TestATailCanBeReadWhileACommandWritesToIt(t *testing.T) {
 			_, _ = fmt.Fprintln(&tail, "x")
 		}
 	})
-	for tail.Total() < 2*lines {
+	for len(tail.Kept()) < 2*lines {
 		text, cut := tail.Text(Masker{})
 		require.False(t, cut, "all of %d bytes fit", len(text))
 	}

@@ -32,8 +32,8 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 func (o *output) String() string {
-	end := o.end.Kept()
-	if lost := o.end.Total() - int64(len(end)); lost > 0 {
+	end, lost := o.end.Held()
+	if lost > 0 {
 		return fmt.Sprintf("%s\n[%d bytes were not kept.]\n%s", o.start, lost, end)
 	}
 	return string(o.start) + end
