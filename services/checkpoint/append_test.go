@@ -79,6 +79,38 @@ func TestGapCostsTheLeaseAndFreesTheStream(t *testing.T) {
 	}
 }
 
+func TestAnAppendThatIsTriedOutOfTurnChangesNothing(t *testing.T) {
+	r := newRig(t)
+	l := r.begin("t")
+	first, second := l.next(new(checkpointv1.Append), "a"), l.next(new(checkpointv1.Append), "b")
+	made := func(a *checkpointv1.Append) bool {
+		return must(r.Client.Journal.TryAppend(r.ctx, &checkpointv1.TryAppendRequest{Append: a})).Receipt != nil
+	}
+	assert.False(t, made(second), "it is too early, and that must not cost the lease")
+	must(r.try(first))
+	assert.True(t, made(second))
+	assert.False(t, made(second), "it is too late")
+	must(r.try(second))
+	assert.Equal(t, []string{"a", "b"}, r.texts("t"))
+}
+
+func TestALoneWriterDoesNotWaitForItsLastCommitToSendTheNext(t *testing.T) {
+	r := newRig(t)
+	l := r.begin("t")
+	blocker := must(r.sql().Begin(r.ctx))
+	must(blocker.Exec(r.ctx, `SELECT FROM heads FOR UPDATE`))
+	var last *journal.Commit
+	for sent, event := range []string{"a", "b"} {
+		last = r.Client.Append(r.ctx, l.next(new(checkpointv1.Append), event))
+		r.eventually(func() bool {
+			return r.count(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%append%'`) > sent
+		}, "the append reaches Postgres")
+	}
+	require.NoError(t, blocker.Commit(r.ctx))
+	must(last.Wait(r.ctx))
+	assert.Equal(t, []string{"a", "b"}, r.texts("t"))
+}
+
 func TestSeqHasNoGapsAcrossReplicas(t *testing.T) {
 	const tasks, sessions, appends = 4, 4, 40
 	r := newRig(t)

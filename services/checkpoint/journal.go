@@ -30,29 +30,43 @@ func (j *journalService) ListStalls(context.Context, *checkpointv1.ListStallsReq
 	return &checkpointv1.ListStallsResponse{Stalls: j.watcher.Stalls()}, nil
 }
 
-// Append gives each traced append a leaf span.
 func (j *journalService) Append(ctx context.Context, request *checkpointv1.AppendRequest) (*checkpointv1.AppendResponse, error) {
-	if !j.tracing.Enabled() {
-		return j.Store.Append(ctx, request)
+	end := j.traceAppends(ctx, request.Appends...)
+	response, err := j.Store.Append(ctx, request)
+	end(err, response.GetReceipts()...)
+	return response, err
+}
+
+func (j *journalService) TryAppend(ctx context.Context, request *checkpointv1.TryAppendRequest) (*checkpointv1.TryAppendResponse, error) {
+	end := j.traceAppends(ctx, request.Append)
+	response, err := j.Store.TryAppend(ctx, request)
+	// Otherwise the append is sent again, and gets its span then.
+	if response.GetReceipt() != nil {
+		end(nil, response.Receipt)
 	}
-	tracer, spans := j.tracing.Tracer("checkpoint"), map[int]trace.Span{}
-	for i, a := range request.Appends {
-		if a.GetTraceparent() != "" {
-			_, spans[i] = tracer.Start(telemetry.Under(ctx, a.Traceparent), "journal.append", trace.WithAttributes(
+	return response, err
+}
+
+// traceAppends gives each traced append a leaf span. The function that it returns ends them.
+func (j *journalService) traceAppends(ctx context.Context, appends ...*checkpointv1.Append) func(error, ...*checkpointv1.Receipt) {
+	spans := map[int]trace.Span{}
+	for i, a := range appends {
+		if j.tracing.Enabled() && a.GetTraceparent() != "" {
+			_, spans[i] = j.tracing.Tracer("checkpoint").Start(telemetry.Under(ctx, a.Traceparent), "journal.append", trace.WithAttributes(
 				attribute.String("pi_harness.stream", a.Stream.GetName()),
 				attribute.Int64("pi_harness.epoch", a.Epoch),
 				attribute.Int("pi_harness.events", len(a.Events)),
 			))
 		}
 	}
-	response, err := j.Store.Append(ctx, request)
-	for i, span := range spans {
-		if err != nil {
-			span.SetStatus(codes.Error, err.Error())
-		} else if response.Receipts[i].LeaseLost {
-			span.SetStatus(codes.Error, "the lease was lost")
+	return func(err error, receipts ...*checkpointv1.Receipt) {
+		for i, span := range spans {
+			if err != nil {
+				span.SetStatus(codes.Error, err.Error())
+			} else if receipts[i].LeaseLost {
+				span.SetStatus(codes.Error, "the lease was lost")
+			}
+			span.End()
 		}
-		span.End()
 	}
-	return response, err
 }

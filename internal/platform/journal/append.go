@@ -14,10 +14,16 @@ var ErrLeaseLost = errors.New("the lease on the stream was lost")
 type appender = batcher[*checkpointv1.Append, *checkpointv1.Receipt]
 
 func newAppender(service checkpointv1.JournalServiceClient) *appender {
-	return &appender{call: func(ctx context.Context, appends []*checkpointv1.Append) ([]*checkpointv1.Receipt, error) {
-		response, err := service.Append(ctx, &checkpointv1.AppendRequest{Appends: appends})
-		return response.GetReceipts(), err
-	}}
+	return &appender{
+		call: func(ctx context.Context, appends []*checkpointv1.Append) ([]*checkpointv1.Receipt, error) {
+			response, err := service.Append(ctx, &checkpointv1.AppendRequest{Appends: appends})
+			return response.GetReceipts(), err
+		},
+		tryEarly: func(ctx context.Context, write *checkpointv1.Append) (*checkpointv1.Receipt, bool) {
+			response, _ := service.TryAppend(ctx, &checkpointv1.TryAppendRequest{Append: write}) // Its batch meets any error again.
+			return response.GetReceipt(), response.GetReceipt() != nil
+		},
+	}
 }
 
 // Commit is an append on its way.
@@ -42,14 +48,4 @@ func (c *Commit) Wait(ctx context.Context) (*checkpointv1.Receipt, error) {
 		return nil, ErrLeaseLost
 	}
 	return receipt, nil
-}
-
-// Done reports whether the append has been answered or given up.
-func (c *Commit) Done() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
 }

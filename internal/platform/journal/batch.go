@@ -11,17 +11,24 @@ import (
 const (
 	maxBatchBytes = 4 << 20
 	maxBatchCount = 512
+	// fewWrites is the load up to which a round trip costs more time than a batch saves.
+	fewWrites = 2
 )
 
 // A batcher has one batch in flight, and collects new writes for the next while it commits. That keeps the writes in
-// order whichever replica answers, and two at a time would only halve the batches.
+// order whichever replica answers, and two at a time would only halve the batches. Under a light load there is nothing
+// to collect, so a write is also tried at once.
 type batcher[Write proto.Message, Answer any] struct {
 	// call returns an answer for each write.
 	call func(context.Context, []Write) ([]Answer, error)
+	// tryEarly, if set, makes a write unless that would put it ahead of one in flight, and reports whether it did.
+	tryEarly func(context.Context, Write) (Answer, bool)
 
 	mu      sync.Mutex
 	queue   []*pending[Write, Answer]
 	sending bool
+	// inFlight is the size of the batch that is being sent.
+	inFlight int
 }
 
 // pending is a write on its way.
@@ -29,6 +36,8 @@ type pending[Write, Answer any] struct {
 	ctx   context.Context
 	write Write
 	size  int
+	// early waits for the try that was made ahead of its batch, if there was one.
+	early sync.WaitGroup
 
 	done   chan struct{}
 	answer Answer
@@ -48,6 +57,15 @@ func (b *batcher[Write, Answer]) add(ctx context.Context, write Write) *pending[
 				b.send(batch)
 			}
 		}()
+	} else if b.tryEarly != nil && b.inFlight > 0 && b.inFlight+len(b.queue) <= fewWrites+1 {
+		p.early.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, firstTimeout)
+			defer cancel()
+			if answer, made := b.tryEarly(ctx, write); made {
+				p.answer = answer
+				close(p.done)
+			}
+		})
 	}
 	return p
 }
@@ -61,7 +79,7 @@ func (b *batcher[Write, Answer]) next() []*pending[Write, Answer] {
 		size += b.queue[n].size
 	}
 	batch := slices.Clone(b.queue[:n])
-	b.queue, b.sending = slices.Delete(b.queue, 0, n), n > 0
+	b.queue, b.sending, b.inFlight = slices.Delete(b.queue, 0, n), n > 0, n
 	return batch
 }
 
@@ -70,7 +88,7 @@ func (b *batcher[Write, Answer]) send(batch []*pending[Write, Answer]) {
 	var answers []Answer
 	var err error
 	for tries, again := newAttempts(), true; again; {
-		batch = slices.DeleteFunc(batch, (*pending[Write, Answer]).abandon)
+		batch = slices.DeleteFunc(batch, (*pending[Write, Answer]).settled)
 		if len(batch) == 0 {
 			return
 		}
@@ -97,14 +115,28 @@ func (b *batcher[Write, Answer]) send(batch []*pending[Write, Answer]) {
 	}
 }
 
-// abandon finishes the write if its context has ended, and says whether it did.
-func (p *pending[Write, Answer]) abandon() bool {
+// settled reports whether the write no longer has to be sent: an early try made it, or its context has ended.
+func (p *pending[Write, Answer]) settled() bool {
+	p.early.Wait()
+	if p.Done() {
+		return true
+	}
 	p.err = p.ctx.Err()
 	if p.err != nil {
 		close(p.done)
 		return true
 	}
 	return false
+}
+
+// Done reports whether the write has been answered or given up.
+func (p *pending[Write, Answer]) Done() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // wait returns the answer. After a context's error the write may yet be made.
@@ -116,10 +148,8 @@ func (p *pending[Write, Answer]) wait(ctx context.Context) (answer Answer, err e
 	case <-p.ctx.Done():
 		err = p.ctx.Err()
 	}
-	select {
-	case <-p.done:
+	if p.Done() {
 		return p.answer, p.err
-	default:
-		return answer, err
 	}
+	return answer, err
 }

@@ -28,6 +28,7 @@ var callers = map[string][]string{
 	checkpointv1.JournalService_Claim_FullMethodName:         {Orchestrator},
 	checkpointv1.JournalService_ReadInbox_FullMethodName:     {Orchestrator},
 	checkpointv1.JournalService_Append_FullMethodName:        {Orchestrator},
+	checkpointv1.JournalService_TryAppend_FullMethodName:     {Orchestrator},
 	checkpointv1.JournalService_TakeOffer_FullMethodName:     {Gateway},
 	checkpointv1.JournalService_RenewOffer_FullMethodName:    {Gateway},
 

@@ -153,7 +153,7 @@ func TestEachCredentialAllowsOnlyItsOwnCalls(t *testing.T) {
 	allowed := map[string][]string{
 		Gateway: strings.Fields(`CreateTask GetTask ListTasks DeleteTask ReadEvents Send ListExecutors ListStalls TakeOffer RenewOffer
 			FindMissing Put Get Measure Unpin PutToken FindToken ListTokens DeleteToken HoldForgeLease PutForgeRecord ListForgeRecords`),
-		Orchestrator: strings.Fields(`GetTask ReadEvents Attend Claim ReadInbox Append`),
+		Orchestrator: strings.Fields(`GetTask ReadEvents Attend Claim ReadInbox Append TryAppend`),
 		Executor:     strings.Fields(`Attend ListExecutors FindMissing Put Get Record AskDesktop`),
 	}
 	for _, server := range []string{Checkpoint, Executor} {

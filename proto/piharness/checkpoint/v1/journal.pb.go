@@ -2068,6 +2068,95 @@ func (x *AppendResponse) GetReceipts() []*Receipt {
 	return nil
 }
 
+type TryAppendRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Append        *Append                `protobuf:"bytes,1,opt,name=append,proto3" json:"append,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TryAppendRequest) Reset() {
+	*x = TryAppendRequest{}
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TryAppendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TryAppendRequest) ProtoMessage() {}
+
+func (x *TryAppendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TryAppendRequest.ProtoReflect.Descriptor instead.
+func (*TryAppendRequest) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *TryAppendRequest) GetAppend() *Append {
+	if x != nil {
+		return x.Append
+	}
+	return nil
+}
+
+type TryAppendResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset unless this call committed the append.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TryAppendResponse) Reset() {
+	*x = TryAppendResponse{}
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TryAppendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TryAppendResponse) ProtoMessage() {}
+
+func (x *TryAppendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TryAppendResponse.ProtoReflect.Descriptor instead.
+func (*TryAppendResponse) Descriptor() ([]byte, []int) {
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *TryAppendResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The epoch is stale or the task is gone. Nothing was written.
@@ -2081,7 +2170,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2093,7 +2182,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[32]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2106,7 +2195,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{32}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Receipt) GetLeaseLost() bool {
@@ -2147,7 +2236,7 @@ type TakeOfferRequest struct {
 
 func (x *TakeOfferRequest) Reset() {
 	*x = TakeOfferRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2159,7 +2248,7 @@ func (x *TakeOfferRequest) String() string {
 func (*TakeOfferRequest) ProtoMessage() {}
 
 func (x *TakeOfferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[33]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2172,7 +2261,7 @@ func (x *TakeOfferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakeOfferRequest.ProtoReflect.Descriptor instead.
 func (*TakeOfferRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{33}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TakeOfferRequest) GetTenant() string {
@@ -2230,7 +2319,7 @@ type TakeOfferResponse struct {
 
 func (x *TakeOfferResponse) Reset() {
 	*x = TakeOfferResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[34]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2242,7 +2331,7 @@ func (x *TakeOfferResponse) String() string {
 func (*TakeOfferResponse) ProtoMessage() {}
 
 func (x *TakeOfferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[34]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2255,7 +2344,7 @@ func (x *TakeOfferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakeOfferResponse.ProtoReflect.Descriptor instead.
 func (*TakeOfferResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{34}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TakeOfferResponse) GetStream() *StreamId {
@@ -2292,7 +2381,7 @@ type RenewOfferRequest struct {
 
 func (x *RenewOfferRequest) Reset() {
 	*x = RenewOfferRequest{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[35]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2393,7 @@ func (x *RenewOfferRequest) String() string {
 func (*RenewOfferRequest) ProtoMessage() {}
 
 func (x *RenewOfferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[35]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2406,7 @@ func (x *RenewOfferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewOfferRequest.ProtoReflect.Descriptor instead.
 func (*RenewOfferRequest) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{35}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RenewOfferRequest) GetTenant() string {
@@ -2364,7 +2453,7 @@ type RenewOfferResponse struct {
 
 func (x *RenewOfferResponse) Reset() {
 	*x = RenewOfferResponse{}
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[36]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2376,7 +2465,7 @@ func (x *RenewOfferResponse) String() string {
 func (*RenewOfferResponse) ProtoMessage() {}
 
 func (x *RenewOfferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[36]
+	mi := &file_piharness_checkpoint_v1_journal_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2389,7 +2478,7 @@ func (x *RenewOfferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewOfferResponse.ProtoReflect.Descriptor instead.
 func (*RenewOfferResponse) Descriptor() ([]byte, []int) {
-	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{36}
+	return file_piharness_checkpoint_v1_journal_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RenewOfferResponse) GetHeld() bool {
@@ -2557,7 +2646,11 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\twake_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\x12\x16\n" +
 	"\x06snooze\x18\x03 \x01(\bR\x06snooze\"N\n" +
 	"\x0eAppendResponse\x12<\n" +
-	"\breceipts\x18\x01 \x03(\v2 .piharness.checkpoint.v1.ReceiptR\breceipts\"{\n" +
+	"\breceipts\x18\x01 \x03(\v2 .piharness.checkpoint.v1.ReceiptR\breceipts\"K\n" +
+	"\x10TryAppendRequest\x127\n" +
+	"\x06append\x18\x01 \x01(\v2\x1f.piharness.checkpoint.v1.AppendR\x06append\"O\n" +
+	"\x11TryAppendResponse\x12:\n" +
+	"\areceipt\x18\x01 \x01(\v2 .piharness.checkpoint.v1.ReceiptR\areceipt\"{\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"lease_lost\x18\x01 \x01(\bR\tleaseLost\x12\x19\n" +
@@ -2581,8 +2674,7 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\rlease_seconds\x18\x04 \x01(\x05R\fleaseSeconds\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\tR\x06holder\"(\n" +
 	"\x12RenewOfferResponse\x12\x12\n" +
-	"\x04held\x18\x01 \x01(\bR\x04held2\xf4\n" +
-	"\n" +
+	"\x04held\x18\x01 \x01(\bR\x04held2\xd8\v\n" +
 	"\x0eJournalService\x12e\n" +
 	"\n" +
 	"CreateTask\x12*.piharness.checkpoint.v1.CreateTaskRequest\x1a+.piharness.checkpoint.v1.CreateTaskResponse\x12\\\n" +
@@ -2600,6 +2692,7 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x05Claim\x12%.piharness.checkpoint.v1.ClaimRequest\x1a&.piharness.checkpoint.v1.ClaimResponse\x12b\n" +
 	"\tReadInbox\x12).piharness.checkpoint.v1.ReadInboxRequest\x1a*.piharness.checkpoint.v1.ReadInboxResponse\x12Y\n" +
 	"\x06Append\x12&.piharness.checkpoint.v1.AppendRequest\x1a'.piharness.checkpoint.v1.AppendResponse\x12b\n" +
+	"\tTryAppend\x12).piharness.checkpoint.v1.TryAppendRequest\x1a*.piharness.checkpoint.v1.TryAppendResponse\x12b\n" +
 	"\tTakeOffer\x12).piharness.checkpoint.v1.TakeOfferRequest\x1a*.piharness.checkpoint.v1.TakeOfferResponse\x12e\n" +
 	"\n" +
 	"RenewOffer\x12*.piharness.checkpoint.v1.RenewOfferRequest\x1a+.piharness.checkpoint.v1.RenewOfferResponseBPZNgithub.com/piharness/pi-harness/proto/piharness/checkpoint/v1;checkpointv1b\x06proto3"
@@ -2616,7 +2709,7 @@ func file_piharness_checkpoint_v1_journal_proto_rawDescGZIP() []byte {
 	return file_piharness_checkpoint_v1_journal_proto_rawDescData
 }
 
-var file_piharness_checkpoint_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_piharness_checkpoint_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_piharness_checkpoint_v1_journal_proto_goTypes = []any{
 	(*StreamId)(nil),              // 0: piharness.checkpoint.v1.StreamId
 	(*CreateTaskRequest)(nil),     // 1: piharness.checkpoint.v1.CreateTaskRequest
@@ -2650,34 +2743,36 @@ var file_piharness_checkpoint_v1_journal_proto_goTypes = []any{
 	(*Outgoing)(nil),              // 29: piharness.checkpoint.v1.Outgoing
 	(*Release)(nil),               // 30: piharness.checkpoint.v1.Release
 	(*AppendResponse)(nil),        // 31: piharness.checkpoint.v1.AppendResponse
-	(*Receipt)(nil),               // 32: piharness.checkpoint.v1.Receipt
-	(*TakeOfferRequest)(nil),      // 33: piharness.checkpoint.v1.TakeOfferRequest
-	(*TakeOfferResponse)(nil),     // 34: piharness.checkpoint.v1.TakeOfferResponse
-	(*RenewOfferRequest)(nil),     // 35: piharness.checkpoint.v1.RenewOfferRequest
-	(*RenewOfferResponse)(nil),    // 36: piharness.checkpoint.v1.RenewOfferResponse
-	nil,                           // 37: piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
-	(*v1.Task)(nil),               // 38: piharness.v1.Task
-	(v1.TaskState)(0),             // 39: piharness.v1.TaskState
-	(*v1.Stall)(nil),              // 40: piharness.v1.Stall
-	(*v1.Usage)(nil),              // 41: piharness.v1.Usage
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*TryAppendRequest)(nil),      // 32: piharness.checkpoint.v1.TryAppendRequest
+	(*TryAppendResponse)(nil),     // 33: piharness.checkpoint.v1.TryAppendResponse
+	(*Receipt)(nil),               // 34: piharness.checkpoint.v1.Receipt
+	(*TakeOfferRequest)(nil),      // 35: piharness.checkpoint.v1.TakeOfferRequest
+	(*TakeOfferResponse)(nil),     // 36: piharness.checkpoint.v1.TakeOfferResponse
+	(*RenewOfferRequest)(nil),     // 37: piharness.checkpoint.v1.RenewOfferRequest
+	(*RenewOfferResponse)(nil),    // 38: piharness.checkpoint.v1.RenewOfferResponse
+	nil,                           // 39: piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
+	(*v1.Task)(nil),               // 40: piharness.v1.Task
+	(v1.TaskState)(0),             // 41: piharness.v1.TaskState
+	(*v1.Stall)(nil),              // 42: piharness.v1.Stall
+	(*v1.Usage)(nil),              // 43: piharness.v1.Usage
+	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
 }
 var file_piharness_checkpoint_v1_journal_proto_depIdxs = []int32{
-	38, // 0: piharness.checkpoint.v1.CreateTaskRequest.task:type_name -> piharness.v1.Task
-	38, // 1: piharness.checkpoint.v1.CreateTaskResponse.task:type_name -> piharness.v1.Task
-	38, // 2: piharness.checkpoint.v1.GetTaskResponse.task:type_name -> piharness.v1.Task
-	39, // 3: piharness.checkpoint.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
-	37, // 4: piharness.checkpoint.v1.ListTasksRequest.labels:type_name -> piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
-	38, // 5: piharness.checkpoint.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
+	40, // 0: piharness.checkpoint.v1.CreateTaskRequest.task:type_name -> piharness.v1.Task
+	40, // 1: piharness.checkpoint.v1.CreateTaskResponse.task:type_name -> piharness.v1.Task
+	40, // 2: piharness.checkpoint.v1.GetTaskResponse.task:type_name -> piharness.v1.Task
+	41, // 3: piharness.checkpoint.v1.ListTasksRequest.states:type_name -> piharness.v1.TaskState
+	39, // 4: piharness.checkpoint.v1.ListTasksRequest.labels:type_name -> piharness.checkpoint.v1.ListTasksRequest.LabelsEntry
+	40, // 5: piharness.checkpoint.v1.ListTasksResponse.tasks:type_name -> piharness.v1.Task
 	11, // 6: piharness.checkpoint.v1.ReadEventsResponse.events:type_name -> piharness.checkpoint.v1.StoredEvent
-	39, // 7: piharness.checkpoint.v1.ReadEventsResponse.state:type_name -> piharness.v1.TaskState
+	41, // 7: piharness.checkpoint.v1.ReadEventsResponse.state:type_name -> piharness.v1.TaskState
 	0,  // 8: piharness.checkpoint.v1.SendRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
 	14, // 9: piharness.checkpoint.v1.AttendRequest.process:type_name -> piharness.checkpoint.v1.Process
 	14, // 10: piharness.checkpoint.v1.AttendResponse.executors:type_name -> piharness.checkpoint.v1.Process
 	0,  // 11: piharness.checkpoint.v1.AttendResponse.mail:type_name -> piharness.checkpoint.v1.StreamId
 	14, // 12: piharness.checkpoint.v1.ListExecutorsResponse.executors:type_name -> piharness.checkpoint.v1.Process
 	21, // 13: piharness.checkpoint.v1.ListStallsResponse.stalls:type_name -> piharness.checkpoint.v1.FleetStall
-	40, // 14: piharness.checkpoint.v1.FleetStall.stall:type_name -> piharness.v1.Stall
+	42, // 14: piharness.checkpoint.v1.FleetStall.stall:type_name -> piharness.v1.Stall
 	0,  // 15: piharness.checkpoint.v1.ClaimRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
 	24, // 16: piharness.checkpoint.v1.ClaimResponse.inbox:type_name -> piharness.checkpoint.v1.Letter
 	10, // 17: piharness.checkpoint.v1.ClaimResponse.history:type_name -> piharness.checkpoint.v1.ReadEventsResponse
@@ -2686,47 +2781,51 @@ var file_piharness_checkpoint_v1_journal_proto_depIdxs = []int32{
 	28, // 20: piharness.checkpoint.v1.AppendRequest.appends:type_name -> piharness.checkpoint.v1.Append
 	0,  // 21: piharness.checkpoint.v1.Append.stream:type_name -> piharness.checkpoint.v1.StreamId
 	29, // 22: piharness.checkpoint.v1.Append.mail:type_name -> piharness.checkpoint.v1.Outgoing
-	38, // 23: piharness.checkpoint.v1.Append.task:type_name -> piharness.v1.Task
-	41, // 24: piharness.checkpoint.v1.Append.spent:type_name -> piharness.v1.Usage
+	40, // 23: piharness.checkpoint.v1.Append.task:type_name -> piharness.v1.Task
+	43, // 24: piharness.checkpoint.v1.Append.spent:type_name -> piharness.v1.Usage
 	30, // 25: piharness.checkpoint.v1.Append.release:type_name -> piharness.checkpoint.v1.Release
-	42, // 26: piharness.checkpoint.v1.Release.wake_time:type_name -> google.protobuf.Timestamp
-	32, // 27: piharness.checkpoint.v1.AppendResponse.receipts:type_name -> piharness.checkpoint.v1.Receipt
-	41, // 28: piharness.checkpoint.v1.Receipt.tenant_usage:type_name -> piharness.v1.Usage
-	0,  // 29: piharness.checkpoint.v1.TakeOfferResponse.stream:type_name -> piharness.checkpoint.v1.StreamId
-	0,  // 30: piharness.checkpoint.v1.RenewOfferRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
-	1,  // 31: piharness.checkpoint.v1.JournalService.CreateTask:input_type -> piharness.checkpoint.v1.CreateTaskRequest
-	3,  // 32: piharness.checkpoint.v1.JournalService.GetTask:input_type -> piharness.checkpoint.v1.GetTaskRequest
-	5,  // 33: piharness.checkpoint.v1.JournalService.ListTasks:input_type -> piharness.checkpoint.v1.ListTasksRequest
-	7,  // 34: piharness.checkpoint.v1.JournalService.DeleteTask:input_type -> piharness.checkpoint.v1.DeleteTaskRequest
-	9,  // 35: piharness.checkpoint.v1.JournalService.ReadEvents:input_type -> piharness.checkpoint.v1.ReadEventsRequest
-	12, // 36: piharness.checkpoint.v1.JournalService.Send:input_type -> piharness.checkpoint.v1.SendRequest
-	15, // 37: piharness.checkpoint.v1.JournalService.Attend:input_type -> piharness.checkpoint.v1.AttendRequest
-	17, // 38: piharness.checkpoint.v1.JournalService.ListExecutors:input_type -> piharness.checkpoint.v1.ListExecutorsRequest
-	19, // 39: piharness.checkpoint.v1.JournalService.ListStalls:input_type -> piharness.checkpoint.v1.ListStallsRequest
-	22, // 40: piharness.checkpoint.v1.JournalService.Claim:input_type -> piharness.checkpoint.v1.ClaimRequest
-	25, // 41: piharness.checkpoint.v1.JournalService.ReadInbox:input_type -> piharness.checkpoint.v1.ReadInboxRequest
-	27, // 42: piharness.checkpoint.v1.JournalService.Append:input_type -> piharness.checkpoint.v1.AppendRequest
-	33, // 43: piharness.checkpoint.v1.JournalService.TakeOffer:input_type -> piharness.checkpoint.v1.TakeOfferRequest
-	35, // 44: piharness.checkpoint.v1.JournalService.RenewOffer:input_type -> piharness.checkpoint.v1.RenewOfferRequest
-	2,  // 45: piharness.checkpoint.v1.JournalService.CreateTask:output_type -> piharness.checkpoint.v1.CreateTaskResponse
-	4,  // 46: piharness.checkpoint.v1.JournalService.GetTask:output_type -> piharness.checkpoint.v1.GetTaskResponse
-	6,  // 47: piharness.checkpoint.v1.JournalService.ListTasks:output_type -> piharness.checkpoint.v1.ListTasksResponse
-	8,  // 48: piharness.checkpoint.v1.JournalService.DeleteTask:output_type -> piharness.checkpoint.v1.DeleteTaskResponse
-	10, // 49: piharness.checkpoint.v1.JournalService.ReadEvents:output_type -> piharness.checkpoint.v1.ReadEventsResponse
-	13, // 50: piharness.checkpoint.v1.JournalService.Send:output_type -> piharness.checkpoint.v1.SendResponse
-	16, // 51: piharness.checkpoint.v1.JournalService.Attend:output_type -> piharness.checkpoint.v1.AttendResponse
-	18, // 52: piharness.checkpoint.v1.JournalService.ListExecutors:output_type -> piharness.checkpoint.v1.ListExecutorsResponse
-	20, // 53: piharness.checkpoint.v1.JournalService.ListStalls:output_type -> piharness.checkpoint.v1.ListStallsResponse
-	23, // 54: piharness.checkpoint.v1.JournalService.Claim:output_type -> piharness.checkpoint.v1.ClaimResponse
-	26, // 55: piharness.checkpoint.v1.JournalService.ReadInbox:output_type -> piharness.checkpoint.v1.ReadInboxResponse
-	31, // 56: piharness.checkpoint.v1.JournalService.Append:output_type -> piharness.checkpoint.v1.AppendResponse
-	34, // 57: piharness.checkpoint.v1.JournalService.TakeOffer:output_type -> piharness.checkpoint.v1.TakeOfferResponse
-	36, // 58: piharness.checkpoint.v1.JournalService.RenewOffer:output_type -> piharness.checkpoint.v1.RenewOfferResponse
-	45, // [45:59] is the sub-list for method output_type
-	31, // [31:45] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	44, // 26: piharness.checkpoint.v1.Release.wake_time:type_name -> google.protobuf.Timestamp
+	34, // 27: piharness.checkpoint.v1.AppendResponse.receipts:type_name -> piharness.checkpoint.v1.Receipt
+	28, // 28: piharness.checkpoint.v1.TryAppendRequest.append:type_name -> piharness.checkpoint.v1.Append
+	34, // 29: piharness.checkpoint.v1.TryAppendResponse.receipt:type_name -> piharness.checkpoint.v1.Receipt
+	43, // 30: piharness.checkpoint.v1.Receipt.tenant_usage:type_name -> piharness.v1.Usage
+	0,  // 31: piharness.checkpoint.v1.TakeOfferResponse.stream:type_name -> piharness.checkpoint.v1.StreamId
+	0,  // 32: piharness.checkpoint.v1.RenewOfferRequest.stream:type_name -> piharness.checkpoint.v1.StreamId
+	1,  // 33: piharness.checkpoint.v1.JournalService.CreateTask:input_type -> piharness.checkpoint.v1.CreateTaskRequest
+	3,  // 34: piharness.checkpoint.v1.JournalService.GetTask:input_type -> piharness.checkpoint.v1.GetTaskRequest
+	5,  // 35: piharness.checkpoint.v1.JournalService.ListTasks:input_type -> piharness.checkpoint.v1.ListTasksRequest
+	7,  // 36: piharness.checkpoint.v1.JournalService.DeleteTask:input_type -> piharness.checkpoint.v1.DeleteTaskRequest
+	9,  // 37: piharness.checkpoint.v1.JournalService.ReadEvents:input_type -> piharness.checkpoint.v1.ReadEventsRequest
+	12, // 38: piharness.checkpoint.v1.JournalService.Send:input_type -> piharness.checkpoint.v1.SendRequest
+	15, // 39: piharness.checkpoint.v1.JournalService.Attend:input_type -> piharness.checkpoint.v1.AttendRequest
+	17, // 40: piharness.checkpoint.v1.JournalService.ListExecutors:input_type -> piharness.checkpoint.v1.ListExecutorsRequest
+	19, // 41: piharness.checkpoint.v1.JournalService.ListStalls:input_type -> piharness.checkpoint.v1.ListStallsRequest
+	22, // 42: piharness.checkpoint.v1.JournalService.Claim:input_type -> piharness.checkpoint.v1.ClaimRequest
+	25, // 43: piharness.checkpoint.v1.JournalService.ReadInbox:input_type -> piharness.checkpoint.v1.ReadInboxRequest
+	27, // 44: piharness.checkpoint.v1.JournalService.Append:input_type -> piharness.checkpoint.v1.AppendRequest
+	32, // 45: piharness.checkpoint.v1.JournalService.TryAppend:input_type -> piharness.checkpoint.v1.TryAppendRequest
+	35, // 46: piharness.checkpoint.v1.JournalService.TakeOffer:input_type -> piharness.checkpoint.v1.TakeOfferRequest
+	37, // 47: piharness.checkpoint.v1.JournalService.RenewOffer:input_type -> piharness.checkpoint.v1.RenewOfferRequest
+	2,  // 48: piharness.checkpoint.v1.JournalService.CreateTask:output_type -> piharness.checkpoint.v1.CreateTaskResponse
+	4,  // 49: piharness.checkpoint.v1.JournalService.GetTask:output_type -> piharness.checkpoint.v1.GetTaskResponse
+	6,  // 50: piharness.checkpoint.v1.JournalService.ListTasks:output_type -> piharness.checkpoint.v1.ListTasksResponse
+	8,  // 51: piharness.checkpoint.v1.JournalService.DeleteTask:output_type -> piharness.checkpoint.v1.DeleteTaskResponse
+	10, // 52: piharness.checkpoint.v1.JournalService.ReadEvents:output_type -> piharness.checkpoint.v1.ReadEventsResponse
+	13, // 53: piharness.checkpoint.v1.JournalService.Send:output_type -> piharness.checkpoint.v1.SendResponse
+	16, // 54: piharness.checkpoint.v1.JournalService.Attend:output_type -> piharness.checkpoint.v1.AttendResponse
+	18, // 55: piharness.checkpoint.v1.JournalService.ListExecutors:output_type -> piharness.checkpoint.v1.ListExecutorsResponse
+	20, // 56: piharness.checkpoint.v1.JournalService.ListStalls:output_type -> piharness.checkpoint.v1.ListStallsResponse
+	23, // 57: piharness.checkpoint.v1.JournalService.Claim:output_type -> piharness.checkpoint.v1.ClaimResponse
+	26, // 58: piharness.checkpoint.v1.JournalService.ReadInbox:output_type -> piharness.checkpoint.v1.ReadInboxResponse
+	31, // 59: piharness.checkpoint.v1.JournalService.Append:output_type -> piharness.checkpoint.v1.AppendResponse
+	33, // 60: piharness.checkpoint.v1.JournalService.TryAppend:output_type -> piharness.checkpoint.v1.TryAppendResponse
+	36, // 61: piharness.checkpoint.v1.JournalService.TakeOffer:output_type -> piharness.checkpoint.v1.TakeOfferResponse
+	38, // 62: piharness.checkpoint.v1.JournalService.RenewOffer:output_type -> piharness.checkpoint.v1.RenewOfferResponse
+	48, // [48:63] is the sub-list for method output_type
+	33, // [33:48] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_piharness_checkpoint_v1_journal_proto_init() }
@@ -2741,7 +2840,7 @@ func file_piharness_checkpoint_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_piharness_checkpoint_v1_journal_proto_rawDesc), len(file_piharness_checkpoint_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

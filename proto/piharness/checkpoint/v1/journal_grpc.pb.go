@@ -31,6 +31,7 @@ const (
 	JournalService_Claim_FullMethodName         = "/piharness.checkpoint.v1.JournalService/Claim"
 	JournalService_ReadInbox_FullMethodName     = "/piharness.checkpoint.v1.JournalService/ReadInbox"
 	JournalService_Append_FullMethodName        = "/piharness.checkpoint.v1.JournalService/Append"
+	JournalService_TryAppend_FullMethodName     = "/piharness.checkpoint.v1.JournalService/TryAppend"
 	JournalService_TakeOffer_FullMethodName     = "/piharness.checkpoint.v1.JournalService/TakeOffer"
 	JournalService_RenewOffer_FullMethodName    = "/piharness.checkpoint.v1.JournalService/RenewOffer"
 )
@@ -62,6 +63,9 @@ type JournalServiceClient interface {
 	ReadInbox(ctx context.Context, in *ReadInboxRequest, opts ...grpc.CallOption) (*ReadInboxResponse, error)
 	// Commits appends, in order within each stream. One's refusal does not fail the others.
 	Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*AppendResponse, error)
+	// Commits an append that was sent before the one before it was answered. If it is not its stream's next one, or the
+	// service is busy, nothing changes.
+	TryAppend(ctx context.Context, in *TryAppendRequest, opts ...grpc.CallOption) (*TryAppendResponse, error)
 	// Gives an outside worker an offered session that nobody holds, and raises its fence.
 	TakeOffer(ctx context.Context, in *TakeOfferRequest, opts ...grpc.CallOption) (*TakeOfferResponse, error)
 	RenewOffer(ctx context.Context, in *RenewOfferRequest, opts ...grpc.CallOption) (*RenewOfferResponse, error)
@@ -198,6 +202,16 @@ func (c *journalServiceClient) Append(ctx context.Context, in *AppendRequest, op
 	return out, nil
 }
 
+func (c *journalServiceClient) TryAppend(ctx context.Context, in *TryAppendRequest, opts ...grpc.CallOption) (*TryAppendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TryAppendResponse)
+	err := c.cc.Invoke(ctx, JournalService_TryAppend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *journalServiceClient) TakeOffer(ctx context.Context, in *TakeOfferRequest, opts ...grpc.CallOption) (*TakeOfferResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(TakeOfferResponse)
@@ -245,6 +259,9 @@ type JournalServiceServer interface {
 	ReadInbox(context.Context, *ReadInboxRequest) (*ReadInboxResponse, error)
 	// Commits appends, in order within each stream. One's refusal does not fail the others.
 	Append(context.Context, *AppendRequest) (*AppendResponse, error)
+	// Commits an append that was sent before the one before it was answered. If it is not its stream's next one, or the
+	// service is busy, nothing changes.
+	TryAppend(context.Context, *TryAppendRequest) (*TryAppendResponse, error)
 	// Gives an outside worker an offered session that nobody holds, and raises its fence.
 	TakeOffer(context.Context, *TakeOfferRequest) (*TakeOfferResponse, error)
 	RenewOffer(context.Context, *RenewOfferRequest) (*RenewOfferResponse, error)
@@ -293,6 +310,9 @@ func (UnimplementedJournalServiceServer) ReadInbox(context.Context, *ReadInboxRe
 }
 func (UnimplementedJournalServiceServer) Append(context.Context, *AppendRequest) (*AppendResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Append not implemented")
+}
+func (UnimplementedJournalServiceServer) TryAppend(context.Context, *TryAppendRequest) (*TryAppendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TryAppend not implemented")
 }
 func (UnimplementedJournalServiceServer) TakeOffer(context.Context, *TakeOfferRequest) (*TakeOfferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeOffer not implemented")
@@ -526,6 +546,24 @@ func _JournalService_Append_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JournalService_TryAppend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TryAppendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).TryAppend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_TryAppend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).TryAppend(ctx, req.(*TryAppendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JournalService_TakeOffer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TakeOfferRequest)
 	if err := dec(in); err != nil {
@@ -612,6 +650,10 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Append",
 			Handler:    _JournalService_Append_Handler,
+		},
+		{
+			MethodName: "TryAppend",
+			Handler:    _JournalService_TryAppend_Handler,
 		},
 		{
 			MethodName: "TakeOffer",

@@ -29,18 +29,11 @@ func tokenCounts(u *harnessv1.Usage) []int64 {
 
 // Append commits the appends. If one is malformed, it writes none.
 func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest) (*checkpointv1.AppendResponse, error) {
-	appends := make([]*appendRow, len(request.Appends))
-	for i, a := range request.Appends {
-		if err := checkStream(a.GetStream()); err != nil {
-			return nil, err
-		}
-		if a.Number < 1 {
-			return nil, invalid("an append's number counts from 1")
-		}
-		appends[i] = &appendRow{Append: a, receipt: new(checkpointv1.Receipt)}
-		appends[i].data, appends[i].size = packEvents(a.Events)
+	appends, writes, err := prepareAppends(request.Appends...)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.apply(ctx, appends); err != nil {
+	if err := s.commit(ctx, writes...); err != nil {
 		return nil, err
 	}
 	if err := s.classifyRefusals(ctx, appends); err != nil {
@@ -60,20 +53,48 @@ func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest)
 	return response, nil
 }
 
-func (s *Store) apply(ctx context.Context, appends []*appendRow) error {
-	writes := make([]*write, 0, len(appends))
-	for _, a := range appends {
+// TryAppend commits on a spare connection, beside the commit that is under way. The task's lock puts the two in order.
+func (s *Store) TryAppend(ctx context.Context, request *checkpointv1.TryAppendRequest) (*checkpointv1.TryAppendResponse, error) {
+	response := new(checkpointv1.TryAppendResponse)
+	if !s.spare.TryAcquire(1) {
+		return response, nil
+	}
+	defer s.spare.Release(1)
+	appends, writes, err := prepareAppends(request.Append)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.transact(writes); err != nil {
+		return nil, asStatus(ctx, err)
+	}
+	if appends[0].applied {
+		s.announce(request.Append)
+		response.Receipt = appends[0].receipt
+	}
+	return response, nil
+}
+
+func prepareAppends(requests ...*checkpointv1.Append) (appends []*appendRow, writes []*write, _ error) {
+	for _, request := range requests {
+		if err := checkStream(request.GetStream()); err != nil {
+			return nil, nil, err
+		}
+		if request.Number < 1 {
+			return nil, nil, invalid("an append's number counts from 1")
+		}
+		a := &appendRow{Append: request, receipt: new(checkpointv1.Receipt)}
+		a.data, a.size = packEvents(a.Events)
 		w, err := a.write()
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		writes = append(writes, w)
+		appends, writes = append(appends, a), append(writes, w)
 		if a.MeterTenant {
 			a.receipt.TenantUsage = new(harnessv1.Usage)
 			writes = append(writes, &write{task: w.task, sql: monthsUsage, args: []any{w.task}, into: usageFields(a.receipt.TenantUsage)})
 		}
 	}
-	return s.commit(ctx, writes...)
+	return appends, writes, nil
 }
 
 // classifyRefusals finds out, for each refused append, whether it is a retry of one that was stored or comes from an

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/piharness/pi-harness/internal/platform/sleep"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
@@ -26,6 +27,8 @@ const (
 	applicationName = "pi-harness-checkpoint"
 	// Plans are cached while the tables are still small, when reading a whole table looks cheapest.
 	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';`
+	// spareConnections is how many calls of TryAppend may commit beside the batches.
+	spareConnections = 2
 )
 
 // Store is one replica's access to the database. It serves four of the checkpoint service's five APIs, and
@@ -46,6 +49,7 @@ type Store struct {
 
 	nats                          *nats.Conn
 	jobs                          chan *job
+	spare                         *semaphore.Weighted
 	timerSet, taskEnded, repacked sleep.Notifier
 
 	writeHealth writeHealth
@@ -66,7 +70,7 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 	config.ConnConfig.RuntimeParams["application_name"] = applicationName
 
 	s := &Store{
-		nats: nc, jobs: make(chan *job, maxQueuedJobs),
+		nats: nc, jobs: make(chan *job, maxQueuedJobs), spare: semaphore.NewWeighted(spareConnections),
 		timerSet: sleep.NewNotifier(), taskEnded: sleep.NewNotifier(), repacked: sleep.NewNotifier(),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
@@ -79,7 +83,7 @@ func Open(databaseURL string, nc *nats.Conn) (*Store, error) {
 	}{
 		{&s.pool, max(config.MaxConns, 6), ``},
 		// Left to choose, Postgres would plan each append anew, which costs more than running it.
-		{&s.commits, int32(committers), `SET plan_cache_mode = force_generic_plan`},
+		{&s.commits, int32(committers) + spareConnections, `SET plan_cache_mode = force_generic_plan`},
 		// Liveness writes do not wait for the disk: one that a Postgres crash loses is made again, and any write that
 		// depends on one commits later and does wait.
 		{&s.liveness, 3, `SET synchronous_commit = off`},

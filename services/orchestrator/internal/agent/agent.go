@@ -201,17 +201,16 @@ func (d *driver) interruptible(effect session.Effect) (context.Context, func()) 
 
 func (d *driver) perform(ctx context.Context, effect session.Effect) (err error) {
 	defer replica.Recover(d.Log, &err)
-	switch e := effect.(type) {
+	switch effect.(type) {
 	case session.AskModel:
 		return d.askModel(ctx)
-	case session.RunCalls:
-		d.lease.FlushUnlessBusy()
-		return d.runCalls(ctx, e.Calls)
 	case session.Open:
 		return d.open(ctx)
 	}
 	d.lease.Flush()
 	switch e := effect.(type) {
+	case session.RunCalls:
+		return d.runCalls(ctx, e.Calls)
 	case session.Summarise:
 		return d.summarise(ctx, e.Compaction)
 	case session.SwitchModel:

@@ -8,16 +8,6 @@ import "github.com/piharness/pi-harness/internal/platform/journal"
 // paidWrite records a model request. Its commit is nil until it is flushed.
 type paidWrite struct{ commit *journal.Commit }
 
-// FlushUnlessBusy is Flush, or FlushSoon while an earlier commit is on its way. Steps that are quicker than the database
-// then share commits.
-func (l *Lease) FlushUnlessBusy() {
-	if l.busy() {
-		l.FlushSoon()
-	} else {
-		l.Flush()
-	}
-}
-
 func (l *Lease) busy() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -34,7 +34,7 @@ func claimTask(t *testing.T) (*lease.Lease, *pgx.Conn) {
 
 func writeReply(held *lease.Lease) {
 	held.Write(machine.Output{Events: []*harnessv1.Event{machine.EventOf(&harnessv1.ModelReply{})}, Spent: []*harnessv1.Usage{{Steps: 1}}}, nil)
-	held.FlushUnlessBusy()
+	held.Flush()
 }
 
 func TestAnOwnerIsNeverMoreThanOneReplyAhead(t *testing.T) {
