@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"time"
 
 	"github.com/piharness/pi-harness/internal/platform/bus"
 	"github.com/piharness/pi-harness/internal/platform/journal"
@@ -11,7 +10,6 @@ import (
 )
 
 const (
-	fullAppend  = `SELECT * FROM append(` + eventParameters + `, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)`
 	monthsUsage = `
 		SELECT ` + usageColumns + ` FROM tenant_usage
 		WHERE tenant = (SELECT tenant FROM named_tasks WHERE id = $1)
@@ -76,25 +74,38 @@ func (s *Store) TryAppend(ctx context.Context, request *checkpointv1.TryAppendRe
 
 func prepareAppends(requests ...*checkpointv1.Append) (appends []*appendRow, writes []*write, _ error) {
 	for _, request := range requests {
-		if err := checkStream(request.GetStream()); err != nil {
-			return nil, nil, err
-		}
-		if request.Number < 1 {
-			return nil, nil, invalid("an append's number counts from 1")
-		}
-		a := &appendRow{Append: request, receipt: new(checkpointv1.Receipt)}
-		a.data, a.size = packEvents(a.Events)
-		w, err := a.write()
+		a, err := newAppendRow(request)
 		if err != nil {
 			return nil, nil, err
 		}
-		appends, writes = append(appends, a), append(writes, w)
+		task := a.Stream.TaskId
+		appends, writes = append(appends, a), append(writes, &write{task: task, append: a})
 		if a.MeterTenant {
 			a.receipt.TenantUsage = new(harnessv1.Usage)
-			writes = append(writes, &write{task: w.task, sql: monthsUsage, args: []any{w.task}, into: usageFields(a.receipt.TenantUsage)})
+			writes = append(writes, &write{task: task, sql: monthsUsage, args: []any{task}, into: usageFields(a.receipt.TenantUsage)})
 		}
 	}
 	return appends, writes, nil
+}
+
+func newAppendRow(request *checkpointv1.Append) (_ *appendRow, err error) {
+	if err := checkStream(request.GetStream()); err != nil {
+		return nil, err
+	}
+	if request.Number < 1 {
+		return nil, invalid("an append's number counts from 1")
+	}
+	for _, out := range request.Mail {
+		if err := checkNames("the stream that mail goes to", out.GetStream()); err != nil {
+			return nil, err
+		}
+	}
+	a := &appendRow{Append: request, receipt: new(checkpointv1.Receipt)}
+	a.data, a.size = packEvents(a.Events)
+	if a.Task != nil {
+		a.summary, err = packSummary(a.Task)
+	}
+	return a, err
 }
 
 // classifyRefusals finds out, for each refused append, whether it is a retry of one that was stored or comes from an
@@ -127,44 +138,6 @@ func (s *Store) announce(a *checkpointv1.Append) {
 	if a.Release.GetWakeTime() != nil {
 		s.timerSet.Notify()
 	}
-}
-
-func (a *appendRow) write() (*write, error) {
-	w := &write{task: a.Stream.TaskId, meters: a.MeterTenant}
-	snapshots := snapshotHashes(a.Snapshots...)
-	if len(a.Mail)+len(snapshots) == 0 && a.InboxRead == 0 && a.Task == nil && a.Release == nil && a.Offer == nil && !a.MeterTenant {
-		w.plain = a
-		return w, nil
-	}
-
-	var streams, queues []string
-	var mails [][]byte
-	for _, out := range a.Mail {
-		if err := checkNames("the stream that mail goes to", out.GetStream()); err != nil {
-			return nil, err
-		}
-		streams, queues, mails = append(streams, out.Stream), append(queues, out.Queue), append(mails, out.Mail)
-	}
-	var summary []byte
-	if a.Task != nil {
-		var err error
-		summary, err = packSummary(a.Task)
-		if err != nil {
-			return nil, err
-		}
-	}
-	var wake *time.Time
-	if at := a.Release.GetWakeTime(); at != nil {
-		wake = new(at.AsTime())
-	}
-	runnable := new(a.Release.GetRunnable())
-	if a.Release.GetSnooze() {
-		runnable = nil
-	}
-	w.sql, w.into = fullAppend, []any{&a.applied, &a.receipt.HasMail, &w.signals}
-	w.args = append(eventArguments(a), snapshots, streams, queues, mails, summary, orNil(int16(a.Task.GetState())), a.Offer, a.MeterTenant,
-		a.Release != nil, runnable, wake)
-	return w, nil
 }
 
 func checkStream(stream *checkpointv1.StreamId) error {

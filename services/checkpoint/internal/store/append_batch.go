@@ -1,7 +1,10 @@
 package store
 
 import (
+	"time"
+
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
@@ -9,8 +12,8 @@ import (
 // appendRow is an append on its way into the database, and what became of it.
 type appendRow struct {
 	*checkpointv1.Append
-	data []byte
-	size int
+	data, summary []byte
+	size          int
 
 	applied bool
 	// outcome is set for one that was not applied: "repeat" or "lost".
@@ -18,15 +21,46 @@ type appendRow struct {
 	receipt *checkpointv1.Receipt
 }
 
-const eventParameters = `$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`
+const appendAll = `SELECT * FROM append_all(
+	$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26)`
 
-// eventArguments are those of append_events.
-func eventArguments(appends ...*appendRow) []any {
-	tokens := make([]int64, 0, 6*len(appends))
-	for _, a := range appends {
-		tokens = append(tokens, tokenCounts(a.Spent)...)
+// queueAppends makes one statement of appends that are each to another task.
+func queueAppends(batch *pgx.Batch, writes []*write) {
+	appends := column(writes, func(w *write) *appendRow { return w.append })
+	batch.Queue(appendAll, appendArguments(appends)...).Query(func(rows pgx.Rows) error {
+		for _, w := range writes {
+			w.append.applied, w.signals = false, nil // An earlier try may have been rolled back.
+		}
+		var position int
+		var hasMail bool
+		var signals []string
+		_, err := pgx.ForEachRow(rows, []any{&position, &hasMail, &signals}, func() error {
+			w := writes[position-1]
+			w.append.applied, w.append.receipt.HasMail, w.signals = true, hasMail, signals
+			return nil
+		})
+		return err
+	})
+}
+
+func appendArguments(appends []*appendRow) []any {
+	var (
+		tokens           []int64
+		pinners, senders []int32
+		snapshots, mails [][]byte
+		streams, queues  []string
+	)
+	for i, a := range appends {
+		position := int32(i + 1)
+		tokens = append(append(tokens, tokenCounts(a.Spent)...), a.Spent.GetEstimatedRequests())
+		for _, hash := range snapshotHashes(a.Snapshots...) {
+			pinners, snapshots = append(pinners, position), append(snapshots, hash)
+		}
+		for _, out := range a.Mail {
+			senders, mails = append(senders, position), append(mails, out.Mail)
+			streams, queues = append(streams, out.Stream), append(queues, out.Queue)
+		}
 	}
-	tokens = append(tokens, column(appends, func(a *appendRow) int64 { return a.Spent.GetEstimatedRequests() })...)
 	return []any{
 		column(appends, func(a *appendRow) string { return a.Stream.TaskId }),
 		column(appends, func(a *appendRow) string { return a.Stream.Name }),
@@ -41,7 +75,24 @@ func eventArguments(appends ...*appendRow) []any {
 		tokens,
 		column(appends, func(a *appendRow) float64 { return a.Spent.GetCostUsd() }),
 		column(appends, func(a *appendRow) bool { return a.Spent.GetUnpriced() }),
+		column(appends, func(a *appendRow) []byte { return a.summary }),
+		column(appends, func(a *appendRow) *int16 { return orNil(int16(a.Task.GetState())) }),
+		column(appends, func(a *appendRow) *string { return a.Offer }),
+		column(appends, (*appendRow).GetMeterTenant),
+		column(appends, func(a *appendRow) bool { return a.Release != nil }),
+		column(appends, func(a *appendRow) pgtype.Bool {
+			return pgtype.Bool{Bool: a.Release.GetRunnable(), Valid: !a.Release.GetSnooze()}
+		}),
+		column(appends, (*appendRow).wakeTime),
+		pinners, snapshots, senders, streams, queues, mails,
 	}
+}
+
+func (a *appendRow) wakeTime() *time.Time {
+	if at := a.Release.GetWakeTime(); at != nil {
+		return new(at.AsTime())
+	}
+	return nil
 }
 
 func column[Row, Value any](rows []Row, of func(Row) Value) []Value {
@@ -50,29 +101,4 @@ func column[Row, Value any](rows []Row, of func(Row) Value) []Value {
 		values[i] = of(row)
 	}
 	return values
-}
-
-// queuePlainAppends makes one statement of the leading writes that only add events, each to another task, and
-// returns the rest.
-func queuePlainAppends(batch *pgx.Batch, writes []*write) []*write {
-	var appends []*appendRow
-	for i, w := range writes {
-		if w.plain == nil || i > 0 && w.task == writes[i-1].task {
-			break
-		}
-		appends = append(appends, w.plain)
-	}
-	batch.Queue(`SELECT applied, have_mail FROM append_events(`+eventParameters+`)`, eventArguments(appends...)...).QueryRow(func(row pgx.Row) error {
-		var applied []int32
-		var haveMail []bool
-		err := row.Scan(&applied, &haveMail)
-		for _, a := range appends {
-			a.applied = false // An earlier try may have been rolled back.
-		}
-		for i, position := range applied {
-			appends[position-1].applied, appends[position-1].receipt.HasMail = true, haveMail[i]
-		}
-		return err
-	})
-	return writes[len(appends):]
 }

@@ -28,16 +28,14 @@ const (
 
 var errStopping = status.Error(codes.Unavailable, "this checkpoint replica is stopping")
 
-// write is one statement that returns at most one row, or an append that can share a statement with others.
+// write is one statement that returns at most one row, or an append, which shares a statement with others.
 type write struct {
 	// task is the id of the task whose lock it takes.
-	task  string
-	sql   string
-	args  []any
-	into  []any
-	plain *appendRow
-	// meters is set when it updates its tenant's totals.
-	meters bool
+	task   string
+	sql    string
+	args   []any
+	into   []any
+	append *appendRow
 
 	found bool
 	// signals is where statements that have them put them. See functions/mail.sql.
@@ -113,6 +111,9 @@ const lockTenants = `
 		SELECT DISTINCT hashtext(tenant) FROM named_tasks WHERE id = ANY($1) ORDER BY 1
 	) tenants (tenant_hash)`
 
+// lockTasks takes all of a batch's locks in order, which leaves its statements free to run in another.
+const lockTasks = `SELECT count(*) FROM unnest($1::text[]) wanted, LATERAL (SELECT FROM heads WHERE id = wanted FOR NO KEY UPDATE) h`
+
 // transact sends the writes as one pipeline: one round trip, one transaction and one flush.
 func (s *Store) transact(writes []*write) error {
 	if len(writes) == 0 {
@@ -144,7 +145,7 @@ func (s *Store) transact(writes []*write) error {
 func pipeline(writes []*write) *pgx.Batch {
 	var metered []string
 	for _, w := range writes {
-		if w.meters {
+		if w.append != nil && w.append.MeterTenant {
 			metered = append(metered, w.task)
 		}
 	}
@@ -152,23 +153,48 @@ func pipeline(writes []*write) *pgx.Batch {
 	if len(metered) > 0 {
 		batch.Queue(lockTenants, metered)
 	}
-	for len(writes) > 0 {
-		w := writes[0]
-		if w.plain != nil {
-			writes = queuePlainAppends(batch, writes)
-			continue
-		}
-		writes = writes[1:]
-		batch.Queue(w.sql, w.args...).QueryRow(func(row pgx.Row) error {
-			err := row.Scan(w.into...)
-			w.found = err == nil
-			if errors.Is(err, pgx.ErrNoRows) {
-				return nil
+	if len(writes) > 1 {
+		batch.Queue(lockTasks, slices.Compact(column(writes, func(w *write) string { return w.task })))
+	}
+	for _, round := range rounds(writes) {
+		var appends []*write
+		for _, w := range round {
+			if w.append != nil {
+				appends = append(appends, w)
+			} else {
+				batch.Queue(w.sql, w.args...).QueryRow(w.scan)
 			}
-			return err
-		})
+		}
+		if len(appends) > 0 {
+			queueAppends(batch, appends)
+		}
 	}
 	return batch
+}
+
+// rounds puts each task's first write in the first round, its second in the second, and so on. Writes are sorted by task.
+func rounds(writes []*write) (all [][]*write) {
+	round := 0
+	for i, w := range writes {
+		round++
+		if i == 0 || w.task != writes[i-1].task {
+			round = 0
+		}
+		if round == len(all) {
+			all = append(all, nil)
+		}
+		all[round] = append(all[round], w)
+	}
+	return all
+}
+
+func (w *write) scan(row pgx.Row) error {
+	err := row.Scan(w.into...)
+	w.found = err == nil
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil
+	}
+	return err
 }
 
 func retryRaces(transaction func() error) (err error) {

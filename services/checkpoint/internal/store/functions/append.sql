@@ -53,8 +53,7 @@ BEGIN
 END $$;
 
 -- Applies those of the appends that are their streams' next ones. Each array has an element for each append, except that
--- p_tokens has five: input, output, cache read, cache write and steps. After all of those it has each append's count of
--- estimated requests, which a replica of the release before leaves out. The ids are in order, and all different.
+-- p_tokens has six: input, output, cache read, cache write, steps and estimated requests. The ids are in order, and all different.
 -- It returns the positions of the appends that it applied, and for each whether its stream has unread mail.
 CREATE OR REPLACE FUNCTION append_events(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
@@ -82,9 +81,9 @@ BEGIN
     ), counted AS (
         UPDATE heads SET
             last_seq = last_seq + p_counts[n], updated_at = now(),
-            input = input + p_tokens[5 * n - 4], output = output + p_tokens[5 * n - 3], cache_read = cache_read + p_tokens[5 * n - 2],
-            cache_write = cache_write + p_tokens[5 * n - 1], steps = steps + p_tokens[5 * n],
-            estimated_requests = estimated_requests + coalesce(p_tokens[5 * cardinality(p_ids) + n], 0),
+            input = input + p_tokens[6 * n - 5], output = output + p_tokens[6 * n - 4], cache_read = cache_read + p_tokens[6 * n - 3],
+            cache_write = cache_write + p_tokens[6 * n - 2], steps = steps + p_tokens[6 * n - 1],
+            estimated_requests = estimated_requests + p_tokens[6 * n],
             cost_usd = cost_usd + p_costs[n], unpriced = unpriced OR p_unpriced[n]
         FROM accepted WHERE heads.ctid = v_heads[n]
     ), stored AS (
@@ -95,76 +94,83 @@ BEGIN
     SELECT array_agg(n), array_agg(has_mail) INTO applied, have_mail FROM accepted;
 END $$;
 
--- Applies one Append that does more than add events, if it is its stream's next one. The arrays up to p_unpriced are
--- those of append_events. A null p_runnable snoozes: the stream is parked even with unread mail.
-CREATE OR REPLACE FUNCTION append(
+-- Applies those of the appends that are their streams' next ones, and returns a row for each, with its position n.
+-- The arrays up to p_unpriced are those of append_events, and those up to p_wakes have an element for each append too.
+-- p_pinners and p_senders have the position of the append that each snapshot and each letter belongs to.
+-- A null in p_runnable snoozes: the stream is parked even with unread mail.
+CREATE OR REPLACE FUNCTION append_all(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
     p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[],
-    p_snapshots bytea[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[], p_summary bytea, p_state smallint,
-    p_offer text, p_meter boolean, p_release boolean, p_runnable boolean, p_wake timestamptz,
-    OUT applied boolean, OUT has_mail boolean, OUT signals text[]) LANGUAGE plpgsql AS $$
+    p_summaries bytea[], p_states smallint[], p_offers text[], p_meters boolean[], p_releases boolean[], p_runnable boolean[], p_wakes timestamptz[],
+    p_pinners integer[], p_snapshots bytea[], p_senders integer[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[]
+) RETURNS TABLE (n integer, has_mail boolean, signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     e record := append_events(p_ids, p_streams, p_epochs, p_numbers, p_indexes, p_counts, p_sizes, p_data, p_reads, p_progress,
         p_tokens, p_costs, p_unpriced);
-    v_task bigint := e.task_keys[1];
-    v_stream text := p_streams[1];
+    v_task bigint;
+    v_stream text;
     v_queue text;
+    v_runnable boolean;
+    v_letter integer;
 BEGIN
-    applied := e.applied IS NOT NULL;
-    has_mail := coalesce(e.have_mail[1], false);
-    IF NOT applied THEN
-        RETURN;
-    END IF;
-    IF p_reads[1] > 0 THEN
-        DELETE FROM letters WHERE task = v_task AND stream = v_stream AND number <= p_reads[1];
-    END IF;
     IF p_snapshots IS NOT NULL THEN
         INSERT INTO pins (task, seq, tenant, snapshot)
-        SELECT v_task, e.seqs_before[1], tenant, unnest(p_snapshots) FROM tasks WHERE key = v_task ON CONFLICT DO NOTHING;
+        SELECT e.task_keys[pinner], e.seqs_before[pinner], (SELECT tenant FROM tasks WHERE key = e.task_keys[pinner]), pinned
+        FROM (SELECT unnest(p_pinners) AS pinner, unnest(p_snapshots) AS pinned) asked WHERE pinner = ANY (e.applied)
+        ON CONFLICT DO NOTHING;
     END IF;
-    IF p_summary IS NOT NULL THEN
-        -- States from 5 up are ends.
-        UPDATE tasks SET summary = p_summary, state = coalesce(p_state, state),
-            ended_at = CASE WHEN coalesce(p_state, state) >= 5 THEN coalesce(ended_at, now()) END
-        WHERE key = v_task;
-        IF p_state >= 5 THEN
-            INSERT INTO repacks (task) VALUES (v_task);
+    FOR i IN 1 .. coalesce(cardinality(e.applied), 0) LOOP
+        n := e.applied[i];
+        has_mail := e.have_mail[i];
+        signals := NULL;
+        v_task := e.task_keys[n];
+        v_stream := p_streams[n];
+        IF p_reads[n] > 0 THEN
+            DELETE FROM letters WHERE task = v_task AND stream = v_stream AND number <= p_reads[n];
         END IF;
-    END IF;
-    IF p_meter THEN
-        INSERT INTO tenant_usage AS u
-        SELECT tenant, date_trunc('month', now() AT TIME ZONE 'UTC'),
-            p_tokens[1], p_tokens[2], p_tokens[3], p_tokens[4], p_tokens[5], p_costs[1], p_unpriced[1]
-        FROM tasks WHERE key = v_task
-        ON CONFLICT (tenant, month) DO UPDATE SET
-            input = u.input + excluded.input, output = u.output + excluded.output,
-            cache_read = u.cache_read + excluded.cache_read, cache_write = u.cache_write + excluded.cache_write,
-            steps = u.steps + excluded.steps, cost_usd = u.cost_usd + excluded.cost_usd, unpriced = u.unpriced OR excluded.unpriced;
-    END IF;
-    IF p_offer IS NOT NULL THEN
-        INSERT INTO offers (task, stream, tenant, agent, free_at)
-        SELECT v_task, v_stream, tenant, nullif(p_offer, ''), now() FROM tasks WHERE key = v_task
-        ON CONFLICT (task, stream) DO UPDATE SET agent = excluded.agent, taken = false, free_at = excluded.free_at;
-        IF p_offer <> '' THEN
-            signals := signals || ARRAY['offer', v_stream, '', ''];
+        IF p_summaries[n] IS NOT NULL THEN
+            -- States from 5 up are ends.
+            UPDATE tasks SET summary = p_summaries[n], state = coalesce(p_states[n], state),
+                ended_at = CASE WHEN coalesce(p_states[n], state) >= 5 THEN coalesce(ended_at, now()) END
+            WHERE key = v_task;
+            IF p_states[n] >= 5 THEN
+                INSERT INTO repacks (task) VALUES (v_task);
+            END IF;
         END IF;
-    END IF;
-    IF p_mails IS NOT NULL THEN
-        FOR i IN 1 .. cardinality(p_mails) LOOP
-            signals := signals || deliver(v_task, p_mail_streams[i], p_mail_queues[i], p_mails[i]);
-            has_mail := has_mail OR p_mail_streams[i] = v_stream;
+        IF p_meters[n] THEN
+            INSERT INTO tenant_usage AS u
+            SELECT tenant, date_trunc('month', now() AT TIME ZONE 'UTC'),
+                p_tokens[6 * n - 5], p_tokens[6 * n - 4], p_tokens[6 * n - 3], p_tokens[6 * n - 2], p_tokens[6 * n - 1], p_costs[n], p_unpriced[n]
+            FROM tasks WHERE key = v_task
+            ON CONFLICT (tenant, month) DO UPDATE SET
+                input = u.input + excluded.input, output = u.output + excluded.output,
+                cache_read = u.cache_read + excluded.cache_read, cache_write = u.cache_write + excluded.cache_write,
+                steps = u.steps + excluded.steps, cost_usd = u.cost_usd + excluded.cost_usd, unpriced = u.unpriced OR excluded.unpriced;
+        END IF;
+        IF p_offers[n] IS NOT NULL THEN
+            INSERT INTO offers (task, stream, tenant, agent, free_at)
+            SELECT v_task, v_stream, tenant, nullif(p_offers[n], ''), now() FROM tasks WHERE key = v_task
+            ON CONFLICT (task, stream) DO UPDATE SET agent = excluded.agent, taken = false, free_at = excluded.free_at;
+            IF p_offers[n] <> '' THEN
+                signals := signals || ARRAY['offer', v_stream, '', ''];
+            END IF;
+        END IF;
+        FOREACH v_letter IN ARRAY coalesce(array_positions(p_senders, n), '{}') LOOP
+            signals := signals || deliver(v_task, p_mail_streams[v_letter], p_mail_queues[v_letter], p_mails[v_letter]);
+            has_mail := has_mail OR p_mail_streams[v_letter] = v_stream;
         END LOOP;
-    END IF;
-    IF p_release THEN
-        p_runnable := (p_runnable IS NOT NULL AND (p_runnable OR has_mail)) OR coalesce(p_wake <= clock_timestamp(), false);
-        UPDATE streams SET
-            owner = NULL, claim_key = NULL, takeover = false, crashes = 0,
-            releases = ARRAY[p_epochs[1], p_numbers[1]] || releases[1:14],
-            queued_at = CASE WHEN p_runnable THEN clock_timestamp() END,
-            wake_at = CASE WHEN NOT p_runnable THEN p_wake END
-        WHERE task = v_task AND name = v_stream RETURNING queue INTO v_queue;
-        IF p_runnable THEN
-            signals := signals || work_signal(v_task, v_stream, v_queue);
+        IF p_releases[n] THEN
+            v_runnable := (p_runnable[n] IS NOT NULL AND (p_runnable[n] OR has_mail)) OR coalesce(p_wakes[n] <= clock_timestamp(), false);
+            UPDATE streams SET
+                owner = NULL, claim_key = NULL, takeover = false, crashes = 0,
+                releases = ARRAY[p_epochs[n], p_numbers[n]] || releases[1:14],
+                queued_at = CASE WHEN v_runnable THEN clock_timestamp() END,
+                wake_at = CASE WHEN NOT v_runnable THEN p_wakes[n] END
+            WHERE task = v_task AND name = v_stream RETURNING queue INTO v_queue;
+            IF v_runnable THEN
+                signals := signals || work_signal(v_task, v_stream, v_queue);
+            END IF;
         END IF;
-    END IF;
+        RETURN NEXT;
+    END LOOP;
 END $$;

@@ -1,0 +1,1 @@
+-- Only functions change in this version.
