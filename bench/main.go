@@ -42,6 +42,7 @@ var parts = []part{
 	{"tokens", "main", (*bench).tokens},
 	{"agents", "also", (*bench).agentOverhead},
 	{"bash", "also", (*bench).bash},
+	{"worker", "also", (*bench).outsideWorker},
 	{"cli", "also", (*bench).cli},
 	{"large", "also", (*bench).largeTasks},
 	{"sessions", "also", (*bench).sessions},
