@@ -158,8 +158,6 @@ func (a *Agent) run(env map[string]string) (string, error) {
 	defer kill(nil)
 	stdin, toAgent := io.Pipe()
 	fromAgent, stdout := io.Pipe()
-	// Whatever is not the protocol is worth showing too, as when a program prints its usage.
-	output := &lockedWriter{to: &a.stderr}
 	var exit sandbox.Result
 	var sandboxErr error
 	exited := make(chan struct{})
@@ -167,14 +165,15 @@ func (a *Agent) run(env map[string]string) (string, error) {
 		defer close(exited)
 		exit, sandboxErr = a.Run(ctx, workspace.Command{
 			Script: "exec " + shellescape.QuoteCommand(a.Runtime.Command), Env: env,
-			Stdin: stdin, Output: io.MultiWriter(&notJSON{to: output}, stdout), Stderr: output,
+			// Whatever is not the protocol is worth showing too, as when a program prints its usage.
+			Stdin: stdin, Output: io.MultiWriter(&notJSON{to: &a.stderr}, stdout), Stderr: &a.stderr,
 		})
 		_, _ = stdout.Close(), stdin.Close()
 	}()
 	a.watch.start(min(startPatience, a.Silence), func(silence time.Duration) { kill(silentFor(silence)) })
 	defer a.watch.end()
 
-	conn := sdk.NewClientSideConnection(client{agent: a}, toAgent, fromAgent)
+	conn := sdk.NewConnection(a.answer, toAgent, fromAgent)
 	conn.SetLogger(slog.New(slog.DiscardHandler))
 	reason, err := a.converse(ctx, conn)
 
@@ -227,17 +226,6 @@ func (a *Agent) fail(retry bool, format string, args ...any) error {
 		message += "\nThe end of its output:\n" + text
 	}
 	return &Error{Message: message, Retry: retry}
-}
-
-type lockedWriter struct {
-	mu sync.Mutex
-	to io.Writer
-}
-
-func (w *lockedWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.to.Write(p)
 }
 
 // notJSON passes on what comes before the first message of the protocol.

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -42,10 +43,7 @@ func (a *Agent) callTool(_ context.Context, call *mcp.CallToolRequest) (*mcp.Cal
 	a.waiting.tools = map[uint64]chan *harnessv1.ToolResult{id: answered}
 	a.waiting.mu.Unlock()
 
-	arguments := tool.Clean(string(call.Params.Arguments))
-	if arguments == "" {
-		arguments = "{}"
-	}
+	arguments := cmp.Or(tool.Clean(string(call.Params.Arguments)), "{}")
 	a.emit(&executorv1.RunAgentResponse{Output: &executorv1.RunAgentResponse_ToolRequest{
 		ToolRequest: &executorv1.ToolRequest{Id: id, Tool: call.Params.Name, Arguments: arguments},
 	}})

@@ -3,6 +3,7 @@ package acp
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -12,8 +13,8 @@ import (
 )
 
 // converse opens or resumes the agent's session, and returns once the agent has finished with the prompt.
-func (a *Agent) converse(ctx context.Context, conn *sdk.ClientSideConnection) (stopReason string, err error) {
-	hello, err := conn.Initialize(ctx, sdk.InitializeRequest{
+func (a *Agent) converse(ctx context.Context, conn *sdk.Connection) (stopReason string, err error) {
+	hello, err := sdk.SendRequest[sdk.InitializeResponse](conn, ctx, sdk.AgentMethodInitialize, sdk.InitializeRequest{
 		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{Name: "pi-harness", Version: version.String()},
 	})
 	if err != nil {
@@ -32,11 +33,11 @@ func (a *Agent) converse(ctx context.Context, conn *sdk.ClientSideConnection) (s
 		return "", err
 	}
 	if a.Runtime.Mode != "" {
-		if _, err := conn.SetSessionMode(ctx, sdk.SetSessionModeRequest{SessionId: a.sessionID, ModeId: sdk.SessionModeId(a.Runtime.Mode)}); err != nil {
+		if _, err := sdk.SendRequest[sdk.SetSessionModeResponse](conn, ctx, sdk.AgentMethodSessionSetMode, sdk.SetSessionModeRequest{SessionId: a.sessionID, ModeId: sdk.SessionModeId(a.Runtime.Mode)}); err != nil {
 			return "", err
 		}
 	}
-	answer, err := conn.Prompt(ctx, sdk.PromptRequest{SessionId: a.sessionID, Prompt: a.prompt(can.PromptCapabilities.Image)})
+	answer, err := sdk.SendRequest[sdk.PromptResponse](conn, ctx, sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: a.sessionID, Prompt: a.prompt(can.PromptCapabilities.Image)})
 	return string(answer.StopReason), err
 }
 
@@ -44,7 +45,7 @@ func (a *Agent) tooOld(problem string) error {
 	return &Error{Message: "is too old: it " + problem + ". " + a.installAdvice()}
 }
 
-func (a *Agent) openSession(ctx context.Context, conn *sdk.ClientSideConnection, can sdk.AgentCapabilities) (err error) {
+func (a *Agent) openSession(ctx context.Context, conn *sdk.Connection, can sdk.AgentCapabilities) (err error) {
 	folder, id := a.Workspace.Path(), sdk.SessionId(a.Start.GetState().GetSessionId())
 	servers := []sdk.McpServer{{Http: &sdk.McpServerHttpInline{
 		Type: "http", Name: "harness", Url: a.values.URL + mcpPath, Headers: []sdk.HttpHeader{{Name: "Authorization", Value: "Bearer " + a.key}},
@@ -52,12 +53,12 @@ func (a *Agent) openSession(ctx context.Context, conn *sdk.ClientSideConnection,
 	switch {
 	case id == "":
 		var opened sdk.NewSessionResponse
-		opened, err = conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: folder, McpServers: servers})
+		opened, err = sdk.SendRequest[sdk.NewSessionResponse](conn, ctx, sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: folder, McpServers: servers})
 		id = opened.SessionId
 	case can.SessionCapabilities.Resume != nil:
-		_, err = conn.ResumeSession(ctx, sdk.ResumeSessionRequest{SessionId: id, Cwd: folder, McpServers: servers})
+		_, err = sdk.SendRequest[sdk.ResumeSessionResponse](conn, ctx, sdk.AgentMethodSessionResume, sdk.ResumeSessionRequest{SessionId: id, Cwd: folder, McpServers: servers})
 	default:
-		_, err = conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: folder, McpServers: servers})
+		_, err = sdk.SendRequest[sdk.LoadSessionResponse](conn, ctx, sdk.AgentMethodSessionLoad, sdk.LoadSessionRequest{SessionId: id, Cwd: folder, McpServers: servers})
 	}
 	a.waiting.mu.Lock()
 	defer a.waiting.mu.Unlock()
@@ -84,25 +85,30 @@ func (a *Agent) prompt(seesImages bool) []sdk.ContentBlock {
 	return append([]sdk.ContentBlock{sdk.TextBlock(text)}, images...)
 }
 
-// client is the harness as the agent sees it. It offers no files and no terminal, so the agent uses the sandbox's own.
-type client struct {
-	unsupported
-	agent *Agent
+// answer is the harness as the agent sees it. It offers no files and no terminal, so the agent uses the sandbox's own.
+func (a *Agent) answer(_ context.Context, method string, params json.RawMessage) (any, *sdk.RequestError) {
+	switch method {
+	case sdk.ClientMethodSessionUpdate:
+		// This is only a sign of life. The journal is made from what passes between the agent and its model.
+		a.watch.touch()
+		return nil, nil
+	case sdk.ClientMethodSessionRequestPermission:
+		var asked sdk.RequestPermissionRequest
+		if err := json.Unmarshal(params, &asked); err != nil {
+			return nil, sdk.NewInvalidParams(err.Error())
+		}
+		return sdk.RequestPermissionResponse{Outcome: allow(asked.Options)}, nil
+	}
+	return nil, sdk.NewMethodNotFound(method)
 }
 
-// RequestPermission agrees to everything. Policy has checked each call before the agent saw it.
-func (client) RequestPermission(_ context.Context, asked sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
+// allow agrees to everything. Policy has checked each call before the agent saw it.
+func allow(options []sdk.PermissionOption) sdk.RequestPermissionOutcome {
 	for _, kind := range []sdk.PermissionOptionKind{sdk.PermissionOptionKindAllowOnce, sdk.PermissionOptionKindAllowAlways} {
-		i := slices.IndexFunc(asked.Options, func(option sdk.PermissionOption) bool { return option.Kind == kind })
+		i := slices.IndexFunc(options, func(option sdk.PermissionOption) bool { return option.Kind == kind })
 		if i >= 0 {
-			return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeSelected(asked.Options[i].OptionId)}, nil
+			return sdk.NewRequestPermissionOutcomeSelected(options[i].OptionId)
 		}
 	}
-	return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeCancelled()}, nil
-}
-
-// SessionUpdate is only a sign of life. The journal is made from what passes between the agent and its model.
-func (c client) SessionUpdate(context.Context, sdk.SessionNotification) error {
-	c.agent.watch.touch()
-	return nil
+	return sdk.NewRequestPermissionOutcomeCancelled()
 }
