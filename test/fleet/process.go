@@ -5,9 +5,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/piharness/pi-harness/internal/platform/tied"
 )
 
 // Process is one server process, which can be killed and started again under the same name and address.
@@ -23,9 +25,8 @@ type Process struct {
 	// Args and Env may be changed between starts.
 	Args, Env []string
 
-	mu     sync.Mutex
-	cmd    *exec.Cmd
-	exited chan struct{}
+	// life is nil before the first start.
+	life atomic.Pointer[tied.Process]
 }
 
 // Start runs the process with more variables for this life only, and returns once it listens or has ended.
@@ -37,13 +38,11 @@ func (p *Process) Start(env ...string) error {
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(p.Args[0], p.Args[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(append([]string{}, p.Env...), env...), log, log
-	exited, err := startTied(cmd)
+	life, err := tied.Start(cmd, syscall.SIGKILL)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", p.Name, err)
 	}
-	p.mu.Lock()
-	p.cmd, p.exited = cmd, exited
-	p.mu.Unlock()
+	p.life.Store(life)
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", p.Address); err == nil {
 			return conn.Close()
@@ -57,9 +56,10 @@ func (p *Process) Start(env ...string) error {
 
 // Exited is closed when the process's present life ends.
 func (p *Process) Exited() <-chan struct{} {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.exited
+	if life := p.life.Load(); life != nil {
+		return life.Exited
+	}
+	return nil
 }
 
 // Running reports whether the process is alive, frozen or not.
@@ -74,18 +74,12 @@ func (p *Process) Running() bool {
 }
 
 // Pid returns the id of the process's present life.
-func (p *Process) Pid() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.cmd.Process.Pid
-}
+func (p *Process) Pid() int { return p.life.Load().Pid }
 
 // Signal sends a signal to the process alone, if it is running.
 func (p *Process) Signal(signal syscall.Signal) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.cmd != nil {
-		_ = p.cmd.Process.Signal(signal) // It may have just ended.
+	if life := p.life.Load(); life != nil {
+		_ = life.Signal(signal) // It may have just ended.
 	}
 }
 

@@ -83,10 +83,10 @@ func (s *Server) createCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, initdb.shutDown)()
-	<-initdb.exited
-	if initdb.err != nil {
-		err := s.failure("initdb", initdb.err)
+	defer context.AfterFunc(ctx, func() { shutDown(initdb) })()
+	<-initdb.Exited
+	if initdb.Err != nil {
+		err := s.failure("initdb", initdb.Err)
 		if strings.Contains(err.Error(), "could not look up effective user ID") {
 			return fmt.Errorf("%w; run as a user who has an entry in /etc/passwd", err)
 		}

@@ -28,6 +28,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/platform/disk"
 	"github.com/piharness/pi-harness/internal/platform/sleep"
+	"github.com/piharness/pi-harness/internal/platform/tied"
 )
 
 // Server is a running managed Postgres.
@@ -39,7 +40,7 @@ type Server struct {
 	socket   string
 	binaries *binaries
 	owner    *flock.Flock
-	current  atomic.Pointer[process]
+	current  atomic.Pointer[tied.Process]
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	stopErr  error
@@ -137,14 +138,14 @@ func (s *Server) launch(ctx context.Context) error {
 			return nil
 		}
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code != cannotConnectNow {
-			p.shutDown()
+			shutDown(p)
 			return refusal
 		}
 		select {
-		case <-p.exited:
-			return s.failure("postgres", p.err)
+		case <-p.Exited:
+			return s.failure("postgres", p.Err)
 		case <-ctx.Done():
-			p.shutDown()
+			shutDown(p)
 			return ctx.Err()
 		case <-time.After(pollInterval):
 		}
@@ -158,13 +159,13 @@ func (s *Server) supervise(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-		case <-s.current.Load().exited:
+		case <-s.current.Load().Exited:
 			if sleep.For(ctx, 500*time.Millisecond) {
 				_ = s.launch(ctx) // The server's log says why, and the next round tries again.
 			}
 		}
 	}
-	s.current.Load().shutDown()
+	shutDown(s.current.Load())
 	s.stopErr = s.release()
 }
 

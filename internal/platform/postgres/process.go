@@ -8,31 +8,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/piharness/pi-harness/internal/platform/tied"
 )
 
 const pollInterval = 10 * time.Millisecond
 
-// process is a running Postgres program.
-type process struct {
-	*os.Process
-	exited chan struct{}
-	err    error
-}
-
 // shutDown asks for a clean shutdown, and for an immediate one if that drags on.
-func (p *process) shutDown() {
+func shutDown(p *tied.Process) {
 	_ = p.Signal(syscall.SIGINT)
 	_ = p.Signal(syscall.SIGCONT)
 	defer time.AfterFunc(30*time.Second, func() { _ = p.Signal(syscall.SIGQUIT) }).Stop()
-	<-p.exited
+	<-p.Exited
 }
 
 // spawn starts a program once nothing of an earlier one is left. Root's programs run as the given user.
-func (s *Server) spawn(ctx context.Context, user int, program string, args ...string) (*process, error) {
+func (s *Server) spawn(ctx context.Context, user int, program string, args ...string) (*tied.Process, error) {
 	lock, err := s.evictOrphans(ctx)
 	if err != nil {
 		return nil, err
@@ -54,26 +48,7 @@ func (s *Server) spawn(ctx context.Context, user int, program string, args ...st
 	cmd.Env = []string{"PATH=/usr/bin:/bin", "LC_ALL=C", "TZ=UTC"}
 	cmd.ExtraFiles = []*os.File{dir, lock}
 	cmd.SysProcAttr = runAs(user)
-	dieWithParent(cmd.SysProcAttr)
-
-	p := &process{exited: make(chan struct{})}
-	started := make(chan error)
-	go func() {
-		// The parent whose death counts is the thread, so the thread is kept for as long as the child.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			p.err = cmd.Wait()
-			close(p.exited)
-		}
-	}()
-	if err := <-started; err != nil {
-		return nil, err
-	}
-	p.Process = cmd.Process
-	return p, nil
+	return tied.Start(cmd, syscall.SIGINT)
 }
 
 // runAs gives a program its own process group, so that a terminal's Ctrl-C does not stop the database under a

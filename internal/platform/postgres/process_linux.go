@@ -1,11 +1,6 @@
 package postgres
 
-import (
-	"path/filepath"
-	"syscall"
-)
-
-func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGINT }
+import "path/filepath"
 
 // dataPath names a file of the folder for a program started by spawn. Root's programs run as another user, who
 // may not pass through the folder's parents, so they go by way of the descriptor that they inherit.

@@ -2,12 +2,7 @@
 
 package postgres
 
-import (
-	"path/filepath"
-	"syscall"
-)
-
-func dieWithParent(*syscall.SysProcAttr) {}
+import "path/filepath"
 
 // dataPath names a file of the folder for a program started by spawn.
 func dataPath(dir, name string) string { return filepath.Join(dir, name) }
