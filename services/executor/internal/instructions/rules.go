@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
+	"github.com/piharness/pi-harness/internal/tools/policy"
 	"github.com/piharness/pi-harness/internal/tools/skill"
 )
 
@@ -52,13 +51,8 @@ func (l *loader) rules() (rules []rule) {
 
 // matches reads a glob as .gitignore does: with no slash it matches at any depth, and a folder stands for all in it.
 func (r rule) matches(name string) bool {
-	return slices.ContainsFunc(r.globs, func(glob string) bool {
-		glob = strings.TrimSuffix(glob, "/")
-		if !strings.Contains(glob, "/") {
-			glob = "**/" + glob
-		}
-		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
-		// Each pair of braces multiplies the work.
-		return strings.Count(glob, "{") <= 4 && (doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name))
-	})
+	// Each pair of braces multiplies the work.
+	globs := slices.DeleteFunc(slices.Clone(r.globs), func(glob string) bool { return strings.Count(glob, "{") > 4 })
+	_, matches := policy.MatchPath(globs, name)
+	return matches
 }
