@@ -42,11 +42,7 @@ func (t *Trace) addToPipeline(event *harnessv1.Event, at time.Time) {
 	t.trees.add(event)
 	switch payload := event.GetPayload().(type) {
 	case *harnessv1.Event_TaskStart:
-		plan := payload.TaskStart.GetPlan()
-		t.Commands = slices.Clone(plan.GetAcceptance())
-		if plan.GetSuite() != "" && !slices.Contains(t.Commands, plan.GetSuite()) {
-			t.Commands = append(t.Commands, plan.GetSuite())
-		}
+		t.Commands = Commands(payload.TaskStart.GetPlan())
 	case *harnessv1.Event_HandoffReport:
 		t.reported[payload.HandoffReport.GetHandoffId()] = at
 	case *harnessv1.Event_HandoffMerge:

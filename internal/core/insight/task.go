@@ -46,6 +46,15 @@ func Verdict(task *harnessv1.Task) string {
 	return "Not verified: it had no check to run."
 }
 
+// Commands returns a plan's checks, with its suite last unless that is one of them.
+func Commands(plan *harnessv1.Plan) []string {
+	commands := slices.Clone(plan.GetAcceptance())
+	if plan.GetSuite() != "" && !slices.Contains(commands, plan.GetSuite()) {
+		commands = append(commands, plan.GetSuite())
+	}
+	return commands
+}
+
 // Approvals returns the waits that a person has to approve or reject.
 func Approvals(waits []*harnessv1.Wait) []*harnessv1.Wait {
 	return slices.DeleteFunc(slices.Clone(waits), func(wait *harnessv1.Wait) bool {

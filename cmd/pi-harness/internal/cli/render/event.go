@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/terminal"
@@ -27,7 +26,7 @@ func describe(event *harnessv1.Event) string {
 		return payload.TaskSubmit.GetSpec().GetGoal()
 	case *harnessv1.Event_TaskStart:
 		plan := payload.TaskStart.GetPlan()
-		return fmt.Sprintf("pipeline %s; checks: %s", plan.GetPipeline(), cmp.Or(strings.Join(checksOf(plan), "; "), "none"))
+		return fmt.Sprintf("pipeline %s; checks: %s", plan.GetPipeline(), cmp.Or(strings.Join(insight.Commands(plan), "; "), "none"))
 	case *harnessv1.Event_TaskHalt:
 		return "stopping, to be " + lowerName(payload.TaskHalt.GetState(), "TASK_STATE_")
 	case *harnessv1.Event_TaskResume:
@@ -139,13 +138,6 @@ func describeSessionEvent(event *harnessv1.Event) string {
 		return "invariants " + passedOrFailed(payload.InvariantCheck.GetPassed())
 	}
 	return ""
-}
-
-func checksOf(plan *harnessv1.Plan) []string {
-	if plan.GetSuite() == "" || slices.Contains(plan.GetAcceptance(), plan.GetSuite()) {
-		return plan.GetAcceptance()
-	}
-	return append(slices.Clone(plan.GetAcceptance()), plan.GetSuite())
 }
 
 func describeBaseline(baseline *harnessv1.Baseline) string {
