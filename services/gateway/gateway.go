@@ -19,7 +19,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/test/bufconn"
 
@@ -31,13 +30,16 @@ import (
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
 	"github.com/piharness/pi-harness/services/gateway/internal/api"
 	"github.com/piharness/pi-harness/services/gateway/internal/forges"
-	"github.com/piharness/pi-harness/services/gateway/internal/port"
 )
 
 const (
 	// stopLimit is how long calls in progress get once the gateway stops. Those that wait are ended at once.
 	stopLimit     = 5 * time.Second
 	snapshotCache = 64 << 20
+	// A gRPC client has one connection, and may wait on it for each of its tasks.
+	maxCallsOnConnection = 100_000
+	// uploadWindow keeps a distant client sending while it waits for acknowledgements.
+	uploadWindow = 3 << 20
 )
 
 // Config is what a gateway needs.
@@ -63,7 +65,7 @@ type Config struct {
 func Run(ctx context.Context, cfg Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	forGRPC, forHTTP := port.Split(ctx, cfg.Listener, cfg.TLS)
+	defer func() { _ = cfg.Listener.Close() }()
 	checkpoint, err := cfg.Links.Dial(cfg.Checkpoint)
 	if err != nil {
 		return fmt.Errorf("reach the checkpoint service: %w", err)
@@ -85,12 +87,12 @@ func Run(ctx context.Context, cfg Config) error {
 	stalls.OfForges = backend.Forges.Stalls
 	background.Go(func() { backend.Forges.Run(ctx) })
 
-	// gRPC cannot drain the calls that net/http carries, so those have a server of their own. REST calls it too.
 	status := health.NewServer()
-	direct, inner := newGRPCServer(backend, status), newGRPCServer(backend, status)
-	defer inner.Stop()
+	calls := newGRPCServer(backend, status)
+	defer calls.Stop()
+	// REST and the console reach the API through memory.
 	memory := bufconn.Listen(256 << 10)
-	go func() { _ = inner.Serve(memory) }()
+	go func() { _ = calls.Serve(memory) }()
 	self, err := dialSelf(memory)
 	if err != nil {
 		return err
@@ -100,33 +102,25 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	web := newHTTPServer(withGRPC(inner, handler), backend.Log)
+	web := newHTTPServer(withGRPC(calls, handler), cfg.TLS, backend.Log)
 
-	failed := make(chan error, 2)
-	go func() { failed <- direct.Serve(forGRPC) }()
-	go func() { failed <- web.Serve(forHTTP) }()
+	failed := make(chan error, 1)
+	go func() {
+		if cfg.TLS != nil {
+			failed <- web.ServeTLS(cfg.Listener, "", "")
+		} else {
+			failed <- web.Serve(cfg.Listener)
+		}
+	}()
 	select {
 	case <-ctx.Done():
 	case err = <-failed:
 	}
-	if ctx.Err() != nil {
-		err = nil
-	}
 	stop()
 	status.Shutdown()
-	drain(direct, web)
+	defer time.AfterFunc(stopLimit, func() { _ = web.Close() }).Stop()
+	_ = web.Shutdown(context.Background())
 	return err
-}
-
-func drain(direct *grpc.Server, web *http.Server) {
-	defer time.AfterFunc(stopLimit, func() {
-		_ = web.Close()
-		direct.Stop()
-	}).Stop()
-	var draining sync.WaitGroup
-	draining.Go(direct.GracefulStop)
-	draining.Go(func() { _ = web.Shutdown(context.Background()) })
-	draining.Wait()
 }
 
 func newGRPCServer(backend *api.Backend, status *health.Server) *grpc.Server {
@@ -135,9 +129,6 @@ func newGRPCServer(backend *api.Backend, status *health.Server) *grpc.Server {
 		grpc.MaxHeaderListSize(64<<10),
 		grpc.StaticStreamWindowSize(4<<20),
 		grpc.StaticConnWindowSize(16<<20),
-		grpc.NumStreamWorkers(32),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)...)
 	backend.Register(server)
 	grpc_health_v1.RegisterHealthServer(server, status)
@@ -155,13 +146,17 @@ func dialSelf(memory *bufconn.Listener) (*grpc.ClientConn, error) {
 	)
 }
 
-func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
-	// TLS has been taken off by the time that a connection gets here.
+func newHTTPServer(handler http.Handler, secure *tls.Config, log *slog.Logger) *http.Server {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
-		Handler: handler, Protocols: &protocols,
+		Handler: handler, Protocols: &protocols, TLSConfig: secure,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxCallsOnConnection, SendPingTimeout: time.Minute,
+			MaxReceiveBufferPerConnection: uploadWindow, MaxReceiveBufferPerStream: uploadWindow,
+		},
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}

@@ -9,6 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 
 	piharness "github.com/piharness/pi-harness/clients/go"
@@ -56,5 +59,20 @@ func TestOnePortServesEveryProtocol(t *testing.T) {
 				transport.CloseIdleConnections()
 			}
 		})
+	}
+}
+
+// net/http would hold back all calls after the 250th.
+func TestOneConnectionCarriesManyCallsAtOnce(t *testing.T) {
+	r := newRig(t)
+	conn, err := grpc.NewClient(r.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	require.NoError(t, err)
+	defer func() { _ = conn.Close() }()
+	health := grpc_health_v1.NewHealthClient(conn)
+	for range 400 {
+		watch, err := health.Watch(r.ctx, new(grpc_health_v1.HealthCheckRequest))
+		require.NoError(t, err)
+		_, err = watch.Recv()
+		require.NoError(t, err)
 	}
 }

@@ -71,7 +71,7 @@ func readiness(backend *api.Backend) http.HandlerFunc {
 	}
 }
 
-// withGRPC serves the gRPC calls that share a connection with other requests, as they do from a proxy.
+// withGRPC lets gRPC calls share a port, and a connection, with other requests.
 func withGRPC(calls *grpc.Server, other http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
