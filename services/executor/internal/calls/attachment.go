@@ -99,7 +99,7 @@ func (d *Dispatcher) Call(ctx context.Context, req *executorv1.CallRequest) (*ex
 			a.mu.Unlock()
 			return nil, replica.ErrUnavailable
 		default:
-			c = a.start(ctx, req)
+			c = a.start(req)
 		}
 		select {
 		case <-c.done:
@@ -146,16 +146,9 @@ func (a *attachment) admit(parent context.Context, id string, epoch int64) (_ co
 }
 
 // start begins a call, and unlocks the attachment.
-func (a *attachment) start(request context.Context, req *executorv1.CallRequest) *call {
-	parent := context.Background()
-	// Reading a file that is at hand takes less time than handing it to another goroutine.
-	inline := req.Tool == "read" && len(a.running) == 0 && a.released == nil && a.hasFiles && len(a.replica.Hooks.Hooks) == 0
-	if inline {
-		parent = request
-	}
-	ctx, c, before := a.admit(parent, req.CallId, req.Caller.Epoch)
-
-	run := func() {
+func (a *attachment) start(req *executorv1.CallRequest) *call {
+	ctx, c, before := a.admit(context.Background(), req.CallId, req.Caller.Epoch)
+	go func() {
 		for _, done := range before {
 			<-done
 		}
@@ -164,12 +157,7 @@ func (a *attachment) start(request context.Context, req *executorv1.CallRequest)
 			c.err = replica.Stopped(context.Cause(ctx))
 		}
 		a.retire(c)
-	}
-	if inline {
-		run()
-	} else {
-		go run()
-	}
+	}()
 	return c
 }
 

@@ -31,7 +31,7 @@ func (w *Workspace) HostAgent(ctx context.Context, stateFolders []string) (*Agen
 		return nil, err
 	}
 	state := w.scratch("state", "")
-	stateRoot, err := openFolder(state.Source)
+	stateRoot, err := os.OpenRoot(state.Source)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"os"
 	"slices"
 	"sync"
 
@@ -20,7 +21,7 @@ type base struct {
 	// restoring is held by whoever checks or fills dir and root.
 	restoring chan struct{}
 	dir       string
-	root      *folder
+	root      *os.Root
 	// setupKeys remembers setupKey's answer for each command.
 	setupKeys sync.Map
 	// setupPlans remembers the setup that was derived from each starting tree.
@@ -88,7 +89,7 @@ func (c *bases) restore(ctx context.Context, store snapshot.Store, b *base, maxB
 	}
 	err = snapshot.Restore(ctx, store, dir, "", b.snapshot, snapshot.Options{MaxBytes: maxBytes})
 	if err == nil {
-		b.root, err = openFolder(dir)
+		b.root, err = os.OpenRoot(dir)
 	}
 	if err != nil {
 		c.disk.discard(dir)

@@ -42,7 +42,7 @@ type files struct{ w *Workspace }
 
 // view returns the root in which to look a name up. The shared base serves until the workspace has files of its own,
 // except for what might be in a layer or list one.
-func (f files) view(name string) (root *folder, err error) {
+func (f files) view(name string) (root *os.Root, err error) {
 	w := f.w
 	err = w.locked(func() error {
 		if !w.own && w.snapshot == w.base.snapshot {
@@ -66,7 +66,7 @@ func (f files) Open(name string) (fs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := root.openPlain(name, os.O_RDONLY)
+	file, err := openPlain(root, name, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (f files) ReadLink(name string) (string, error) {
 	return root.Readlink(name)
 }
 
-func (w *Workspace) change(ctx context.Context, f func(*folder) error) error {
+func (w *Workspace) change(ctx context.Context, f func(*os.Root) error) error {
 	return w.locked(func() error {
 		if err := w.materialize(ctx); err != nil {
 			return err
@@ -109,11 +109,11 @@ func (w *Workspace) change(ctx context.Context, f func(*folder) error) error {
 
 // WriteFile makes the file's folders as needed, and keeps the mode of a file that exists.
 func (w *Workspace) WriteFile(ctx context.Context, name string, data []byte) error {
-	return w.change(ctx, func(root *folder) error {
+	return w.change(ctx, func(root *os.Root) error {
 		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 			return err
 		}
-		file, err := root.openPlain(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		file, err := openPlain(root, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 		if err != nil {
 			return err
 		}

@@ -103,7 +103,7 @@ func (w *Workspace) linkHistory() error {
 	if _, err := w.root.Lstat(checkout.AlternatesFile); !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	file, err := w.root.openPlain(checkout.AlternatesFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	file, err := openPlain(w.root, checkout.AlternatesFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil
 	} else if err != nil {

@@ -21,12 +21,12 @@ const (
 type TempFiles struct {
 	// Path is the folder as commands see it.
 	Path string
-	root *folder
+	root *os.Root
 }
 
 // Open implements fs.FS.
 func (t *TempFiles) Open(name string) (fs.File, error) {
-	file, err := t.root.openPlain(name, os.O_RDONLY)
+	file, err := openPlain(t.root, name, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (w *Workspace) openTemp() (temp *TempFiles, err error) {
 		if err := makeFolders(mount); err != nil {
 			return err
 		}
-		root, err := openFolder(mount.Source)
+		root, err := os.OpenRoot(mount.Source)
 		temp = &TempFiles{Path: mount.Target, root: root}
 		return err
 	})

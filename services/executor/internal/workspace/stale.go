@@ -159,9 +159,9 @@ func (w *Workspace) rebuild(ctx context.Context, cmd Command) error {
 		if cmd.Output != nil {
 			_, _ = fmt.Fprintf(cmd.Output, "[%s is out of date and was removed, because `%s` failed:]\n%s\n", s.products[0].Path, s.build, s.output)
 		}
-		if err := w.change(ctx, func(root *folder) (err error) {
+		if err := w.change(ctx, func(root *os.Root) (err error) {
 			for _, p := range s.products {
-				err = errors.Join(err, removeProduct(root.Root, p))
+				err = errors.Join(err, removeProduct(root, p))
 			}
 			return err
 		}); err != nil {

@@ -66,7 +66,7 @@ type Workspace struct {
 	named *os.File
 	// own says that the workspace has files of its own, and root opens them.
 	own   bool
-	root  *folder
+	root  *os.Root
 	stats *snapshot.StatCache
 	// copy is set if the files are a plain copy whose changes are tracked.
 	copy *treecopy.Copy
@@ -237,7 +237,7 @@ func (w *Workspace) materialize(ctx context.Context) (err error) {
 		}
 		w.own, w.stats = true, new(snapshot.StatCache)
 	}
-	w.root, err = openFolder(w.files())
+	w.root, err = os.OpenRoot(w.files())
 	return err
 }
 

@@ -1,5 +1,0 @@
-package workspace
-
-import "os"
-
-func (*folder) openDirect(string, int) *os.File { return nil }
