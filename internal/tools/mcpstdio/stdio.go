@@ -1,5 +1,5 @@
 // Package mcpstdio is an MCP client's transport to a server's process. Unlike the library's, it ends that process with
-// this one, and passes over a reply once instead of eight times.
+// this one, and passes over what else the server prints.
 package mcpstdio
 
 import (
@@ -18,7 +18,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	fastjson "github.com/segmentio/encoding/json"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/piharness/pi-harness/internal/tools/hostcmd"
@@ -96,7 +95,7 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 		if start < 0 {
 			continue
 		}
-		message, err := decode(line[start:])
+		message, err := jsonrpc.DecodeMessage(line[start:])
 		switch {
 		// A log line that quotes a request must not be taken for one.
 		case err == nil && (start == 0 || isReply(message)):
@@ -107,7 +106,7 @@ func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
 	}
 	next := s.batch[0]
 	s.batch = s.batch[1:]
-	return decode(next)
+	return jsonrpc.DecodeMessage(next)
 }
 
 var marker = []byte(`"jsonrpc"`)
@@ -115,22 +114,4 @@ var marker = []byte(`"jsonrpc"`)
 func isReply(message jsonrpc.Message) bool {
 	_, ok := message.(*jsonrpc.Response)
 	return ok
-}
-
-// decode reads a plain result itself, and leaves all else to the library.
-func decode(line []byte) (jsonrpc.Message, error) {
-	// The quick parser recurses without a bound.
-	const deepest = 1000
-	var reply struct {
-		Version       string `json:"jsonrpc"`
-		ID            int32
-		Result        fastjson.RawMessage
-		Method, Error fastjson.RawMessage
-	}
-	if bytes.Count(line, []byte("{"))+bytes.Count(line, []byte("[")) <= deepest && fastjson.Unmarshal(line, &reply) == nil &&
-		reply.Version == "2.0" && reply.ID > 0 && reply.Result != nil && reply.Method == nil && reply.Error == nil {
-		id, err := jsonrpc.MakeID(float64(reply.ID))
-		return &jsonrpc.Response{ID: id, Result: reply.Result}, err
-	}
-	return jsonrpc.DecodeMessage(line)
 }

@@ -3,7 +3,6 @@ package mcpstdio
 import (
 	"io"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -12,28 +11,6 @@ import (
 
 	"github.com/piharness/pi-harness/internal/tools/hostcmd"
 )
-
-func TestALineMeansWhatItDoesToTheLibrary(t *testing.T) {
-	for _, line := range []string{
-		`{"jsonrpc":"2.0","id":7,"result":{"content":[{"type":"text","text":"a\n\"{"}]}}`,
-		`{"result": null, "id": 7, "jsonrpc": "2.0"}`,
-		`{"jsonrpc":"2.0","id":"7","result":{}}`,
-		`{"jsonrpc":"2.0","id":9007199254740993,"result":{}}`,
-		`{"jsonrpc":"2.0","id":7,"error":{"code":-32602,"message":"no"}}`,
-		`{"jsonrpc":"2.0","id":7,"method":"ping","result":{}}`,
-		`{"jsonrpc":"2.0","method":"notifications/progress"}`,
-		`{"jsonrpc":"1.0","id":7,"result":{}}`,
-		`{"jsonrpc":"2.0","result":{}}`,
-		`{"jsonrpc":"2.0","id":7,"result":{`,
-		`{"jsonrpc":"2.0","id":7,"result":` + strings.Repeat("[", 15<<20),
-		`Listening on stdio`,
-	} {
-		want, wantErr := jsonrpc.DecodeMessage([]byte(line))
-		got, err := decode([]byte(line))
-		assert.Equal(t, want, got, line[:min(len(line), 80)])
-		assert.Equal(t, wantErr, err)
-	}
-}
 
 func TestMessagesAreReadFromAmongOtherOutput(t *testing.T) {
 	const printed = `tracker 1.0\n[info] up\n[1]\n{"level":30}\n{ port: 1 }\nready{"jsonrpc":"2.0","id":1,"result":1}\r\n\n[{"jsonrpc":"2.0","id":2,"result":2},{"jsonrpc":"2.0","id":3,"result":3}]\n{"jsonrpc":"2.0","id":4,\n`
