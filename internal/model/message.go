@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/segmentio/encoding/ascii"
 	"github.com/segmentio/encoding/json"
 
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -39,10 +38,7 @@ func EstimateTokens(msg *harnessv1.Message) int64 {
 }
 
 func textTokens(text string) int64 {
-	runes := len(text)
-	if !ascii.ValidString(text) {
-		runes = utf8.RuneCountInString(text)
-	}
+	runes := utf8.RuneCountInString(text)
 	return int64(2*runes+3*(len(text)-runes)+7) / 8
 }
 
@@ -84,10 +80,4 @@ func objectOr(text, otherwise string) string {
 	return otherwise
 }
 
-func validText(s string) string {
-	// The check alone is many times faster.
-	if utf8.ValidString(s) {
-		return s
-	}
-	return strings.ToValidUTF8(s, "\uFFFD")
-}
+func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
