@@ -37,11 +37,7 @@ type Options struct {
 
 // Replica is one executor process.
 type Replica struct {
-	Name       string
-	Harness    *config.Config
-	Journal    *journal.Client
-	Log        *slog.Logger
-	Tracing    *telemetry.Tracing
+	Options
 	Workspaces *workspace.Manager
 	Hooks      hooks.Set
 	// Slots limits how many commands run at once.
@@ -60,8 +56,7 @@ type Replica struct {
 func New(opts Options) (*Replica, error) {
 	cfg := opts.Harness
 	r := &Replica{
-		Name: opts.Name, Harness: cfg, Journal: opts.Journal, Log: opts.Log, Tracing: opts.Tracing,
-		Hooks: hooks.Set{Hooks: cfg.Hooks, Dir: cfg.Dir}, Slots: slots.New(cmp.Or(cfg.Sandbox.Slots, 4*runtime.NumCPU())),
+		Options: opts, Hooks: hooks.Set{Hooks: cfg.Hooks, Dir: cfg.Dir}, Slots: slots.New(cmp.Or(cfg.Sandbox.Slots, 4*runtime.NumCPU())),
 		AgentSlots: slots.New(max(1, cfg.Sandbox.Slots/2)),
 		blobs:      snapshot.NewCache(blobCacheBytes), masker: redact.NewMasker(cfg),
 	}

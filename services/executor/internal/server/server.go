@@ -26,7 +26,6 @@ const sweepEvery = 5 * time.Second
 type Server struct {
 	executorv1.UnimplementedExecutorServiceServer
 
-	opts         replica.Options
 	replica      *replica.Replica
 	toolset      *toolset.Set
 	prompts      *prompt.Builder
@@ -55,7 +54,7 @@ func New(opts replica.Options) (*Server, error) {
 		return nil, errors.Join(err, r.Workspaces.Close())
 	}
 	return &Server{
-		opts: opts, replica: r, toolset: offered, prompts: prompt.New(r, offered), source: source.New(r),
+		replica: r, toolset: offered, prompts: prompt.New(r, offered), source: source.New(r),
 		verification: verification.New(r), registered: make(chan struct{}),
 	}, nil
 }
@@ -78,7 +77,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 // runIncarnation runs one incarnation, until it expires or ctx ends.
 func (s *Server) runIncarnation(ctx context.Context) error {
 	presence, err := s.replica.Journal.Attend(ctx, &checkpointv1.Process{
-		Name: s.opts.Name, Address: s.opts.Address, Pool: s.opts.Pool, Sandbox: string(s.replica.Workspaces.Tier()),
+		Name: s.replica.Name, Address: s.replica.Address, Pool: s.replica.Pool, Sandbox: string(s.replica.Workspaces.Tier()),
 	}, nil)
 	if err != nil && ctx.Err() != nil {
 		return nil
@@ -99,7 +98,7 @@ func (s *Server) runIncarnation(ctx context.Context) error {
 		select {
 		case now := <-sweep.C:
 			life.calls.DropIdle(now)
-			presence.ReportDisk(disk.IsFull(s.opts.DataDir))
+			presence.ReportDisk(disk.IsFull(s.replica.DataDir))
 		case <-presence.Expired():
 			s.replica.Log.Warn("the executor was given up for dead, and ends all that it was running", "incarnation", record.Incarnation)
 			life.calls.End()
