@@ -17,7 +17,7 @@ func (r *branchReader) storeSnapshots(ctx context.Context, head string) error {
 	take := func(commit string, id *string) error {
 		start := startingTree{commit: commit, branch: r.ours.Name, hideLater: true}
 		var err error
-		*id, err = start.store(ctx, r.repository, r.store, cache, func(ctx context.Context) error { return r.takeFiles(ctx, &start) })
+		*id, err = start.store(ctx, r.repository, r.store, cache, func(ctx context.Context) error { return r.takeFiles(ctx, &start, cache) })
 		return err
 	}
 	err = take(r.state.GetCommit(), &r.state.Snapshot)
@@ -34,8 +34,8 @@ func (r *branchReader) storeSnapshots(ctx context.Context, head string) error {
 // takeFiles gives start the result's files, changed as its commit differs from the result's. A plain checkout of the
 // commit would not do: it lacks the working tree's nested repositories, has what a sparse checkout leaves out, and may
 // have other line endings. All that would count as the task's change.
-func (r *branchReader) takeFiles(ctx context.Context, start *startingTree) error {
-	if err := start.takeCommit(ctx, r.repository, r.store); err != nil || r.ours.Commit == "" {
+func (r *branchReader) takeFiles(ctx context.Context, start *startingTree, cache string) error {
+	if err := start.takeCommit(ctx, r.repository, r.store, cache); err != nil || r.ours.Commit == "" {
 		return err
 	}
 	changed, err := r.Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", r.ours.Commit, start.commit)

@@ -61,7 +61,7 @@ func Import(ctx context.Context, dir string, store snapshot.Store, opts ImportOp
 	}
 
 	described := &harnessv1.Checkout{Path: snapshot.QuotePath(repo.Dir), Commit: start.commit, Ref: snapshot.QuotePath(opts.Ref)}
-	takeFiles := func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) }
+	takeFiles := func(ctx context.Context) error { return start.takeCommit(ctx, repo, store, cache) }
 	if opts.Ref == "" {
 		if listed.unfinished != nil {
 			return nil, listed.unfinished
@@ -116,8 +116,8 @@ type startingTree struct {
 	history                          *history
 }
 
-func (t *startingTree) takeCommit(ctx context.Context, repo repository, store snapshot.Store) error {
-	id, index, err := captureCommit(ctx, repo, store, t.commit)
+func (t *startingTree) takeCommit(ctx context.Context, repo repository, store snapshot.Store, cache string) error {
+	id, index, err := captureCommit(ctx, repo, store, cache, t.commit)
 	t.snapshot = id
 	for _, entry := range index {
 		t.files = append(t.files, entry.path)
@@ -129,17 +129,24 @@ func (t *startingTree) takeCommit(ctx context.Context, repo repository, store sn
 }
 
 // captureCommit stores a commit's files as a checkout would write them, with those submodules that are at hand.
-func captureCommit(ctx context.Context, repo repository, store snapshot.Store, commit string) (string, []indexEntry, error) {
+// Only the files that git converts are really checked out.
+func captureCommit(ctx context.Context, repo repository, store snapshot.Store, cache, commit string) (string, []indexEntry, error) {
 	scratch, remove, err := repo.scratch()
 	if err != nil {
 		return "", nil, err
 	}
 	defer remove()
-	index, err := checkOut(ctx, scratch, commit)
+	index, verbatim, err := checkOut(ctx, scratch, commit)
 	if err != nil {
 		return "", nil, err
 	}
 	id, err := snapshot.Capture(ctx, store, scratch.Dir, snapshot.Options{Foreign: true})
+	if err != nil {
+		return "", nil, err
+	}
+	id, err = withStatCache(filepath.Join(cache, "objects-"+digest(repo.Dir)), func(opts snapshot.Options) (string, error) {
+		return snapshot.CaptureObjects(ctx, store, id, verbatim, repo.readObjects, opts)
+	})
 	if err != nil {
 		return "", nil, err
 	}
@@ -158,7 +165,7 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 		if present, err := inner.resolve(ctx, entry.object); err != nil || present == "" {
 			return "", nil, cmp.Or(err, fmt.Errorf("the submodule %s lacks the commit %s: run `git fetch` in it", entry.path, entry.object))
 		}
-		innerID, _, err := captureCommit(ctx, inner, store, entry.object)
+		innerID, _, err := captureCommit(ctx, inner, store, cache, entry.object)
 		if err != nil {
 			return "", nil, err
 		}
@@ -170,14 +177,20 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 	return id, index, err
 }
 
-func checkOut(ctx context.Context, scratch git.Repo, commit string) ([]indexEntry, error) {
+// checkOut writes a commit's files, except those that it returns as verbatim.
+func checkOut(ctx context.Context, scratch git.Repo, commit string) (index []indexEntry, verbatim []snapshot.Object, err error) {
 	if err := readTree(ctx, scratch, commit); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if _, err := scratch.WithConfig("checkout.workers=0").Run(ctx, "checkout-index", "--all"); err != nil {
-		return nil, err
+	index, err = readIndex(ctx, scratch)
+	if err != nil {
+		return nil, nil, err
 	}
-	return readIndex(ctx, scratch)
+	verbatim, others, err := sortOut(ctx, scratch, index)
+	if err == nil && len(others) > 0 {
+		_, err = scratch.WithConfig("checkout.workers=0").Feed(ctx, git.Join(others), "checkout-index", "-z", "--stdin")
+	}
+	return index, verbatim, err
 }
 
 // graft puts at path what the snapshot id has at from, if anything.

@@ -118,7 +118,7 @@ func Clone(ctx context.Context, store snapshot.Store, remote Remote, ref string)
 		return "", "", cmp.Or[error](err, &RemoteError{Message: fmt.Sprintf("%s of %s is not a commit", ref, remote.URL)})
 	}
 	remote.fetchHistory(ctx, repo, ref)
-	id, err = start.store(ctx, repo, store, repo.Dir, func(ctx context.Context) error { return start.takeCommit(ctx, repo, store) })
+	id, err = start.store(ctx, repo, store, repo.Dir, func(ctx context.Context) error { return start.takeCommit(ctx, repo, store, repo.Dir) })
 	return id, start.commit, err
 }
 

@@ -45,13 +45,18 @@ func (s stamp) settles() time.Time {
 }
 
 func (c *StatCache) lookup(path string, now stamp) ([][]byte, bool) {
+	file, ok := c.get(path)
+	return file.blobs, ok && file.stamp == now
+}
+
+func (c *StatCache) get(path string) (cachedFile, bool) {
 	if c == nil {
-		return nil, false
+		return cachedFile{}, false
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	file, ok := c.files[path]
-	return file.blobs, ok && file.stamp == now
+	return file, ok
 }
 
 func (c *StatCache) remember(path string, file cachedFile) {

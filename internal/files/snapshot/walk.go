@@ -280,7 +280,7 @@ func (w *walker) file(ctx context.Context, at place, now stamp) (*Entry, error) 
 }
 
 // read stores at most size bytes, so that a file that keeps growing does not keep the capture going.
-func (w *walker) read(ctx context.Context, file *os.File, size int64, entry *Entry) error {
+func (w *walker) read(ctx context.Context, file io.Reader, size int64, entry *Entry) error {
 	for entry.Size < size {
 		chunk := make([]byte, min(chunkSize, size-entry.Size))
 		n, err := io.ReadFull(file, chunk)

@@ -1,0 +1,56 @@
+package checkout
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/piharness/pi-harness/internal/files/snapshot"
+)
+
+func TestARefHasTheFilesOfAFreshCheckout(t *testing.T) {
+	const files = `mkdir -p a/b; printf '$Id$\ntwo\n' | tee a/b/x.txt a/same.txt a/tool >file.txt; chmod +x a/tool; touch empty; ln -s a/b link
+head -c 1100000 /dev/zero >large; `
+	for name, setup := range map[string]string{
+		"no rules":       files + `commit`,
+		"line ends":      files + `echo '* text=auto' >.gitattributes; echo '*.txt eol=crlf' >a/b/.gitattributes; commit`,
+		"core.eol":       files + `echo '*.txt text' >.gitattributes; commit; git config core.eol CRLF`,
+		"personal rules": files + `commit; echo 'same.txt ident' >.git/info/attributes`,
+		"encoding":       files + `commit; echo 'file.txt working-tree-encoding=UTF-16LE' >.git/info/attributes`,
+		"no symlinks":    files + `commit; git config core.symlinks false`,
+		"filter":         files + `commit; echo 'x.txt filter=up' >.git/info/attributes; git config filter.up.smudge 'tr a-z A-Z'`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, fresh := newRepository(t, setup), t.TempDir()
+			sh(t, fresh, "git --git-dir="+dir+"/.git --work-tree=. checkout-index --all")
+			store := &snapshot.MemoryStore{}
+			want, err := snapshot.Capture(t.Context(), store, fresh, snapshot.Options{Foreign: true})
+			require.NoError(t, err)
+			repo, err := open(t.Context(), dir)
+			require.NoError(t, err)
+			got, _, err := captureCommit(t.Context(), repo, store, t.TempDir(), "HEAD")
+			require.NoError(t, err)
+			require.Equal(t, want, got)
+		})
+	}
+}
+
+func TestARefReadsOnlyTheFilesThatAreNew(t *testing.T) {
+	t.Parallel()
+	dir, store, cache := newRepository(t, threeLines), &snapshot.MemoryStore{}, t.TempDir()
+	repo, err := open(t.Context(), dir)
+	require.NoError(t, err)
+	_, _, err = captureCommit(t.Context(), repo, store, cache, "HEAD^")
+	require.NoError(t, err)
+	sh(t, dir, `rm -f .git/objects/$(git rev-parse HEAD:file.txt | sed 's|..|&/|')`)
+
+	id, _, err := captureCommit(t.Context(), repo, store, cache, "HEAD")
+	require.NoError(t, err)
+	files := t.TempDir()
+	require.NoError(t, snapshot.Restore(t.Context(), store, files, "", id, snapshot.Options{}))
+	require.Equal(t, "one\ntwo\nthree\nother", sh(t, files, "cat file.txt other.txt"))
+
+	_, _, err = captureCommit(t.Context(), repo, &snapshot.MemoryStore{}, cache, "HEAD")
+	require.ErrorContains(t, err, "lacks the content of file.txt", "the cache does not stand in for a store that lacks the file")
+}
