@@ -115,7 +115,7 @@ func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnes
 	case request.FromSnapshot != nil:
 		err = refuse.Invalid.Errorf("from_snapshot needs to_snapshot")
 	case request.GetStep() > 0:
-		at, err = t.findStep(ctx, task.GetId(), request.GetStep(), request.GetSession())
+		at, err = t.findStep(ctx, task, request.GetStep(), request.GetSession())
 		if pruned := task.GetPrunedBeforeSeq(); err == nil && (at.endSeq < pruned || request.GetStepOnly() && at.beginSeq < pruned) {
 			err = refuse.WrongState.Errorf("the files of step %d have been pruned: the task's whole diff is still there", request.GetStep())
 		}

@@ -26,7 +26,7 @@ func (t *tasks) GetModelRequest(ctx context.Context, request *harnessv1.GetModel
 	}
 	session := request.GetSession()
 	if session == "" {
-		session, err = t.sessionOf(ctx, task.GetId(), request.GetStep())
+		session, err = t.sessionOf(ctx, task, request.GetStep())
 		if err != nil {
 			return nil, err
 		}
@@ -48,13 +48,14 @@ func (t *tasks) GetModelRequest(ctx context.Context, request *harnessv1.GetModel
 }
 
 // sessionOf finds the one session that has begun a step of that number, finished or not.
-func (t *tasks) sessionOf(ctx context.Context, id string, step int32) (string, error) {
+func (t *tasks) sessionOf(ctx context.Context, task *harnessv1.Task, step int32) (string, error) {
+	id := task.GetId()
 	var sessions []string
-	for event, err := range t.Store.Events(ctx, tenant(ctx), id, "", 0) {
+	for event, err := range t.stepEvents(ctx, task, step, "") {
 		if err != nil {
-			return "", aboutTask(id, err)
+			return "", err
 		}
-		if event.GetStepBegin() != nil && event.GetStep() == step && !slices.Contains(sessions, event.GetSession()) {
+		if event.GetStepBegin() != nil && !slices.Contains(sessions, event.GetSession()) {
 			sessions = append(sessions, event.GetSession())
 		}
 	}

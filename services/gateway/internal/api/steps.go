@@ -3,10 +3,13 @@ package api
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
@@ -23,12 +26,21 @@ type step struct {
 }
 
 // findStep needs session only when several have finished a step of that number.
-func (t *tasks) findStep(ctx context.Context, id string, number int32, session string) (step, error) {
+func (t *tasks) findStep(ctx context.Context, task *harnessv1.Task, number int32, session string) (step, error) {
 	if err := checkName("session", session); err != nil {
 		return step{}, err
 	}
+	found, err := stepAmong(t.stepEvents(ctx, task, number, session), task.GetId(), number, session)
+	if status.Code(err) == codes.NotFound {
+		// It takes the whole journal to say which steps there are instead.
+		return stepAmong(t.Store.Events(ctx, tenant(ctx), task.GetId(), session, 0), task.GetId(), number, session)
+	}
+	return found, err
+}
+
+func stepAmong(events iter.Seq2[*harnessv1.Event, error], id string, number int32, session string) (step, error) {
 	open, finished, last := map[string]step{}, map[string]step{}, int32(0)
-	for event, err := range t.Store.Events(ctx, tenant(ctx), id, session, 0) {
+	for event, err := range events {
 		if err != nil {
 			return step{}, aboutTask(id, err)
 		}
@@ -77,7 +89,7 @@ func (t *tasks) ForkTask(ctx context.Context, request *harnessv1.ForkTaskRequest
 	if err != nil {
 		return nil, err
 	}
-	at, err := t.findStep(ctx, parent.GetId(), request.GetStep(), request.GetSession())
+	at, err := t.findStep(ctx, parent, request.GetStep(), request.GetSession())
 	if err != nil {
 		return nil, err
 	}
