@@ -76,6 +76,9 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 	if err != nil {
 		return nil, err
 	}
+	// Nearly all of the packs' size is one commit's files. The recent commit with the lowest id stays the same for about
+	// ten commits in a row, so a pack of its files is seldom made or uploaded again.
+	anchor := slices.Min(slices.Collect(maps.Keys(commits)))
 	whole := len(commits.cut()) == 0 && !slices.ContainsFunc(tips, func(tip string) bool { return commits[tip] == nil })
 	switch {
 	case whole:
@@ -94,7 +97,7 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 		h.shallow = h.packedShallow
 		h.tags = slices.DeleteFunc(h.tags, func(tag refRow) bool { return commits[tag.commit] == nil })
 	}
-	h.objects, err = storeObjects(ctx, repo, store, cache, slices.Sorted(maps.Keys(commits)), h.tags)
+	h.objects, err = storeObjects(ctx, repo, store, cache, anchor, slices.Sorted(maps.Keys(commits)), h.tags)
 	return h, err
 }
 
@@ -173,8 +176,9 @@ func (commits commitSet) addIfSmall(ctx context.Context, repo repository, revisi
 	return true, nil
 }
 
-// storeObjects returns a snapshot of a folder of packs. The tags have their own, so a new one repacks no commit.
-func storeObjects(ctx context.Context, repo repository, store snapshot.Store, cache string, commits []string, tags []refRow) (string, error) {
+// storeObjects returns a snapshot of a folder of packs. The files of anchor have their own, and so have the tags, so that
+// a new commit or tag repacks little.
+func storeObjects(ctx context.Context, repo repository, store snapshot.Store, cache, anchor string, commits []string, tags []refRow) (string, error) {
 	var annotated []string
 	for _, tag := range tags {
 		if tag.object != tag.commit {
@@ -198,7 +202,21 @@ func storeObjects(ctx context.Context, repo repository, store snapshot.Store, ca
 		}
 		return addPacks(ctx, store, editor, "objects/pack/", id)
 	}
-	if err := add("history", commits, func(repo git.Repo, folder string) error { return pack(ctx, repo, folder, commits, nil) }); err != nil {
+	if err := add("anchor", []string{anchor}, func(repo git.Repo, folder string) error {
+		return pack(ctx, repo, folder, []string{anchor + "^{tree}"}, nil)
+	}); err != nil {
+		return "", err
+	}
+	if err := add("history", append([]string{anchor}, commits...), func(repo git.Repo, folder string) error {
+		objects, err := listObjects(ctx, repo, commits, nil)
+		if err == nil {
+			objects, err = withoutPacked(ctx, repo, objects, filepath.Join(cache, "anchor", digest(anchor)))
+		}
+		if err != nil {
+			return err
+		}
+		return packObjects(ctx, repo, folder, objects)
+	}); err != nil {
 		return "", err
 	}
 	if err := add("tag-objects", annotated, func(repo git.Repo, folder string) error {
@@ -240,11 +258,46 @@ func addPacks(ctx context.Context, store snapshot.Store, editor *snapshot.Editor
 
 // pack writes commits with their files to a pack in folder, less what except has and what a partial clone lacks.
 func pack(ctx context.Context, repo git.Repo, folder string, commits, except []string) error {
-	objects, err := repo.Feed(ctx, revisionLines(commits, except), "rev-list", "--objects", "--missing=allow-any", "--no-walk", "--stdin")
+	objects, err := listObjects(ctx, repo, commits, except)
 	if err != nil {
 		return err
 	}
 	return packObjects(ctx, repo, folder, objects)
+}
+
+// listObjects returns a line for each object, with its id and perhaps a path.
+func listObjects(ctx context.Context, repo git.Repo, revisions, except []string) (string, error) {
+	return repo.Feed(ctx, revisionLines(revisions, except), "rev-list", "--objects", "--missing=allow-any", "--no-walk", "--stdin")
+}
+
+// withoutPacked takes from a result of listObjects what the packs in folder have.
+func withoutPacked(ctx context.Context, repo git.Repo, objects, folder string) (string, error) {
+	indexes, err := fs.Glob(os.DirFS(folder), "*.idx")
+	if err != nil {
+		return "", err
+	}
+	packed := map[string]bool{}
+	for _, name := range indexes {
+		index, err := os.ReadFile(filepath.Join(folder, name))
+		if err != nil {
+			return "", err
+		}
+		// Each line has an offset, an id and a checksum.
+		lines, err := repo.Feed(ctx, string(index), "show-index")
+		if err != nil {
+			return "", err
+		}
+		for fields := range slices.Chunk(strings.Fields(lines), 3) {
+			packed[fields[1]] = true
+		}
+	}
+	var rest strings.Builder
+	for line := range strings.Lines(objects) {
+		if !packed[line[:strings.IndexAny(line, " \n")]] {
+			rest.WriteString(line)
+		}
+	}
+	return rest.String(), nil
 }
 
 // packObjects needs a repo from withOwnObjects, on folder's file system: git keeps its temporary files among its objects.
