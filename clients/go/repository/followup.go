@@ -16,12 +16,12 @@ import (
 
 // Continue asks for more work on a task's result. For a task that came from a checkout, the work starts from the task's
 // branch in the repository that dir is in. With no dir it starts from the last result. Fetch then moves the branch on.
-func Continue(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string, request *harnessv1.ContinueTaskRequest) (*harnessv1.Task, error) {
+func Continue(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string, request *harnessv1.ContinueTaskRequest, opts ...Option) (*harnessv1.Task, error) {
 	request = proto.CloneOf(request)
 	request.Id = task.GetId()
 	if readsCheckout(task, dir, request.GetRequestId()) {
 		var err error
-		if request.Branch, err = readBranch(ctx, client, task, dir, harnessv1.RevisionKind_REVISION_KIND_CONTINUE, ""); err != nil {
+		if request.Branch, err = readBranch(ctx, client, task, dir, harnessv1.RevisionKind_REVISION_KIND_CONTINUE, "", opts); err != nil {
 			return nil, err
 		}
 	}
@@ -30,7 +30,7 @@ func Continue(ctx context.Context, client *piharness.Client, task *harnessv1.Tas
 
 // Sync merges a task's base into its result. For a task that came from a checkout, both are read from the repository
 // that dir is in, and so is the request's Onto.
-func Sync(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string, request *harnessv1.SyncTaskRequest) (*harnessv1.Task, error) {
+func Sync(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string, request *harnessv1.SyncTaskRequest, opts ...Option) (*harnessv1.Task, error) {
 	request = proto.CloneOf(request)
 	request.Id = task.GetId()
 	if readsCheckout(task, dir, request.GetRequestId()) {
@@ -39,7 +39,7 @@ func Sync(ctx context.Context, client *piharness.Client, task *harnessv1.Task, d
 			kind = harnessv1.RevisionKind_REVISION_KIND_REBASE
 		}
 		var err error
-		if request.Branch, err = readBranch(ctx, client, task, dir, kind, request.GetOnto()); err != nil {
+		if request.Branch, err = readBranch(ctx, client, task, dir, kind, request.GetOnto(), opts); err != nil {
 			return nil, err
 		}
 		request.Onto = ""
@@ -53,7 +53,7 @@ func readsCheckout(task *harnessv1.Task, dir, requestID string) bool {
 	return dir != "" && !repeated && task.GetSpec().GetSource().GetGit() == nil && task.GetState().Ended() && LastDelivered(task) != nil
 }
 
-func readBranch(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string, kind harnessv1.RevisionKind, onto string) (*harnessv1.BranchState, error) {
+func readBranch(ctx context.Context, client *piharness.Client, task *harnessv1.Task, dir string, kind harnessv1.RevisionKind, onto string, opts []Option) (*harnessv1.BranchState, error) {
 	last := LastDelivered(task)
 	result, err := taskcommit.Describe(ctx, client, task, task.GetId(), last.GetSnapshot())
 	if err != nil {
@@ -63,7 +63,7 @@ func readBranch(ctx context.Context, client *piharness.Client, task *harnessv1.T
 	if onto == "HEAD" && kind == harnessv1.RevisionKind_REVISION_KIND_CONTINUE {
 		onto = "" // It may be the task's own branch by now.
 	}
-	return checkout.ReadBranch(ctx, dir, client.BlobStore(), checkout.FollowUp{Result: result, Kind: kind, BaseRef: onto})
+	return checkout.ReadBranch(ctx, dir, client.BlobStore(), checkout.FollowUp{Result: result, Kind: kind, BaseRef: onto, CacheDir: gather(opts).cacheDir})
 }
 
 // LastDelivered returns the newest revision that was delivered, or nil. A task has one even while a follow-up runs or

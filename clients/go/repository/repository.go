@@ -18,9 +18,24 @@ import (
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
+// An Option adjusts how a repository is read.
+type Option func(*options)
+
+type options struct{ cacheDir string }
+
+// WithCache names a private folder, which any number of repositories may share, that makes the next read quick.
+func WithCache(dir string) Option { return func(o *options) { o.cacheDir = dir } }
+
+func gather(given []Option) (o options) {
+	for _, option := range given {
+		option(&o)
+	}
+	return o
+}
+
 // Upload sends the working tree that dir is in, as it stands and less ignored files, and returns it as a task's source.
-func Upload(ctx context.Context, client *piharness.Client, dir string) (*harnessv1.Source, error) {
-	source, err := checkout.Import(ctx, dir, client.BlobStore(), checkout.ImportOptions{})
+func Upload(ctx context.Context, client *piharness.Client, dir string, opts ...Option) (*harnessv1.Source, error) {
+	source, err := checkout.Import(ctx, dir, client.BlobStore(), checkout.ImportOptions{CacheDir: gather(opts).cacheDir})
 	if err != nil {
 		return nil, err
 	}

@@ -27,6 +27,8 @@ type FollowUp struct {
 	Kind   harnessv1.RevisionKind
 	// BaseRef is what a sync merges. For other kinds it may be missing, and only shows what people have merged.
 	BaseRef string
+	// CacheDir is as for Import.
+	CacheDir string
 }
 
 func (f FollowUp) syncs() bool { return f.Kind != harnessv1.RevisionKind_REVISION_KIND_CONTINUE }

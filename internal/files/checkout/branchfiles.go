@@ -4,16 +4,15 @@ import (
 	"context"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
-	"github.com/piharness/pi-harness/internal/files/tempdir"
 )
 
 // storeSnapshots stores the files of the commits that the state names, and of head, which the agents start from.
 func (r *branchReader) storeSnapshots(ctx context.Context, head string) error {
-	cache, remove, err := tempdir.Make("branch")
+	cache, release, err := lockCache(ctx, r.CacheDir, r.Dir)
 	if err != nil {
 		return err
 	}
-	defer remove()
+	defer release()
 	take := func(commit string, id *string) error {
 		start := startingTree{commit: commit, branch: r.ours.Name, hideLater: true}
 		var err error

@@ -46,7 +46,7 @@ with any commits that you have added. The earlier checks still hold.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.followUp(command.Context(), args[0], &o, func(client *piharness.Client, task *harnessv1.Task, dir string) (*harnessv1.Task, error) {
 				request.Text, request.RequestId, request.Limits = args[1], o.requestID, o.limits.limits()
-				return repository.Continue(command.Context(), client, task, dir, &request)
+				return repository.Continue(command.Context(), client, task, dir, &request, repository.WithCache(importCache()))
 			})
 		},
 	}
@@ -68,7 +68,7 @@ A clean merge that passes costs no model call. Conflicts and new failures go to 
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.followUp(command.Context(), args[0], &o, func(client *piharness.Client, task *harnessv1.Task, dir string) (*harnessv1.Task, error) {
 				request.RequestId, request.Limits = o.requestID, o.limits.limits()
-				return repository.Sync(command.Context(), client, task, dir, &request)
+				return repository.Sync(command.Context(), client, task, dir, &request, repository.WithCache(importCache()))
 			})
 		},
 	}

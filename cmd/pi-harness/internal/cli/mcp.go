@@ -44,7 +44,7 @@ func mcpCommand(a *app) *cobra.Command {
 				return task, err
 			}
 			transport := &mcp.IOTransport{Reader: io.NopCloser(a.stdin), Writer: unclosed{a.stdout}}
-			return mcpserver.New(mcpserver.Harness{Client: server.Client, Submit: submit, FollowUp: followUp}).Run(command.Context(), transport)
+			return mcpserver.New(mcpserver.Harness{Client: server.Client, Submit: submit, FollowUp: followUp, CacheDir: importCache()}).Run(command.Context(), transport)
 		},
 	}
 	addConfigFlag(command.Flags(), &config)

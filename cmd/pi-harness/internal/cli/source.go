@@ -83,10 +83,7 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 	options.OnSecrets = func(paths []string) {
 		a.notes.Printf("%s %s\n", terminal.Yellow.Of("These uncommitted files hold credentials and are not uploaded (--include lends one to commands):"), strings.Join(paths, ", "))
 	}
-	// The cache only saves time, so a machine with no data folder does without.
-	if home, err := local.FindHome(); err == nil && home.Create() == nil {
-		options.CacheDir = home.Path("imports")
-	}
+	options.CacheDir = importCache()
 	source, err := checkout.Import(ctx, repo, server.BlobStore(), options)
 	if err != nil {
 		if ctx.Err() == nil {
@@ -101,6 +98,14 @@ func (a *app) upload(ctx context.Context, server *server, repo string, flags sou
 		source.Local = nil
 	}
 	return source, nil
+}
+
+// importCache returns "" on a machine with no data folder, which does without: the cache only saves time.
+func importCache() string {
+	if home, err := local.FindHome(); err == nil && home.Create() == nil {
+		return home.Path("imports")
+	}
+	return ""
 }
 
 // includePatterns checks the values of --include, and makes them relative to the top of the repository.

@@ -21,7 +21,8 @@ type continueInput struct {
 
 func (h Harness) continueTask(ctx context.Context, in continueInput) (taskView, error) {
 	task, err := h.FollowUp(ctx, in.ID, in.Repository, func(client *piharness.Client, task *harnessv1.Task, dir string) (*harnessv1.Task, error) {
-		return repository.Continue(ctx, client, task, dir, &harnessv1.ContinueTaskRequest{Text: in.Text, Acceptance: in.Acceptance, RequestId: in.RequestID})
+		request := &harnessv1.ContinueTaskRequest{Text: in.Text, Acceptance: in.Acceptance, RequestId: in.RequestID}
+		return repository.Continue(ctx, client, task, dir, request, repository.WithCache(h.CacheDir))
 	})
 	return viewOf(task), err
 }
@@ -36,7 +37,8 @@ type syncInput struct {
 
 func (h Harness) syncTask(ctx context.Context, in syncInput) (taskView, error) {
 	task, err := h.FollowUp(ctx, in.ID, in.Repository, func(client *piharness.Client, task *harnessv1.Task, dir string) (*harnessv1.Task, error) {
-		return repository.Sync(ctx, client, task, dir, &harnessv1.SyncTaskRequest{Onto: in.Onto, Rebase: in.Rebase, RequestId: in.RequestID})
+		request := &harnessv1.SyncTaskRequest{Onto: in.Onto, Rebase: in.Rebase, RequestId: in.RequestID}
+		return repository.Sync(ctx, client, task, dir, request, repository.WithCache(h.CacheDir))
 	})
 	return viewOf(task), err
 }

@@ -36,6 +36,8 @@ type Harness struct {
 	Submit func(ctx context.Context, dir string, spec *harnessv1.TaskSpec) (*harnessv1.Task, error)
 	// FollowUp finds a task and its checkout, which is dir unless that is empty, and calls ask with them.
 	FollowUp func(ctx context.Context, id, dir string, ask Ask) (*harnessv1.Task, error)
+	// CacheDir makes it quick to read a checkout again. It may be empty.
+	CacheDir string
 }
 
 // New returns a server with the tools.
