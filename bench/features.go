@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/piharness/pi-harness/bench/internal/systems"
@@ -81,6 +82,9 @@ func features(u *user, in *input) []feature {
 				return all[len(all)-1].GetId(), err
 			},
 		}},
+		{"search them", tasks, in.oldest, [5]probe{
+			cli("list", "--limit", "0", "--search", in.label+"."), u.pages("/v1/tasks?page_size=1000&search="+in.label+".&", "page_token"),
+		}},
 		{"sum them up", tasks, fmt.Sprintf(`"succeeded":%d`, in.tasks), [5]probe{cli("stats", "--label", in.label, "--json")}},
 		{"upload again, submit, wait", files, lastWords, [5]probe{
 			cli("run", "--pipeline", "solo", "--model", "editor", idleGoal), nil,
@@ -93,6 +97,10 @@ func features(u *user, in *input) []feature {
 				return task.GetResult().GetSummary(), err
 			},
 			u.python(`client.wait(client.submit(api.TaskSpec(goal=%q, pipeline="solo", model="editor", source=client.upload(%q))).id).result.summary`, idleGoal, in.repository),
+		}},
+		{"the same from a ref", files, lastWords, [5]probe{cli("run", "--ref", "HEAD", "--pipeline", "solo", "--model", "editor", idleGoal)}},
+		{"list the changes, with renames", changes, lastChange, [5]probe{
+			cli("diff", edited, "--stat"), u.rest("/v1/tasks/" + edited + "/diff?summary_only=true&find_renames=true"),
 		}},
 		{"get the patch", changes, lastChange, [5]probe{
 			cli("diff", edited), u.rest("/v1/tasks/" + edited + "/diff"),
@@ -109,6 +117,70 @@ func features(u *user, in *input) []feature {
 				return repository.Fetch(ctx, u.client, in.edited, in.repository)
 			},
 			nil, u.mcp("fetch_result", "id", edited, "repository", in.repository),
+		}},
+	}
+}
+
+// stepFeatures start from one of the last steps of the long task.
+func stepFeatures(u *user, in *input) []feature {
+	long, steps, step := in.long.GetId(), fmt.Sprint(in.steps, " steps"), fmt.Sprint(in.steps)
+	return []feature{
+		{"trace one step", steps, step, [5]probe{u.cli("", "trace", long, "--step", step)}},
+		{"diff at a step", steps, in.long.GetBaseSnapshot(), [5]probe{
+			u.cli("", "diff", long, "--step", step, "--json"), u.rest("/v1/tasks/" + long + "/diff?step=" + step),
+			func(ctx context.Context) (string, error) {
+				diff, err := u.client.Tasks.GetDiff(ctx, &harnessv1.GetDiffRequest{Id: long, Step: int32(in.steps)})
+				return diff.GetBaseSnapshot(), err
+			},
+		}},
+		{"fork at a step, wait", steps, "SUCCEEDED", [5]probe{
+			u.cli("", "fork", long, "--step", step, "--json"), nil,
+			func(ctx context.Context) (string, error) {
+				fork, err := u.client.Tasks.ForkTask(ctx, &harnessv1.ForkTaskRequest{Id: long, Step: int32(in.steps)})
+				if err != nil {
+					return "", err
+				}
+				return u.await(fork.GetId())(ctx)
+			},
+		}},
+	}
+}
+
+// followUps come last, since they add commits to the repository.
+func followUps(u *user, in *input) []feature {
+	id, dir, files := in.followed.GetId(), in.repository, fmt.Sprint(in.files, " files")
+	end := u.await(id)
+	// The Go client reads the task's branch as the task now describes it.
+	throughGo := func(ask func(context.Context, *harnessv1.Task) (*harnessv1.Task, error)) probe {
+		return func(ctx context.Context) (string, error) {
+			task, err := u.client.Tasks.GetTask(ctx, &harnessv1.GetTaskRequest{Id: id})
+			if err == nil {
+				_, err = ask(ctx, task)
+			}
+			return "", err
+		}
+	}
+	cache := repository.WithCache(filepath.Join(u.dir, "imports"))
+	commit := func(ctx context.Context) (string, error) {
+		_, err := shell(ctx, dir, nil, "echo >>notes && git add notes && git -c user.name=bench -c user.email=bench@example.com commit -qm more")
+		return "", err
+	}
+	return []feature{
+		{"continue, wait", files, "SUCCEEDED", [5]probe{
+			inTurn(u.cli(dir, "continue", id, idleGoal, "--detach"), end), nil,
+			inTurn(throughGo(func(ctx context.Context, task *harnessv1.Task) (*harnessv1.Task, error) {
+				return repository.Continue(ctx, u.client, task, dir, &harnessv1.ContinueTaskRequest{Text: idleGoal}, cache)
+			}), end),
+			inTurn(u.python(`client.continue_(%q, %q, repository=%q).id`, id, idleGoal, dir), end),
+			inTurn(u.mcp("continue_task", "id", id, "text", idleGoal, "repository", dir), end),
+		}},
+		{"commit, sync, wait", files, "SUCCEEDED", [5]probe{
+			inTurn(commit, u.cli(dir, "sync", id, "--detach"), end), nil,
+			inTurn(commit, throughGo(func(ctx context.Context, task *harnessv1.Task) (*harnessv1.Task, error) {
+				return repository.Sync(ctx, u.client, task, dir, &harnessv1.SyncTaskRequest{}, cache)
+			}), end),
+			inTurn(commit, u.python(`client.sync(%q, repository=%q).id`, id, dir), end),
+			inTurn(commit, u.mcp("sync_task", "id", id, "repository", dir), end),
 		}},
 	}
 }

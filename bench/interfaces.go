@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,9 +26,9 @@ const (
 // An input is what the features are timed on.
 type input struct {
 	steps, tasks, files, changes int
-	// long has taken the steps, and edited has made the changes in repository.
-	long, edited *harnessv1.Task
-	repository   string
+	// long has taken the steps, and edited has made the changes in repository. followed is there for follow-ups.
+	long, edited, followed *harnessv1.Task
+	repository             string
 	// label is on the tasks, of which oldest was the first.
 	label, oldest string
 }
@@ -57,7 +58,7 @@ func (b *bench) interfaces(ctx context.Context) error {
 			if err := in.make(ctx, u); err != nil {
 				return err
 			}
-			rows[i] = features(u, in)
+			rows[i] = slices.Concat(features(u, in), stepFeatures(u, in), followUps(u, in))
 		}
 		table := report.Table{
 			Title:   fmt.Sprintf("Interfaces: ms for an input → for %d times as much, in bold if the time grows more", largeInput),
@@ -133,6 +134,10 @@ func (in *input) make(ctx context.Context, u *user) (err error) {
 	if err != nil {
 		return err
 	}
+	in.followed, err = systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: fmt.Sprintf(editGoal, 1), Pipeline: "solo", Model: "editor", Source: source})
+	if err != nil {
+		return err
+	}
 	corpus, err := u.repository(ctx, workload.Texts)
 	if err != nil {
 		return err
@@ -141,14 +146,14 @@ func (in *input) make(ctx context.Context, u *user) (err error) {
 	if err != nil {
 		return err
 	}
+	// The model keeps the script, for the forks.
 	script := u.Model.Expect(workload.Script{Kind: workload.Read, Steps: in.steps})
-	defer u.Model.Forget(script)
 	in.long, err = systems.Succeed(ctx, u.client, &harnessv1.TaskSpec{Goal: script.Goal(), Pipeline: "solo", Source: source})
 	if err != nil {
 		return err
 	}
 	in.label = fmt.Sprint("tasks=", in.tasks)
-	brief := &harnessv1.TaskSpec{Goal: idleGoal, Pipeline: "solo", Model: "editor", Labels: map[string]string{"tasks": fmt.Sprint(in.tasks)}}
+	brief := &harnessv1.TaskSpec{Goal: idleGoal + " " + in.label + ".", Pipeline: "solo", Model: "editor", Labels: map[string]string{"tasks": fmt.Sprint(in.tasks)}}
 	oldest, err := systems.Succeed(ctx, u.client, brief)
 	in.oldest = oldest.GetId()
 	if err != nil {

@@ -24,6 +24,16 @@ import (
 // A probe uses one feature through one interface, and returns the answer or its last part.
 type probe func(context.Context) (string, error)
 
+// inTurn gives the answer of the last probe.
+func inTurn(probes ...probe) probe {
+	return func(ctx context.Context) (answer string, err error) {
+		for i := 0; i < len(probes) && err == nil; i++ {
+			answer, err = probes[i](ctx)
+		}
+		return answer, err
+	}
+}
+
 // user reaches a local server through each interface. Only the CLI starts a process for each use.
 type user struct {
 	*home
@@ -76,7 +86,7 @@ func (u *user) startPython(ctx context.Context) error {
 	}
 	python := exec.CommandContext(ctx, filepath.Join(root, ".tools/python/bin/python"), "-c", pythonLoop)
 	python.Dir, python.Stderr = filepath.Join(root, "clients/python"), os.Stderr
-	python.Env = append(fleet.CleanEnv(), "PI_HARNESS_SERVER="+u.server.Address, "PI_HARNESS_TOKEN="+u.server.Token)
+	python.Env = append(slices.Clone(u.env), "PI_HARNESS_SERVER="+u.server.Address, "PI_HARNESS_TOKEN="+u.server.Token)
 	in, err := python.StdinPipe()
 	if err != nil {
 		return err
@@ -114,6 +124,14 @@ func (u *user) cli(dir string, args ...string) probe {
 			return "", fmt.Errorf("%w\n%s", err, output)
 		}
 		return string(output), nil
+	}
+}
+
+// await gives the state in which a task ends.
+func (u *user) await(id string) probe {
+	return func(ctx context.Context) (string, error) {
+		task, err := u.client.Wait(ctx, id)
+		return task.GetState().String(), err
 	}
 }
 
