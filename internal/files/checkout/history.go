@@ -76,8 +76,8 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 	if err != nil {
 		return nil, err
 	}
-	// Nearly all of the packs' size is one commit's files. The recent commit with the lowest id stays the same for about
-	// ten commits in a row, so a pack of its files is seldom made or uploaded again.
+	// The recent commit with the lowest id stays the same for about ten commits in a row, so a pack that ends there is
+	// seldom made or uploaded again.
 	anchor := slices.Min(slices.Collect(maps.Keys(commits)))
 	whole := len(commits.cut()) == 0 && !slices.ContainsFunc(tips, func(tip string) bool { return commits[tip] == nil })
 	switch {
@@ -85,7 +85,7 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 	case t.lendHistory:
 		h.lent = &harnessv1.LentHistory{Commits: append([]string{cmp.Or(h.trunk, slices.Concat(commits.cut(), tips)[0])}, tips...), Shallow: cutAt}
 	default:
-		if err := commits.addUploadable(ctx, repo, t.commit, tips); err != nil {
+		if err := commits.addUploadable(ctx, repo, t.commit, anchor, tips, filepath.Join(cache, "too-large"+cutAt)); err != nil {
 			return nil, err
 		}
 	}
@@ -97,7 +97,7 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 		h.shallow = h.packedShallow
 		h.tags = slices.DeleteFunc(h.tags, func(tag refRow) bool { return commits[tag.commit] == nil })
 	}
-	h.objects, err = storeObjects(ctx, repo, store, cache, anchor, slices.Sorted(maps.Keys(commits)), h.tags)
+	h.objects, err = storeObjects(ctx, repo, store, cache, anchor, commits, h.tags)
 	return h, err
 }
 
@@ -142,10 +142,23 @@ func (commits commitSet) cut() (ids []string) {
 	return ids
 }
 
+// splitAt returns, in order, the commits that lead to one within the set, itself included, and the rest.
+func (commits commitSet) splitAt(commit string) (older, newer []string) {
+	rest := maps.Clone(commits)
+	for todo := []string{commit}; len(todo) > 0; todo = todo[1:] {
+		if parents, ok := rest[todo[0]]; ok {
+			delete(rest, todo[0])
+			older, todo = append(older, todo[0]), append(todo, parents...)
+		}
+	}
+	slices.Sort(older)
+	return older, slices.Sorted(maps.Keys(rest))
+}
+
 // addUploadable adds the whole history if it is within the limits. Otherwise it adds the tips, and if possible the
 // commits since start's latest tag, from which builds take their version.
-func (commits commitSet) addUploadable(ctx context.Context, repo repository, start string, tips []string) error {
-	if added, err := commits.addIfSmall(ctx, repo, tips...); added || err != nil {
+func (commits commitSet) addUploadable(ctx context.Context, repo repository, start, anchor string, tips []string, cache string) error {
+	if added, err := commits.addWhole(ctx, repo, anchor, tips, cache); added || err != nil {
 		return err
 	}
 	for _, tip := range tips {
@@ -159,26 +172,58 @@ func (commits commitSet) addUploadable(ctx context.Context, repo repository, sta
 	if err != nil {
 		return ctx.Err() // There is no tag.
 	}
-	_, err = commits.addIfSmall(ctx, repo, start, "--not", "refs/tags/"+tag+"^@")
+	var sinceTag upload
+	fits, err := sinceTag.add(ctx, repo, start, "--not", "refs/tags/"+tag+"^@")
+	if fits {
+		maps.Copy(commits, sinceTag.commits)
+	}
 	return err
 }
 
-func (commits commitSet) addIfSmall(ctx context.Context, repo repository, revisions ...string) (bool, error) {
+// addWhole adds the history of the tips if it is within the limits. It takes a second to find that a long one is not, so
+// the file cache names a commit whose history was too large.
+func (commits commitSet) addWhole(ctx context.Context, repo repository, anchor string, tips []string, cache string) (bool, error) {
+	if tooLarge, err := os.ReadFile(cache); err == nil && slices.ContainsFunc(tips, func(tip string) bool { return repo.descends(ctx, tip, string(tooLarge)) }) {
+		return false, nil
+	}
+	var whole upload
+	fits, err := whole.add(ctx, repo, anchor)
+	if err != nil {
+		return false, err
+	}
+	if !fits {
+		return false, os.WriteFile(cache, []byte(anchor), 0o600)
+	}
+	fits, err = whole.add(ctx, repo, slices.Concat(tips, []string{"--not", anchor})...)
+	if fits {
+		maps.Copy(commits, whole.commits)
+	}
+	return fits, err
+}
+
+// upload is some commits, and the room that they take with their files.
+type upload struct {
+	commits commitSet
+	bytes   int
+}
+
+// add reports whether the upload is still within the limits.
+func (u *upload) add(ctx context.Context, repo repository, revisions ...string) (bool, error) {
 	more, err := listCommits(ctx, repo, maxUploadedCommits+1, revisions...)
-	if err != nil || len(more) > maxUploadedCommits {
+	maps.Copy(more, u.commits)
+	u.commits = more
+	if err != nil || len(u.commits) > maxUploadedCommits {
 		return false, err
 	}
 	usage, err := repo.Run(ctx, slices.Concat([]string{"rev-list", "--objects", "--missing=allow-any", "--disk-usage"}, revisions, []string{"--"})...)
-	if size, _ := strconv.Atoi(usage); err != nil || size > maxUploadedBytes {
-		return false, err
-	}
-	maps.Copy(commits, more)
-	return true, nil
+	size, _ := strconv.Atoi(usage)
+	u.bytes += size
+	return err == nil && u.bytes <= maxUploadedBytes, err
 }
 
-// storeObjects returns a snapshot of a folder of packs. The files of anchor have their own, and so have the tags, so that
+// storeObjects returns a snapshot of a folder of packs. What leads up to anchor has its own, and so have the tags, so that
 // a new commit or tag repacks little.
-func storeObjects(ctx context.Context, repo repository, store snapshot.Store, cache, anchor string, commits []string, tags []refRow) (string, error) {
+func storeObjects(ctx context.Context, repo repository, store snapshot.Store, cache, anchor string, commits commitSet, tags []refRow) (string, error) {
 	var annotated []string
 	for _, tag := range tags {
 		if tag.object != tag.commit {
@@ -202,15 +247,18 @@ func storeObjects(ctx context.Context, repo repository, store snapshot.Store, ca
 		}
 		return addPacks(ctx, store, editor, "objects/pack/", id)
 	}
-	if err := add("anchor", []string{anchor}, func(repo git.Repo, folder string) error {
-		return pack(ctx, repo, folder, []string{anchor + "^{tree}"}, nil)
-	}); err != nil {
+	older, newer := commits.splitAt(anchor)
+	if len(older) <= recentCommits {
+		// The oldest of these may drop out with the next commit, so only the anchor's files last.
+		older, newer = []string{anchor + "^{tree}"}, slices.Sorted(maps.Keys(commits))
+	}
+	if err := add("anchor", older, func(repo git.Repo, folder string) error { return pack(ctx, repo, folder, older, nil) }); err != nil {
 		return "", err
 	}
-	if err := add("history", append([]string{anchor}, commits...), func(repo git.Repo, folder string) error {
-		objects, err := listObjects(ctx, repo, commits, nil)
+	if err := add("history", slices.Concat(older, []string{"then"}, newer), func(repo git.Repo, folder string) error {
+		objects, err := listObjects(ctx, repo, newer, nil)
 		if err == nil {
-			objects, err = withoutPacked(ctx, repo, objects, filepath.Join(cache, "anchor", digest(anchor)))
+			objects, err = withoutPacked(ctx, repo, objects, filepath.Join(cache, "anchor", digest(older...)))
 		}
 		if err != nil {
 			return err

@@ -1,8 +1,11 @@
 package checkout
 
 import (
+	"crypto/sha1"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -141,9 +144,43 @@ func TestAHistoryTooLargeToUploadIsCutAtItsLatestTag(t *testing.T) {
 	t.Parallel()
 	dir := newRepository(t, `git config core.compression 0; head -c 34000000 /dev/zero >large; commit; git tag v1; git rm -q large; commit; git tag v2
 for i in $(seq 22); do git commit -q --allow-empty -m $i; done`)
-	k := startTask(t, dir, ImportOptions{})
+	opts := ImportOptions{CacheDir: t.TempDir()}
+	k := startTask(t, dir, opts)
 	assert.Equal(t, sh(t, dir, "git describe --tags")+"\nv2", sh(t, k.copy, "git fsck; git describe --tags; git tag"))
 	assert.Contains(t, HistoryNote(os.DirFS(k.copy)), "history is cut")
+	assert.Equal(t, k.source.Snapshot, startTask(t, dir, opts).source.Snapshot)
+
+	sh(t, dir, "git checkout -q --orphan small; git branch -qD trunk; for i in $(seq 21); do git commit -q --allow-empty -m small$i; done")
+	assert.Empty(t, HistoryNote(os.DirFS(startTask(t, dir, opts).copy)), "what the cache says of one history does not cut another")
+}
+
+func TestANewCommitLeavesTheLargePackAsItIs(t *testing.T) {
+	t.Parallel()
+	// The commit with the lowest id is the anchor.
+	const lowest = `[ $(git rev-list HEAD | sort | head -n 1) = $(git rev-parse HEAD) ]`
+	for _, commits := range []int{1, recentCommits + 1} {
+		dir, opts := newRepository(t, fmt.Sprintf("for i in $(seq %d); do echo $i >file.txt; commit; done", commits)), ImportOptions{CacheDir: t.TempDir()}
+		sh(t, dir, "git update-ref HEAD "+commitWithLowID(t, dir))
+		packs := func() []string {
+			return strings.Fields(sh(t, startTask(t, dir, opts).copy, "git fsck --strict >&2; ls .git/objects/pack/*.pack"))
+		}
+		before := packs()
+		sh(t, dir, "echo new >new.txt; commit; n=0; while "+lowest+"; do n=$((n + 1)); git commit -q --amend -m $n; done")
+		after := packs()
+		assert.Len(t, after, 2)
+		assert.True(t, slices.ContainsFunc(after, func(name string) bool { return slices.Contains(before, name) }))
+	}
+}
+
+// commitWithLowID stores a child of HEAD whose id is lower than any other commit's.
+func commitWithLowID(t *testing.T, dir string) string {
+	ids := strings.Fields(sh(t, dir, "git rev-parse HEAD^{tree} HEAD; git rev-list HEAD | sort | head -n 1"))
+	for n := 0; ; n++ {
+		text := fmt.Sprintf("tree %s\nparent %s\nauthor A <a@example.com> 2000000000 +0000\ncommitter A <a@example.com> 2000000000 +0000\n\n%d\n", ids[0], ids[1], n)
+		if fmt.Sprintf("%x", sha1.Sum(fmt.Appendf(nil, "commit %d\x00%s", len(text), text))) < ids[2] {
+			return sh(t, dir, "printf '"+text+"' | git hash-object -t commit -w --stdin")
+		}
+	}
 }
 
 func TestAnUnfinishedOperationIsRefusedByName(t *testing.T) {

@@ -1,8 +1,6 @@
 package checkout
 
 import (
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -55,19 +53,4 @@ func TestARefReadsOnlyTheFilesThatAreNew(t *testing.T) {
 
 	_, _, err = captureCommit(t.Context(), repo, &snapshot.MemoryStore{}, cache, "HEAD")
 	require.ErrorContains(t, err, "lacks the content of file.txt", "the cache does not stand in for a store that lacks the file")
-}
-
-func TestANewCommitLeavesThePackOfTheFilesAsItIs(t *testing.T) {
-	t.Parallel()
-	dir, opts := newRepository(t, threeLines), ImportOptions{CacheDir: t.TempDir()}
-	packs := func() []string {
-		return strings.Fields(sh(t, startTask(t, dir, opts).copy, "git fsck --strict --no-dangling >&2; ls .git/objects/pack/*.pack"))
-	}
-	before := packs()
-	// A commit with a lower id than all others would become the anchor.
-	sh(t, dir, `echo new >new.txt; commit; n=0
-while [ $(git rev-list HEAD | sort | head -n 1) = $(git rev-parse HEAD) ]; do n=$((n + 1)); git commit -q --amend -m $n; done`)
-	after := packs()
-	require.Len(t, after, 2)
-	require.Len(t, slices.DeleteFunc(after, func(name string) bool { return slices.Contains(before, name) }), 1)
 }
