@@ -158,6 +158,8 @@ func TestAFileOfRepliesIsAModel(t *testing.T) {
 		calls(&harnessv1.ModelReply{Message: history[0]}))
 	assert.Equal(t, []string{"Looking.", "Done."}, []string{history[0].Text, history[4].Text})
 	assert.Contains(t, failureOf(t, as("coder-1")).Message, `no replies for the agent "coder"`)
+	write("replies.yaml", "coder: [Edited.]")
+	assert.Equal(t, "Edited.", work(t, as("coder-1"), 1)[0].Text)
 
 	for text, want := range map[string]string{
 		"":                    "has no replies",

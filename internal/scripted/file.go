@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/segmentio/encoding/json"
 	"go.yaml.in/yaml/v3"
@@ -24,8 +26,9 @@ type Replies map[string][]Reply
 
 // File is a script that reads its replies from a YAML file for each request, so that an edit applies at once.
 func File(path string) Script {
+	f := &file{path: path}
 	return func(r *Request) Reply {
-		replies, err := ReadFile(path)
+		replies, err := f.read()
 		if err != nil {
 			return HTTPError(http.StatusBadRequest, err.Error())
 		}
@@ -44,11 +47,31 @@ func File(path string) Script {
 
 // ReadFile reads a list of replies, or a map from agents' names to such lists. A reply is its text, or a map in which
 // `say` holds the text and each other key is a tool with its arguments.
-func ReadFile(path string) (Replies, error) {
-	text, err := os.ReadFile(path)
+func ReadFile(path string) (Replies, error) { return (&file{path: path}).read() }
+
+// file is parsed again only when its text has changed.
+type file struct {
+	path    string
+	mu      sync.Mutex
+	text    []byte
+	replies Replies
+}
+
+func (f *file) read() (Replies, error) {
+	text, err := os.ReadFile(f.path)
 	if err != nil {
 		return nil, err
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.replies == nil || !bytes.Equal(text, f.text) {
+		f.text = text
+		f.replies, err = parseReplies(f.path, text)
+	}
+	return f.replies, err
+}
+
+func parseReplies(path string, text []byte) (_ Replies, err error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
 		return nil, fmt.Errorf("%s is not valid YAML: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
