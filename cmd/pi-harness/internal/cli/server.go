@@ -100,7 +100,7 @@ func (a *app) showStatus(status serverStatus) {
 
 func serverStopCommand(a *app) *cobra.Command {
 	return onHome(&cobra.Command{Use: "stop", Short: "Stop the local server; its tasks go on when it next starts"}, func(ctx context.Context, home local.Home) error {
-		stopped, err := home.Stop(ctx)
+		stopped, err := home.KeepStopped(ctx)
 		if err != nil {
 			return err
 		}

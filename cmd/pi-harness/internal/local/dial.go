@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"sync/atomic"
 
@@ -73,6 +74,9 @@ func (h Home) MissingVariables() []string {
 
 // restartLast starts a server like the last one. Without that one's keys its tasks would only fail, so it refuses.
 func (h Home) restartLast(ctx context.Context) error {
+	if _, err := os.Stat(h.Path(stoppedMarker)); err == nil {
+		return errors.New("the local server was stopped: `pi-harness serve` starts it again")
+	}
 	if missing := h.MissingVariables(); len(missing) > 0 {
 		return fmt.Errorf("the local server has stopped and this shell lacks its %s: start it with `pi-harness serve` from one that has", strings.Join(missing, ", "))
 	}

@@ -212,6 +212,20 @@ func TestAClientBringsTheServerBackOnlyWithItsKeys(t *testing.T) {
 	require.ErrorContains(t, home.restartLast(t.Context()), "lacks its TEST_MODEL_KEY")
 }
 
+func TestAClientLeavesAServerThatAPersonStopped(t *testing.T) {
+	home := newHome(t)
+	_, err := home.Ensure(t.Context(), home.ConfigPath())
+	require.NoError(t, err)
+	_, err = home.KeepStopped(t.Context())
+	require.NoError(t, err)
+	require.ErrorContains(t, home.restartLast(t.Context()), "was stopped")
+
+	_, err = home.Ensure(t.Context(), home.ConfigPath())
+	require.NoError(t, err)
+	crash(t, home)
+	require.NoError(t, home.restartLast(t.Context()), "a crash after the next start is mended as before")
+}
+
 func TestAChangeRestartsABackgroundServer(t *testing.T) {
 	home := newHome(t)
 	pid, _, err := apply(t, home, ConfigRequest{})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -57,6 +58,18 @@ func (h Home) LastConfig() (string, error) {
 		path = ""
 	}
 	return h.ResolveConfig(path)
+}
+
+// stoppedMarker is a file that is there from a person's stop of the server until the next one starts.
+const stoppedMarker = "server.stopped"
+
+// KeepStopped is Stop, after which commands that are already running do not start the server again.
+func (h Home) KeepStopped(ctx context.Context) (bool, error) {
+	if err := os.WriteFile(h.Path(stoppedMarker), nil, 0o600); err != nil && !errors.Is(err, os.ErrNotExist) {
+		// A full disk must not keep a server from being stopped.
+		slog.Warn("an attached command may start the server again", "error", err)
+	}
+	return h.Stop(ctx)
 }
 
 // Stop ends the server and waits until it has gone. It reports whether there was one.

@@ -115,6 +115,7 @@ func (h Home) Claim(ctx context.Context, background bool) (_ *Claim, err error) 
 		_ = claim.lock.Close()
 		return nil, fmt.Errorf("another server has %s: %w", h, err)
 	}
+	_ = os.Remove(h.Path(stoppedMarker)) // There is usually none.
 	return claim, nil
 }
 
