@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 )
@@ -11,8 +12,10 @@ import (
 const (
 	maxBatchBytes = 4 << 20
 	maxBatchCount = 512
-	// fewWrites is the load up to which a round trip costs more time than a batch saves.
-	fewWrites = 2
+	// fewWrites is how many may be unanswered while a round trip still costs more time than a batch saves.
+	fewWrites = 3
+	// earlyTimeout is short, because the batches wait for an early try. A healthy commit takes milliseconds.
+	earlyTimeout = 250 * time.Millisecond
 )
 
 // A batcher has one batch in flight, and collects new writes for the next while it commits. That keeps the writes in
@@ -57,9 +60,9 @@ func (b *batcher[Write, Answer]) add(ctx context.Context, write Write) *pending[
 				b.send(batch)
 			}
 		}()
-	} else if b.tryEarly != nil && b.inFlight > 0 && b.inFlight+len(b.queue) <= fewWrites+1 {
+	} else if b.tryEarly != nil && b.inFlight > 0 && b.inFlight+len(b.queue) <= fewWrites {
 		p.early.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, firstTimeout)
+			ctx, cancel := context.WithTimeout(ctx, earlyTimeout)
 			defer cancel()
 			if answer, made := b.tryEarly(ctx, write); made {
 				p.answer = answer

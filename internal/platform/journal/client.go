@@ -103,10 +103,8 @@ func closedLocally(err error) bool {
 // attempts paces the tries of one call.
 type attempts struct{ timeout, pause time.Duration }
 
-// After firstTimeout, a frozen replica is likelier than a slow one.
-const firstTimeout = 5 * time.Second
-
-func newAttempts() *attempts { return &attempts{timeout: firstTimeout, pause: 5 * time.Millisecond} }
+// newAttempts gives the first try five seconds, after which a frozen replica is likelier than a slow one.
+func newAttempts() *attempts { return &attempts{timeout: 5 * time.Second, pause: 5 * time.Millisecond} }
 
 // try makes the call once. If it should be retried, try waits out the backoff and then reports that.
 func (a *attempts) try(ctx context.Context, call func(context.Context) error) (again bool, err error) {
