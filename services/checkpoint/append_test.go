@@ -161,6 +161,38 @@ func TestSeqHasNoGapsAcrossReplicas(t *testing.T) {
 	assert.Zero(t, r.count(`SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()`))
 }
 
+func TestAppendsThatShareAStatementKeepTheirOwnParts(t *testing.T) {
+	r := newRig(t)
+	usageOf := func(n int64) *harnessv1.Usage {
+		return &harnessv1.Usage{InputTokens: n, OutputTokens: 2 * n, CacheReadTokens: 3 * n, CacheWriteTokens: 4 * n, Steps: 5 * n, EstimatedRequests: 6 * n}
+	}
+	request := new(checkpointv1.AppendRequest)
+	for n := range int64(4) {
+		task := fmt.Sprint(n)
+		l := r.begin(task)
+		a := l.parking()
+		a.Spent, a.Snapshots = usageOf(n), []string{fmt.Sprintf("%064d", n)}
+		for range n {
+			a.Mail = append(a.Mail, &checkpointv1.Outgoing{Stream: "s", Queue: "coder", Mail: []byte(task)})
+		}
+		request.Appends = append(request.Appends, l.next(a, task))
+	}
+	request.Appends[1].Epoch++
+	receipts := must(r.Client.Journal.Append(r.ctx, request)).Receipts
+
+	assert.True(t, receipts[1].LeaseLost)
+	assert.False(t, r.tryClaim(streamID("1", "s"), r.process.Incarnation()).Claimed)
+	assert.Equal(t, 3, r.count(`SELECT count(*) FROM pins`))
+	assert.Equal(t, 3, r.count(`SELECT count(*) FROM pins JOIN heads USING (task) WHERE id = right(encode(snapshot, 'hex'), 1) AND id <> '1'`))
+	for _, n := range []int64{2, 3} {
+		task := fmt.Sprint(n)
+		assert.EqualExportedValues(t, usageOf(n), r.task(task).Usage)
+		inbox := r.claim(streamID(task, "s")).Inbox
+		require.Len(t, inbox, int(n))
+		assert.Equal(t, task, string(inbox[n-1].Mail))
+	}
+}
+
 func TestMalformedAppendFailsAlone(t *testing.T) {
 	r := newRig(t)
 	good, bad := r.begin("good"), r.begin("bad")

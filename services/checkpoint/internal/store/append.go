@@ -51,7 +51,8 @@ func (s *Store) Append(ctx context.Context, request *checkpointv1.AppendRequest)
 	return response, nil
 }
 
-// TryAppend commits on a spare connection, beside the commit that is under way. The task's lock puts the two in order.
+// TryAppend commits on a spare connection, beside the commit that is under way. It usually waits for that one's lock on
+// the task. If it gets there first, its number is not yet the next, and it is refused.
 func (s *Store) TryAppend(ctx context.Context, request *checkpointv1.TryAppendRequest) (*checkpointv1.TryAppendResponse, error) {
 	response := new(checkpointv1.TryAppendResponse)
 	if !s.spare.TryAcquire(1) {

@@ -22,7 +22,8 @@ type appendRow struct {
 }
 
 const appendAll = `SELECT * FROM append_all(
-	$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26)`
+	$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
+	$17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)`
 
 // queueAppends makes one statement of appends that are each to another task.
 func queueAppends(batch *pgx.Batch, writes []*write) {
@@ -45,14 +46,12 @@ func queueAppends(batch *pgx.Batch, writes []*write) {
 
 func appendArguments(appends []*appendRow) []any {
 	var (
-		tokens           []int64
 		pinners, senders []int32
 		snapshots, mails [][]byte
 		streams, queues  []string
 	)
 	for i, a := range appends {
 		position := int32(i + 1)
-		tokens = append(append(tokens, tokenCounts(a.Spent)...), a.Spent.GetEstimatedRequests())
 		for _, hash := range snapshotHashes(a.Snapshots...) {
 			pinners, snapshots = append(pinners, position), append(snapshots, hash)
 		}
@@ -72,7 +71,12 @@ func appendArguments(appends []*appendRow) []any {
 		column(appends, func(a *appendRow) []byte { return a.data }),
 		column(appends, (*appendRow).GetInboxRead),
 		column(appends, (*appendRow).GetProgress),
-		tokens,
+		column(appends, func(a *appendRow) int64 { return a.Spent.GetInputTokens() }),
+		column(appends, func(a *appendRow) int64 { return a.Spent.GetOutputTokens() }),
+		column(appends, func(a *appendRow) int64 { return a.Spent.GetCacheReadTokens() }),
+		column(appends, func(a *appendRow) int64 { return a.Spent.GetCacheWriteTokens() }),
+		column(appends, func(a *appendRow) int64 { return a.Spent.GetSteps() }),
+		column(appends, func(a *appendRow) int64 { return a.Spent.GetEstimatedRequests() }),
 		column(appends, func(a *appendRow) float64 { return a.Spent.GetCostUsd() }),
 		column(appends, func(a *appendRow) bool { return a.Spent.GetUnpriced() }),
 		column(appends, func(a *appendRow) []byte { return a.summary }),

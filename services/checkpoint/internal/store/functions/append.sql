@@ -52,12 +52,13 @@ BEGIN
     END IF;
 END $$;
 
--- Applies those of the appends that are their streams' next ones. Each array has an element for each append, except that
--- p_tokens has six: input, output, cache read, cache write, steps and estimated requests. The ids are in order, and all different.
+-- Applies those of the appends that are their streams' next ones. Each array has an element for each append.
+-- The ids are in order, and all different.
 -- It returns the positions of the appends that it applied, and for each whether its stream has unread mail.
 CREATE OR REPLACE FUNCTION append_events(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
-    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[],
+    p_data bytea[], p_reads bigint[], p_progress boolean[], p_input bigint[], p_output bigint[], p_cache_read bigint[],
+    p_cache_write bigint[], p_steps bigint[], p_estimated bigint[], p_costs float8[], p_unpriced boolean[],
     OUT applied integer[], OUT have_mail boolean[], OUT task_keys bigint[], OUT seqs_before bigint[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_heads tid[];
@@ -81,9 +82,9 @@ BEGIN
     ), counted AS (
         UPDATE heads SET
             last_seq = last_seq + p_counts[n], updated_at = now(),
-            input = input + p_tokens[6 * n - 5], output = output + p_tokens[6 * n - 4], cache_read = cache_read + p_tokens[6 * n - 3],
-            cache_write = cache_write + p_tokens[6 * n - 2], steps = steps + p_tokens[6 * n - 1],
-            estimated_requests = estimated_requests + p_tokens[6 * n],
+            input = input + p_input[n], output = output + p_output[n], cache_read = cache_read + p_cache_read[n],
+            cache_write = cache_write + p_cache_write[n], steps = steps + p_steps[n],
+            estimated_requests = estimated_requests + p_estimated[n],
             cost_usd = cost_usd + p_costs[n], unpriced = unpriced OR p_unpriced[n]
         FROM accepted WHERE heads.ctid = v_heads[n]
     ), stored AS (
@@ -100,13 +101,14 @@ END $$;
 -- A null in p_runnable snoozes: the stream is parked even with unread mail.
 CREATE OR REPLACE FUNCTION append_all(
     p_ids text[], p_streams text[], p_epochs bigint[], p_numbers bigint[], p_indexes bigint[], p_counts integer[], p_sizes integer[],
-    p_data bytea[], p_reads bigint[], p_progress boolean[], p_tokens bigint[], p_costs float8[], p_unpriced boolean[],
+    p_data bytea[], p_reads bigint[], p_progress boolean[], p_input bigint[], p_output bigint[], p_cache_read bigint[],
+    p_cache_write bigint[], p_steps bigint[], p_estimated bigint[], p_costs float8[], p_unpriced boolean[],
     p_summaries bytea[], p_states smallint[], p_offers text[], p_meters boolean[], p_releases boolean[], p_runnable boolean[], p_wakes timestamptz[],
     p_pinners integer[], p_snapshots bytea[], p_senders integer[], p_mail_streams text[], p_mail_queues text[], p_mails bytea[]
 ) RETURNS TABLE (n integer, has_mail boolean, signals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     e record := append_events(p_ids, p_streams, p_epochs, p_numbers, p_indexes, p_counts, p_sizes, p_data, p_reads, p_progress,
-        p_tokens, p_costs, p_unpriced);
+        p_input, p_output, p_cache_read, p_cache_write, p_steps, p_estimated, p_costs, p_unpriced);
     v_task bigint;
     v_stream text;
     v_queue text;
@@ -140,7 +142,7 @@ BEGIN
         IF p_meters[n] THEN
             INSERT INTO tenant_usage AS u
             SELECT tenant, date_trunc('month', now() AT TIME ZONE 'UTC'),
-                p_tokens[6 * n - 5], p_tokens[6 * n - 4], p_tokens[6 * n - 3], p_tokens[6 * n - 2], p_tokens[6 * n - 1], p_costs[n], p_unpriced[n]
+                p_input[n], p_output[n], p_cache_read[n], p_cache_write[n], p_steps[n], p_costs[n], p_unpriced[n]
             FROM tasks WHERE key = v_task
             ON CONFLICT (tenant, month) DO UPDATE SET
                 input = u.input + excluded.input, output = u.output + excluded.output,

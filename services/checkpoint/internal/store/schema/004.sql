@@ -1,1 +1,1 @@
--- Only functions change in this version.
+-- Only functions change. The new ones have other parameters, so replicas that still call the old ones keep working.
