@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -124,12 +125,7 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func newGRPCServer(backend *api.Backend, status *health.Server) *grpc.Server {
-	server := grpc.NewServer(append(backend.Interceptors(),
-		grpc.MaxRecvMsgSize(api.MaxRequest),
-		grpc.MaxHeaderListSize(64<<10),
-		grpc.StaticStreamWindowSize(4<<20),
-		grpc.StaticConnWindowSize(16<<20),
-	)...)
+	server := grpc.NewServer(append(backend.Interceptors(), grpc.MaxRecvMsgSize(api.MaxRequest))...)
 	backend.Register(server)
 	grpc_health_v1.RegisterHealthServer(server, status)
 	reflection.Register(server)
@@ -157,7 +153,17 @@ func newHTTPServer(handler http.Handler, secure *tls.Config, log *slog.Logger) *
 			MaxConcurrentStreams: maxCallsOnConnection, SendPingTimeout: time.Minute,
 			MaxReceiveBufferPerConnection: uploadWindow, MaxReceiveBufferPerStream: uploadWindow,
 		},
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(withoutHandshakes{log.Handler()}, slog.LevelWarn),
 	}
+}
+
+// withoutHandshakes keeps a load balancer's TCP checks out of the log.
+type withoutHandshakes struct{ slog.Handler }
+
+func (h withoutHandshakes) Handle(ctx context.Context, record slog.Record) error {
+	if strings.Contains(record.Message, "TLS handshake error") {
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
 }
