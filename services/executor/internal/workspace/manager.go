@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -43,13 +42,11 @@ type Manager struct {
 	refusal  error
 	overlays bool
 	proxy    func() (*proxy.Proxy, error)
-	// packageHost is the one that was read last.
-	packageHost atomic.Pointer[packageHost]
-	disk        *disk
-	bases       *bases
-	spares      spareCopies
-	boxes       sandbox.Pool
-	helpers     struct {
+	disk     *disk
+	bases    *bases
+	spares   spareCopies
+	boxes    sandbox.Pool
+	helpers  struct {
 		sync.Mutex
 		folder string
 	}

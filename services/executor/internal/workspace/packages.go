@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/piharness/pi-harness/internal/tools/packages/manifest"
 	"github.com/piharness/pi-harness/internal/tools/packages/registry"
@@ -34,8 +32,6 @@ const (
 	// packageCache is the kind of shared folder that holds a tenant's downloads from registries.
 	packageCache      = "packages"
 	packageCacheBytes = 10 << 30
-	// settingsLifetime spares workspaces that open together from each reading the user's files.
-	settingsLifetime = 2 * time.Second
 )
 
 // packages is a workspace's way to package registries.
@@ -60,8 +56,6 @@ type packages struct {
 
 // packageHost is what the user's machine has to say about packages.
 type packageHost struct {
-	key  string
-	read time.Time
 	*registry.Settings
 	// wrapped lists the programs on PATH that have to be started through a wrapper.
 	wrapped []string
@@ -128,10 +122,6 @@ func (w *Workspace) needsOf(ctx context.Context, id string) ([]manifest.Need, er
 
 func (w *Workspace) readPackageHost(ctx context.Context) (*packageHost, error) {
 	local, settings := w.spec.Environment.GetLocal(), w.m.options.Sandbox
-	key := fmt.Sprint(w.spec.Tenant, w.startingTree(), local.GetPath(), local.GetEnv())
-	if last := w.m.packageHost.Load(); last != nil && last.key == key && time.Since(last.read) < settingsLifetime {
-		return last, nil
-	}
 	env := map[string]string{}
 	maps.Copy(env, w.hostEnv())
 	maps.Copy(env, settings.Env)
@@ -143,7 +133,7 @@ func (w *Workspace) readPackageHost(ctx context.Context) (*packageHost, error) {
 	if _, err := fs.Stat(files, ".npmrc"); err != nil && local.GetPath() != "" {
 		project.OwnNPMRC = filepath.Join(local.GetPath(), ".npmrc")
 	}
-	host := &packageHost{key: key, read: time.Now(), Settings: registry.ReadSettings(env, project)}
+	host := &packageHost{Settings: registry.ReadSettings(env, project)}
 	folders := filepath.SplitList(env["PATH"])
 	for _, name := range local.GetLayers() {
 		folders = append(folders, filepath.Join(w.checkout(), name, "bin"))
@@ -153,11 +143,7 @@ func (w *Workspace) readPackageHost(ctx context.Context) (*packageHost, error) {
 			host.wrapped = append(host.wrapped, program)
 		}
 	}
-	if files.Err() != nil {
-		return nil, files.Err()
-	}
-	w.m.packageHost.Store(host)
-	return host, nil
+	return host, files.Err()
 }
 
 // servePackages opens the registries' port in the box, unless it is open, and points the box's commands at it.
