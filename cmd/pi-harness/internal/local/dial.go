@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -17,7 +18,7 @@ import (
 // Dial returns a client of whichever server has the folder, across restarts and changes of port.
 // With restartLast, a call that finds no server starts one.
 func (h Home) Dial(restartLast bool, options ...piharness.Option) (*piharness.Client, error) {
-	link := &link{home: h, restartLast: restartLast}
+	link := &link{home: h, restartLast: restartLast, made: time.Now()}
 	return piharness.Dial("http://localhost", "", append(options,
 		piharness.WithDialOptions(grpc.WithContextDialer(link.dial), grpc.WithPerRPCCredentials(link)))...)
 }
@@ -26,12 +27,13 @@ func (h Home) Dial(restartLast bool, options ...piharness.Option) (*piharness.Cl
 type link struct {
 	home        Home
 	restartLast bool
+	made        time.Time
 	token       atomic.Value
 }
 
 func (l *link) dial(ctx context.Context, _ string) (net.Conn, error) {
 	if l.restartLast {
-		if err := l.home.restartLast(ctx); err != nil {
+		if err := l.home.restartLast(ctx, l.made); err != nil {
 			return nil, err
 		}
 	}
@@ -73,8 +75,12 @@ func (h Home) MissingVariables() []string {
 }
 
 // restartLast starts a server like the last one. Without that one's keys its tasks would only fail, so it refuses.
-func (h Home) restartLast(ctx context.Context) error {
-	if _, err := os.Stat(h.Path(stoppedMarker)); err == nil {
+// It also does if a person has stopped the server since the given time.
+func (h Home) restartLast(ctx context.Context, since time.Time) error {
+	if _, err := h.Running(); !errors.Is(err, ErrNotRunning) {
+		return err
+	}
+	if stop, err := os.Stat(h.Path(stoppedMarker)); err == nil && stop.ModTime().After(since) {
 		return errors.New("the local server was stopped: `pi-harness serve` starts it again")
 	}
 	if missing := h.MissingVariables(); len(missing) > 0 {

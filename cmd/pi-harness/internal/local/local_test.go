@@ -209,7 +209,7 @@ func TestAClientBringsTheServerBackOnlyWithItsKeys(t *testing.T) {
 
 	crash(t, home)
 	t.Setenv("TEST_MODEL_KEY", "")
-	require.ErrorContains(t, home.restartLast(t.Context()), "lacks its TEST_MODEL_KEY")
+	require.ErrorContains(t, home.restartLast(t.Context(), time.Time{}), "lacks its TEST_MODEL_KEY")
 }
 
 func TestAClientLeavesAServerThatAPersonStopped(t *testing.T) {
@@ -218,12 +218,11 @@ func TestAClientLeavesAServerThatAPersonStopped(t *testing.T) {
 	require.NoError(t, err)
 	_, err = home.KeepStopped(t.Context())
 	require.NoError(t, err)
-	require.ErrorContains(t, home.restartLast(t.Context()), "was stopped")
+	require.ErrorContains(t, home.restartLast(t.Context(), time.Time{}), "was stopped")
 
-	_, err = home.Ensure(t.Context(), home.ConfigPath())
-	require.NoError(t, err)
+	require.NoError(t, home.restartLast(t.Context(), time.Now()), "a later command starts it")
 	crash(t, home)
-	require.NoError(t, home.restartLast(t.Context()), "a crash after the next start is mended as before")
+	require.NoError(t, home.restartLast(t.Context(), time.Time{}), "a crash after the next start is mended as before")
 }
 
 func TestAChangeRestartsABackgroundServer(t *testing.T) {
