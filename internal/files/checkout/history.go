@@ -85,7 +85,7 @@ func (t *startingTree) storeHistory(ctx context.Context, repo repository, store 
 	case t.lendHistory:
 		h.lent = &harnessv1.LentHistory{Commits: append([]string{cmp.Or(h.trunk, slices.Concat(commits.cut(), tips)[0])}, tips...), Shallow: cutAt}
 	default:
-		if err := commits.addUploadable(ctx, repo, t.commit, anchor, tips, filepath.Join(cache, "too-large"+cutAt)); err != nil {
+		if err := commits.addUploadable(ctx, repo, t.commit, tips); err != nil {
 			return nil, err
 		}
 	}
@@ -157,8 +157,8 @@ func (commits commitSet) splitAt(commit string) (older, newer []string) {
 
 // addUploadable adds the whole history if it is within the limits. Otherwise it adds the tips, and if possible the
 // commits since start's latest tag, from which builds take their version.
-func (commits commitSet) addUploadable(ctx context.Context, repo repository, start, anchor string, tips []string, cache string) error {
-	if added, err := commits.addWhole(ctx, repo, anchor, tips, cache); added || err != nil {
+func (commits commitSet) addUploadable(ctx context.Context, repo repository, start string, tips []string) error {
+	if added, err := commits.addIfSmall(ctx, repo, tips...); added || err != nil {
 		return err
 	}
 	for _, tip := range tips {
@@ -172,53 +172,21 @@ func (commits commitSet) addUploadable(ctx context.Context, repo repository, sta
 	if err != nil {
 		return ctx.Err() // There is no tag.
 	}
-	var sinceTag upload
-	fits, err := sinceTag.add(ctx, repo, start, "--not", "refs/tags/"+tag+"^@")
-	if fits {
-		maps.Copy(commits, sinceTag.commits)
-	}
+	_, err = commits.addIfSmall(ctx, repo, start, "--not", "refs/tags/"+tag+"^@")
 	return err
 }
 
-// addWhole adds the history of the tips if it is within the limits. It takes a second to find that a long one is not, so
-// the file cache names a commit whose history was too large.
-func (commits commitSet) addWhole(ctx context.Context, repo repository, anchor string, tips []string, cache string) (bool, error) {
-	if tooLarge, err := os.ReadFile(cache); err == nil && slices.ContainsFunc(tips, func(tip string) bool { return repo.descends(ctx, tip, string(tooLarge)) }) {
-		return false, nil
-	}
-	var whole upload
-	fits, err := whole.add(ctx, repo, anchor)
-	if err != nil {
-		return false, err
-	}
-	if !fits {
-		return false, os.WriteFile(cache, []byte(anchor), 0o600)
-	}
-	fits, err = whole.add(ctx, repo, slices.Concat(tips, []string{"--not", anchor})...)
-	if fits {
-		maps.Copy(commits, whole.commits)
-	}
-	return fits, err
-}
-
-// upload is some commits, and the room that they take with their files.
-type upload struct {
-	commits commitSet
-	bytes   int
-}
-
-// add reports whether the upload is still within the limits.
-func (u *upload) add(ctx context.Context, repo repository, revisions ...string) (bool, error) {
+func (commits commitSet) addIfSmall(ctx context.Context, repo repository, revisions ...string) (bool, error) {
 	more, err := listCommits(ctx, repo, maxUploadedCommits+1, revisions...)
-	maps.Copy(more, u.commits)
-	u.commits = more
-	if err != nil || len(u.commits) > maxUploadedCommits {
+	if err != nil || len(more) > maxUploadedCommits {
 		return false, err
 	}
 	usage, err := repo.Run(ctx, slices.Concat([]string{"rev-list", "--objects", "--missing=allow-any", "--disk-usage"}, revisions, []string{"--"})...)
-	size, _ := strconv.Atoi(usage)
-	u.bytes += size
-	return err == nil && u.bytes <= maxUploadedBytes, err
+	if size, _ := strconv.Atoi(usage); err != nil || size > maxUploadedBytes {
+		return false, err
+	}
+	maps.Copy(commits, more)
+	return true, nil
 }
 
 // storeObjects returns a snapshot of a folder of packs. What leads up to anchor has its own, and so have the tags, so that

@@ -20,7 +20,7 @@ import (
 )
 
 // Build tools decide what to rebuild from modification times, which snapshots do not store. So a file with the same
-// content as the checkout's gets the time that it has there, and any other gets the current time.
+// content as the checkout's gets the time that it has there, and any other has the time when it was written here.
 
 // clockTick is how far a file's time may lag behind the clock.
 const clockTick = 20 * time.Millisecond
