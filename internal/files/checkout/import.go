@@ -140,7 +140,7 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 	if err != nil {
 		return "", nil, err
 	}
-	id, err := snapshot.Capture(ctx, store, scratch.Dir, snapshot.Options{Foreign: true})
+	id, err := snapshot.Capture(ctx, store, filepath.Join(scratch.Dir, checkoutFolder), snapshot.Options{Foreign: true})
 	if err != nil {
 		return "", nil, err
 	}
@@ -177,7 +177,11 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 	return id, index, err
 }
 
-// checkOut writes a commit's files, except those that it returns as verbatim.
+// checkoutFolder keeps a commit's files out of the folder in which git runs filters. A filter named by a relative path
+// would otherwise be the commit's own program, which an agent may have written.
+const checkoutFolder = "pi-harness-checkout"
+
+// checkOut writes a commit's files to checkoutFolder, except those that it returns as verbatim.
 func checkOut(ctx context.Context, scratch git.Repo, commit string) (index []indexEntry, verbatim []snapshot.Object, err error) {
 	if err := readTree(ctx, scratch, commit); err != nil {
 		return nil, nil, err
@@ -186,9 +190,12 @@ func checkOut(ctx context.Context, scratch git.Repo, commit string) (index []ind
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := os.Mkdir(filepath.Join(scratch.Dir, checkoutFolder), 0o700); err != nil {
+		return nil, nil, err
+	}
 	verbatim, others, err := sortOut(ctx, scratch, index)
 	if err == nil && len(others) > 0 {
-		_, err = scratch.WithConfig("checkout.workers=0").Feed(ctx, git.Join(others), "checkout-index", "-z", "--stdin")
+		_, err = scratch.WithConfig("checkout.workers=0").Feed(ctx, git.Join(others), "checkout-index", "--prefix="+checkoutFolder+"/", "-z", "--stdin")
 	}
 	return index, verbatim, err
 }

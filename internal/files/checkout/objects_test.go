@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,4 +54,16 @@ func TestARefReadsOnlyTheFilesThatAreNew(t *testing.T) {
 
 	_, _, err = captureCommit(t.Context(), repo, &snapshot.MemoryStore{}, cache, "HEAD")
 	require.ErrorContains(t, err, "lacks the content of file.txt", "the cache does not stand in for a store that lacks the file")
+}
+
+func TestAFilterNeverRunsACommitsOwnProgram(t *testing.T) {
+	t.Parallel()
+	ran := filepath.Join(t.TempDir(), "ran")
+	dir := newRepository(t, `ln -s /bin/sh decode; echo 'touch `+ran+`' >secret; echo 'secret filter=c' >.gitattributes; commit
+git config filter.c.smudge ./decode`)
+	repo, err := open(t.Context(), dir)
+	require.NoError(t, err)
+	_, _, err = captureCommit(t.Context(), repo, &snapshot.MemoryStore{}, t.TempDir(), "HEAD")
+	require.NoError(t, err)
+	require.NoFileExists(t, ran)
 }
