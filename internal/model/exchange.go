@@ -140,13 +140,15 @@ func (x *exchange) body() net.Buffers {
 }
 
 func (x *exchange) request() *http.Request {
-	request := &http.Request{Method: http.MethodPost, URL: x.endpoint.url, Header: x.endpoint.header}
-	body := x.body()
-	for _, piece := range body {
+	// The request lets go of each piece once it is sent.
+	body := &requestBody{x.body()}
+	request := &http.Request{
+		Method: http.MethodPost, URL: x.endpoint.url, Header: x.endpoint.header,
+		Body: body, GetBody: func() (io.ReadCloser, error) { return &requestBody{x.body()}, nil },
+	}
+	for _, piece := range body.Buffers {
 		request.ContentLength += int64(len(piece))
 	}
-	request.Body = io.NopCloser(&body)
-	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(x.body())), nil }
 	return request
 }
 
