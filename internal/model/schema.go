@@ -8,38 +8,25 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // schema is a JSON Schema, or a part of one.
 type schema = map[string]any
 
-// adaptedSchemas spares each session the parsing. Its keys are few: they come from the configured tools.
-var adaptedSchemas sync.Map
-
 // adaptSchema returns a tool's parameters in a form that the model's provider accepts, since one schema that it does not
 // makes every request fail. The result may allow more than the original, against which calls are still checked.
 // A schema that needs no change is returned byte for byte.
 func adaptSchema(text, model string) string {
-	type key struct {
-		text   string
-		gemini bool
-	}
-	k := key{text, strings.Contains(strings.ToLower(model), "gemini")}
-	if known, ok := adaptedSchemas.Load(k); ok {
-		return known.(string)
-	}
 	var root schema
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	if decoder.Decode(&root) == nil {
-		a := adapter{root: root, gemini: k.gemini, inlinesLeft: maxInlines}
+		a := adapter{root: root, gemini: strings.Contains(strings.ToLower(model), "gemini"), inlinesLeft: maxInlines}
 		if adapted := a.adapt(a.flatten(root, 0), 0); !reflect.DeepEqual(adapted, root) {
 			encoded, _ := json.Marshal(adapted) // it was decoded from JSON
 			text = string(encoded)
 		}
 	}
-	adaptedSchemas.Store(k, text)
 	return text
 }
 
