@@ -193,6 +193,10 @@ func checkOut(ctx context.Context, scratch git.Repo, commit string) (index []ind
 	if err := os.Mkdir(filepath.Join(scratch.Dir, checkoutFolder), 0o700); err != nil {
 		return nil, nil, err
 	}
+	scratch, err = requireFilters(ctx, scratch)
+	if err != nil {
+		return nil, nil, err
+	}
 	verbatim, others, err := sortOut(ctx, scratch, index)
 	if err == nil && len(others) > 0 {
 		_, err = scratch.WithConfig("checkout.workers=0").Feed(ctx, git.Join(others), "checkout-index", "--prefix="+checkoutFolder+"/", "-z", "--stdin")

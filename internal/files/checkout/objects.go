@@ -50,6 +50,20 @@ func sortOut(ctx context.Context, scratch git.Repo, index []indexEntry) (verbati
 	return verbatim, others, nil
 }
 
+// requireFilters makes a filter's failure an error, where git would write the file undecoded. An LFS pointer will do.
+func requireFilters(ctx context.Context, scratch git.Repo) (git.Repo, error) {
+	keys, err := scratch.Records(ctx, "config", "-z", "--name-only", "--get-regexp", `^filter\..*\.(smudge|process)$`, ".")
+	if err != nil && git.ExitCode(err) != 1 {
+		return scratch, err
+	}
+	for _, key := range keys {
+		if filter := key[:strings.LastIndexByte(key, '.')]; filter != "filter.lfs" {
+			scratch = scratch.WithConfig(filter + ".required=true")
+		}
+	}
+	return scratch, nil
+}
+
 // readObjects is a snapshot.ReadObjects.
 func (r repository) readObjects(ctx context.Context, objects []snapshot.Object, take func(int, int64, io.Reader) error) error {
 	var ids strings.Builder

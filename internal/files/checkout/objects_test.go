@@ -64,6 +64,6 @@ git config filter.c.smudge ./decode`)
 	repo, err := open(t.Context(), dir)
 	require.NoError(t, err)
 	_, _, err = captureCommit(t.Context(), repo, &snapshot.MemoryStore{}, t.TempDir(), "HEAD")
-	require.NoError(t, err)
+	require.ErrorContains(t, err, "./decode", "the file is not passed on undecoded either")
 	require.NoFileExists(t, ran)
 }
