@@ -26,7 +26,6 @@ const (
 	// With fixed flow-control windows, gRPC does not send a bandwidth-estimating ping with each burst of messages.
 	streamWindow = 8 << 20
 	connWindow   = 32 << 20
-	ioBuffer     = 128 << 10
 )
 
 // Links is how services reach each other.
@@ -46,7 +45,7 @@ func InProcess() *Links { return &Links{} }
 
 // Listen returns an in-memory listener whose address is name. It replaces an earlier one of that name.
 func (l *Links) Listen(name string) net.Listener {
-	listener := &memoryListener{Listener: bufconn.Listen(2 * ioBuffer), name: name}
+	listener := &memoryListener{Listener: bufconn.Listen(256 << 10), name: name}
 	l.listeners.Store(name, listener)
 	return listener
 }
@@ -77,8 +76,6 @@ func (l *Links) dial(service, address string, extra ...grpc.DialOption) (*grpc.C
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage), grpc.MaxCallSendMsgSize(MaxMessage)),
 		grpc.WithStaticStreamWindowSize(streamWindow),
 		grpc.WithStaticConnWindowSize(connWindow),
-		grpc.WithReadBufferSize(ioBuffer),
-		grpc.WithWriteBufferSize(ioBuffer),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			// A worker has about 200 ms to find a checkpoint replica again.
 			Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 80 * time.Millisecond},
