@@ -85,8 +85,9 @@ func Run(ctx context.Context, cfg Config) error {
 
 	server := cfg.Links.NewServer()
 	server.TaskIsOpen = db.TaskIsOpen
-	checkpointv1.RegisterJournalServiceServer(server, &journalService{Store: db, monitor: monitor, watcher: watcher, tracing: cfg.Tracing})
-	checkpointv1.RegisterLedgerServiceServer(server, db)
+	journal := &journalService{Store: db, monitor: monitor, watcher: watcher, tracing: cfg.Tracing}
+	checkpointv1.RegisterJournalServiceServer(server, journal)
+	checkpointv1.RegisterLedgerServiceServer(server, &ledgerService{journal: journal, links: cfg.Links})
 	checkpointv1.RegisterBlobStoreServiceServer(server, db)
 	checkpointv1.RegisterTokenStoreServiceServer(server, db)
 	checkpointv1.RegisterForgeStoreServiceServer(server, db)

@@ -33,7 +33,7 @@ func (j *journalService) ListStalls(context.Context, *checkpointv1.ListStallsReq
 func (j *journalService) Append(ctx context.Context, request *checkpointv1.AppendRequest) (*checkpointv1.AppendResponse, error) {
 	end := j.traceAppends(ctx, request.Appends...)
 	response, err := j.Store.Append(ctx, request)
-	end(err, response.GetReceipts()...)
+	end(err, func(i int) bool { return response.Receipts[i].LeaseLost })
 	return response, err
 }
 
@@ -42,13 +42,13 @@ func (j *journalService) TryAppend(ctx context.Context, request *checkpointv1.Tr
 	response, err := j.Store.TryAppend(ctx, request)
 	// Otherwise the append is sent again, and gets its span then.
 	if response.GetReceipt() != nil {
-		end(nil, response.Receipt)
+		end(nil, func(int) bool { return false })
 	}
 	return response, err
 }
 
 // traceAppends gives each traced append a leaf span. The function that it returns ends them.
-func (j *journalService) traceAppends(ctx context.Context, appends ...*checkpointv1.Append) func(error, ...*checkpointv1.Receipt) {
+func (j *journalService) traceAppends(ctx context.Context, appends ...*checkpointv1.Append) func(err error, leaseLost func(i int) bool) {
 	spans := map[int]trace.Span{}
 	for i, a := range appends {
 		if j.tracing.Enabled() && a.GetTraceparent() != "" {
@@ -59,11 +59,11 @@ func (j *journalService) traceAppends(ctx context.Context, appends ...*checkpoin
 			))
 		}
 	}
-	return func(err error, receipts ...*checkpointv1.Receipt) {
+	return func(err error, leaseLost func(i int) bool) {
 		for i, span := range spans {
 			if err != nil {
 				span.SetStatus(codes.Error, err.Error())
-			} else if receipts[i].LeaseLost {
+			} else if leaseLost(i) {
 				span.SetStatus(codes.Error, "the lease was lost")
 			}
 			span.End()

@@ -129,3 +129,30 @@ func TestAForkIsAskedAboutCallsThatAreNotInItsHistory(t *testing.T) {
 	racing := func(c *checkpointv1.ClaimCallRequest) { c.AbandonedSessions = []string{"*"} }
 	assert.Nil(t, call(l, "8", "reworded", "own.example.org:443", racing), "a session is not its own rival")
 }
+
+func TestAClaimAndItsAppendCommitTogetherOrNotAtAll(t *testing.T) {
+	r := newRig(t)
+	l, a := r.begin("t"), r.executor("a").Incarnation()
+	carrying := func(id string, write *checkpointv1.Append) []any {
+		answer := l.claimCall(id, a, &checkpointv1.ClaimCallRequest{SealedAppend: must(r.Links.Seal(write))})
+		return []any{answer.State, answer.Appended}
+	}
+	reply := l.next(&checkpointv1.Append{}, "reply")
+	assert.Equal(t, []any{claimed, true}, carrying("c", reply))
+	assert.Equal(t, 1, r.count(`SELECT count(*) FROM calls, recent_events WHERE calls.xmin = recent_events.xmin`), "one transaction")
+	assert.Equal(t, []any{claimed, true}, carrying("c", reply))
+	assert.False(t, must(r.try(reply)).LeaseLost, "its owner may send it too")
+
+	skipped, early := l.next(&checkpointv1.Append{}, "skipped"), l.next(&checkpointv1.Append{}, "early")
+	assert.Equal(t, []any{fenced, false}, carrying("d", early))
+
+	_, err := r.Client.Ledger.ClaimCall(r.ctx, &checkpointv1.ClaimCallRequest{
+		CallId: "e", Stream: r.begin("other").stream, Epoch: l.Epoch, Incarnation: a, SealedAppend: must(r.Links.Seal(skipped)),
+	})
+	assert.ErrorContains(t, err, "one stream")
+
+	must(r.sql().Exec(r.ctx, `UPDATE streams SET epoch = epoch + 1`))
+	assert.Equal(t, []any{fenced, false}, carrying("f", skipped))
+	assert.Equal(t, []string{"reply"}, r.texts("t"))
+	assert.Equal(t, 1, r.count(`SELECT count(*) FROM calls`))
+}

@@ -55,6 +55,33 @@ func TestAnExternalCallWaitsForItsCommitAndTakesEffectOnce(t *testing.T) {
 	require.EqualValues(t, 1, w.effects.Load())
 }
 
+func TestAnExternalCallCommitsItsReplyWithItsClaim(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	w := r.world()
+	s := r.session(r.executor(), nil)
+	carry := func(req *executorv1.CallRequest, event string) *executorv1.CallResponse {
+		var err error
+		req.SealedAppend, err = s.Links.Seal(&checkpointv1.Append{Stream: s.stream, Epoch: s.epoch, Number: 1, Events: [][]byte{[]byte(event)}})
+		require.NoError(t, err)
+		req.Committed = false
+		return s.send(req)
+	}
+	req := s.request("bash", w.bash(w.curl("do")))
+	first := carry(req, "reply")
+	require.Equal(t, "done", first.GetResult().GetOutput())
+	require.True(t, first.Appended)
+
+	s.takeOver()
+	joined := carry(s.again(req), "takeover")
+	require.Equal(t, "done", joined.GetResult().GetOutput())
+	require.False(t, joined.Appended, "the new owner's append went nowhere")
+	page, err := s.Client.Journal.ReadEvents(t.Context(), &checkpointv1.ReadEventsRequest{Tenant: tenant, TaskId: s.stream.TaskId})
+	require.NoError(t, err)
+	require.Len(t, page.Events, 1)
+	require.EqualValues(t, 1, w.effects.Load())
+}
+
 func TestAStaleOwnerStartsNothingOnAnExecutorThatHasNotHeard(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

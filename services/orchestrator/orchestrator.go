@@ -63,7 +63,7 @@ func Run(ctx context.Context, cfg Config) error {
 		group.Go(func() error { return service.Serve(ctx, cfg.Listener, cfg.Links.NewServer()) })
 	}
 	shared := replica.Replica{
-		Harness: cfg.Harness, Log: cfg.Log, Tracing: cfg.Tracing, NATS: cfg.NATS,
+		Harness: cfg.Harness, Log: cfg.Log, Tracing: cfg.Tracing, Links: cfg.Links, NATS: cfg.NATS,
 		Journal: journal.New(conn), Models: model.NewRegistry(cfg.Harness),
 	}
 	group.Go(func() error {

@@ -49,17 +49,11 @@ type pending[Write, Answer any] struct {
 
 // add returns at once. The write is sent again until it is answered or ctx ends.
 func (b *batcher[Write, Answer]) add(ctx context.Context, write Write) *pending[Write, Answer] {
-	p := &pending[Write, Answer]{ctx: ctx, write: write, size: proto.Size(write), done: make(chan struct{})}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.queue = append(b.queue, p)
+	p := b.enqueue(ctx, write)
 	if !b.sending {
-		b.sending = true
-		go func() {
-			for batch := b.next(); len(batch) > 0; batch = b.next() {
-				b.send(batch)
-			}
-		}()
+		b.startSending()
 	} else if b.tryEarly != nil && b.inFlight > 0 && b.inFlight+len(b.queue) <= fewWrites {
 		p.early.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, earlyTimeout)
@@ -71,6 +65,36 @@ func (b *batcher[Write, Answer]) add(ctx context.Context, write Write) *pending[
 		})
 	}
 	return p
+}
+
+// addWithin is add for a write that may wait that long for another to share its batch.
+func (b *batcher[Write, Answer]) addWithin(ctx context.Context, write Write, wait time.Duration) *pending[Write, Answer] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := b.enqueue(ctx, write)
+	time.AfterFunc(wait, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if !b.sending && !p.Done() {
+			b.startSending()
+		}
+	})
+	return p
+}
+
+func (b *batcher[Write, Answer]) enqueue(ctx context.Context, write Write) *pending[Write, Answer] {
+	p := &pending[Write, Answer]{ctx: ctx, write: write, size: proto.Size(write), done: make(chan struct{})}
+	b.queue = append(b.queue, p)
+	return p
+}
+
+func (b *batcher[Write, Answer]) startSending() {
+	b.sending = true
+	go func() {
+		for batch := b.next(); len(batch) > 0; batch = b.next() {
+			b.send(batch)
+		}
+	}()
 }
 
 // next takes a batch. A sender that gets none is retired.

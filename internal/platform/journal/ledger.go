@@ -2,9 +2,13 @@ package journal
 
 import (
 	"context"
+	"time"
 
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
+
+// finishDelay is how long a result that nothing waits for stays in memory, in case the next claim soon joins it.
+const finishDelay = 5 * time.Millisecond
 
 // Ledger records external calls. Those made at one time share a request.
 type Ledger struct {
@@ -33,4 +37,13 @@ func (l *Ledger) FinishCall(ctx context.Context, finish *checkpointv1.FinishCall
 		answer.GetFinish().Result = finish.Result
 	}
 	return answer.GetFinish(), err
+}
+
+// FinishCallSoon is FinishCall in the background, ahead of any later entry. The function that it returns waits for it.
+func (l *Ledger) FinishCallSoon(ctx context.Context, finish *checkpointv1.FinishCallRequest) (wait func() error) {
+	p := l.entries.addWithin(ctx, &checkpointv1.LedgerEntry{Kind: &checkpointv1.LedgerEntry_Finish{Finish: finish}}, finishDelay)
+	return func() error {
+		_, err := p.wait(ctx)
+		return err
+	}
 }

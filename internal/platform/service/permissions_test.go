@@ -1,6 +1,7 @@
 package service
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -268,4 +269,20 @@ func TestAnOldGrantHoldsUntilItsTaskEnds(t *testing.T) {
 
 	in.ended.Store("long", true)
 	assert.Equal(t, nothing, reach(ctx, executor, "a", "long"))
+}
+
+func TestAnExecutorCannotMakeOrChangeAnAppend(t *testing.T) {
+	in, write := install(t), &checkpointv1.Append{Number: 7, Events: [][]byte{[]byte("reply")}}
+	sealed, err := in.links[Orchestrator].Seal(write)
+	require.NoError(t, err)
+	opened, err := in.links[Checkpoint].Unseal(sealed)
+	require.NoError(t, err)
+	require.True(t, proto.Equal(write, opened))
+
+	own, err := in.links[Executor].Seal(write)
+	require.NoError(t, err)
+	for _, forged := range [][]byte{own, bytes.Replace(sealed, []byte("reply"), []byte("repay"), 1), sealed[1:], {}} {
+		_, err := in.links[Checkpoint].Unseal(forged)
+		require.Equal(t, codes.PermissionDenied, status.Code(err))
+	}
 }

@@ -422,7 +422,10 @@ type ClaimCallRequest struct {
 	// Sessions of the task whose work was given up.
 	AbandonedSessions []string `protobuf:"bytes,11,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
 	// Making the call twice does no harm, so it needs no approval.
-	Repeatable    bool `protobuf:"varint,12,opt,name=repeatable,proto3" json:"repeatable,omitempty"`
+	Repeatable bool `protobuf:"varint,12,opt,name=repeatable,proto3" json:"repeatable,omitempty"`
+	// The session's next append, sealed by its orchestrator. It has the call, and is committed with the claim. If it
+	// cannot be, the claim is fenced.
+	SealedAppend  []byte `protobuf:"bytes,13,opt,name=sealed_append,json=sealedAppend,proto3" json:"sealed_append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +544,13 @@ func (x *ClaimCallRequest) GetRepeatable() bool {
 	return false
 }
 
+func (x *ClaimCallRequest) GetSealedAppend() []byte {
+	if x != nil {
+		return x.SealedAppend
+	}
+	return nil
+}
+
 type ClaimCallResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	State  CallState              `protobuf:"varint,1,opt,name=state,proto3,enum=piharness.checkpoint.v1.CallState" json:"state,omitempty"`
@@ -553,7 +563,9 @@ type ClaimCallResponse struct {
 	// Where an interrupted call's holder listened, if its connection closed. It may be dead or only cut off.
 	DroppedAddress string `protobuf:"bytes,7,opt,name=dropped_address,json=droppedAddress,proto3" json:"dropped_address,omitempty"`
 	// With NEEDS_APPROVAL.
-	Earlier       *EarlierCall `protobuf:"bytes,8,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	Earlier *EarlierCall `protobuf:"bytes,8,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	// The claim's append is committed.
+	Appended      bool `protobuf:"varint,9,opt,name=appended,proto3" json:"appended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -635,6 +647,13 @@ func (x *ClaimCallResponse) GetEarlier() *EarlierCall {
 		return x.Earlier
 	}
 	return nil
+}
+
+func (x *ClaimCallResponse) GetAppended() bool {
+	if x != nil {
+		return x.Appended
+	}
+	return false
 }
 
 // A call whose effect a new one might repeat.
@@ -845,7 +864,7 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\fLedgerAnswer\x12B\n" +
 	"\x05claim\x18\x01 \x01(\v2*.piharness.checkpoint.v1.ClaimCallResponseH\x00R\x05claim\x12E\n" +
 	"\x06finish\x18\x02 \x01(\v2+.piharness.checkpoint.v1.FinishCallResponseH\x00R\x06finishB\x06\n" +
-	"\x04kind\"\xa2\x03\n" +
+	"\x04kind\"\xc7\x03\n" +
 	"\x10ClaimCallRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x129\n" +
 	"\x06stream\x18\x02 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
@@ -861,7 +880,8 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\x12abandoned_sessions\x18\v \x03(\tR\x11abandonedSessions\x12\x1e\n" +
 	"\n" +
 	"repeatable\x18\f \x01(\bR\n" +
-	"repeatable\"\xb2\x02\n" +
+	"repeatable\x12#\n" +
+	"\rsealed_append\x18\r \x01(\fR\fsealedAppend\"\xce\x02\n" +
 	"\x11ClaimCallResponse\x128\n" +
 	"\x05state\x18\x01 \x01(\x0e2\".piharness.checkpoint.v1.CallStateR\x05state\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\fR\x06result\x12\x16\n" +
@@ -869,7 +889,8 @@ const file_piharness_checkpoint_v1_ledger_proto_rawDesc = "" +
 	"\acontext\x18\x04 \x01(\fR\acontext\x12*\n" +
 	"\x11holder_known_dead\x18\x06 \x01(\bR\x0fholderKnownDead\x12'\n" +
 	"\x0fdropped_address\x18\a \x01(\tR\x0edroppedAddress\x12>\n" +
-	"\aearlier\x18\b \x01(\v2$.piharness.checkpoint.v1.EarlierCallR\aearlierJ\x04\b\x05\x10\x06\"\x94\x01\n" +
+	"\aearlier\x18\b \x01(\v2$.piharness.checkpoint.v1.EarlierCallR\aearlier\x12\x1a\n" +
+	"\bappended\x18\t \x01(\bR\bappendedJ\x04\b\x05\x10\x06\"\x94\x01\n" +
 	"\vEarlierCall\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x124\n" +
 	"\x05doubt\x18\x02 \x01(\x0e2\x1e.piharness.checkpoint.v1.DoubtR\x05doubt\x12\x1c\n" +

@@ -517,7 +517,7 @@ type CallRequest struct {
 	Tool        string                 `protobuf:"bytes,5,opt,name=tool,proto3" json:"tool,omitempty"`
 	Arguments   string                 `protobuf:"bytes,6,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	Snapshot    string                 `protobuf:"bytes,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// The call is in the committed journal. Without this an external call is not started.
+	// The call is in the committed journal. Without this or `sealed_append` an external call is not started.
 	Committed bool `protobuf:"varint,8,opt,name=committed,proto3" json:"committed,omitempty"`
 	// The `approval` of each earlier reply that a person has since granted for this call.
 	Approvals []string `protobuf:"bytes,9,rep,name=approvals,proto3" json:"approvals,omitempty"`
@@ -527,7 +527,9 @@ type CallRequest struct {
 	// As in the assignment.
 	AbandonedSessions []string `protobuf:"bytes,11,rep,name=abandoned_sessions,json=abandonedSessions,proto3" json:"abandoned_sessions,omitempty"`
 	// The commands that this turn's results say are running in the background.
-	Background    []string `protobuf:"bytes,12,rep,name=background,proto3" json:"background,omitempty"`
+	Background []string `protobuf:"bytes,12,rep,name=background,proto3" json:"background,omitempty"`
+	// The append that puts the call in the journal, for the executor to commit with its claim.
+	SealedAppend  []byte `protobuf:"bytes,13,opt,name=sealed_append,json=sealedAppend,proto3" json:"sealed_append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -646,6 +648,13 @@ func (x *CallRequest) GetBackground() []string {
 	return nil
 }
 
+func (x *CallRequest) GetSealedAppend() []byte {
+	if x != nil {
+		return x.SealedAppend
+	}
+	return nil
+}
+
 type PeekRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -751,7 +760,9 @@ type CallResponse struct {
 	//	*CallResponse_Approval
 	Reply isCallResponse_Reply `protobuf_oneof:"reply"`
 	// The new packages that the approval is for, if any.
-	Packages      []string `protobuf:"bytes,10,rep,name=packages,proto3" json:"packages,omitempty"`
+	Packages []string `protobuf:"bytes,10,rep,name=packages,proto3" json:"packages,omitempty"`
+	// The request's append is committed.
+	Appended      bool `protobuf:"varint,11,opt,name=appended,proto3" json:"appended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -825,6 +836,13 @@ func (x *CallResponse) GetPackages() []string {
 		return x.Packages
 	}
 	return nil
+}
+
+func (x *CallResponse) GetAppended() bool {
+	if x != nil {
+		return x.Appended
+	}
+	return false
 }
 
 type isCallResponse_Reply interface {
@@ -2636,7 +2654,7 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x0e2\x14.piharness.v1.EffectR\x05value:\x028\x01\x1a<\n" +
 	"\x0eLockFilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcb\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x03\n" +
 	"\vCallRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12D\n" +
 	"\venvironment\x18\x02 \x01(\v2\".piharness.executor.v1.EnvironmentR\venvironment\x12,\n" +
@@ -2653,18 +2671,20 @@ const file_piharness_executor_v1_executor_proto_rawDesc = "" +
 	"\x12abandoned_sessions\x18\v \x03(\tR\x11abandonedSessions\x12\x1e\n" +
 	"\n" +
 	"background\x18\f \x03(\tR\n" +
-	"background\"]\n" +
+	"background\x12#\n" +
+	"\rsealed_append\x18\r \x01(\fR\fsealedAppend\"]\n" +
 	"\vPeekRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\x12\x17\n" +
 	"\acall_id\x18\x02 \x01(\tR\x06callId\"&\n" +
 	"\fPeekResponse\x12\x16\n" +
-	"\x06output\x18\x01 \x01(\tR\x06output\"\xaa\x01\n" +
+	"\x06output\x18\x01 \x01(\tR\x06output\"\xc6\x01\n" +
 	"\fCallResponse\x122\n" +
 	"\x06result\x18\x01 \x01(\v2\x18.piharness.v1.ToolResultH\x00R\x06result\x12#\n" +
 	"\fneeds_commit\x18\x02 \x01(\bH\x00R\vneedsCommit\x12\x1c\n" +
 	"\bapproval\x18\x03 \x01(\tH\x00R\bapproval\x12\x1a\n" +
 	"\bpackages\x18\n" +
-	" \x03(\tR\bpackagesB\a\n" +
+	" \x03(\tR\bpackages\x12\x1a\n" +
+	"\bappended\x18\v \x01(\bR\bappendedB\a\n" +
 	"\x05reply\"G\n" +
 	"\x0eReleaseRequest\x125\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1d.piharness.executor.v1.CallerR\x06caller\"\x11\n" +

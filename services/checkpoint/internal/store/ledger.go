@@ -3,44 +3,69 @@ package store
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 )
 
-// ledgerWrite is an entry's write, and what turns the committed write into its answer.
+// ledgerWrite is an entry's writes, and what turns them into its answer once they are committed.
 type ledgerWrite struct {
-	*write
+	writes []*write
 	answer func() (*checkpointv1.LedgerAnswer, error)
 }
 
-// Record commits claims and results of external calls.
-func (s *Store) Record(ctx context.Context, request *checkpointv1.RecordRequest) (_ *checkpointv1.RecordResponse, err error) {
-	entries := make([]ledgerWrite, len(request.Entries))
-	for i, entry := range request.Entries {
+// Record commits claims and results of external calls. For each entry, appends has the append that comes with it, or nil.
+func (s *Store) Record(ctx context.Context, entries []*checkpointv1.LedgerEntry, appends []*checkpointv1.Append) (_ []*checkpointv1.LedgerAnswer, err error) {
+	recorded := make([]ledgerWrite, len(entries))
+	var writes []*write
+	for i, entry := range entries {
 		if finish := entry.GetFinish(); finish != nil {
-			entries[i], err = finishCall(finish)
+			recorded[i], err = finishCall(finish)
 		} else {
-			entries[i], err = claimCall(entry.GetClaim())
+			recorded[i], err = claimCall(entry.GetClaim(), appends[i])
 		}
 		if err != nil {
 			return nil, err
 		}
+		writes = append(writes, recorded[i].writes...)
 	}
-	if err := s.commit(ctx, column(entries, func(e ledgerWrite) *write { return e.write })...); err != nil {
+	if err := s.commit(ctx, writes...); err != nil {
 		return nil, err
 	}
-	response := &checkpointv1.RecordResponse{Answers: make([]*checkpointv1.LedgerAnswer, len(entries))}
-	for i, entry := range entries {
-		response.Answers[i], err = entry.answer()
+	answers := make([]*checkpointv1.LedgerAnswer, len(entries))
+	for i, entry := range recorded {
+		answers[i], err = entry.answer()
 		if err != nil {
 			return nil, err
 		}
+		if answers[i].GetClaim().GetAppended() {
+			s.announce(appends[i])
+		}
 	}
-	return response, nil
+	return answers, nil
 }
 
-func claimCall(request *checkpointv1.ClaimCallRequest) (ledgerWrite, error) {
+// claimAfterAppend fences a claim, by giving it no epoch, if the append that came with it ($14) is not applied.
+const claimAfterAppend = `
+	SELECT * FROM (
+		SELECT $14::bigint IS NOT NULL AND EXISTS (
+			SELECT FROM streams WHERE task = (SELECT task FROM heads WHERE id = $1) AND name = $2 AND epoch = $3 AND number >= $14
+		) OFFSET 0
+	) first (applied), claim_call($1, $2, CASE WHEN applied OR $14 IS NULL THEN $3 END, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`
+
+func claimCall(request *checkpointv1.ClaimCallRequest, first *checkpointv1.Append) (_ ledgerWrite, err error) {
 	if err := checkCall(request.GetStream(), request.GetCallId()); err != nil {
 		return ledgerWrite{}, err
+	}
+	var writes []*write
+	if first != nil {
+		if !proto.Equal(first.Stream, request.Stream) || first.Epoch != request.Epoch {
+			return ledgerWrite{}, invalid("a claim and its append must be of one stream and epoch")
+		}
+		_, writes, err = prepareAppends(first)
+		if err != nil {
+			return ledgerWrite{}, err
+		}
 	}
 	var callContext, result []byte
 	if len(request.Context) > 0 {
@@ -49,18 +74,18 @@ func claimCall(request *checkpointv1.ClaimCallRequest) (ledgerWrite, error) {
 	var state, doubt string
 	claim, earlier := new(checkpointv1.ClaimCallResponse), new(checkpointv1.EarlierCall)
 	w := &write{
-		task: request.Stream.TaskId, sql: `SELECT * FROM claim_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
+		task: request.Stream.TaskId, sql: claimAfterAppend,
 		args: []any{
 			request.Stream.TaskId, request.Stream.Name, request.Epoch, request.CallId, request.Incarnation,
 			keyHash(string(request.Fingerprint)), request.Approved, request.TakeOverFrom, callContext, request.LookOnly,
-			request.Targets, request.AbandonedSessions, request.Repeatable,
+			request.Targets, request.AbandonedSessions, request.Repeatable, orNil(first.GetNumber()),
 		},
 		into: []any{
-			&state, &result, &claim.Holder, &claim.Context, &claim.HolderKnownDead, &claim.DroppedAddress,
+			&claim.Appended, &state, &result, &claim.Holder, &claim.Context, &claim.HolderKnownDead, &claim.DroppedAddress,
 			&earlier.CallId, &doubt, &earlier.Identical, &earlier.Context,
 		},
 	}
-	return ledgerWrite{w, func() (_ *checkpointv1.LedgerAnswer, err error) {
+	return ledgerWrite{append(writes, w), func() (_ *checkpointv1.LedgerAnswer, err error) {
 		claim.State = checkpointv1.CallState(checkpointv1.CallState_value["CALL_STATE_"+state])
 		if doubt != "" {
 			claim.Earlier, earlier.Doubt = earlier, checkpointv1.Doubt(checkpointv1.Doubt_value["DOUBT_"+doubt])
@@ -85,7 +110,7 @@ func finishCall(request *checkpointv1.FinishCallRequest) (ledgerWrite, error) {
 		args: []any{request.Stream.TaskId, request.CallId, pack(request.Result), request.OutcomeUnknown, snapshot},
 		into: []any{&earlier},
 	}
-	return ledgerWrite{w, func() (*checkpointv1.LedgerAnswer, error) {
+	return ledgerWrite{[]*write{w}, func() (*checkpointv1.LedgerAnswer, error) {
 		finish := new(checkpointv1.FinishCallResponse)
 		if !w.found {
 			return nil, noSuchTask(request.Stream.TaskId)

@@ -35,7 +35,6 @@ const (
 // all of the journal's but Attend.
 type Store struct {
 	checkpointv1.UnimplementedJournalServiceServer
-	checkpointv1.UnimplementedLedgerServiceServer
 	checkpointv1.UnimplementedBlobStoreServiceServer
 	checkpointv1.UnimplementedTokenStoreServiceServer
 	checkpointv1.UnimplementedForgeStoreServiceServer

@@ -74,6 +74,8 @@ type call struct {
 	done     chan struct{}
 	response *executorv1.CallResponse
 	err      error
+	// appended says that it committed the append of the request that started it.
+	appended bool
 }
 
 // Call starts a call, or joins it if it is already running.
@@ -105,6 +107,9 @@ func (d *Dispatcher) Call(ctx context.Context, req *executorv1.CallRequest) (*ex
 		case <-c.done:
 		case <-ctx.Done():
 			return nil, status.FromContextError(ctx.Err()).Err()
+		}
+		if !joined && c.appended && c.err == nil {
+			return &executorv1.CallResponse{Reply: c.response.Reply, Packages: c.response.Packages, Appended: true}, nil
 		}
 		// An attempt made for another request may have lacked this one's commit, approvals or epoch.
 		if !joined || c.response.GetResult() != nil {

@@ -59,9 +59,10 @@ func (a *attachment) dispatch(ctx context.Context, c *call, req *executorv1.Call
 	if err != nil {
 		return nil, err
 	}
+	mayClaim := req.Committed || req.SealedAppend != nil
 	if checked.refusal != nil {
 		// An earlier attempt may have been allowed, and may have run.
-		if req.Committed && (checked.tool == nil || checked.effect == tool.External || len(a.replica.Hooks.Hooks) > 0) {
+		if mayClaim && (checked.tool == nil || checked.effect == tool.External || len(a.replica.Hooks.Hooks) > 0) {
 			if settled, err := a.ledger.Settle(ctx, req); err != nil || settled != nil {
 				return replyWith(settled, err)
 			}
@@ -76,14 +77,18 @@ func (a *attachment) dispatch(ctx context.Context, c *call, req *executorv1.Call
 	if checked.effect != tool.External {
 		return a.transact(ctx, req, checked)
 	}
-	if !req.Committed {
-		return &executorv1.CallResponse{Reply: &executorv1.CallResponse_NeedsCommit{NeedsCommit: true}}, nil
+	if !mayClaim {
+		return needsCommit(), nil
 	}
 	return (&external{replica: a.replica, ledger: a.ledger, attachment: a, attempt: c, req: req, checked: checked, contract: a.toolset.Contracts.Find(&checked.call)}).execute(ctx)
 }
 
 func reply(result *harnessv1.ToolResult) *executorv1.CallResponse {
 	return &executorv1.CallResponse{Reply: &executorv1.CallResponse_Result{Result: result}}
+}
+
+func needsCommit() *executorv1.CallResponse {
+	return &executorv1.CallResponse{Reply: &executorv1.CallResponse_NeedsCommit{NeedsCommit: true}}
 }
 
 // replyWith returns an empty reply for a nil result.

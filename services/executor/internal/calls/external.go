@@ -65,9 +65,14 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 	claim := x.newClaim()
 	claim.LookOnly = x.contract != nil
 	for {
+		claim.SealedAppend = x.uncommitted()
 		answer, err := x.askLedger(ctx, claim)
 		if err != nil {
 			return nil, err
+		}
+		x.attempt.appended = x.attempt.appended || answer.Appended
+		if x.uncommitted() != nil {
+			return needsCommit(), nil
 		}
 		switch answer.State {
 		case ledger.Finished:
@@ -96,6 +101,14 @@ func (x *external) advance(ctx context.Context) (_ *executorv1.CallResponse, err
 			claim.Context, _ = json.Marshal(start) // strings always encode
 		}
 	}
+}
+
+// uncommitted returns the append that has the call, until the ledger has committed it.
+func (x *external) uncommitted() []byte {
+	if x.attempt.appended {
+		return nil
+	}
+	return x.req.SealedAppend
 }
 
 // fingerprint leaves out what does not change a command's effect, so that a new timeout does not make a new call.
@@ -168,7 +181,10 @@ func (x *external) run(ctx context.Context, notes ...string) (*executorv1.CallRe
 	if err := x.attachment.afterTool(recording, x.req, x.checked, result); err != nil {
 		return nil, err
 	}
-	return replyWith(x.ledger.Finish(recording, x.req.Caller, result))
+	if result.OutcomeUnknown {
+		return replyWith(x.ledger.Finish(recording, x.req.Caller, result))
+	}
+	return replyWith(result, x.ledger.FinishSoon(x.req.Caller, result))
 }
 
 // failed returns the result of a call that did not run to its end.

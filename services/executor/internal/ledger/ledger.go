@@ -44,7 +44,8 @@ type Client struct {
 	replica *replica.Replica
 	// started holds the external calls that were claimed here and have no recorded result. The ledger would grant
 	// such a claim again, since it cannot tell a repeated claim from a retried one.
-	started sync.Map
+	started   sync.Map
+	finishing sync.WaitGroup
 }
 
 // New returns the client of an incarnation.
@@ -97,20 +98,51 @@ func (c *Client) isListed(ctx context.Context) bool {
 
 // Finish records a result, and returns whichever result was stored first.
 func (c *Client) Finish(ctx context.Context, caller *executorv1.Caller, result *harnessv1.ToolResult) (*harnessv1.ToolResult, error) {
-	encoded, err := proto.Marshal(result)
+	finish, err := finishOf(caller, result)
 	if err != nil {
 		return nil, c.replica.Status(ctx, err)
 	}
-	crashpoint.Reach("executor.before_finish")
-	answer, err := c.replica.Journal.Ledger.FinishCall(ctx, &checkpointv1.FinishCallRequest{
-		CallId: result.CallId, Stream: streamOf(caller), Result: encoded, OutcomeUnknown: result.OutcomeUnknown, Snapshot: result.GetSnapshot(),
-	})
+	answer, err := c.replica.Journal.Ledger.FinishCall(ctx, finish)
 	if err != nil {
 		return nil, c.replica.Status(ctx, err)
 	}
-	c.started.Delete(result.CallId)
-	crashpoint.Reach("executor.finished")
+	c.finished(result.CallId)
 	return DecodeResult(answer.Result)
+}
+
+// FinishSoon records a result while the session goes on. An unknown outcome needs Finish, since the next claim must see it.
+func (c *Client) FinishSoon(caller *executorv1.Caller, result *harnessv1.ToolResult) error {
+	finish, err := finishOf(caller, result)
+	if err != nil {
+		return c.replica.Status(context.Background(), err)
+	}
+	recording, done := c.replica.RecordingContext()
+	wait := c.replica.Journal.Ledger.FinishCallSoon(recording, finish)
+	c.finishing.Go(func() {
+		defer done()
+		if err := wait(); err != nil {
+			c.replica.Log.Warn("the ledger lacks a call's result", "call", finish.CallId, "error", err)
+			return
+		}
+		c.finished(finish.CallId)
+	})
+	return nil
+}
+
+// Wait returns once FinishSoon's results are recorded or given up.
+func (c *Client) Wait() { c.finishing.Wait() }
+
+func finishOf(caller *executorv1.Caller, result *harnessv1.ToolResult) (*checkpointv1.FinishCallRequest, error) {
+	encoded, err := proto.Marshal(result)
+	crashpoint.Reach("executor.before_finish")
+	return &checkpointv1.FinishCallRequest{
+		CallId: result.CallId, Stream: streamOf(caller), Result: encoded, OutcomeUnknown: result.OutcomeUnknown, Snapshot: result.GetSnapshot(),
+	}, err
+}
+
+func (c *Client) finished(callID string) {
+	c.started.Delete(callID)
+	crashpoint.Reach("executor.finished")
 }
 
 // DecodeResult reads a result that the ledger holds.

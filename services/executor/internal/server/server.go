@@ -110,6 +110,7 @@ func (s *Server) runIncarnation(ctx context.Context) error {
 			go func() {
 				defer close(drained)
 				life.calls.Wait()
+				record.Wait()
 			}()
 		case <-drained:
 			life.calls.End()

@@ -1,7 +1,7 @@
 // Package agent drives one session: it does what the session's state machine asks for and commits what it decides.
 //
-// A reply's commit overlaps its tool calls and the next model request. It is awaited before an external call, and before
-// the request after that.
+// A reply's commit overlaps its tool calls and the next model request. It is awaited before the request after that. An
+// external call starts once it is committed, together with the call's claim.
 package agent
 
 import (
@@ -201,16 +201,16 @@ func (d *driver) interruptible(effect session.Effect) (context.Context, func()) 
 
 func (d *driver) perform(ctx context.Context, effect session.Effect) (err error) {
 	defer replica.Recover(d.Log, &err)
-	switch effect.(type) {
+	switch e := effect.(type) {
 	case session.AskModel:
 		return d.askModel(ctx)
+	case session.RunCalls:
+		return d.runCalls(ctx, e.Calls)
 	case session.Open:
 		return d.open(ctx)
 	}
 	d.lease.Flush()
 	switch e := effect.(type) {
-	case session.RunCalls:
-		return d.runCalls(ctx, e.Calls)
 	case session.Summarise:
 		return d.summarise(ctx, e.Compaction)
 	case session.SwitchModel:

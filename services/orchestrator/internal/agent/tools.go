@@ -10,6 +10,7 @@ import (
 
 	"github.com/piharness/pi-harness/internal/core/failure"
 	"github.com/piharness/pi-harness/internal/platform/crashpoint"
+	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/orchestrator/internal/placement"
@@ -117,19 +118,19 @@ func (d *driver) answer(result *harnessv1.ToolResult) {
 	d.now().Answered(result)
 }
 
-// runCall sends a call, after the commit of its reply if the call reaches outside.
+// runCall sends a call, and again after the commit of its reply if it turns out to reach outside.
 func (d *driver) runCall(ctx context.Context, call *session.Call) (*executorv1.CallResponse, error) {
 	request := d.request(call)
 	if d.session.Start.GetEffects()[request.GetTool()] != harnessv1.Effect_EFFECT_READ {
 		defer d.showOutput(ctx, request)()
 	}
-	if d.session.Start.GetEffects()[request.GetTool()] != harnessv1.Effect_EFFECT_EXTERNAL {
-		reply, err := d.send(ctx, d.place(), request)
-		if !reply.GetNeedsCommit() {
-			return reply, err
-		}
+	send := d.sendAhead
+	if d.session.Start.GetEffects()[request.GetTool()] == harnessv1.Effect_EFFECT_EXTERNAL {
+		send = d.sendWithReply
 	}
-	d.lease.Flush()
+	if reply, err := send(ctx, request); !reply.GetNeedsCommit() {
+		return reply, err
+	}
 	if _, err := d.lease.Sync(); err != nil {
 		return nil, err
 	}
@@ -137,6 +138,29 @@ func (d *driver) runCall(ctx context.Context, call *session.Call) (*executorv1.C
 	request = d.request(call)
 	request.Committed = true
 	return d.send(ctx, d.place(), request)
+}
+
+// sendAhead sends a call while its reply is being committed.
+func (d *driver) sendAhead(ctx context.Context, request *executorv1.CallRequest) (*executorv1.CallResponse, error) {
+	d.lease.Flush()
+	return d.send(ctx, d.place(), request)
+}
+
+// sendWithReply has the executor commit the reply together with its claim on the call.
+func (d *driver) sendWithReply(ctx context.Context, request *executorv1.CallRequest) (reply *executorv1.CallResponse, err error) {
+	lost := d.lease.Entrust(func(write *checkpointv1.Append) bool {
+		request.Committed = write == nil
+		if write != nil {
+			request.SealedAppend, err = d.Links.Seal(write)
+			if err != nil {
+				return false
+			}
+		}
+		crashpoint.Reach("session.before_external")
+		reply, err = d.send(ctx, d.place(), request)
+		return reply.GetAppended()
+	})
+	return reply, cmp.Or(lost, err)
 }
 
 func (d *driver) request(call *session.Call) *executorv1.CallRequest {

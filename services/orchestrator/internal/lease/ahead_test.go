@@ -3,6 +3,7 @@ package lease_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
@@ -65,4 +66,31 @@ func TestAnOwnerThatRunsAheadStopsWhenItsCommitIsRefused(t *testing.T) {
 	require.NoError(t, takeover.Commit(t.Context()))
 	<-held.Context().Done()
 	require.ErrorIs(t, context.Cause(held.Context()), journal.ErrLeaseLost)
+}
+
+func TestAnEntrustedReplyIsCommittedOnceWhateverItsCarrierDoes(t *testing.T) {
+	held, database := claimTask(t)
+	steps := func() (committed int) {
+		require.NoError(t, database.QueryRow(t.Context(), `SELECT steps FROM heads`).Scan(&committed))
+		return committed
+	}
+	before := 0
+	for name, carry := range map[string]func(*checkpointv1.Append) bool{
+		"gives up": func(*checkpointv1.Append) bool { return false },
+		"hangs": func(*checkpointv1.Append) bool {
+			require.Eventually(t, func() bool { return steps() == before+2 }, 10*time.Second, 10*time.Millisecond)
+			return true
+		},
+	} {
+		writeReply(held)
+		held.Write(machine.Output{Spent: []*harnessv1.Usage{{Steps: 1}}, Events: []*harnessv1.Event{machine.EventOf(&harnessv1.ModelReply{})}}, nil)
+		require.NoError(t, held.Entrust(func(write *checkpointv1.Append) bool {
+			require.GreaterOrEqual(t, steps(), before+1, "what was flushed earlier is committed first")
+			return carry(write)
+		}))
+		_, err := held.Commit()
+		require.NoError(t, err)
+		before += 2
+		require.Equal(t, before, steps(), name)
+	}
 }

@@ -186,9 +186,16 @@ func (l *Lease) FlushSoon() {
 }
 
 func (l *Lease) flush(ctx context.Context) {
+	if write := l.take(); write != nil {
+		l.send(ctx, write)
+	}
+}
+
+// take numbers what is unsent, if anything is. It has to be committed before any later write.
+func (l *Lease) take() *checkpointv1.Append {
 	write := l.unsent
 	if write == nil {
-		return
+		return nil
 	}
 	if l.linger != nil {
 		l.linger.Stop()
@@ -196,7 +203,12 @@ func (l *Lease) flush(ctx context.Context) {
 	l.number++
 	write.Number, write.Index, write.Traceparent = l.number, l.index, l.traceAs
 	l.index += int64(len(write.GetEvents()))
-	l.unsent, l.newest = nil, l.client.Append(ctx, write)
+	l.unsent = nil
+	return write
+}
+
+func (l *Lease) send(ctx context.Context, write *checkpointv1.Append) {
+	l.newest = l.client.Append(ctx, write)
 	for _, paid := range l.paid {
 		if paid != nil && paid.commit == nil {
 			paid.commit = l.newest

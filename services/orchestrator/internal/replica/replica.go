@@ -13,6 +13,7 @@ import (
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/model"
 	"github.com/piharness/pi-harness/internal/platform/journal"
+	"github.com/piharness/pi-harness/internal/platform/service"
 	"github.com/piharness/pi-harness/internal/platform/telemetry"
 	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -28,6 +29,7 @@ type Replica struct {
 	Harness *config.Config
 	Log     *slog.Logger
 	Tracing *telemetry.Tracing
+	Links   *service.Links
 	NATS    *nats.Conn
 	Journal *journal.Client
 	Models  *model.Registry
