@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/cli"
+	_ "github.com/piharness/pi-harness/cmd/pi-harness/internal/earlyheap"
 	"github.com/piharness/pi-harness/internal/platform/service"
 )
 
