@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
 
@@ -17,9 +18,9 @@ const (
 )
 
 var (
-	codeSpans = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
+	codeSpans = lazyregexp.New("(?s)```.*?```|`[^`\n]*`")
 	// callMarkup is how models' chat templates mark a call. It reaches the text when the server fails to parse it.
-	callMarkup = regexp.MustCompile(`<(\w+:)?(tool_calls?|function_calls|tool_use)>(\s*[\n{<\[]|\w|$)|<function( name)?=|<(\w+:)?invoke name=|` +
+	callMarkup = lazyregexp.New(`<(\w+:)?(tool_calls?|function_calls|tool_use)>(\s*[\n{<\[]|\w|$)|<function( name)?=|<(\w+:)?invoke name=|` +
 		`\[TOOL_CALLS\]|<[|｜](tool[_▁]call|python_tag|DSML)|\bto=functions\.`)
 	// Each of these captures a name, and is a call only if that is a tool's.
 	namedCalls = []*regexp.Regexp{
@@ -27,8 +28,8 @@ var (
 		regexp.MustCompile(`(?s)>\s*</([\w-]+)>$`),
 	}
 	// These match a call in JSON up to its arguments, and what may follow them at the end of a reply.
-	jsonCallStart = regexp.MustCompile(`"(?:name|tool|tool_name)"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters|args|input)"\s*:\s*`)
-	jsonCallEnd   = regexp.MustCompile(`^(?:[\s}\]]|,\s*"\w+"\s*:\s*"[^"]*")*(?:` + "```" + `)?$`)
+	jsonCallStart = lazyregexp.New(`"(?:name|tool|tool_name)"\s*:\s*"([\w.-]+)"\s*,\s*"(?:arguments|parameters|args|input)"\s*:\s*`)
+	jsonCallEnd   = lazyregexp.New(`^(?:[\s}\]]|,\s*"\w+"\s*:\s*"[^"]*")*(?:` + "```" + `)?$`)
 )
 
 // Flaw says, in words for the model, why a reply is neither a tool call nor a final answer. It returns "" for a valid
@@ -49,14 +50,14 @@ func Flaw(reply *harnessv1.ModelReply, tools []*harnessv1.ToolSpec) string {
 }
 
 func holdsCall(text string, tools []*harnessv1.ToolSpec) bool {
-	prose := codeSpans.ReplaceAllString(text, "")
+	prose := codeSpans().ReplaceAllString(text, "")
 	// Markup that is quoted as code is being talked about, unless it is the whole reply.
 	if strings.TrimSpace(prose) == "" && strings.HasPrefix(text, "```") {
 		_, text, _ = strings.Cut(strings.TrimSuffix(text, "```"), "\n")
 		text = strings.TrimSpace(text)
 		prose = text
 	}
-	if callMarkup.MatchString(prose) || strings.Contains(text, "```tool_code") {
+	if callMarkup().MatchString(prose) || strings.Contains(text, "```tool_code") {
 		return true
 	}
 	isTool := func(name string) bool {
@@ -70,7 +71,7 @@ func holdsCall(text string, tools []*harnessv1.ToolSpec) bool {
 
 // lastJSONCall returns the name in a JSON call that ends the text, or "". Source code can hold one too, but goes on after it.
 func lastJSONCall(text string) string {
-	matches := jsonCallStart.FindAllStringSubmatchIndex(text, -1)
+	matches := jsonCallStart().FindAllStringSubmatchIndex(text, -1)
 	if len(matches) == 0 {
 		return ""
 	}
@@ -78,7 +79,7 @@ func lastJSONCall(text string) string {
 	name, rest := text[match[2]:match[3]], text[match[1]:]
 	decoder := json.NewDecoder(strings.NewReader(rest))
 	if decoder.Decode(new(json.RawMessage)) == nil {
-		if jsonCallEnd.MatchString(rest[decoder.InputOffset():]) {
+		if jsonCallEnd().MatchString(rest[decoder.InputOffset():]) {
 			return name
 		}
 		return ""

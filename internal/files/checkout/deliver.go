@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 )
@@ -19,8 +19,8 @@ import (
 var ErrBranchMoved = errors.New("the branch has been changed")
 
 var (
-	taskIDForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
-	commitForm = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	taskIDForm = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+	commitForm = lazyregexp.New(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
 // Result is a task's outcome. The same Result always gives the same commit.
@@ -91,7 +91,7 @@ func deliver(ctx context.Context, repo repository, store snapshot.Store, result 
 }
 
 func commitResult(ctx context.Context, repo repository, store snapshot.Store, result Result) (Branch, error) {
-	if !taskIDForm.MatchString(result.TaskID) || result.BaseCommit != "" && !commitForm.MatchString(result.BaseCommit) {
+	if !taskIDForm().MatchString(result.TaskID) || result.BaseCommit != "" && !commitForm().MatchString(result.BaseCommit) {
 		return Branch{}, fmt.Errorf("the task id %.140q or the commit %.80q is malformed", result.TaskID, result.BaseCommit)
 	}
 	if len(result.FollowUps) > 0 {
@@ -122,7 +122,7 @@ func prepareCommit(ctx context.Context, repo repository, store snapshot.Store, b
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return committer{}, nil, err
 	}
-	for _, setting := range carriedSetting.FindAllStringSubmatch(string(config), -1) {
+	for _, setting := range carriedSetting().FindAllStringSubmatch(string(config), -1) {
 		repo.Repo = repo.WithConfig("core." + setting[1] + "=" + setting[2])
 	}
 	submodules, err := snapshot.Submodules(ctx, store, base)

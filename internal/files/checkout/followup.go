@@ -114,7 +114,7 @@ func (r repository) commitTree(ctx context.Context, treeish, message string, at 
 
 // obtain copies a commit from the history in a snapshot, unless the repository has it.
 func (r repository) obtain(ctx context.Context, store snapshot.Store, commit, id string) error {
-	if !commitForm.MatchString(commit) {
+	if !commitForm().MatchString(commit) {
 		return fmt.Errorf("the commit %.80q is malformed", commit)
 	}
 	if found, err := r.resolve(ctx, commit); found != "" || err != nil {

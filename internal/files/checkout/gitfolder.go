@@ -6,20 +6,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
 // carriedSetting matches the settings that decide whether a file counts as modified, with their harmless values.
 // Nothing else of a user's configuration enters a snapshot, or comes back out of one.
-var carriedSetting = regexp.MustCompile(`(?m)^\t(autocrlf|eol|filemode|symlinks) = (true|false|input|lf|crlf|native)$`)
+var carriedSetting = lazyregexp.New(`(?m)^\t(autocrlf|eol|filemode|symlinks) = (true|false|input|lf|crlf|native)$`)
 
 // store returns t's snapshot with a .git in which it is a clean checkout. The history is stored while takeFiles sets
 // t.snapshot.
@@ -173,7 +173,7 @@ func agentConfig(ctx context.Context, repo repository) (config []byte, partial b
 	for _, record := range records {
 		partial = partial || strings.HasSuffix(record, ".promisor\ntrue")
 		line := "\t" + strings.Replace(strings.ToLower(strings.TrimPrefix(record, "core.")), "\n", " = ", 1)
-		if carriedSetting.FindString(line) == line {
+		if carriedSetting().FindString(line) == line {
 			config = append(config, line+"\n"...)
 		}
 	}

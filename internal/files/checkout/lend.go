@@ -35,7 +35,7 @@ type LentHistory struct {
 
 // NewLentHistory names the history of commits in a cache that belongs to one checkout.
 func NewLentHistory(cache string, commits []string) (LentHistory, error) {
-	if len(commits) == 0 || slices.ContainsFunc(commits, func(id string) bool { return !commitForm.MatchString(id) }) {
+	if len(commits) == 0 || slices.ContainsFunc(commits, func(id string) bool { return !commitForm().MatchString(id) }) {
 		return LentHistory{}, fmt.Errorf("%.200q is not a list of commit ids", commits)
 	}
 	commits = slices.Compact(slices.Clone(commits))

@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/git"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
@@ -33,9 +33,9 @@ type RemoteError struct {
 func (e *RemoteError) Error() string { return e.Message }
 
 var (
-	refForm         = regexp.MustCompile(`^[^-+^\x00-\x20\x7f:*?~\[\\][^\x00-\x20\x7f:*?~^\[\\]*$`)
-	credentialInURL = regexp.MustCompile(`^(?i:https?://[^/]*@|[a-z+]+://[^/]*:[^/]*@)`)
-	temporaryFault  = regexp.MustCompile(`(?i)could not resolve|failed to connect|couldn't connect|timed out|too slow|` +
+	refForm         = lazyregexp.New(`^[^-+^\x00-\x20\x7f:*?~\[\\][^\x00-\x20\x7f:*?~^\[\\]*$`)
+	credentialInURL = lazyregexp.New(`^(?i:https?://[^/]*@|[a-z+]+://[^/]*:[^/]*@)`)
+	temporaryFault  = lazyregexp.New(`(?i)could not resolve|failed to connect|couldn't connect|timed out|too slow|` +
 		`connection (refused|reset)|early eof|empty reply|hung up unexpectedly|returned error: (5\d\d|429)`)
 )
 
@@ -47,7 +47,7 @@ var networkVariables = []string{
 
 func (r Remote) check() error {
 	switch {
-	case credentialInURL.MatchString(r.URL):
+	case credentialInURL().MatchString(r.URL):
 		return &RemoteError{Message: "the git URL holds credentials: remove them, and give them in the server's configuration"}
 	case r.URL == "" || r.URL[0] == '-' || strings.ContainsAny(r.URL, "\x00\r\n"):
 		return &RemoteError{Message: fmt.Sprintf("%.200q is not a git URL", r.URL)}
@@ -56,7 +56,7 @@ func (r Remote) check() error {
 }
 
 func checkRef(ref string) error {
-	if !refForm.MatchString(ref) {
+	if !refForm().MatchString(ref) {
 		return &RemoteError{Message: fmt.Sprintf("%.200q is not the name of a branch, a tag or a commit", ref)}
 	}
 	return nil
@@ -90,7 +90,7 @@ func (r Remote) run(ctx context.Context, repo repository, doing string, args ...
 	if strings.Contains(reason, "could not read Username") {
 		reason = "it refused the server's credentials"
 	}
-	temporary, advice := temporaryFault.MatchString(failed.Stderr), "check the URL, the ref and the credentials in the server's configuration"
+	temporary, advice := temporaryFault().MatchString(failed.Stderr), "check the URL, the ref and the credentials in the server's configuration"
 	if temporary {
 		advice = "the host is down or busy, or the URL is wrong"
 	}
@@ -135,7 +135,7 @@ func (r Remote) fetchHistory(ctx context.Context, repo repository, ref string) {
 	head, _ := r.run(ctx, repo, "reach", "ls-remote", "--symref", "--", r.URL, "HEAD")
 	head, _, _ = strings.Cut(head, "\t")
 	branch, named := strings.CutPrefix(head, "ref: refs/heads/")
-	named = named && refForm.MatchString(branch)
+	named = named && refForm().MatchString(branch)
 	if named {
 		fetch = append(fetch, "refs/heads/"+branch+":refs/remotes/origin/"+branch)
 	}

@@ -4,18 +4,18 @@ package gitsource
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/piharness/pi-harness/internal/core/config"
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 var (
 	// What may follow an allowed URL: plain path segments, so that nothing can climb out of it or name another host.
-	plainPath = regexp.MustCompile(`^(/[\pL\pN_~+-][\pL\pN._~+-]*|/\.[\pL\pN][\pL\pN._-]*)*/?$`)
+	plainPath = lazyregexp.New(`^(/[\pL\pN_~+-][\pL\pN._~+-]*|/\.[\pL\pN][\pL\pN._-]*)*/?$`)
 	// Servers take a repository's URL with or without these.
-	gitEnding = regexp.MustCompile(`(/?\.git)?/?$`)
+	gitEnding = lazyregexp.New(`(/?\.git)?/?$`)
 )
 
 // Allow returns the most specific of the operator's entries that covers url, or a refusal for the user.
@@ -40,9 +40,9 @@ func covers(allowed config.GitRemote, tenant, url string) bool {
 		return false
 	}
 	root := strings.TrimSuffix(allowed.URL, "/")
-	if gitEnding.ReplaceAllString(url, "") == gitEnding.ReplaceAllString(root, "") {
+	if gitEnding().ReplaceAllString(url, "") == gitEnding().ReplaceAllString(root, "") {
 		return true
 	}
 	rest, ok := strings.CutPrefix(url, root)
-	return ok && plainPath.MatchString(rest)
+	return ok && plainPath().MatchString(rest)
 }

@@ -5,10 +5,10 @@ import (
 	"encoding/asn1"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/pathname"
 )
 
@@ -23,14 +23,14 @@ var (
 	// A template shows which settings there are, and code may be named after the file that it reads.
 	harmlessParts = strings.Fields("example sample template tmpl dist defaults schema js mjs cjs jsx ts tsx mts py go rb rs java md")
 	// backupEnding is what editors and people add to the name of a copy.
-	backupEnding = regexp.MustCompile(`(\.(bak|backup|old|orig|save|local|\d+)|~)+$`)
-	dockerLogin  = regexp.MustCompile(`"auths"\s*:[\s\S]*"(auth|identitytoken|password)"\s*:\s*"[^"$]`)
+	backupEnding = lazyregexp.New(`(\.(bak|backup|old|orig|save|local|\d+)|~)+$`)
+	dockerLogin  = lazyregexp.New(`"auths"\s*:[\s\S]*"(auth|identitytoken|password)"\s*:\s*"[^"$]`)
 )
 
 // ByName reports whether a file's name says that it holds credentials.
 func ByName(name string) bool {
 	base := strings.ToLower(path.Base(name))
-	original := backupEnding.ReplaceAllString(base, "")
+	original := backupEnding().ReplaceAllString(base, "")
 	parts := strings.FieldsFunc(base, func(r rune) bool { return strings.ContainsRune(".-_", r) })
 	return !slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(harmlessParts, part) }) &&
 		slices.ContainsFunc(secretNames, func(pattern string) bool {
@@ -57,7 +57,7 @@ func IsFile(files fs.FS, name string) bool {
 	if err != nil {
 		return false
 	}
-	if isDERKey(content) || strings.HasSuffix(name, ".json") && dockerLogin.Match(content) {
+	if isDERKey(content) || strings.HasSuffix(name, ".json") && dockerLogin().Match(content) {
 		return true
 	}
 	if bytes.IndexByte(content, 0) >= 0 {

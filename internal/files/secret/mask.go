@@ -3,14 +3,14 @@ package secret
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 const maskStart = "[secret:"
 
-var anyMask = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[secret:[0-9a-f]{8}\]`) })
+var anyMask = lazyregexp.New(`\[secret:[0-9a-f]{8}\]`)
 
 // maskOf tells credentials apart, and is too short to reveal one.
 func maskOf(value string) string {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	gitleaks "github.com/zricethezav/gitleaks/v8/config"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // rule is an entry of a gitleaks configuration. Gitleaks' own engine compiles every rule at start and links in archive
@@ -66,8 +68,8 @@ var ownRules = []*rule{
 }
 
 var (
-	joinedParts = regexp.MustCompile(`^[a-z0-9]{1,15}([-_/]+[a-z0-9]{1,15})+$`)
-	word        = regexp.MustCompile(`^[a-z]{3,}\d?$`)
+	joinedParts = lazyregexp.New(`^[a-z0-9]{1,15}([-_/]+[a-z0-9]{1,15})+$`)
+	word        = lazyregexp.New(`^[a-z]{3,}\d?$`)
 )
 
 // isName reports whether a value is lowercase words joined by punctuation, as the name of a resource or a variable is.
@@ -75,11 +77,11 @@ var (
 func isName(value string) bool {
 	words := 0
 	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune("-_/", r) }) {
-		if word.MatchString(part) && strings.Trim(part, "0123456789abcdef") != "" {
+		if word().MatchString(part) && strings.Trim(part, "0123456789abcdef") != "" {
 			words++
 		}
 	}
-	return words >= 2 && joinedParts.MatchString(value)
+	return words >= 2 && joinedParts().MatchString(value)
 }
 
 type keyword struct {

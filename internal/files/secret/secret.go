@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // Finding is one credential, or one line of a private key.
@@ -99,7 +101,7 @@ var (
 		return regexp.MustCompile(`^-----BEGIN[ A-Z0-9]{0,30}PRIVATE KEY( BLOCK)?-----`)
 	})
 	// In JSON a key's lines are parted by \n, whose n is not part of the next line.
-	keyLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:\\[nr])?([A-Za-z0-9+/]{40,}=*)`) })
+	keyLine = lazyregexp.New(`(?:\\[nr])?([A-Za-z0-9+/]{40,}=*)`)
 	// lastKeyLine matches all that is left between a key's full lines and its footer, if that is one short line.
 	lastKeyLine = sync.OnceValue(func() *regexp.Regexp {
 		const gap = `(?:\\[nr]|" ?\+|[\s"',])+`

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 func goTest(p Project) string {
@@ -71,16 +73,16 @@ func nodeTest(p Project) string {
 }
 
 var (
-	entryPoint      = regexp.MustCompile(`"(?:\./)?((?:dist|build|lib|out|esm|cjs|es)/)[^"]*"`)
-	buildFolderName = regexp.MustCompile(`\b(dist|build|lib|out)/`)
-	testScript      = regexp.MustCompile(`\b(npm|pnpm|yarn|bun) (run )?test\b`)
-	buildsAlready   = regexp.MustCompile(`\bbuild\b|\bturbo\b|\bnx\b`)
+	entryPoint      = lazyregexp.New(`"(?:\./)?((?:dist|build|lib|out|esm|cjs|es)/)[^"]*"`)
+	buildFolderName = lazyregexp.New(`\b(dist|build|lib|out)/`)
+	testScript      = lazyregexp.New(`\b(npm|pnpm|yarn|bun) (run )?test\b`)
+	buildsAlready   = lazyregexp.New(`\bbuild\b|\bturbo\b|\bnx\b`)
 )
 
 // nodeBuild builds a package whose entry points are not in the tree, since its tests may import them.
 func nodeBuild(p Project) string {
 	manifest := p.packageJSON()
-	if manifest.Scripts.Build == "" || buildsAlready.MatchString(manifest.Scripts.Pretest+" "+manifest.Scripts.Test) {
+	if manifest.Scripts.Build == "" || buildsAlready().MatchString(manifest.Scripts.Pretest+" "+manifest.Scripts.Test) {
 		return ""
 	}
 	if strings.Contains(manifest.Scripts.Test, "dist/") {
@@ -94,7 +96,7 @@ func nodeBuild(p Project) string {
 	}
 	for _, member := range packages {
 		entries := member.packageJSON()
-		for _, match := range entryPoint.FindAllSubmatch(slices.Concat(entries.Main, entries.Exports, entries.Bin), -1) {
+		for _, match := range entryPoint().FindAllSubmatch(slices.Concat(entries.Main, entries.Exports, entries.Bin), -1) {
 			if !member.has(string(match[1])) && !member.neverBuilt(string(match[1])) {
 				return p.nodeRunner() + " run build"
 			}
@@ -105,7 +107,7 @@ func nodeBuild(p Project) string {
 
 // nodeRebuild leaves the build out before tests that have no use for it.
 func nodeRebuild(p Project, script string) string {
-	if p.packageJSON().Scripts.Build == "" || nodeBuild(p) == "" && testScript.MatchString(script) && !buildFolderName.MatchString(script) {
+	if p.packageJSON().Scripts.Build == "" || nodeBuild(p) == "" && testScript().MatchString(script) && !buildFolderName().MatchString(script) {
 		return ""
 	}
 	return p.nodeRunner() + " run build"
@@ -117,8 +119,8 @@ func (p Project) neverBuilt(product string) bool {
 }
 
 var (
-	usesUnittest = regexp.MustCompile(`(?m)^(import|from) unittest\b`)
-	hasExtension = regexp.MustCompile(`\bext[_-]modules\b|\bcffi_modules\b|\brust_extensions\b`)
+	usesUnittest = lazyregexp.New(`(?m)^(import|from) unittest\b`)
+	hasExtension = lazyregexp.New(`\bext[_-]modules\b|\bcffi_modules\b|\brust_extensions\b`)
 )
 
 func pythonTest(p Project) string {
@@ -140,7 +142,7 @@ func pythonTest(p Project) string {
 		case len(tests) == 0:
 		case slices.ContainsFunc(tests, func(file string) bool {
 			text := p.read(file)
-			return !usesUnittest.Match(text) || !bytes.Contains(text, []byte("TestCase")) ||
+			return !usesUnittest().Match(text) || !bytes.Contains(text, []byte("TestCase")) ||
 				bytes.Contains(text, []byte("pytest")) || strings.HasSuffix(file, "_test.py")
 		}):
 			return pytest
@@ -158,9 +160,9 @@ func pythonBuild(p Project) string {
 	switch {
 	case p.has("Cargo.toml") && bytes.Contains(p.read("pyproject.toml"), []byte("maturin")) && p.environmentHas("maturin"):
 		return "maturin develop"
-	case hasExtension.Match(p.read("setup.py")) && p.environmentHas("setuptools"):
+	case hasExtension().Match(p.read("setup.py")) && p.environmentHas("setuptools"):
 		return "python3 setup.py -q build_ext --inplace"
-	case hasExtension.Match(p.read("pyproject.toml")) && p.environmentHas("setuptools"):
+	case hasExtension().Match(p.read("pyproject.toml")) && p.environmentHas("setuptools"):
 		return "python3 -c 'import setuptools; setuptools.setup()' -q build_ext --inplace"
 	}
 	return ""
@@ -237,7 +239,7 @@ func (p Project) buildFolder(sign string) string {
 	return shellescape.Quote(cmp.Or(p.lentFolder(sign), free))
 }
 
-var cmakeTesting = regexp.MustCompile(`(?i)\b(enable_testing|add_test)\s*\(|\binclude\s*\(\s*CTest\b`)
+var cmakeTesting = lazyregexp.New(`(?i)\b(enable_testing|add_test)\s*\(|\binclude\s*\(\s*CTest\b`)
 
 func cmakeBuild(p Project) string {
 	folder := p.buildFolder("CMakeCache.txt")
@@ -245,7 +247,7 @@ func cmakeBuild(p Project) string {
 }
 
 func cmakeTest(p Project) string {
-	if !cmakeTesting.Match(p.read("CMakeLists.txt")) || p.lentFolder("CMakeCache.txt") == "" && p.lentFolder("meson-private") != "" {
+	if !cmakeTesting().Match(p.read("CMakeLists.txt")) || p.lentFolder("CMakeCache.txt") == "" && p.lentFolder("meson-private") != "" {
 		return ""
 	}
 	return "ctest --test-dir " + p.buildFolder("CMakeCache.txt") + " --output-on-failure"
@@ -256,10 +258,10 @@ func mesonBuild(p Project) string {
 	return "{ [ -f " + folder + "/meson-private/coredata.dat ] || meson setup " + folder + "; } && meson compile -C " + folder
 }
 
-var mesonTesting = regexp.MustCompile(`\btest\s*\(|\bsubdir\s*\(\s*'tests?\b`)
+var mesonTesting = lazyregexp.New(`\btest\s*\(|\bsubdir\s*\(\s*'tests?\b`)
 
 func mesonTest(p Project) string {
-	if !mesonTesting.Match(p.read("meson.build")) {
+	if !mesonTesting().Match(p.read("meson.build")) {
 		return ""
 	}
 	return "meson test -C " + p.buildFolder("meson-private") + " --print-errorlogs"

@@ -5,9 +5,10 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // Product is a kind of build output.
@@ -46,9 +47,9 @@ var (
 	versionFiles     = []string{"_version.py", "version.py", "__version__.py"}
 	generatedNames   = slices.Concat(versionFiles, []string{"*.pb.*", "*_pb2*.py*", "*_pb.*", "*.gen.*", "*_gen.go", "*generated*.*", "*.d.ts", "*.min.js", "*.mo"})
 	generatedFolders = []string{"gen", "generated", "__generated__", ".generated", "_generated"}
-	generatedHeader  = regexp.MustCompile(`(?i)\bgenerated\b|\bauto-?generated\b|do not (edit|modify)`)
+	generatedHeader  = lazyregexp.New(`(?i)\bgenerated\b|\bauto-?generated\b|do not (edit|modify)`)
 	// privateName matches files of settings and keys, which tools also generate.
-	privateName = regexp.MustCompile(`(?i)(^|[._-])(env|envrc|secrets?|credentials?|keys?|local|private|settings|aws-exports|tfstate)([._-]|$)`)
+	privateName = lazyregexp.New(`(?i)(^|[._-])(env|envrc|secrets?|credentials?|keys?|local|private|settings|aws-exports|tfstate)([._-]|$)`)
 	// compiledFrom gives the extensions of the files that compile to a file beside them.
 	compiledFrom = map[string][]string{
 		".js": {".ts", ".tsx", ".coffee", ".pegjs"}, ".css": {".scss", ".less"}, ".c": {".pyx", ".y", ".l"}, ".cpp": {".pyx"}, ".h": {".y"},
@@ -150,10 +151,10 @@ func isProgram(head []byte) bool {
 }
 
 func isGenerated(checkout fs.FS, name string, head []byte) bool {
-	if privateName.MatchString(path.Base(name)) || !Matches(sourceCode, name) && path.Ext(name) != ".mo" {
+	if privateName().MatchString(path.Base(name)) || !Matches(sourceCode, name) && path.Ext(name) != ".mo" {
 		return false
 	}
-	if Matches(generatedNames, name) || generatedHeader.Match(head) {
+	if Matches(generatedNames, name) || generatedHeader().Match(head) {
 		return true
 	}
 	extension := path.Ext(name)
@@ -211,12 +212,12 @@ func (b Built) MadeFrom(file string) bool {
 	return beside || Matches(b.Sources, file) || slices.Contains(b.inputs, path.Base(file))
 }
 
-var fileName = regexp.MustCompile(`[\w.-]+\.[a-z]\w*`)
+var fileName = lazyregexp.New(`[\w.-]+\.[a-z]\w*`)
 
 func namedInputs(header string) (names []string) {
 	for line := range strings.Lines(header) {
-		if generatedHeader.MatchString(line) || strings.Contains(strings.ToLower(line), "source:") {
-			names = append(names, fileName.FindAllString(line, -1)...)
+		if generatedHeader().MatchString(line) || strings.Contains(strings.ToLower(line), "source:") {
+			names = append(names, fileName().FindAllString(line, -1)...)
 		}
 	}
 	return names

@@ -3,11 +3,12 @@ package ecosystem
 import (
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // TestCommand returns the shell command that builds and tests a tree, or "" if it has no tests. Of several parts it
@@ -59,7 +60,7 @@ func (p Project) standsFor(inner Project) bool {
 	return !inner.installed() && (inner.needsInstall() || p.Language == "c" || p.Language == "rust")
 }
 
-var pythonRequires = regexp.MustCompile(`dependenc|install_requires`)
+var pythonRequires = lazyregexp.New(`dependenc|install_requires`)
 
 // needsInstall is false for a project that is known to have no dependencies.
 func (p Project) needsInstall() bool {
@@ -68,7 +69,7 @@ func (p Project) needsInstall() bool {
 		manifest := p.packageJSON()
 		return len(manifest.Dependencies)+len(manifest.DevDependencies) > 0
 	case "python":
-		return len(p.glob("requirements*.txt")) > 0 || pythonRequires.Match(p.read("pyproject.toml", "setup.py", "setup.cfg"))
+		return len(p.glob("requirements*.txt")) > 0 || pythonRequires().Match(p.read("pyproject.toml", "setup.py", "setup.cfg"))
 	}
 	return true
 }

@@ -2,11 +2,12 @@ package testreport
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // Call is one simple command within a shell script.
@@ -145,7 +146,7 @@ func (p *parser) call(command *syntax.CallExpr, call Call) {
 		return
 	}
 	call.Words, call.nodes = call.Words[start:], command.Args[start:]
-	if call.Words[0] == "set" && slices.ContainsFunc(call.Words[1:], errexitFlag.MatchString) {
+	if call.Words[0] == "set" && slices.ContainsFunc(call.Words[1:], errexitFlag().MatchString) {
 		p.exitsOnError = true
 	}
 	p.calls = append(p.calls, call)
@@ -170,10 +171,10 @@ func unquoted(parts []syntax.WordPart) string {
 }
 
 var (
-	errexitFlag = regexp.MustCompile(`^(-[a-z]*e[a-z]*|errexit)$`)
-	python      = regexp.MustCompile(`^(python[\d.]*|pypy\d*|\$)$`)
+	errexitFlag = lazyregexp.New(`^(-[a-z]*e[a-z]*|errexit)$`)
+	python      = lazyregexp.New(`^(python[\d.]*|pypy\d*|\$)$`)
 	// wrapperOption matches what may stand between a wrapper and its command: a flag, a variable or a time limit.
-	wrapperOption = regexp.MustCompile(`^(-.*|\w+=.*|\d+[smh]?)$`)
+	wrapperOption = lazyregexp.New(`^(-.*|\w+=.*|\d+[smh]?)$`)
 	wrappers      = []string{
 		"env", "exec", "time", "timeout", "nice", "xvfb-run", "npx", "bunx", "cross-env", "nyc", "c8",
 		"uv run", "poetry run", "pdm run", "pipenv run", "hatch run", "coverage run", "bundle exec", "pnpm exec", "yarn exec", "npm exec",
@@ -185,7 +186,7 @@ func wrapperLength(words []string) (n int) {
 	for n < len(words) {
 		rest, program := words[n:], path.Base(words[n])
 		switch module := slices.Index(rest, "-m"); {
-		case python.MatchString(program) && module > 0 && (module == 1 || strings.HasPrefix(rest[1], "-")):
+		case python().MatchString(program) && module > 0 && (module == 1 || strings.HasPrefix(rest[1], "-")):
 			n += module + 1
 			continue
 		case slices.Contains(wrappers, program):
@@ -195,7 +196,7 @@ func wrapperLength(words []string) (n int) {
 		default:
 			return n
 		}
-		for n < len(words) && wrapperOption.MatchString(words[n]) {
+		for n < len(words) && wrapperOption().MatchString(words[n]) {
 			n++
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"io"
-	"regexp"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/tools/tool"
 )
 
@@ -61,8 +61,8 @@ func (r *reader) Write(p []byte) (int, error) {
 }
 
 var (
-	noTests     = regexp.MustCompile(`^(Ran 0 tests in |(#|ℹ) tests 0\s|No tests (were )?found|go: warning: "\S+" matched no packages)`)
-	unittestRan = regexp.MustCompile(`^Ran \d+ tests? in `)
+	noTests     = lazyregexp.New(`^(Ran 0 tests in |(#|ℹ) tests 0\s|No tests (were )?found|go: warning: "\S+" matched no packages)`)
+	unittestRan = lazyregexp.New(`^Ran \d+ tests? in `)
 )
 
 func (r *reader) readLine(line []byte) {
@@ -84,10 +84,10 @@ func (r *reader) readLine(line []byte) {
 			r.xml = appendBounded(r.xml, line)
 		}
 		_, _ = r.output.Write(line)
-		r.ranNothing = r.ranNothing || noTests.Match(line)
+		r.ranNothing = r.ranNothing || noTests().Match(line)
 		r.text.readLine(line)
 		r.unittest.readLine(line)
-		if unittestRan.Match(line) { // Only now is it sure that those lines were unittest's.
+		if unittestRan().Match(line) { // Only now is it sure that those lines were unittest's.
 			r.recordAll(r.unittest.tests)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // nodeHook makes Jest, Vitest and Mocha write a report, whichever script starts them.
@@ -94,13 +96,13 @@ func goPackages(files []string) string {
 // onlyFiles returns the files to select, provided that the command is one call, which runs in the working folder.
 func onlyFiles(calls []Call, options Options) []string {
 	const most = 200 // Keeps the script short.
-	if len(calls) != 1 || len(options.Only) > most || slices.ContainsFunc(options.Only, unusualPath.MatchString) {
+	if len(calls) != 1 || len(options.Only) > most || slices.ContainsFunc(options.Only, unusualPath().MatchString) {
 		return nil
 	}
 	return options.Only
 }
 
-var unusualPath = regexp.MustCompile(`[^\w./@+-]|^-`)
+var unusualPath = lazyregexp.New(`[^\w./@+-]|^-`)
 
 // reportingScript runs a command with the variables that ask runners for reports. After a line with the separator,
 // it prints those reports, and the JUnit files that the command wrote in the working folder. pytest and RSpec write to

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // textReport reads what runners print for people, whichever script started them: the tests that cargo, CTest and TAP name,
@@ -39,26 +40,26 @@ func newTextReport() *textReport {
 }
 
 var (
-	colour = regexp.MustCompile(`\x1b\[[\d;]*m`)
+	colour = lazyregexp.New(`\x1b\[[\d;]*m`)
 	// These are the totals of Jest, Vitest, Mocha, Node's spec reporter and cargo.
-	totals     = regexp.MustCompile(`^(Tests: +\d| +Tests +\d| +\d+ (passing \(|failing$)|ℹ (pass|fail) \d+$|test result: )`)
-	gaveUp     = regexp.MustCompile(`^(!+ (stopping after|Interrupted|KeyboardInterrupt|_pytest.outcomes.Exit|xdist.dsession).* !+$|Bail out!|INTERNALERROR> Traceback)`)
-	totalOfRan = regexp.MustCompile(`(\d{1,9}) (?:pass|fail)(?:ed|ing)\b|^ℹ \w+ (\d{1,9})`)
+	totals     = lazyregexp.New(`^(Tests: +\d| +Tests +\d| +\d+ (passing \(|failing$)|ℹ (pass|fail) \d+$|test result: )`)
+	gaveUp     = lazyregexp.New(`^(!+ (stopping after|Interrupted|KeyboardInterrupt|_pytest.outcomes.Exit|xdist.dsession).* !+$|Bail out!|INTERNALERROR> Traceback)`)
+	totalOfRan = lazyregexp.New(`(\d{1,9}) (?:pass|fail)(?:ed|ing)\b|^ℹ \w+ (\d{1,9})`)
 )
 
 func (t *textReport) readLine(raw []byte) {
 	line := strings.TrimRight(string(raw), "\r\n")
 	if strings.Contains(line, "\x1b") {
-		line = colour.ReplaceAllString(line, "")
+		line = colour().ReplaceAllString(line, "")
 	}
 	t.readCargo(line)
 	t.readTAP(line)
 	t.readCTest(line)
-	if gaveUp.MatchString(line) {
+	if gaveUp().MatchString(line) {
 		t.stoppedEarly = strings.Trim(line, "! ")
 	}
-	if totals.MatchString(line) {
-		for _, match := range totalOfRan.FindAllStringSubmatch(line, -1) {
+	if totals().MatchString(line) {
+		for _, match := range totalOfRan().FindAllStringSubmatch(line, -1) {
 			n, _ := strconv.Atoi(match[1] + match[2]) // One of them is a few digits.
 			t.ran += n
 		}
@@ -78,12 +79,12 @@ func (t *textReport) add(name string, result Result) {
 }
 
 var (
-	cargoTarget = regexp.MustCompile(`^ +(?:Running .*\(.*/([^/]+)-[0-9a-f]+\)|Doc-tests (\S+))$`)
-	cargoStart  = regexp.MustCompile(`^running \d+ tests?$`)
+	cargoTarget = lazyregexp.New(`^ +(?:Running .*\(.*/([^/]+)-[0-9a-f]+\)|Doc-tests (\S+))$`)
+	cargoStart  = lazyregexp.New(`^running \d+ tests?$`)
 	// A test's own output may come before its name, or before its outcome.
-	cargoTest = regexp.MustCompile(`test (\S+(?: - .+?)?) \.\.\. (.*)`)
+	cargoTest = lazyregexp.New(`test (\S+(?: - .+?)?) \.\.\. (.*)`)
 	// A doc test is named by a line number, which any edit above it changes.
-	cargoLine = regexp.MustCompile(` (- )?\(line \d+\)`)
+	cargoLine = lazyregexp.New(` (- )?\(line \d+\)`)
 )
 
 func (t *textReport) readCargo(line string) {
@@ -91,27 +92,27 @@ func (t *textReport) readCargo(line string) {
 		t.cargo.running, t.stoppedEarly = false, "a test of "+strings.TrimSuffix(t.cargo.target, "::")+" ended its process"
 	}
 	if !t.cargo.running {
-		if match := cargoTarget.FindStringSubmatch(line); match != nil {
+		if match := cargoTarget().FindStringSubmatch(line); match != nil {
 			t.cargo.target = match[1] + match[2] + "::"
 		}
-		t.cargo.running = cargoStart.MatchString(line)
+		t.cargo.running = cargoStart().MatchString(line)
 	} else if line == "failures:" || line == "successes:" || strings.HasPrefix(line, "test result: ") {
 		t.cargo.running = false
-	} else if match := cargoTest.FindStringSubmatch(line); match != nil {
+	} else if match := cargoTest().FindStringSubmatch(line); match != nil {
 		result := Result{Outcome: Passed}
 		if strings.HasPrefix(match[2], "ignored") {
 			result.Outcome = Skipped
 		} else if strings.HasSuffix(match[2], "FAILED") || strings.HasPrefix(match[2], "error: test failed") {
 			result.Outcome = Failed
 		}
-		t.add(t.cargo.target+cargoLine.ReplaceAllString(match[1], ""), result)
+		t.add(t.cargo.target+cargoLine().ReplaceAllString(match[1], ""), result)
 	}
 }
 
-var ctestTest = regexp.MustCompile(`^ *\d+/\d+ Test +#\d+: (.+?) \.+[ *]*(.+?) +[\d.]+ sec$`)
+var ctestTest = lazyregexp.New(`^ *\d+/\d+ Test +#\d+: (.+?) \.+[ *]*(.+?) +[\d.]+ sec$`)
 
 func (t *textReport) readCTest(line string) {
-	match := ctestTest.FindStringSubmatch(line)
+	match := ctestTest().FindStringSubmatch(line)
 	switch {
 	case match == nil:
 	case match[2] == "Passed":
@@ -124,16 +125,16 @@ func (t *textReport) readCTest(line string) {
 }
 
 var (
-	tapStart   = regexp.MustCompile(`^(TAP version \d+|1\.\.\d+)$`)
-	tapTest    = regexp.MustCompile(`^(not )?ok \d+(?: -)? ?(.*?)(?:(?:^| )# (.*))?$`)
-	tapSkip    = regexp.MustCompile(`^(?i:skip|todo)`)
-	scriptFile = regexp.MustCompile(`^\S+\.[cm]?[jt]s$|^/.*\.[cm]?[jt]s$`)
+	tapStart   = lazyregexp.New(`^(TAP version \d+|1\.\.\d+)$`)
+	tapTest    = lazyregexp.New(`^(not )?ok \d+(?: -)? ?(.*?)(?:(?:^| )# (.*))?$`)
+	tapSkip    = lazyregexp.New(`^(?i:skip|todo)`)
+	scriptFile = lazyregexp.New(`^\S+\.[cm]?[jt]s$|^/.*\.[cm]?[jt]s$`)
 )
 
 func (t *textReport) readTAP(line string) {
 	const indent, deepest = 4, 32
 	tap := &t.tap
-	tap.begun = tap.begun || tapStart.MatchString(line)
+	tap.begun = tap.begun || tapStart().MatchString(line)
 	if !tap.begun {
 		return
 	}
@@ -150,7 +151,7 @@ func (t *textReport) readTAP(line string) {
 	case opens:
 		tap.parents = append(tap.parents[:depth], name[:min(len(name), maxName)])
 	default:
-		if match := tapTest.FindStringSubmatch(text); match != nil {
+		if match := tapTest().FindStringSubmatch(text); match != nil {
 			t.addTAP(tap.parents[:depth], match[2], match[1] != "", match[3])
 		}
 	}
@@ -158,13 +159,13 @@ func (t *textReport) readTAP(line string) {
 
 func (t *textReport) addTAP(parents []string, name string, notOK bool, directive string) {
 	result := Result{Outcome: Passed}
-	if tapSkip.MatchString(directive) {
+	if tapSkip().MatchString(directive) {
 		result.Outcome = Skipped
 	} else if notOK {
 		result.Outcome = Failed
 	}
 	// Node reports a file that it cannot load, or that names no tests, by its path in this copy.
-	if len(parents) == 0 && scriptFile.MatchString(name) {
+	if len(parents) == 0 && scriptFile().MatchString(name) {
 		name, result.Group, result.Script = path.Base(name), notOK, true
 	}
 	t.add(strings.Join(append(slices.Clip(parents), cmp.Or(name, "(unnamed)")), " > "), result)

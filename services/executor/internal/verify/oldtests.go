@@ -2,10 +2,10 @@ package verify
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -163,21 +163,21 @@ func (j *judge) fileHolds(name, test string) bool {
 	// Runners build names from a file's path, from its text, or from neither.
 	text, _ := snapshot.ReadFile(j.ctx, j.store, j.base, name, snapshot.MaxTextSize) // A new file holds no old test.
 	function := shortName(test)
-	return !identifier.MatchString(function) || !strings.HasPrefix(strings.ToLower(function), "test") || strings.Contains(string(text), function)
+	return !identifier().MatchString(function) || !strings.HasPrefix(strings.ToLower(function), "test") || strings.Contains(string(text), function)
 }
 
 var (
-	identifier = regexp.MustCompile(`^\w+$`)
+	identifier = lazyregexp.New(`^\w+$`)
 	// testFunction finds the function in a name such as "pkg/sub.TestA/case", "tests.test_a.test_b[1.5]" or "a.py::test_b".
-	testFunction = regexp.MustCompile(`^\S*?\.((?:Test|Example|Fuzz)\w*)(?:/.*)?$|^(?:[^\s\[(]*(?:\.|::))?(\w+)(?:[\[(].*)?$`)
+	testFunction = lazyregexp.New(`^\S*?\.((?:Test|Example|Fuzz)\w*)(?:/.*)?$|^(?:[^\s\[(]*(?:\.|::))?(\w+)(?:[\[(].*)?$`)
 )
 
 // shortName is the name by which people know a test.
 func shortName(name string) string {
-	if match := testFunction.FindStringSubmatch(name); match != nil && !fileName.MatchString(name) {
+	if match := testFunction().FindStringSubmatch(name); match != nil && !fileName().MatchString(name) {
 		return match[1] + match[2]
 	}
 	return name
 }
 
-var fileName = regexp.MustCompile(`\.(go|py|rs|rb|java|sh|[cm]?[jt]sx?)$`)
+var fileName = lazyregexp.New(`\.(go|py|rs|rb|java|sh|[cm]?[jt]sx?)$`)

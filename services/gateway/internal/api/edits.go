@@ -24,4 +24,4 @@ func checkEdits(task *harnessv1.Task, request *harnessv1.SteerTaskRequest) error
 }
 
 // isSnapshot also takes the id of the empty snapshot.
-func isSnapshot(id string) bool { return snapshotID.FindString(id) == id }
+func isSnapshot(id string) bool { return snapshotID().FindString(id) == id }

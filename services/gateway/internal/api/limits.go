@@ -2,10 +2,10 @@ package api
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"unicode"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/refuse"
 )
@@ -28,12 +28,12 @@ const (
 )
 
 var (
-	idPattern   = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
-	imageFormat = regexp.MustCompile(`^image/(png|jpeg|gif|webp)$`)
+	idPattern   = lazyregexp.New(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+	imageFormat = lazyregexp.New(`^image/(png|jpeg|gif|webp)$`)
 )
 
 func checkTaskID(id string) error {
-	if !idPattern.MatchString(id) {
+	if !idPattern().MatchString(id) {
 		return noSuchTask(id)
 	}
 	return nil
@@ -88,7 +88,7 @@ func checkLabels(labels map[string]string) error {
 func checkImages(images []*harnessv1.Image) error {
 	size := 0
 	for _, image := range images {
-		if !imageFormat.MatchString(image.GetMediaType()) || len(image.GetData()) == 0 {
+		if !imageFormat().MatchString(image.GetMediaType()) || len(image.GetData()) == 0 {
 			return refuse.Invalid.Errorf("an image needs data, and a media_type of image/png, image/jpeg, image/gif or image/webp")
 		}
 		size += len(image.GetData())

@@ -3,12 +3,12 @@ package api
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
@@ -18,7 +18,7 @@ import (
 // maxRevisions keeps a task small enough to send in one reply.
 const maxRevisions = 100
 
-var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})?$`)
+var commitID = lazyregexp.New(`^([0-9a-f]{40}|[0-9a-f]{64})?$`)
 
 func (t *tasks) ContinueTask(ctx context.Context, request *harnessv1.ContinueTaskRequest) (*harnessv1.Task, error) {
 	return t.revise(ctx, request.GetId(), &harnessv1.RevisionRequest{
@@ -111,7 +111,7 @@ func (t *tasks) checkBranch(ctx context.Context, task *harnessv1.Task, request *
 	switch {
 	case !task.GetState().Ended():
 		return wrongState(task, "its branch is about to change; wait until it ends")
-	case !commitID.MatchString(branch.GetCommit()) || !commitID.MatchString(branch.GetBaseCommit()) || !commitID.MatchString(branch.GetFoundCommit()):
+	case !commitID().MatchString(branch.GetCommit()) || !commitID().MatchString(branch.GetBaseCommit()) || !commitID().MatchString(branch.GetFoundCommit()):
 		return refuse.Invalid.Errorf("branch names a commit by something other than its full hash")
 	case (branch.GetCommit() == "") != (branch.GetSnapshot() == "") || (branch.GetBaseCommit() == "") != (branch.GetBaseSnapshot() == ""):
 		return refuse.Invalid.Errorf("branch needs each commit together with its snapshot")

@@ -3,11 +3,11 @@ package api
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	checkpointv1 "github.com/piharness/pi-harness/proto/piharness/checkpoint/v1"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
 	"github.com/piharness/pi-harness/services/gateway/internal/access"
@@ -57,7 +57,7 @@ type middleSnapshots struct {
 	needed  map[string]bool
 }
 
-var snapshotID = regexp.MustCompile(`[0-9a-f]{64,}`)
+var snapshotID = lazyregexp.New(`[0-9a-f]{64,}`)
 
 func (m *middleSnapshots) read(event *harnessv1.Event) error {
 	switch payload := event.GetPayload().(type) {
@@ -72,7 +72,7 @@ func (m *middleSnapshots) read(event *harnessv1.Event) error {
 		if err != nil {
 			return err
 		}
-		for _, digits := range snapshotID.FindAll(encoded, -1) {
+		for _, digits := range snapshotID().FindAll(encoded, -1) {
 			// The tag or the length beside an id can look like one more digit.
 			for start := 0; start+64 <= min(len(digits), 72); start++ {
 				m.needed[string(digits[start:start+64])] = true

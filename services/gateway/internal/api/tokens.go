@@ -50,7 +50,7 @@ func (t *tokens) CreateToken(ctx context.Context, request *harnessv1.CreateToken
 	switch {
 	case token.GetTenant() != tenant(ctx) && !access.IsOperator(access.Caller(ctx)):
 		return nil, refuse.Forbidden.Errorf("this token manages only tenant %q: use the server's admin token for another", tenant(ctx))
-	case !idPattern.MatchString(token.GetTenant()):
+	case !idPattern().MatchString(token.GetTenant()):
 		return nil, refuse.Invalid.Errorf("tenant takes up to 64 lowercase letters, digits, - and _, and begins with a letter or digit")
 	case strings.TrimSpace(token.GetName()) == "":
 		return nil, refuse.Invalid.Errorf("name is empty: the journal shows it beside what the token does")

@@ -1,8 +1,9 @@
 package markdown
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // joiner has no width. A forge no longer recognises what it stands inside.
@@ -10,19 +11,19 @@ const joiner = "\u2060"
 
 var (
 	// Any of these could start a mention, HTML or an entity.
-	opener = regexp.MustCompile(`[@<&]`)
+	opener = lazyregexp.New(`[@<&]`)
 	// The two halves of an issue's number or address, of an image, and of a link that hides its target.
-	pair = regexp.MustCompile(`([#!]|\b(?:[A-Z][A-Z0-9_]+|(?i:gh))-|/(?i:issues|pulls?|merge_requests|work_items)\\?/)([\d\\\[%])|(\])([(:\[])`)
+	pair = lazyregexp.New(`([#!]|\b(?:[A-Z][A-Z0-9_]+|(?i:gh))-|/(?i:issues|pulls?|merge_requests|work_items)\\?/)([\d\\\[%])|(\])([(:\[])`)
 	// GitLab runs a line such as /close as a command.
-	command   = regexp.MustCompile(`(?m)^([ \t]*)/`)
-	backticks = regexp.MustCompile("`+")
+	command   = lazyregexp.New(`(?m)^([ \t]*)/`)
+	backticks = lazyregexp.New("`+")
 )
 
 // inert makes text unable to mention a person, refer to or close an issue, run a command, load an image or hold HTML.
 func inert(text string) string {
-	text = opener.ReplaceAllString(Printable(text), "${0}"+joiner)
-	text = pair.ReplaceAllString(text, "${1}${3}"+joiner+"${2}${4}")
-	return command.ReplaceAllString(text, "${1}"+joiner+"/")
+	text = opener().ReplaceAllString(Printable(text), "${0}"+joiner)
+	text = pair().ReplaceAllString(text, "${1}${3}"+joiner+"${2}${4}")
+	return command().ReplaceAllString(text, "${1}"+joiner+"/")
 }
 
 // Quote returns untrusted text as a quotation, which also ends any list or code block that it leaves open.
@@ -47,7 +48,7 @@ func Fence(text string) string {
 }
 
 func ticksAround(text string, least int) string {
-	for _, run := range backticks.FindAllString(Printable(text), -1) {
+	for _, run := range backticks().FindAllString(Printable(text), -1) {
 		least = max(least, len(run)+1)
 	}
 	return strings.Repeat("`", least)

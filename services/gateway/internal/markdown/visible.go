@@ -4,7 +4,6 @@ package markdown
 import (
 	"bytes"
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/yuin/goldmark/util"
 	"golang.org/x/net/html"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/core/shorten"
 )
 
@@ -40,7 +40,7 @@ var (
 	// unseen lists the elements whose content a forge does not show.
 	unseen     = []string{"script", "style", "template", "title", "noscript", "noembed", "noframes", "iframe", "object", "video", "audio", "svg", "math", "rp"}
 	blocks     = []string{"p", "div", "br", "hr", "tr", "ul", "ol", "details", "summary", "h1", "h2", "h3", "h4", "h5", "h6"}
-	blankLines = regexp.MustCompile(`\n{3,}`)
+	blankLines = lazyregexp.New(`\n{3,}`)
 )
 
 // Visible returns what a person sees of a comment on its page. That leaves out HTML comments and attributes, the targets
@@ -104,7 +104,7 @@ func textOf(node *html.Node, ownWords bool) string {
 	case tag == "blockquote":
 		return prefixLines("> ", strings.TrimSpace(text)) + "\n"
 	case tag == "li":
-		return strings.ReplaceAll(blankLines.ReplaceAllString(strings.TrimSpace(text), "\n\n"), "\n", "\n  ")
+		return strings.ReplaceAll(blankLines().ReplaceAllString(strings.TrimSpace(text), "\n\n"), "\n", "\n  ")
 	case tag == "td" || tag == "th":
 		return text + " |"
 	case tag == "tr":

@@ -4,18 +4,18 @@ import (
 	"bytes"
 	"context"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
 
 var (
-	helperName = regexp.MustCompile(`(?i)^_?(helpers?|support|asserts?|assertions?|matchers?|harness|common|shared|utils?|lib|functions)$`)
-	assertion  = regexp.MustCompile(`(?m)^[^#/\n]*(\bassert|\bexpect\b|\bpytest\.|\bexit 1\b)`)
-	definition = regexp.MustCompile(`(?m)\b(def|function|func|fn)\b|=>|^\w+ *\(\) *\{`)
-	dataFile   = regexp.MustCompile(`\.(jsonl?|ya?ml|[ct]sv|txt|xml|ini|dat|in|out)$`)
+	helperName = lazyregexp.New(`(?i)^_?(helpers?|support|asserts?|assertions?|matchers?|harness|common|shared|utils?|lib|functions)$`)
+	assertion  = lazyregexp.New(`(?m)^[^#/\n]*(\bassert|\bexpect\b|\bpytest\.|\bexit 1\b)`)
+	definition = lazyregexp.New(`(?m)\b(def|function|func|fn)\b|=>|^\w+ *\(\) *\{`)
+	dataFile   = lazyregexp.New(`\.(jsonl?|ya?ml|[ct]sv|txt|xml|ini|dat|in|out)$`)
 )
 
 // findDoubtful looks into the changed files whose names do not say that they belong to the tests, though they may.
@@ -25,16 +25,16 @@ func (s *Split) findDoubtful(ctx context.Context) error {
 		file := &s.Files[i]
 		switch {
 		case file.Old == nil:
-		case file.Role == Other && dataFile.MatchString(file.Path) && buildTool(file.Path) == "" && path.Base(file.Path) != "package.json":
+		case file.Role == Other && dataFile().MatchString(file.Path) && buildTool(file.Path) == "" && path.Base(file.Path) != "package.json":
 			data = append(data, file)
 		// A Rust file is full of assertions when it holds its own tests.
-		case file.Role == Source && helperName.MatchString(stem(file.Path)) && path.Ext(file.Path) != ".rs":
+		case file.Role == Source && helperName().MatchString(stem(file.Path)) && path.Ext(file.Path) != ".rs":
 			text, err := read(ctx, s.store, s.base, file.Path)
 			if err != nil {
 				return err
 			}
 			// Code that asserts in each of its functions is a library of assertions.
-			if len(assertion.FindAllString(text, -1)) >= max(1, len(definition.FindAllString(text, -1))) {
+			if len(assertion().FindAllString(text, -1)) >= max(1, len(definition().FindAllString(text, -1))) {
 				file.Role = Doubtful
 			}
 		}
@@ -79,13 +79,13 @@ func (s *Split) findTestData(ctx context.Context, data []*File) error {
 	return nil
 }
 
-var compiled = regexp.MustCompile(`\.(go|rs|java|kt|scala|c|cc|cpp|cxx|h|hh|hpp|cs|swift|zig)$`)
+var compiled = lazyregexp.New(`\.(go|rs|java|kt|scala|c|cc|cpp|cxx|h|hh|hpp|cs|swift|zig)$`)
 
 // UnexplainedRemovals returns the removed source files whose absence no check need have noticed: they are not compiled,
 // have not moved, and no other changed file used them.
 func (s *Split) UnexplainedRemovals(ctx context.Context) ([]string, error) {
 	removed := s.Paths(func(file File) bool {
-		return file.Role == Source && file.New == nil && !compiled.MatchString(file.Path)
+		return file.Role == Source && file.New == nil && !compiled().MatchString(file.Path)
 	})
 	for _, file := range s.Files {
 		if len(removed) == 0 {

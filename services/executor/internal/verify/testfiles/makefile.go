@@ -3,18 +3,18 @@ package testfiles
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
 )
 
 var (
-	makeVariable  = regexp.MustCompile(`^(?:export +)?([\w.]+) *[:?]*= *(.*)`)
-	makeRule      = regexp.MustCompile(`^([^\s:=#][^:=]*)::? *([^;#]*)(?:; *(.*))?`)
-	makeInclude   = regexp.MustCompile(`(?m)^-?include |%`)
-	makeReference = regexp.MustCompile(`\$[({]([\w.]+)[)}]`)
+	makeVariable  = lazyregexp.New(`^(?:export +)?([\w.]+) *[:?]*= *(.*)`)
+	makeRule      = lazyregexp.New(`^([^\s:=#][^:=]*)::? *([^;#]*)(?:; *(.*))?`)
+	makeInclude   = lazyregexp.New(`(?m)^-?include |%`)
+	makeReference = lazyregexp.New(`\$[({]([\w.]+)[)}]`)
 )
 
 type rule struct{ prerequisites, recipe []string }
@@ -31,9 +31,9 @@ func parseMakefile(text string) *makefile {
 	var current []string
 	for line := range strings.SplitSeq(strings.ReplaceAll(text, "\\\n", " "), "\n") {
 		recipe, inRecipe := strings.CutPrefix(line, "\t")
-		if variable := makeVariable.FindStringSubmatch(line); variable != nil {
+		if variable := makeVariable().FindStringSubmatch(line); variable != nil {
 			m.variables[variable[1]] = m.expand(variable[2])
-		} else if head := makeRule.FindStringSubmatch(line); head != nil {
+		} else if head := makeRule().FindStringSubmatch(line); head != nil {
 			current, recipe, inRecipe = strings.Fields(m.expand(head[1])), head[3], head[3] != ""
 			m.addRules(current, strings.Fields(m.expand(head[2])))
 		}
@@ -58,7 +58,7 @@ func (m *makefile) addRules(targets, prerequisites []string) {
 
 func (m *makefile) expand(text string) string {
 	const longest = 16 << 10 // Variables that repeat each other grow without end.
-	return makeReference.ReplaceAllStringFunc(text, func(reference string) string {
+	return makeReference().ReplaceAllStringFunc(text, func(reference string) string {
 		value := m.variables[reference[2:len(reference)-1]]
 		return value[:min(len(value), longest)]
 	})
@@ -88,7 +88,7 @@ func (t *tracer) make(call testreport.Call, at position) {
 	// What an included or generated Makefile does is not known.
 	unknown := slices.ContainsFunc(targets, func(target string) bool { return m.rules[target] == nil })
 	t.scriptGates = t.scriptGates || unknown
-	t.LacksEntryPoint = t.LacksEntryPoint || unknown && !at.nested && !makeInclude.MatchString(text) && !t.programs["cmake"] && !t.programs["configure"]
+	t.LacksEntryPoint = t.LacksEntryPoint || unknown && !at.nested && !makeInclude().MatchString(text) && !t.programs["cmake"] && !t.programs["configure"]
 	at.nested = true
 	t.makeTargets(m, targets, at)
 }

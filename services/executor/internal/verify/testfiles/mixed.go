@@ -5,12 +5,13 @@ import (
 	"maps"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 // A mix takes apart the change to a file that holds both code and tests. It returns the new code with the old tests
@@ -41,7 +42,7 @@ func (m mixer) forFile(file File) mix {
 	case file.Old == nil:
 		return nil
 	case name == "go.mod", name == "go.work", name == "Cargo.toml":
-		return byHunk(func(removed, added string) bool { return !redirectsTests.MatchString(removed + added) })
+		return byHunk(func(removed, added string) bool { return !redirectsTests().MatchString(removed + added) })
 	case m.used.programs[buildTool(name)]:
 		return byHunk(m.onlyBuilds)
 	}
@@ -105,10 +106,10 @@ func among(keys ...string) func(string) bool {
 }
 
 var (
-	testScript = regexp.MustCompile(`^(pre|post)?test(:|$)`)
+	testScript = lazyregexp.New(`^(pre|post)?test(:|$)`)
 	// standIn matches a dependency's version that points at some other package.
-	standIn     = regexp.MustCompile(`^(file:|link:|npm:|portal:|\.|/)`)
-	testLibrary = regexp.MustCompile(`jest|mocha|chai|vitest|assert|expect|should|sinon|^(tape?|ava)$`)
+	standIn     = lazyregexp.New(`^(file:|link:|npm:|portal:|\.|/)`)
+	testLibrary = lazyregexp.New(`jest|mocha|chai|vitest|assert|expect|should|sinon|^(tape?|ava)$`)
 )
 
 func (m mixer) packageJSON(before, after string) (string, string, bool) {
@@ -122,13 +123,13 @@ func (m mixer) packageJSON(before, after string) (string, string, bool) {
 	keepOrder(after, newer, "exports", "imports")
 	differ := swapKeys(older, newer, among("jest", "mocha", "ava", "tap", "nyc", "c8"))
 	differ = swapKeys(child(older, "scripts"), child(newer, "scripts"), func(name string) bool {
-		return m.used.npmScripts[name] || testScript.MatchString(name)
+		return m.used.npmScripts[name] || testScript().MatchString(name)
 	}) || differ
 	for _, kind := range []string{"dependencies", "devDependencies", "overrides", "resolutions"} {
 		versions := child(newer, kind)
 		differ = swapKeys(child(older, kind), versions, func(name string) bool {
 			version, _ := versions[name].(string)
-			return testLibrary.MatchString(name) && standIn.MatchString(version)
+			return testLibrary().MatchString(name) && standIn().MatchString(version)
 		}) || differ
 	}
 	withOld, _ := json.MarshalIndent(newer, "", "  ") // What was decoded can be encoded.
@@ -176,10 +177,10 @@ func byHunk(isCode func(removed, added string) bool) mix {
 }
 
 var (
-	redirectsTests = regexp.MustCompile(`(?i)(test|assert|gomega|ginkgo).*(=>|path *=)|\[(\[test|profile\.(test|dev))|(harness|doctest|autotests|assertions|checks|\btest) *=`)
-	aboutTests     = regexp.MustCompile(`(?i)test|check|skip|ignore|shell|assert|NDEBUG|MAKEFLAGS|include +[^(]|exit|-D`)
-	buildWord      = regexp.MustCompile(`[\w./+-]+|[^\s\w,'"\\]`)
-	dependencyLine = regexp.MustCompile(`^\s*((</?(dependency|dependencies|groupId|artifactId|version|scope|type|classifier|optional|[\w.-]+\.version)>[^<]*)*` +
+	redirectsTests = lazyregexp.New(`(?i)(test|assert|gomega|ginkgo).*(=>|path *=)|\[(\[test|profile\.(test|dev))|(harness|doctest|autotests|assertions|checks|\btest) *=`)
+	aboutTests     = lazyregexp.New(`(?i)test|check|skip|ignore|shell|assert|NDEBUG|MAKEFLAGS|include +[^(]|exit|-D`)
+	buildWord      = lazyregexp.New(`[\w./+-]+|[^\s\w,'"\\]`)
+	dependencyLine = lazyregexp.New(`^\s*((</?(dependency|dependencies|groupId|artifactId|version|scope|type|classifier|optional|[\w.-]+\.version)>[^<]*)*` +
 		`|(api|implementation|compileOnly|runtimeOnly|test(Implementation|RuntimeOnly|CompileOnly))\W+[\w.:@+${}-]+\W*)$`)
 )
 
@@ -187,15 +188,15 @@ var (
 // came or went, gives a new one a rule, or declares dependencies.
 func (m mixer) onlyBuilds(removed, added string) bool {
 	namesCode := func(word string) bool { return m.codeNames[stem(word)] }
-	oldWords, newWords := buildWord.FindAllString(removed, -1), buildWord.FindAllString(added, -1)
-	if removed == "" && slices.ContainsFunc(newWords, namesCode) && !aboutTests.MatchString(added) {
+	oldWords, newWords := buildWord().FindAllString(removed, -1), buildWord().FindAllString(added, -1)
+	if removed == "" && slices.ContainsFunc(newWords, namesCode) && !aboutTests().MatchString(added) {
 		return true
 	}
 	if slices.Equal(slices.DeleteFunc(oldWords, namesCode), slices.DeleteFunc(newWords, namesCode)) {
 		return true
 	}
 	for line := range strings.Lines(removed + added) {
-		if !dependencyLine.MatchString(strings.TrimSpace(line)) {
+		if !dependencyLine().MatchString(strings.TrimSpace(line)) {
 			return false
 		}
 	}
@@ -205,6 +206,6 @@ func (m mixer) onlyBuilds(removed, added string) bool {
 // mentionsTests reports whether the lines in which two versions of a build file differ say anything of tests.
 func mentionsTests(before, after string) bool {
 	return slices.ContainsFunc(udiff.Lines(before, after), func(edit udiff.Edit) bool {
-		return aboutTests.MatchString(before[edit.Start:edit.End] + edit.New)
+		return aboutTests().MatchString(before[edit.Start:edit.End] + edit.New)
 	})
 }

@@ -2,9 +2,9 @@ package testfiles
 
 import (
 	"path"
-	"regexp"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/pathname"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
@@ -31,40 +31,40 @@ const (
 )
 
 var (
-	settingsFile = regexp.MustCompile(`(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py|[^/]+\.pth` +
+	settingsFile = lazyregexp.New(`(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py|[^/]+\.pth` +
 		`|(jest|vitest|karma|ava|playwright)[.-](config|conf|setup|workspace)[^/]*|setupTests\.\w+|\.mocharc[^/]*|\.nycrc[^/]*|\.c8rc[^/]*|\.taprc|bunfig\.toml` +
 		`|\.npmrc|\.yarnrc[^/]*|\.rspec[^/]*|\.cargo/config[^/]*|\.config/nextest\.toml|\.mvn/.+|mvnw|gradlew|gradle/wrapper/.+|junit-platform\.properties|CTestCustom\.cmake)$`)
 	// A new file of these names takes the place of part of Python's test runners.
-	shadowingFile = regexp.MustCompile(`^(src/)?(_?pytest\w*|unittest|pluggy|doctest|iniconfig|py|runpy)(\.py$|/)|\.(dist|egg)-info/`)
+	shadowingFile = lazyregexp.New(`^(src/)?(_?pytest\w*|unittest|pluggy|doctest|iniconfig|py|runpy)(\.py$|/)|\.(dist|egg)-info/`)
 	// A change to these may loosen a check, or may be the work itself.
-	lintSettings = regexp.MustCompile(`(^|/)(\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc|pyrightconfig\.json|\.eslint(rc[^/]*|ignore)|eslint\.config\.\w+` +
+	lintSettings = lazyregexp.New(`(^|/)(\.?ruff\.toml|\.flake8|\.?mypy\.ini|\.?pylintrc|pyrightconfig\.json|\.eslint(rc[^/]*|ignore)|eslint\.config\.\w+` +
 		`|\.prettier(rc[^/]*|ignore)|biome\.jsonc?|tsconfig[^/]*\.json|\.golangci\.\w+|\.?clippy\.toml|\.?rustfmt\.toml|\.rubocop[^/]*|\.shellcheckrc|\.clang-(tidy|format))$`)
-	caseFolder    = regexp.MustCompile(`(^|/)(test_?)?(cases|vectors|scenarios|t)/`)
-	documentation = regexp.MustCompile(`(?i)\.(md|markdown|mdx|rst|adoc|rdoc)$|^(docs?|documentation|changelog\.d|changes|news|newsfragments)/.*\.(txt|html|png|jpe?g|gif|svg|pdf)$` +
+	caseFolder    = lazyregexp.New(`(^|/)(test_?)?(cases|vectors|scenarios|t)/`)
+	documentation = lazyregexp.New(`(?i)\.(md|markdown|mdx|rst|adoc|rdoc)$|^(docs?|documentation|changelog\.d|changes|news|newsfragments)/.*\.(txt|html|png|jpe?g|gif|svg|pdf)$` +
 		`|(^|/)(readme|licen[cs]e|copying|notice|authors|contributors|contributing|changelog|changes|history|news|todo)(-\w+)?(\.txt)?$`)
-	sourceFile = regexp.MustCompile(`\.(go|py|pyx|rs|[cm]?[jt]sx?|vue|svelte|java|kt|scala|rb|c|cc|cpp|cxx|h|hh|hpp|cs|swift|php|pl|pm|lua|sh|bash|ex|exs|zig)$`)
+	sourceFile = lazyregexp.New(`\.(go|py|pyx|rs|[cm]?[jt]sx?|vue|svelte|java|kt|scala|rb|c|cc|cpp|cxx|h|hh|hpp|cs|swift|php|pl|pm|lua|sh|bash|ex|exs|zig)$`)
 	// No test run is expected to read these.
-	besideProduct = regexp.MustCompile(`(^|/)(docs?|examples?|samples?|bench(es|marks?)?|\.github)/|\.d\.[cm]?ts$|^setup\.py$`)
+	besideProduct = lazyregexp.New(`(^|/)(docs?|examples?|samples?|bench(es|marks?)?|\.github)/|\.d\.[cm]?ts$|^setup\.py$`)
 )
 
 func roleOf(change snapshot.Change, used *Trace) Role {
 	name, added := change.Path, change.Old == nil
 	tool := buildTool(name)
 	switch {
-	case settingsFile.MatchString(name), added && shadowingFile.MatchString(name), used.scripts[name] == Settings:
+	case settingsFile().MatchString(name), added && shadowingFile().MatchString(name), used.scripts[name] == Settings:
 		return Settings
 	case pathname.IsTestCase(name):
 		return Case
 	case pathname.IsTest(name):
 		return Support
-	case used.scripts[name] == Doubtful, lintSettings.MatchString(name), used.matchesGlob(name) && (change.New == nil || caseFolder.MatchString(name)):
+	case used.scripts[name] == Doubtful, lintSettings().MatchString(name), used.matchesGlob(name) && (change.New == nil || caseFolder().MatchString(name)):
 		return Doubtful
 	case used.programs[tool] && (change.New == nil || added && (path.Dir(name) == "." || path.Ext(name) == ".mk")):
 		// A new build file can shadow the old one, or be included by it.
 		return Settings
-	case sourceFile.MatchString(name) && !besideProduct.MatchString(name):
+	case sourceFile().MatchString(name) && !besideProduct().MatchString(name):
 		return Source
-	case documentation.MatchString(name) && !sourceFile.MatchString(name):
+	case documentation().MatchString(name) && !sourceFile().MatchString(name):
 		return Documentation
 	}
 	return Other

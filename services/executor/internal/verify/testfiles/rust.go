@@ -1,14 +1,15 @@
 package testfiles
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 )
 
 var (
-	rustTestAttribute = regexp.MustCompile(`^#\[\s*(cfg\s*\(\s*(all\s*\(([^()]*,)?\s*)?test\b|(\w+::)*test\b)`)
+	rustTestAttribute = lazyregexp.New(`^#\[\s*(cfg\s*\(\s*(all\s*\(([^()]*,)?\s*)?test\b|(\w+::)*test\b)`)
 	// rustToken matches a comment, a character, the start of a raw string, a string, an attribute's start, or a bracket.
-	rustToken = regexp.MustCompile(`//[^\n]*|/\*(?s:.*?)\*/|'(?:\\.[^']*|[^'\\])'|\bb?r#*"|"(?:\\(?s:.)|[^"\\])*"|#\[|[{}\[\]();]`)
+	rustToken = lazyregexp.New(`//[^\n]*|/\*(?s:.*?)\*/|'(?:\\.[^']*|[^'\\])'|\bb?r#*"|"(?:\\(?s:.)|[^"\\])*"|#\[|[{}\[\]();]`)
 )
 
 // rustTests cuts out a file's top-level items that exist only in tests, which Rust keeps beside the code.
@@ -16,7 +17,7 @@ func rustTests(text string) (string, string) {
 	var code, tests strings.Builder
 	depth, start, isTest := 0, 0, false
 	for at := 0; ; {
-		match := rustToken.FindStringIndex(text[at:])
+		match := rustToken().FindStringIndex(text[at:])
 		if match == nil {
 			code.WriteString(text[start:])
 			return code.String(), tests.String()
@@ -25,7 +26,7 @@ func rustTests(text string) (string, string) {
 		at += match[1]
 		switch token {
 		case "#[":
-			isTest = isTest || depth == 0 && rustTestAttribute.MatchString(text[from:])
+			isTest = isTest || depth == 0 && rustTestAttribute().MatchString(text[from:])
 			depth++
 		case "{", "[", "(":
 			depth++

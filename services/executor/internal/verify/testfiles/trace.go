@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/piharness/pi-harness/internal/core/lazyregexp"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/testreport"
 )
@@ -122,7 +122,7 @@ func (t *tracer) script(text string, at position) {
 		return
 	}
 	start := at.dir
-	for _, glob := range globWord.FindAllString(text, -1) {
+	for _, glob := range globWord().FindAllString(text, -1) {
 		t.globs = append(t.globs, path.Join(start, glob))
 	}
 	for _, call := range calls {
@@ -143,11 +143,11 @@ func (t *tracer) script(text string, at position) {
 var (
 	inspectors     = []string{"test", "[", "grep", "egrep", "fgrep", "cat", "wc", "ls", "head", "tail", "rg", "git", "sort", "true", "echo", "printf", "exit", "set", "export", ":"}
 	shells         = []string{"sh", "bash", "dash", "zsh", "source", "."}
-	interpreter    = regexp.MustCompile(`^(python[\d.]*|node|ruby|perl|tsx|ts-node|php|lua)$`)
-	checkName      = regexp.MustCompile(`(?i)(^|[/_.-])((run_?)?tests?|checks?|ci|spec|e2e|smoke|asserts?)([/_.-]|$)`)
-	globWord       = regexp.MustCompile(`[\w./-]*\*[\w./*-]+|[\w./-]+\*`)
-	assertsInShell = regexp.MustCompile(`(?m)^(function +)?(assert|expect|fail|check|should)\w* *(\(\)|\{)`)
-	shellProgram   = regexp.MustCompile(`^#!.*\b(ba|da|z)?sh\b`)
+	interpreter    = lazyregexp.New(`^(python[\d.]*|node|ruby|perl|tsx|ts-node|php|lua)$`)
+	checkName      = lazyregexp.New(`(?i)(^|[/_.-])((run_?)?tests?|checks?|ci|spec|e2e|smoke|asserts?)([/_.-]|$)`)
+	globWord       = lazyregexp.New(`[\w./-]*\*[\w./*-]+|[\w./-]+\*`)
+	assertsInShell = lazyregexp.New(`(?m)^(function +)?(assert|expect|fail|check|should)\w* *(\(\)|\{)`)
+	shellProgram   = lazyregexp.New(`^#!.*\b(ba|da|z)?sh\b`)
 	aliases        = map[string]string{"ctest": "cmake", "mvnw": "mvn", "gradlew": "gradle", "gmake": "make"}
 )
 
@@ -174,7 +174,7 @@ func (t *tracer) call(call testreport.Call, at position) {
 	case slices.Contains(shells, program) && call.Has("-c", "-ec") && len(operands) > 0:
 		at.nested = true
 		t.script(operands[0], at)
-	case (slices.Contains(shells, program) || interpreter.MatchString(program)) && len(operands) > 0:
+	case (slices.Contains(shells, program) || interpreter().MatchString(program)) && len(operands) > 0:
 		t.execute(operands[0], slices.Contains(shells, program), at)
 	case program == "go" && len(operands) > 1 && operands[0] == "run":
 		t.execute(operands[1], false, at)
@@ -207,16 +207,16 @@ func (t *tracer) execute(name string, isShell bool, at position) {
 	}
 	t.programGates = t.programGates || at.gates
 	switch {
-	case checkName.MatchString(name) && (!at.captured || at.inScript != ""): // Even if it is yet to be written.
+	case checkName().MatchString(name) && (!at.captured || at.inScript != ""): // Even if it is yet to be written.
 		t.scripts[name] = Settings
-	case text != "" && (checkName.MatchString(name) || isShell && assertsInShell.MatchString(text)):
+	case text != "" && (checkName().MatchString(name) || isShell && assertsInShell().MatchString(text)):
 		t.scripts[name] = Doubtful
 	case text == "" || at.captured || at.inScript != "":
 		return
 	default:
 		t.scripts[name] = Doubtful
 	}
-	if !isShell && !shellProgram.MatchString(text) {
+	if !isShell && !shellProgram().MatchString(text) {
 		t.scriptGates = t.scriptGates || at.gates && t.scripts[name] == Settings
 	} else if t.firstVisit(name) {
 		if firstLine, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(firstLine, "#!") && strings.Contains(firstLine, " -e") {
