@@ -52,6 +52,10 @@ func (c committer) commit(ctx context.Context, parent string, changes []snapshot
 		return "", err
 	}
 	defer remove()
+	scratch, err = withCleanFiltersApart(ctx, scratch)
+	if err != nil {
+		return "", err
+	}
 
 	var removed, added, gitlinks []string
 	staged := snapshot.Staged(c.store)

@@ -1,0 +1,19 @@
+package checkout
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAFilterNeverRunsAResultsOwnProgram(t *testing.T) {
+	t.Parallel()
+	ran := filepath.Join(t.TempDir(), "ran")
+	dir := newRepository(t, `for f in here top up; do echo "$f filter=$f"; done >.gitattributes; commit
+git config filter.here.clean ./clean; git config filter.top.clean '"$(git rev-parse --show-toplevel)/clean"'; git config filter.up.clean 'tr a-z A-Z'`)
+	k := startTask(t, dir, ImportOptions{})
+	k.deliver(dir, k.finish(`printf '#!/bin/sh\ntouch `+ran+`' >clean; chmod +x clean; echo text | tee here top >up`))
+	require.NoFileExists(t, ran)
+	require.Equal(t, "TEXT", sh(t, dir, "git show pi-harness/t1:up"))
+}
