@@ -101,9 +101,13 @@ func ownObjectsEnv(folder string) string {
 	return "GIT_OBJECT_DIRECTORY=" + filepath.Join(folder, "objects")
 }
 
+func (r repository) objectFolder(ctx context.Context) (string, error) {
+	return r.Run(ctx, "rev-parse", "--path-format=absolute", "--git-path", "objects")
+}
+
 // withOwnObjects returns repo with its new objects going under folder.
 func withOwnObjects(ctx context.Context, repo repository, folder string) (repository, error) {
-	objects, err := repo.Run(ctx, "rev-parse", "--path-format=absolute", "--git-path", "objects")
+	objects, err := repo.objectFolder(ctx)
 	if err != nil {
 		return repo, err
 	}
@@ -117,13 +121,14 @@ func withOwnObjects(ctx context.Context, repo repository, folder string) (reposi
 
 // packUncommitted adds to the agents' history a commit of the uncommitted work, so that their diffs show only their own.
 func (t *startingTree) packUncommitted(ctx context.Context, repo repository, store snapshot.Store, editor *snapshot.Editor, folder string) (string, error) {
+	// These objects are made again for every task, so they are not worth making small. The store compresses them.
+	repo.Repo = repo.WithConfig("core.looseCompression=0", "pack.compression=0", "pack.window=0")
 	head, err := committer{repo, store, t.submodules, time.Time{}}.commitPaths(ctx, t.commit, t.snapshot, t.uncommitted, uncommittedMessage)
 	if err != nil || head == t.commit {
 		return head, err
 	}
 	packs := filepath.Join(folder, "packs")
-	// This pack is made again for every task, so it is not worth making small.
-	if err := pack(ctx, repo.WithConfig("pack.window=0", "pack.compression=1"), packs, []string{head}, strings.Fields(t.commit)); err != nil {
+	if err := pack(ctx, repo.Repo, packs, []string{head}, strings.Fields(t.commit)); err != nil {
 		return "", err
 	}
 	id, err := snapshot.Capture(ctx, store, packs, snapshot.Options{Foreign: true})

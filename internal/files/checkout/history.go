@@ -155,6 +155,16 @@ func (commits commitSet) splitAt(commit string) (older, newer []string) {
 	return older, slices.Sorted(maps.Keys(rest))
 }
 
+// lastingPart returns the revisions whose objects the next few commits will need too, and the commits that they leave.
+func (commits commitSet) lastingPart(anchor string) (revisions, rest []string) {
+	older, newer := commits.splitAt(anchor)
+	if len(older) > recentCommits {
+		return older, newer
+	}
+	// The oldest of these may drop out with the next commit, so only the anchor's files last.
+	return []string{anchor + "^{tree}"}, slices.Sorted(maps.Keys(commits))
+}
+
 // addUploadable adds the whole history if it is within the limits. Otherwise it adds the tips, and if possible the
 // commits since start's latest tag, from which builds take their version.
 func (commits commitSet) addUploadable(ctx context.Context, repo repository, start string, tips []string) error {
@@ -199,34 +209,29 @@ func storeObjects(ctx context.Context, repo repository, store snapshot.Store, ca
 		}
 	}
 	editor := snapshot.NewEditor(store, "")
-	add := func(kind string, ids []string, write func(repo git.Repo, folder string) error) error {
-		if len(ids) == 0 {
-			return nil
-		}
+	// add returns the folder that has the packs.
+	add := func(kind string, ids []string, write func(repo git.Repo, folder string) error) (string, error) {
 		folder, err := cachedPacks(ctx, repo, filepath.Join(cache, kind), digest(ids...), write)
 		if err != nil {
-			return err
+			return "", err
 		}
 		id, err := withStatCache(filepath.Join(cache, kind, "files"), func(opts snapshot.Options) (string, error) {
 			return snapshot.Capture(ctx, store, folder, opts)
 		})
 		if err != nil {
-			return err
+			return "", err
 		}
-		return addPacks(ctx, store, editor, "objects/pack/", id)
+		return folder, addPacks(ctx, store, editor, "objects/pack/", id)
 	}
-	older, newer := commits.splitAt(anchor)
-	if len(older) <= recentCommits {
-		// The oldest of these may drop out with the next commit, so only the anchor's files last.
-		older, newer = []string{anchor + "^{tree}"}, slices.Sorted(maps.Keys(commits))
-	}
-	if err := add("anchor", older, func(repo git.Repo, folder string) error { return pack(ctx, repo, folder, older, nil) }); err != nil {
+	lasting, newer := commits.lastingPart(anchor)
+	anchorPacks, err := add("anchor", lasting, func(repo git.Repo, folder string) error { return pack(ctx, repo, folder, lasting, nil) })
+	if err != nil {
 		return "", err
 	}
-	if err := add("history", slices.Concat(older, []string{"then"}, newer), func(repo git.Repo, folder string) error {
+	if _, err := add("history", slices.Concat(lasting, []string{"then"}, newer), func(repo git.Repo, folder string) error {
 		objects, err := listObjects(ctx, repo, newer, nil)
 		if err == nil {
-			objects, err = withoutPacked(ctx, repo, objects, filepath.Join(cache, "anchor", digest(older...)))
+			objects, err = withoutPacked(ctx, repo, objects, anchorPacks)
 		}
 		if err != nil {
 			return err
@@ -235,10 +240,12 @@ func storeObjects(ctx context.Context, repo repository, store snapshot.Store, ca
 	}); err != nil {
 		return "", err
 	}
-	if err := add("tag-objects", annotated, func(repo git.Repo, folder string) error {
-		return packObjects(ctx, repo, folder, revisionLines(annotated, nil))
-	}); err != nil {
-		return "", err
+	if len(annotated) > 0 {
+		if _, err := add("tag-objects", annotated, func(repo git.Repo, folder string) error {
+			return packObjects(ctx, repo, folder, revisionLines(annotated, nil))
+		}); err != nil {
+			return "", err
+		}
 	}
 	return editor.Commit(ctx)
 }
@@ -252,7 +259,7 @@ func cachedPacks(ctx context.Context, repo repository, cache, key string, write 
 	if err := os.RemoveAll(cache); err != nil {
 		return "", err
 	}
-	repo, err := withOwnObjects(ctx, repo, unfinished)
+	repo, err := forPacking(ctx, repo, unfinished)
 	if err != nil {
 		return "", err
 	}

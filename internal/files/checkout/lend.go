@@ -62,7 +62,7 @@ func (h LentHistory) Fill(ctx context.Context, dir string) error {
 		err = os.RemoveAll(scratch)
 	}
 	if err == nil {
-		repo, err = withOwnObjects(ctx, repo, scratch)
+		repo, err = forPacking(ctx, repo, scratch)
 	}
 	if err != nil {
 		return err
