@@ -136,7 +136,7 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 		return "", nil, err
 	}
 	defer remove()
-	index, verbatim, err := checkOut(ctx, scratch, commit)
+	index, sorted, err := checkOut(ctx, scratch, commit)
 	if err != nil {
 		return "", nil, err
 	}
@@ -145,8 +145,13 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 		return "", nil, err
 	}
 	id, err = withStatCache(filepath.Join(cache, "objects-"+digest(repo.Dir)), func(opts snapshot.Options) (string, error) {
-		return snapshot.CaptureObjects(ctx, store, id, verbatim, repo.readObjects, opts)
+		return snapshot.CaptureObjects(ctx, store, id, sorted.verbatim, repo.readObjects, opts)
 	})
+	if err == nil && len(sorted.lineEndings) > 0 {
+		id, err = withStatCache(filepath.Join(cache, "converted-"+digest(repo.Dir)), func(opts snapshot.Options) (string, error) {
+			return snapshot.CaptureObjects(ctx, store, id, sorted.lineEndings, readCheckedOut(scratch), opts)
+		})
+	}
 	if err != nil {
 		return "", nil, err
 	}
@@ -181,27 +186,27 @@ func captureCommit(ctx context.Context, repo repository, store snapshot.Store, c
 // would otherwise be the commit's own program, which an agent may have written.
 const checkoutFolder = "pi-harness-checkout"
 
-// checkOut writes a commit's files to checkoutFolder, except those that it returns as verbatim.
-func checkOut(ctx context.Context, scratch git.Repo, commit string) (index []indexEntry, verbatim []snapshot.Object, err error) {
+// checkOut fills scratch's index from a commit, and writes to checkoutFolder the files that no cache can stand in for.
+func checkOut(ctx context.Context, scratch git.Repo, commit string) (index []indexEntry, sorted sortedIndex, err error) {
 	if err := readTree(ctx, scratch, commit); err != nil {
-		return nil, nil, err
+		return nil, sorted, err
 	}
 	index, err = readIndex(ctx, scratch)
 	if err != nil {
-		return nil, nil, err
+		return nil, sorted, err
 	}
 	if err := os.Mkdir(filepath.Join(scratch.Dir, checkoutFolder), 0o700); err != nil {
-		return nil, nil, err
+		return nil, sorted, err
 	}
-	scratch, err = requireFilters(ctx, scratch)
+	settings, err := readConversions(ctx, scratch)
 	if err != nil {
-		return nil, nil, err
+		return nil, sorted, err
 	}
-	verbatim, others, err := sortOut(ctx, scratch, index)
-	if err == nil && len(others) > 0 {
-		_, err = scratch.WithConfig("checkout.workers=0").Feed(ctx, git.Join(others), "checkout-index", "--prefix="+checkoutFolder+"/", "-z", "--stdin")
+	sorted, err = settings.sortOut(ctx, scratch, index)
+	if err == nil && len(sorted.others) > 0 {
+		err = checkOutPaths(ctx, settings.requireFilters(scratch), checkoutFolder, sorted.others)
 	}
-	return index, verbatim, err
+	return index, sorted, err
 }
 
 // graft puts at path what the snapshot id has at from, if anything.

@@ -16,6 +16,7 @@ head -c 1100000 /dev/zero >large; `
 		"no rules":       files + `commit`,
 		"line ends":      files + `echo '* text=auto' >.gitattributes; echo '*.txt eol=crlf' >a/b/.gitattributes; commit`,
 		"core.eol":       files + `echo '*.txt text' >.gitattributes; commit; git config core.eol CRLF`,
+		"autocrlf":       files + `printf 'a\r\nb\n' >mixed; echo 'same.txt -text' >.gitattributes; commit; git config core.autocrlf yes`,
 		"personal rules": files + `commit; echo 'same.txt ident' >.git/info/attributes`,
 		"encoding":       files + `commit; echo 'file.txt working-tree-encoding=UTF-16LE' >.git/info/attributes`,
 		"no symlinks":    files + `commit; git config core.symlinks false`,
@@ -54,6 +55,29 @@ func TestARefReadsOnlyTheFilesThatAreNew(t *testing.T) {
 
 	_, _, err = captureCommit(t.Context(), repo, &snapshot.MemoryStore{}, cache, "HEAD")
 	require.ErrorContains(t, err, "lacks the content of file.txt", "the cache does not stand in for a store that lacks the file")
+}
+
+func TestARefConvertsLineEndingsOnceForEachSetting(t *testing.T) {
+	t.Parallel()
+	dir, store, cache := newRepository(t, `echo one | tee a >b; commit; git config core.autocrlf true`), &snapshot.MemoryStore{}, t.TempDir()
+	repo, err := open(t.Context(), dir)
+	require.NoError(t, err)
+	for _, step := range []struct{ change, a, b string }{
+		{"", "one\r\n", "one\r\n"},
+		{"echo 'a -text' >.git/info/attributes", "one\n", "one\r\n"},
+		{"echo '* text' >.git/info/attributes; git config core.eol crlf; git config core.autocrlf input", "one\n", "one\n"},
+		{"git config core.autocrlf false", "one\r\n", "one\r\n"},
+		{`rm -f .git/objects/$(git rev-parse HEAD:a | sed 's|..|&/|')`, "one\r\n", "one\r\n"},
+	} {
+		sh(t, dir, step.change)
+		id, _, err := captureCommit(t.Context(), repo, store, cache, "HEAD")
+		require.NoError(t, err, step.change)
+		for name, want := range map[string]string{"a": step.a, "b": step.b} {
+			got, err := snapshot.ReadFile(t.Context(), store, id, name, 100)
+			require.NoError(t, err)
+			require.Equal(t, want, string(got), "%s after %q", name, step.change)
+		}
+	}
 }
 
 func TestAFilterNeverRunsACommitsOwnProgram(t *testing.T) {
