@@ -48,7 +48,7 @@ func requireTargets(t *testing.T, index func(*testing.T, map[string]string) []sy
 		}
 		require.NotEqual(t, files, after)
 		var names []string
-		for _, target := range onChangedPaths(nil, [2][]symbol{before, index(t, after)}) {
+		for _, target := range onChangedPaths(nil, [2][]symbol{before, index(t, after)}, allAtOnce(nil)) {
 			names = append(names, fmt.Sprintf("%s@%d", target.name, target.distance))
 		}
 		require.Equal(t, edit.want, strings.Join(names, " "), "%q to %q", edit.from, edit.to)
@@ -111,4 +111,33 @@ func FuzzCodeBlocks(f *testing.F) {
 	f.Fuzz(func(t *testing.T, reply string) {
 		require.LessOrEqual(t, len(strings.Join(codeBlocks(reply), "")), len(reply))
 	})
+}
+
+func TestOnlyTheGoFoldersThatMayLeadToAChangeAreParsed(t *testing.T) {
+	var files []goFile
+	for path, source := range map[string]string{
+		"a/beside.go": "func Ünit() { rate() }",
+		"b/b.go":      "func B() { a. // a comment\n /* and another */ Ünit() }",
+		"b/other.go":  "func B() {}",
+		"c/c.go":      "func C() { b.B() }",
+		"d/d.go":      "func TooFar() { c.C() }",
+		"e/e.go":      "func Unrelated() { b.Bee(); rate() }",
+	} {
+		files = append(files, goFile{path, []byte("package p\n" + source)})
+	}
+	version := func(body string) []symbol {
+		return indexGo(t, map[string]string{"a/a.go": "package p\nfunc rate() {" + body + "}"})
+	}
+	versions := [2][]symbol{version(""), version("return")}
+	lazy, parsed := lazyGoSymbols(files, []string{"a/a.go"}), []string(nil)
+	targets := onChangedPaths(nil, versions, func(keys map[string]bool) []symbol {
+		symbols := lazy(keys)
+		for _, s := range symbols {
+			parsed = append(parsed, s.Name)
+		}
+		return symbols
+	})
+	require.Len(t, targets, 4)
+	require.Equal(t, onChangedPaths(nil, versions, allAtOnce(parseGo(files, false))), targets)
+	require.Equal(t, []string{"Ünit", "B", "B", "C"}, parsed)
 }

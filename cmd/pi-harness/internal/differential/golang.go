@@ -10,12 +10,10 @@ import (
 	"go/token"
 	"path"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 )
@@ -27,7 +25,18 @@ type golang struct{}
 
 var notGoSource = regexp.MustCompile(`_test\.go$|(^|/)(vendor/|testdata/|[._])`)
 
-func (golang) index(ctx context.Context, s *search, side int, differing bool) ([]symbol, error) {
+func (golang) index(ctx context.Context, s *search, side int) ([]symbol, error) {
+	files, err := readGo(ctx, s, side, true)
+	return parseGo(files, true), err
+}
+
+func (golang) shared(ctx context.Context, s *search) (sharedSymbols, error) {
+	files, err := readGo(ctx, s, 0, false)
+	return lazyGoSymbols(files, s.changed), err
+}
+
+// readGo returns the sources that differ from the other version's, or else the rest.
+func readGo(ctx context.Context, s *search, side int, differing bool) ([]goFile, error) {
 	files, err := snapshot.DiffContent(ctx, s.store, "", s.Trees[side])
 	if err != nil {
 		return nil, err
@@ -42,18 +51,11 @@ func (golang) index(ctx context.Context, s *search, side int, differing bool) ([
 			paths, entries = append(paths, file.Path), append(entries, file.New)
 		}
 	}
-	symbols := make([][]symbol, len(entries))
-	var parsers errgroup.Group
-	parsers.SetLimit(runtime.GOMAXPROCS(0))
-	err = snapshot.ReadAll(ctx, s.store, entries, func(i int, source []byte) error {
-		parsers.Go(func() error {
-			symbols[i] = goSymbols(paths[i], source, differing)
-			return nil
-		})
+	sources := make([]goFile, len(entries))
+	return sources, snapshot.ReadAll(ctx, s.store, entries, func(i int, source []byte) error {
+		sources[i] = goFile{paths[i], source}
 		return nil
 	})
-	_ = parsers.Wait() // None fails.
-	return slices.Concat(symbols...), err
 }
 
 // goSymbols has none for a file that does not parse. A bare name is keyed by its folder, and a selector by a dot.

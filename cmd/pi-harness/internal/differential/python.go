@@ -21,7 +21,16 @@ var (
 type python struct{}
 
 // The repository's own Python reads it, in the sandbox.
-func (python) index(ctx context.Context, s *search, side int, differing bool) (symbols []symbol, err error) {
+func (python) index(ctx context.Context, s *search, side int) ([]symbol, error) {
+	return pythonSymbols(ctx, s, side, true)
+}
+
+func (python) shared(ctx context.Context, s *search) (sharedSymbols, error) {
+	symbols, err := pythonSymbols(ctx, s, 0, false)
+	return allAtOnce(symbols), err
+}
+
+func pythonSymbols(ctx context.Context, s *search, side int, differing bool) (symbols []symbol, err error) {
 	if err := s.session.Switch(ctx, side); err != nil {
 		return nil, err
 	}

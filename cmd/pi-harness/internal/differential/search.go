@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/piharness/pi-harness/cmd/pi-harness/internal/remoterun"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
@@ -26,11 +25,11 @@ type search struct {
 func (s *search) run(ctx context.Context, report *Report) error {
 	var all []target
 	for _, language := range s.languages {
-		versions, err := s.index(ctx, language)
+		versions, shared, err := s.index(ctx, language)
 		if err != nil {
 			return err
 		}
-		all = append(all, onChangedPaths(language, versions)...)
+		all = append(all, onChangedPaths(language, versions, shared)...)
 	}
 	slices.SortStableFunc(all, func(a, b target) int { return a.distance - b.distance })
 	s.targets = all[:min(len(all), maxTargets)]
@@ -46,20 +45,18 @@ func (s *search) run(ctx context.Context, report *Report) error {
 }
 
 // index reads the files that the versions share only once.
-func (s *search) index(ctx context.Context, language language) (versions [2][]symbol, err error) {
-	shared, err := language.index(ctx, s, 0, false)
+func (s *search) index(ctx context.Context, language language) (versions [2][]symbol, shared sharedSymbols, err error) {
+	shared, err = language.shared(ctx, s)
 	if err != nil {
-		return versions, fmt.Errorf("read the functions that the versions share: %w", err)
+		return versions, nil, fmt.Errorf("read the functions that the versions share: %w", err)
 	}
 	for side := range versions {
-		own, err := language.index(ctx, s, side, true)
+		versions[side], err = language.index(ctx, s, side)
 		if err != nil {
-			return versions, fmt.Errorf("read the functions of version %s: %w", sideNames[side], err)
+			return versions, nil, fmt.Errorf("read the functions of version %s: %w", sideNames[side], err)
 		}
-		versions[side] = slices.Concat(shared, own)
-		slices.SortStableFunc(versions[side], func(a, b symbol) int { return strings.Compare(a.Path, b.Path) })
 	}
-	return versions, nil
+	return versions, shared, nil
 }
 
 // examine has tests written for one target, and tries each.

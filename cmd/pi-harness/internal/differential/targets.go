@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sort"
 )
 
 // maxDistance is how many references a target may be from a change. References are matched by name, so each
@@ -14,15 +15,28 @@ const maxDistance = 3
 
 // language is what the check has to know of one.
 type language interface {
-	// index lists the declarations of one version, less those of its tests: either in the files that may differ from
-	// the other's, or in the rest. Hashing is slow, so the rest have no hashes.
-	index(ctx context.Context, s *search, side int, differing bool) ([]symbol, error)
+	// index lists the declarations in the files of one version that may differ from the other's, less those of its tests.
+	index(ctx context.Context, s *search, side int) ([]symbol, error)
+	// shared gives those of the other files. Hashing is slow, so they have no hashes.
+	shared(ctx context.Context, s *search) (sharedSymbols, error)
 	// instructions tell the model the form of a test.
 	instructions(t target) string
 	// scripts are shell commands with $work set to a folder that holds the file `test`. Build is run once, and fails
 	// if the test cannot run. Once runs it, exits with 0 or brokenStatus or else has failed, and writes the lines
 	// that it reached to $work/reached as PATH:LINE.
 	scripts(t target) (build, once string)
+}
+
+// sharedSymbols hands out, once each, the symbols of the files that both versions have. The first call gives at least
+// those that share an ID with a file that differs. Each call gives at least those that refer to the keys, with all that
+// share their IDs.
+type sharedSymbols func(keys map[string]bool) []symbol
+
+func allAtOnce(symbols []symbol) sharedSymbols {
+	return func(map[string]bool) (first []symbol) {
+		first, symbols = symbols, nil
+		return first
+	}
 }
 
 var languages = map[string]language{".go": golang{}, ".py": python{}}
@@ -57,46 +71,62 @@ type target struct {
 
 func (t target) path() string { return t.spans[0][0].Path }
 
-// onChangedPaths returns the functions that differ and those that lead to them, nearest first.
-func onChangedPaths(language language, versions [2][]symbol) []target {
-	declared := map[string]*[2][]symbol{}
-	users := map[string][]string{}
-	for side, symbols := range versions {
-		for _, s := range symbols {
-			if declared[s.ID] == nil {
-				declared[s.ID] = &[2][]symbol{}
-			}
-			declared[s.ID][side] = append(declared[s.ID][side], s)
-			for _, ref := range s.Refs {
-				users[ref] = append(users[ref], s.ID)
-			}
+// declarations holds the symbols with each ID in each version, in the order of their paths.
+type declarations map[string]*[2][]*symbol
+
+func (d declarations) add(symbols []symbol, sides ...int) {
+	for i := range symbols {
+		s := &symbols[i]
+		if d[s.ID] == nil {
+			d[s.ID] = &[2][]*symbol{}
 		}
+		for _, side := range sides {
+			list := d[s.ID][side]
+			d[s.ID][side] = slices.Insert(list, sort.Search(len(list), func(i int) bool { return list[i].Path > s.Path }), s)
+		}
+	}
+}
+
+// users returns the IDs that refer to one of the keys and have not been seen.
+func (d declarations) users(keys, seen map[string]bool) map[string]bool {
+	refers := func(s *symbol) bool { return slices.ContainsFunc(s.Refs, func(ref string) bool { return keys[ref] }) }
+	users := map[string]bool{}
+	for id, sides := range d {
+		if !seen[id] && (slices.ContainsFunc(sides[0], refers) || !slices.Equal(sides[0], sides[1]) && slices.ContainsFunc(sides[1], refers)) {
+			users[id] = true
+		}
+	}
+	return users
+}
+
+// onChangedPaths returns the functions that differ and those that lead to them, nearest first.
+func onChangedPaths(language language, versions [2][]symbol, shared sharedSymbols) []target {
+	declared := declarations{}
+	declared.add(shared(nil), 0, 1)
+	for side, symbols := range versions {
+		declared.add(symbols, side)
 	}
 
 	level, changedFolders := map[string]bool{}, map[string]bool{}
 	for id, sides := range declared {
-		if !slices.EqualFunc(sides[0], sides[1], func(a, b symbol) bool { return a.Hash == b.Hash }) {
+		if !slices.EqualFunc(sides[0], sides[1], func(a, b *symbol) bool { return a.Hash == b.Hash }) {
 			level[id], changedFolders[path.Dir(slices.Concat(sides[:]...)[0].Path)] = true, true
 		}
 	}
 	var targets []target
-	seen := maps.Clone(level)
+	seen := map[string]bool{}
 	for distance := range maxDistance + 1 {
-		next := map[string]bool{}
+		keys := map[string]bool{}
 		for _, id := range slices.Sorted(maps.Keys(level)) {
-			sides := declared[id]
+			seen[id] = true
 			t := target{language: language, distance: distance}
-			for side, symbols := range sides {
+			for side, symbols := range declared[id] {
 				for _, s := range symbols {
 					if s.Callable {
 						t.name, t.module, t.spans[side] = s.Name, cmp.Or(t.module, s.Module), append(t.spans[side], s.span)
 					}
 					for _, key := range s.Keys {
-						for _, user := range users[key] {
-							if !seen[user] {
-								seen[user], next[user] = true, true
-							}
-						}
+						keys[key] = true
 					}
 				}
 			}
@@ -104,7 +134,10 @@ func onChangedPaths(language language, versions [2][]symbol) []target {
 				targets = append(targets, t)
 			}
 		}
-		level = next
+		if distance < maxDistance {
+			declared.add(shared(keys), 0, 1)
+			level = declared.users(keys, seen)
+		}
 	}
 	// A name that matches beside the change is more likely to be a real use of it.
 	rank := func(t target) int {
