@@ -45,6 +45,7 @@ var parts = []part{
 	{"worker", "also", (*bench).outsideWorker},
 	{"cli", "also", (*bench).cli},
 	{"large", "also", (*bench).largeTasks},
+	{"large-file", "also", (*bench).largeFile},
 	{"sessions", "also", (*bench).sessions},
 	{"idle", "also", (*bench).idle},
 	{"pi", "also", (*bench).stockPi},
