@@ -165,6 +165,12 @@ func (s *stream) session(name string) *stream {
 	return s.own(s.id.GetTaskId(), name)
 }
 
+// assigned is session with the event by which a pipeline gives a session work, and by which its steps are found.
+func (s *stream) assigned(name string) *stream {
+	s.emit(0, &harnessv1.Event{Payload: &harnessv1.Event_HandoffRequest{HandoffRequest: &harnessv1.Assignment{Session: name, Dispatch: 1, FirstStep: 1}}})
+	return s.session(name)
+}
+
 func (s *stream) commit(write *checkpointv1.Append) {
 	s.number++
 	write.Stream, write.Epoch, write.Number, write.Index, write.InboxRead = s.id, s.epoch, s.number, s.index, s.read

@@ -184,8 +184,8 @@ func TestAForkSharesEventsUpToItsStep(t *testing.T) {
 	r := newRig(t)
 	task := r.submit(&harnessv1.TaskSpec{Goal: "x", RequestId: "parent"})
 	pipeline := r.own(task, journal.Pipeline)
-	pipeline.session("coder-1").step(1, "ls", "{}", "", "")
-	second := pipeline.session("coder-2")
+	pipeline.assigned("coder-1").step(1, "ls", "{}", "", "")
+	second := pipeline.assigned("coder-2")
 	second.step(1, "ls", "{}", "", "")
 	second.step(2, "ls", "{}", "", "")
 
@@ -202,10 +202,10 @@ func TestAForkSharesEventsUpToItsStep(t *testing.T) {
 
 	events, err := r.admin.Tasks.ListEvents(r.ctx, &harnessv1.ListEventsRequest{Id: fork.GetId()})
 	require.NoError(t, err)
-	assert.Len(t, events.GetEvents(), 12)
+	assert.Len(t, events.GetEvents(), 14)
 	mail := r.own(fork.GetId(), journal.Pipeline).inbox()
 	require.Len(t, mail, 2)
-	assert.EqualValues(t, 12, mail[0].GetResume().GetFork().GetSeq())
+	assert.EqualValues(t, 14, mail[0].GetResume().GetFork().GetSeq())
 	assert.JSONEq(t, `{"text": "differently", "session": "coder-2", "instruction": true}`, protojson.Format(mail[1].GetSteer()))
 }
 
@@ -216,10 +216,10 @@ func TestDiffShowsTheDeliverableAtAnyStep(t *testing.T) {
 	two := r.files(".gitignore", "*.log\n", "a", "2\n", "big", strings.Repeat("line of text\n", 300_000))
 	task := r.submit(&harnessv1.TaskSpec{Goal: "x", Source: &harnessv1.Source{Snapshot: base}})
 	pipeline := r.own(task, journal.Pipeline)
-	coder := pipeline.session("coder-1")
+	coder := pipeline.assigned("coder-1")
 	coder.step(1, "edit", "{}", base, one)
 	coder.step(2, "write", "{}", one, two)
-	pipeline.session("reader-1").step(3, "ls", "{}", base, base)
+	pipeline.assigned("reader-1").step(3, "ls", "{}", base, base)
 
 	for query, want := range map[string][]any{"": {"a", "big"}, "step=1": {"a"}, "step=2&step_only=true": {"big"}, "session=reader-1": nil} {
 		code, diff := r.rest("GET", "/v1/tasks/"+task+"/diff?"+query, adminToken, "")

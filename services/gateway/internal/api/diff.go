@@ -139,24 +139,38 @@ func (t *tasks) sides(ctx context.Context, files snapshot.Store, request *harnes
 
 // newestFiles passes over sessions that changed nothing, whose files may be older than a sibling's.
 func (t *tasks) newestFiles(ctx context.Context, task *harnessv1.Task, session string) (string, error) {
-	newest, started := task.GetBaseSnapshot(), map[string]string{}
-	for event, err := range t.Store.Events(ctx, tenant(ctx), task.GetId(), session, 0) {
+	for after := range lookBack(0, task.GetLastSeq()) {
+		newest, found, err := t.newestFilesAfter(ctx, task.GetId(), session, after)
+		if found || err != nil {
+			return newest, err
+		}
+	}
+	return task.GetBaseSnapshot(), nil
+}
+
+// newestFilesAfter finds nothing if the answer may depend on an earlier event.
+func (t *tasks) newestFilesAfter(ctx context.Context, id, session string, after int64) (newest string, found bool, err error) {
+	started := map[string]string{}
+	for event, err := range t.Store.Events(ctx, tenant(ctx), id, session, after) {
 		switch payload := event.GetPayload().(type) {
 		case nil:
 			if err != nil {
-				return "", aboutTask(task.GetId(), err)
+				return "", false, aboutTask(id, err)
 			}
 		case *harnessv1.Event_StepBegin:
 			started[event.GetSession()] = payload.StepBegin.GetSnapshot()
 		case *harnessv1.Event_CheckpointSave:
-			if saved := payload.CheckpointSave.GetSnapshot(); session != "" || saved != started[event.GetSession()] {
-				newest = saved
+			before, begun := started[event.GetSession()]
+			if saved := payload.CheckpointSave.GetSnapshot(); session == "" && !begun && after > 0 {
+				found = false
+			} else if session != "" || saved != before {
+				newest, found = saved, true
 			}
 		case *harnessv1.Event_HandoffMerge:
 			if len(payload.HandoffMerge.GetConflicts()) == 0 {
-				newest = payload.HandoffMerge.GetSnapshot()
+				newest, found = payload.HandoffMerge.GetSnapshot(), true
 			}
 		}
 	}
-	return newest, nil
+	return newest, found, nil
 }

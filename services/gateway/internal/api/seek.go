@@ -70,7 +70,9 @@ func (t *tasks) extents(ctx context.Context, task *harnessv1.Task) (map[string]e
 		}
 		report := event.GetHandoffReport()
 		if e, known := extents[report.GetSession()]; known && report.GetEnd().GetDispatch() == e.dispatch {
-			e.answered, e.lastStep, e.lastSeq = true, report.GetEnd().GetLastStep(), event.GetSeq()
+			// The report of a session that was stuck when it was halted does not count its latest steps.
+			e.answered = report.GetEnd().GetOutcome() != harnessv1.Outcome_OUTCOME_HALTED
+			e.lastStep, e.lastSeq = report.GetEnd().GetLastStep(), event.GetSeq()
 			extents[report.GetSession()] = e
 		}
 	}
@@ -109,5 +111,44 @@ func (t *tasks) readStep(ctx context.Context, id, session string, number int32, 
 		if !page.more {
 			return events, nil
 		}
+	}
+}
+
+// lastFinishedStep returns the highest number that a finished step has, or 0.
+func (t *tasks) lastFinishedStep(ctx context.Context, task *harnessv1.Task) (last int32, err error) {
+	extents, err := t.extents(ctx, task)
+	if err != nil {
+		return 0, err
+	}
+	for session, e := range extents {
+		var own int32
+		for after := range lookBack(e.firstSeq, e.lastSeq) {
+			for event, err := range t.Store.Events(ctx, tenant(ctx), task.GetId(), session, after) {
+				if err != nil {
+					return 0, aboutTask(task.GetId(), err)
+				}
+				if event.GetStepEnd() != nil {
+					own = event.GetStep()
+				}
+			}
+			if own > 0 {
+				break
+			}
+		}
+		last = max(last, own)
+	}
+	return last, nil
+}
+
+// lookBack yields seqs that lie ever further before last, and ends with first. To read on from each of them costs
+// about a quarter more, at most, than to read on from first.
+func lookBack(first, last int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for span := int64(seekSpan); span <= (last-first)/4; span *= 8 {
+			if !yield(last - span) {
+				return
+			}
+		}
+		yield(first)
 	}
 }

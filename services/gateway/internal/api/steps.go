@@ -3,13 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	mailv1 "github.com/piharness/pi-harness/proto/piharness/mail/v1"
@@ -30,25 +27,10 @@ func (t *tasks) findStep(ctx context.Context, task *harnessv1.Task, number int32
 	if err := checkName("session", session); err != nil {
 		return step{}, err
 	}
-	found, err := stepAmong(t.stepEvents(ctx, task, number, session), task.GetId(), number, session)
-	if status.Code(err) == codes.NotFound {
-		// It takes the whole journal to say which steps there are instead.
-		return stepAmong(t.Store.Events(ctx, tenant(ctx), task.GetId(), session, 0), task.GetId(), number, session)
-	}
-	return found, err
-}
-
-func stepAmong(events iter.Seq2[*harnessv1.Event, error], id string, number int32, session string) (step, error) {
-	open, finished, last := map[string]step{}, map[string]step{}, int32(0)
-	for event, err := range events {
+	id, open, finished := task.GetId(), map[string]step{}, map[string]step{}
+	for event, err := range t.stepEvents(ctx, task, number, session) {
 		if err != nil {
 			return step{}, aboutTask(id, err)
-		}
-		if event.GetStepEnd() != nil {
-			last = max(last, event.GetStep())
-		}
-		if event.GetStep() != number {
-			continue
 		}
 		s := open[event.GetSession()]
 		switch payload := event.GetPayload().(type) {
@@ -69,7 +51,12 @@ func stepAmong(events iter.Seq2[*harnessv1.Event, error], id string, number int3
 		return step{}, refuse.Invalid.Errorf("several sessions have a step %d: give one of %s as session", number, strings.Join(sessions, ", "))
 	case session != "":
 		return step{}, refuse.NotFound.Errorf("session %q of task %s has no finished step %d: `pi-harness trace %[2]s` shows its steps", session, id, number)
-	case last == 0:
+	}
+	last, err := t.lastFinishedStep(ctx, task)
+	if err != nil {
+		return step{}, err
+	}
+	if last == 0 {
 		return step{}, refuse.NotFound.Errorf("task %s has not finished a step yet", id)
 	}
 	return step{}, refuse.NotFound.Errorf("task %s has no finished step %d: its last is %d", id, number, last)
