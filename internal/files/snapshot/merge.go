@@ -3,6 +3,8 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -73,6 +75,26 @@ func overlap(a, b []Change) bool {
 	})
 }
 
+// longFile is the size from which git's own merge can take over half a second.
+const longFile = 256 << 10
+
+var globEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// withQuickMerges has long files merged by Myers's diff. The histogram diff of merge-tree is quadratic in the places that
+// changed, and the oldest git that we support offers no other.
+func withQuickMerges(repo git.Repo, changes []Change) (git.Repo, error) {
+	var attributes []byte
+	for _, change := range changes {
+		if change.New.GetSize() >= longFile {
+			attributes = fmt.Appendf(attributes, "%s merge=myers\n", cQuote("/"+globEscapes.Replace(change.Path)))
+		}
+	}
+	file := filepath.Join(repo.Dir, ".git", "attributes")
+	// merge-file refuses a binary file, which is then a conflict that stays ours.
+	const driver = "git merge-file -q -L ours -L base -L theirs %A %O %B || exit 1"
+	return repo.WithConfig("core.attributesFile="+file, "merge.myers.driver="+driver), os.WriteFile(file, attributes, 0o600)
+}
+
 // mergeWithGit returns the changes that turn ours into the merge.
 func mergeWithGit(ctx context.Context, store Store, ours, theirs []Change) (changes []Change, conflicts []string, err error) {
 	repo, remove, err := git.Private()
@@ -81,6 +103,10 @@ func mergeWithGit(ctx context.Context, store Store, ours, theirs []Change) (chan
 	}
 	defer remove()
 	loaded, err := load(ctx, store, repo, map[string][]Change{"ours": ours, "theirs": theirs})
+	if err != nil {
+		return nil, nil, err
+	}
+	repo, err = withQuickMerges(repo, slices.Concat(ours, theirs))
 	if err != nil {
 		return nil, nil, err
 	}
