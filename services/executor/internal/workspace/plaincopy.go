@@ -30,6 +30,8 @@ type spareCopy struct {
 	*treecopy.Copy
 	base *base
 	dir  string
+	// adopted is whether the base had a checkout's times when it was copied.
+	adopted bool
 }
 
 // spareCopies has the newest last.
@@ -67,6 +69,7 @@ func (w *Workspace) copyBase(ctx context.Context) error {
 		if err := removeTree(w.tree()); err != nil {
 			return err
 		}
+		w.copyAdopted = w.base.hasAdoptedTimes()
 		files := 0
 		count := func(string) bool { files++; return false }
 		if err := copyTree(ctx, w.base.dir, w.tree(), copyOptions{skip: count}); err != nil {
@@ -81,10 +84,8 @@ func (w *Workspace) copyBase(ctx context.Context) error {
 	return nil
 }
 
-// sharesCopies is false where a copy's times depend on the user's checkout, or a setup keeps the tree.
-func (w *Workspace) sharesCopies() bool {
-	return w.spec.Environment.GetLocal().GetPath() == "" && w.setupDir == ""
-}
+// sharesCopies is false where a setup keeps the tree.
+func (w *Workspace) sharesCopies() bool { return w.setupDir == "" }
 
 // reuseCopy takes over a spare copy, and reports whether it now equals the base. Whatever an earlier workspace's commands
 // touched is replaced, so it is as fit for a check as a new copy is.
@@ -98,7 +99,7 @@ func (w *Workspace) reuseCopy(ctx context.Context) bool {
 	}
 	defer w.m.disk.discard(spare.dir)
 	top, err := os.Stat(w.base.dir)
-	if err != nil || spare.Move(w.tree()) != nil || os.Chmod(w.tree(), top.Mode()) != nil {
+	if err != nil || spare.adopted != w.base.hasAdoptedTimes() || spare.Move(w.tree()) != nil || os.Chmod(w.tree(), top.Mode()) != nil {
 		return false
 	}
 	// Moving a folder of dependencies away is far quicker than deleting it.
@@ -115,7 +116,7 @@ func (w *Workspace) reuseCopy(ctx context.Context) bool {
 	if spare.Revert(remove, recopy) != nil {
 		return false
 	}
-	w.copy = spare.Copy
+	w.copy, w.copyAdopted = spare.Copy, spare.adopted
 	return true
 }
 
@@ -129,7 +130,7 @@ func (w *Workspace) spareCopy() {
 		return
 	}
 	if w.copy.Move(filepath.Join(dir, "tree")) == nil {
-		dir = w.m.spares.put(spareCopy{w.copy, w.base, dir})
+		dir = w.m.spares.put(spareCopy{w.copy, w.base, dir, w.copyAdopted})
 	}
 	w.m.disk.discard(dir)
 }

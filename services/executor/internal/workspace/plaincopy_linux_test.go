@@ -19,6 +19,7 @@ import (
 	"github.com/piharness/pi-harness/internal/core/config"
 	"github.com/piharness/pi-harness/internal/files/snapshot"
 	"github.com/piharness/pi-harness/internal/tools/sandbox"
+	executorv1 "github.com/piharness/pi-harness/proto/piharness/executor/v1"
 )
 
 // openLarge opens a copy that is large enough to be tracked. Its files are d0/f0 to d9/f59, and d0/sub/f.
@@ -148,4 +149,27 @@ func TestTheNextWorkspaceGetsACopyWithNoTraceOfTheLast(t *testing.T) {
 		assert.Equal(t, untouched, inode(w), "the tree was copied again")
 		assert.Equal(t, Capture{Snapshot: start}, f.capture(w))
 	}
+}
+
+func TestACopyOfACheckoutIsReusedWithTheTimesOfANewOne(t *testing.T) {
+	f, _ := openLarge(t)
+	files := tree{".gitignore": "dist\n", "package.json": "{}"}
+	for i := range minTrackedFiles {
+		files[fmt.Sprint("src/f", i)] = "text"
+	}
+	b := f.built(files, "touch -d @1000000000 src/f1 src/f2; mkdir dist; echo built > dist/out")
+	// This one is copied before the base has the checkout's times.
+	remote := f.openIn(b.environment.BaseSnapshot, &executorv1.Environment{BaseSnapshot: b.environment.BaseSnapshot, Local: plainHost()})
+	f.succeeds(remote, "true")
+	require.NoError(t, remote.Close())
+
+	const describe = "stat -c %Y src/f1 src/f2; cat dist/out"
+	w := b.session()
+	require.Equal(t, "1000000000\n1000000000\nbuilt", f.succeeds(w, describe+"; touch src/f1; echo again > dist/out"))
+	first := w.copy
+	require.NoError(t, w.Close())
+	b.owner("touch -d @1100000000 src/f2")
+	w = b.session()
+	assert.Equal(t, "1000000000\n1100000000\nbuilt", f.succeeds(w, describe))
+	assert.Same(t, first, w.copy)
 }

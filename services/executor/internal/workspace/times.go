@@ -89,6 +89,12 @@ func (b *base) adoptTimes(checkout string) {
 	})
 }
 
+func (b *base) hasAdoptedTimes() bool {
+	b.checkoutMatcher.mu.Lock()
+	defer b.checkoutMatcher.mu.Unlock()
+	return b.checkoutMatcher.folders != nil
+}
+
 // match returns the time of the checkout's file or folder at name, if it is like the base's.
 func (t *checkoutMatcher) match(base, checkout, name string) (time.Time, bool) {
 	theirs, err := stampOf(filepath.Join(checkout, name))

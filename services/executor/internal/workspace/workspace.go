@@ -70,7 +70,9 @@ type Workspace struct {
 	stats *snapshot.StatCache
 	// copy is set if the files are a plain copy whose changes are tracked.
 	copy *treecopy.Copy
-	box  *sandbox.Box
+	// copyAdopted is whether the base had a checkout's times when that copy was made.
+	copyAdopted bool
+	box         *sandbox.Box
 	// seed holds the build cache that the box has mounted against the sweep.
 	seed *os.File
 	env  map[string]string
