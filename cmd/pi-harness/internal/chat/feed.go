@@ -19,6 +19,8 @@ const (
 	patchTime  = 3 * time.Second
 	// endedPoll is how soon the resuming of an ended task shows.
 	endedPoll = 300 * time.Millisecond
+	// historyBatch is how many old events go in one message, since the screen is laid out after each.
+	historyBatch = 500
 )
 
 // feedItem is one item of a feed.
@@ -41,6 +43,7 @@ type feed struct {
 func (f *feed) run(ctx context.Context, send func(tea.Msg)) {
 	store := snapshot.Staged(snapshot.Cached(f.client.BlobStore()))
 	files := map[string]string{}
+	var batch []feedItem
 	for seq := int64(0); ctx.Err() == nil; time.Sleep(endedPoll) {
 		for item, err := range f.client.Watch(ctx, f.task.GetId(), seq, true) {
 			next, event := feedItem{from: f, WatchEventsResponse: item, err: err}, item.GetEvent()
@@ -48,12 +51,16 @@ func (f *feed) run(ctx context.Context, send func(tea.Msg)) {
 			if begin := event.GetStepBegin(); begin != nil {
 				files[event.GetSession()] = begin.GetSnapshot()
 			} else if result := event.GetToolResult(); result != nil && result.Snapshot != nil {
-				if !f.isHistory(event) {
+				if seq > f.historyEnd() {
 					next.patch = patchOf(ctx, store, files[event.GetSession()], result.GetSnapshot())
 				}
 				files[event.GetSession()] = result.GetSnapshot()
 			}
-			send(next)
+			batch = append(batch, next)
+			if err != nil || seq >= f.historyEnd() || len(batch) == historyBatch {
+				send(batch)
+				batch = nil
+			}
 			if err != nil {
 				return
 			}
@@ -61,8 +68,8 @@ func (f *feed) run(ctx context.Context, send func(tea.Msg)) {
 	}
 }
 
-func (f *feed) isHistory(event *harnessv1.Event) bool {
-	return event.GetSeq() <= max(f.task.GetLastSeq(), f.task.GetForkedFrom().GetSeq())
+func (f *feed) historyEnd() int64 {
+	return max(f.task.GetLastSeq(), f.task.GetForkedFrom().GetSeq())
 }
 
 // patchOf leaves out what git ignores. It returns as much as it got, which may be nothing.

@@ -108,8 +108,10 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.PasteMsg:
 		message.Content = strings.ReplaceAll(message.Content, "\t", shownTab)
 		s.editor, next = s.editor.Update(message)
-	case feedItem:
-		s.take(message)
+	case []feedItem:
+		for _, item := range message {
+			s.take(item)
+		}
 	case fileNames:
 		s.files = message
 	case jobDone:
@@ -214,7 +216,7 @@ func (s *screen) take(item feedItem) {
 	lines := s.transcript.add(s.page, event, item.patch)
 	if s.replaying {
 		s.replayed = last(append(s.replayed, lines...), replayedLines)
-		s.replaying = s.feed.isHistory(&harnessv1.Event{Seq: event.GetSeq() + 1})
+		s.replaying = event.GetSeq() < s.feed.historyEnd()
 		if !s.replaying {
 			s.print(s.replayed)
 			if from := s.feed.task.GetForkedFrom(); from != nil {
