@@ -72,13 +72,17 @@ const SearchParameters = `{"type":"object","properties":{"query":{"type":"string
 func Search(all []*tools.Tool, query string) string {
 	scores := map[*tools.Tool]float64{}
 	words := strings.FieldsFunc(strings.ToLower(query), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	names, descriptions := make([]string, len(all)), make([]string, len(all))
+	for i, t := range all {
+		names[i], descriptions[i] = strings.ToLower(t.Name), strings.ToLower(t.Description)
+	}
 	for _, word := range words[:min(len(words), 30)] {
 		word = strings.TrimSuffix(word, "s")
 		hits := map[*tools.Tool]float64{}
-		for _, t := range all {
-			if strings.Contains(strings.ToLower(t.Name), word) {
+		for i, t := range all {
+			if strings.Contains(names[i], word) {
 				hits[t] = 3
-			} else if strings.Contains(strings.ToLower(t.Description), word) {
+			} else if strings.Contains(descriptions[i], word) {
 				hits[t] = 1
 			}
 		}
