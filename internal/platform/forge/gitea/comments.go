@@ -19,6 +19,7 @@ const (
 )
 
 func (g *gitea) Comments(ctx context.Context, ref forge.Ref) (comments []forge.Comment, err error) {
+	g.replied.Store(nil)
 	api, owner, name := g.api(ctx, ref.Repo)
 	// This list is not paged.
 	plain, _, err := api.ListIssueComments(owner, name, ref.Number, sdk.ListIssueCommentOptions{})
@@ -87,11 +88,17 @@ func (g *gitea) Reply(ctx context.Context, ref forge.Ref, thread, body string) e
 	if _, err := fmt.Sscanf(thread, threadForm, &reply.NewLineNum, &reply.OldLineNum, &reply.Path); err != nil {
 		return fmt.Errorf("read the thread %q: %w", thread, err)
 	}
-	if err := g.dropPendingReview(ctx, ref); err != nil {
-		return err
+	// Each reply adds a review, so listing them before every reply would take quadratic time.
+	if last := g.replied.Swap(nil); last == nil || *last != ref {
+		if err := g.dropPendingReview(ctx, ref); err != nil {
+			return err
+		}
 	}
 	api, owner, name := g.api(ctx, ref.Repo)
 	_, _, err := api.CreatePullReview(owner, name, ref.Number, sdk.CreatePullReviewOptions{State: sdk.ReviewStateComment, Comments: []sdk.CreatePullReviewComment{reply}})
+	if err == nil {
+		g.replied.Store(&ref)
+	}
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	sdk "code.gitea.io/sdk/gitea"
 
@@ -21,6 +22,9 @@ const pageSize = 50
 type gitea struct {
 	url, token string
 	http       *http.Client
+	// replied is the pull request of the last Reply, if that worked and no comments have been read since. The account
+	// has no pending review there.
+	replied atomic.Pointer[forge.Ref]
 }
 
 // New returns the adapter for the account that has the token.
