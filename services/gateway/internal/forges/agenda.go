@@ -13,11 +13,16 @@ import (
 type chore struct {
 	// read is an issue or a pull request to read again.
 	read forge.Ref
+	// revisit is an open pull request that is not known to have changed.
+	revisit forge.Ref
 	// These are keys of jobs: one whose task is to be steered, and one whose task is to be reported on.
 	follow, report string
 	// These select the pull requests to read again: by their head, or by their base.
 	commit, branch string
 }
+
+// revisitsYield is how long a revisit lets other chores go first. Each poll brings one for every open pull request.
+const revisitsYield = 5 * time.Minute
 
 // agenda holds each chore once, with the earliest time that was asked for. It is safe for concurrent use.
 type agenda struct {
@@ -53,15 +58,23 @@ func (a *agenda) next(ctx context.Context) (chore, bool) {
 	return chore{}, false
 }
 
-// takeDue removes the earliest chore if it is due, and otherwise says how long that will take.
+// takeDue removes the first of the chores that are due. If none is, it says how long that will take.
 func (a *agenda) takeDue() (first chore, wait time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
 	wait = time.Hour
+	var earliest time.Time
 	for c, at := range a.due {
-		if at.Sub(now) < wait {
-			first, wait = c, at.Sub(now)
+		wait = min(wait, at.Sub(now))
+		if at.After(now) {
+			continue
+		}
+		if c.revisit.Pull {
+			at = at.Add(revisitsYield)
+		}
+		if earliest.IsZero() || at.Before(earliest) {
+			first, earliest = c, at
 		}
 	}
 	if wait <= 0 {

@@ -96,3 +96,20 @@ func TestAFailureOfTheInstallationIsNotPublished(t *testing.T) {
 	assert.Contains(t, failureText(private), "model_auth")
 	assert.Equal(t, "TestAdd fails", failureText(&harnessv1.Failure{Class: harnessv1.FailureClass_FAILURE_CLASS_LOGIC, Message: "TestAdd fails"}))
 }
+
+func TestRevisitsLetNewWorkGoFirstButNotForEver(t *testing.T) {
+	a := newAgenda()
+	overdue, recent := chore{revisit: forge.Ref{Number: 1, Pull: true}}, chore{revisit: forge.Ref{Number: 2, Pull: true}}
+	issue := chore{read: forge.Ref{Number: 3}}
+	a.add(overdue, -revisitsYield-time.Minute)
+	a.add(recent, -time.Minute)
+	a.add(issue, 0)
+	a.add(chore{}, time.Minute)
+	for _, want := range []chore{overdue, issue, recent} {
+		got, wait := a.takeDue()
+		assert.Equal(t, want, got)
+		assert.LessOrEqual(t, wait, time.Duration(0))
+	}
+	_, wait := a.takeDue()
+	assert.Positive(t, wait)
+}

@@ -114,8 +114,9 @@ func (w *watcher) poll(ctx context.Context) error {
 	}
 	for _, j := range w.jobs {
 		// A failed check or a moved base does not count as a change to a pull request.
-		if !j.Done && j.hasOpenPull() {
-			w.agenda.add(chore{read: w.ref(j.Pull, true)}, 0)
+		ref := w.ref(j.Pull, true)
+		if known := w.changes[ref]; !j.Done && j.hasOpenPull() && (known == nil || known.read) {
+			w.agenda.add(chore{revisit: ref}, 0)
 		}
 	}
 	w.agenda.add(chore{}, w.Poll)

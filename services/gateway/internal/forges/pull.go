@@ -3,6 +3,7 @@ package forges
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/piharness/pi-harness/internal/platform/forge"
 	harnessv1 "github.com/piharness/pi-harness/proto/piharness/v1"
@@ -10,6 +11,8 @@ import (
 
 const (
 	maxRepairs = 3
+	// rereadPolls is how often an unchanged pull request's comments are read, in case the forge left a change unlisted.
+	rereadPolls = 10
 	// statusName is that of Pi-Harness's own commit status.
 	statusName = "pi-harness"
 )
@@ -36,7 +39,7 @@ func (j *job) notePull(pull forge.Pull) {
 	}
 }
 
-func (w *watcher) readPull(ctx context.Context, ref forge.Ref) error {
+func (w *watcher) readPull(ctx context.Context, ref forge.Ref, changed bool) error {
 	pull, err := w.api.Pull(ctx, ref)
 	if err != nil && !w.isGone(ctx, err) {
 		return err
@@ -47,8 +50,13 @@ func (w *watcher) readPull(ctx context.Context, ref forge.Ref) error {
 		}
 		j.notePull(pull)
 		w.agenda.add(chore{follow: j.key}, 0)
+		if pull.Open && (changed || time.Since(j.commentsTime) >= rereadPolls*w.Poll) {
+			if err := w.takePullOrders(ctx, ref, j); err != nil {
+				return err
+			}
+		}
 		if pull.Open {
-			if err := w.takePullOrders(ctx, ref, pull, j); err != nil {
+			if err := w.keepMergeable(ctx, ref, pull, j); err != nil {
 				return err
 			}
 		}
@@ -75,7 +83,7 @@ func (w *watcher) declineMentions(ctx context.Context, ref forge.Ref) error {
 	return w.say(ctx, c, "", marker("not ours"), notOurPull)
 }
 
-func (w *watcher) takePullOrders(ctx context.Context, ref forge.Ref, pull forge.Pull, j *job) error {
+func (w *watcher) takePullOrders(ctx context.Context, ref forge.Ref, j *job) error {
 	c, err := w.readConversation(ctx, ref)
 	if err != nil {
 		return err
@@ -85,7 +93,12 @@ func (w *watcher) takePullOrders(ctx context.Context, ref forge.Ref, pull forge.
 		return err
 	}
 	j.takeOrders(ref, orders)
+	j.commentsTime = time.Now()
+	return nil
+}
 
+// keepMergeable adds a follow-up for a conflict or for failed checks.
+func (w *watcher) keepMergeable(ctx context.Context, ref forge.Ref, pull forge.Pull, j *job) error {
 	// A conflict or a failure counts only if no work is under way that might end it.
 	task, err := w.task(ctx, j)
 	if err != nil || task == nil || !task.GetState().Ended() || len(j.FollowUps) > 0 {
@@ -96,11 +109,11 @@ func (w *watcher) takePullOrders(ctx context.Context, ref forge.Ref, pull forge.
 		j.add(&followUp{Subject: syncSubject(pull.Base), AnswerAt: []place{{Ref: ref}}})
 		return nil
 	}
-	return w.repair(ctx, c, pull, j)
+	return w.repair(ctx, ref, pull, j)
 }
 
 // repair adds a follow-up for the checks that fail on the head and not on the base.
-func (w *watcher) repair(ctx context.Context, c *conversation, pull forge.Pull, j *job) error {
+func (w *watcher) repair(ctx context.Context, ref forge.Ref, pull forge.Pull, j *job) error {
 	if pull.HeadCommit == j.RepairedHead || pull.HeadCommit == "" {
 		return nil
 	}
@@ -109,6 +122,10 @@ func (w *watcher) repair(ctx context.Context, c *conversation, pull forge.Pull, 
 		return err
 	}
 	if j.Repairs == maxRepairs {
+		c, err := w.readConversation(ctx, ref)
+		if err != nil {
+			return err
+		}
 		return w.say(ctx, c, "", marker("no more repairs", j.key), noMoreRepairs)
 	}
 	logs := make([]string, len(failed))
@@ -120,7 +137,7 @@ func (w *watcher) repair(ctx context.Context, c *conversation, pull forge.Pull, 
 		}
 	}
 	j.Repairs, j.RepairedHead = j.Repairs+1, pull.HeadCommit
-	j.add(&followUp{Text: repairText(failed, logs), Subject: repairSubject(failed, j.Repairs), AnswerAt: []place{{Ref: c.ref}}})
+	j.add(&followUp{Text: repairText(failed, logs), Subject: repairSubject(failed, j.Repairs), AnswerAt: []place{{Ref: ref}}})
 	return nil
 }
 

@@ -22,6 +22,8 @@ type job struct {
 	stored []byte
 	// progressTime is when the progress comment was last written.
 	progressTime time.Time
+	// commentsTime is when the pull request's comments were last read.
+	commentsTime time.Time
 
 	// Issue is zero if the pull request was asked for through the API.
 	Issue       int64

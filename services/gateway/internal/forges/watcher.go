@@ -114,7 +114,7 @@ func (w *watcher) do(ctx context.Context, c chore) (err error) {
 	case c.commit != "" || c.branch != "":
 		for _, j := range w.jobs {
 			if j.hasOpenPull() && (c.commit != "" && j.Head == c.commit || c.branch != "" && j.Base == c.branch) {
-				w.agenda.add(chore{read: w.ref(j.Pull, true)}, 0)
+				w.agenda.add(chore{revisit: w.ref(j.Pull, true)}, 0)
 			}
 		}
 		return nil
@@ -125,15 +125,19 @@ func (w *watcher) do(ctx context.Context, c chore) (err error) {
 	if c.report != "" {
 		return w.report(ctx, w.jobs[c.report])
 	}
+	if c.revisit.Pull {
+		return w.readPull(ctx, c.revisit, false)
+	}
 	return w.read(ctx, c.read)
 }
 
-func (w *watcher) read(ctx context.Context, ref forge.Ref) error {
-	began, read := time.Now(), w.readIssue
+func (w *watcher) read(ctx context.Context, ref forge.Ref) (err error) {
+	began := time.Now()
 	if ref.Pull {
-		read = w.readPull
+		err = w.readPull(ctx, ref, true)
+	} else {
+		err = w.readIssue(ctx, ref)
 	}
-	err := read(ctx, ref)
 	if err == nil {
 		w.changes[ref].noteRead(began)
 	}
