@@ -134,7 +134,7 @@ func stepFeatures(u *user, in *input) []feature {
 			},
 		}},
 		{"fork at a step, wait", steps, "SUCCEEDED", [5]probe{
-			u.cli("", "fork", long, "--step", step, "--json"), nil,
+			u.cli("", "fork", long, "--step", step, "--json"), u.post("/v1/tasks/"+long+":fork", `{"step":`+step+`}`),
 			func(ctx context.Context) (string, error) {
 				fork, err := u.client.Tasks.ForkTask(ctx, &harnessv1.ForkTaskRequest{Id: long, Step: int32(in.steps)})
 				if err != nil {
@@ -167,7 +167,9 @@ func followUps(u *user, in *input) []feature {
 	}
 	return []feature{
 		{"continue, wait", files, "SUCCEEDED", [5]probe{
-			inTurn(u.cli(dir, "continue", id, idleGoal, "--detach"), end), nil,
+			inTurn(u.cli(dir, "continue", id, idleGoal, "--detach"), end),
+			// REST cannot look at the checkout for new commits on the task's branch, as the others do.
+			u.post("/v1/tasks/"+id+":continue", fmt.Sprintf(`{"text":%q}`, idleGoal)),
 			inTurn(throughGo(func(ctx context.Context, task *harnessv1.Task) (*harnessv1.Task, error) {
 				return repository.Continue(ctx, u.client, task, dir, &harnessv1.ContinueTaskRequest{Text: idleGoal}, cache)
 			}), end),

@@ -135,12 +135,17 @@ func (u *user) await(id string) probe {
 	}
 }
 
-func (u *user) get(ctx context.Context, path, accept string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+u.server.Address+path, nil)
+// send is a POST if there is a JSON body, and otherwise a GET.
+func (u *user) send(ctx context.Context, path, accept, content string) ([]byte, error) {
+	method := http.MethodGet
+	if content != "" {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+u.server.Address+path, strings.NewReader(content))
 	if err != nil {
 		return nil, err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + u.server.Token}, "Accept": {accept}}
+	request.Header = http.Header{"Authorization": {"Bearer " + u.server.Token}, "Accept": {accept}, "Content-Type": {"application/json"}}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err
@@ -158,8 +163,23 @@ func (u *user) stream(path string) probe { return u.accepting(path, "text/event-
 
 func (u *user) accepting(path, accept string) probe {
 	return func(ctx context.Context) (string, error) {
-		body, err := u.get(ctx, path, accept)
+		body, err := u.send(ctx, path, accept, "")
 		return string(body), err
+	}
+}
+
+// post makes a call that answers with a task, and gives that task as it ends.
+func (u *user) post(path, content string) probe {
+	return func(ctx context.Context) (string, error) {
+		body, err := u.send(ctx, path, "application/json", content)
+		var task struct{ ID string }
+		if err == nil {
+			err = json.Unmarshal(body, &task)
+		}
+		if err != nil {
+			return "", err
+		}
+		return u.rest("/v1/tasks/" + task.ID + "/wait")(ctx)
 	}
 }
 
@@ -167,7 +187,7 @@ func (u *user) accepting(path, accept string) probe {
 func (u *user) pages(path, parameter string) probe {
 	return func(ctx context.Context) (string, error) {
 		for query := ""; ; {
-			body, err := u.get(ctx, path+query, "application/json")
+			body, err := u.send(ctx, path+query, "application/json", "")
 			if err != nil {
 				return "", err
 			}
