@@ -169,7 +169,8 @@ func (j *judge) fileHolds(name, test string) bool {
 var (
 	identifier = lazyregexp.New(`^\w+$`)
 	// testFunction finds the function in a name such as "pkg/sub.TestA/case", "tests.test_a.test_b[1.5]" or "a.py::test_b".
-	testFunction = lazyregexp.New(`^\S*?\.((?:Test|Example|Fuzz)\w*)(?:/.*)?$|^(?:[^\s\[(]*(?:\.|::))?(\w+)(?:[\[(].*)?$`)
+	// A sentence that starts with a call, such as "parse() keeps spaces", has none.
+	testFunction = lazyregexp.New(`^\S*?\.((?:Test|Example|Fuzz)\w*)(?:/.*)?$|^(?:[^\s\[(]*(?:\.|::))?(\w+)(?:\([^()]*\))?(?:\[.*\])?$`)
 )
 
 // shortName is the name by which people know a test.
