@@ -38,11 +38,33 @@ func File(path string) Script {
 		}
 		for _, name := range []string{agent, ""} {
 			if list := replies[name]; list != nil {
-				return Steps(list...)(r)
+				return nextOf(list, r)
 			}
 		}
 		return HTTPError(http.StatusBadRequest, fmt.Sprintf("%s has no replies for the agent %q", path, agent))
 	}
+}
+
+// replyID is the id of a call: its reply's place in the list, and its own in the reply.
+const replyID = "reply_%d_%d"
+
+// nextOf goes by the ids of earlier calls, since a compaction drops replies from the conversation.
+func nextOf(list []Reply, r *Request) Reply {
+	place := 0
+	for _, m := range r.Messages {
+		if len(m.Calls) > 0 {
+			_, _ = fmt.Sscanf(m.Calls[0].ID, replyID, &place, new(int)) // Another model's call is just counted.
+		}
+		if m.Role == Assistant {
+			place++
+		}
+	}
+	reply := list[min(place, len(list)-1)]
+	reply.Calls = slices.Clone(reply.Calls)
+	for i := range reply.Calls {
+		reply.Calls[i].ID = fmt.Sprintf(replyID, place, i)
+	}
+	return reply
 }
 
 // ReadFile reads a list of replies, or a map from agents' names to such lists. A reply is its text, or a map in which

@@ -3,6 +3,8 @@ package scripted_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -73,4 +75,16 @@ func TestScriptSeesOneFormOfRequestAndKeepsNoState(t *testing.T) {
 	for _, r := range seen.Requests() {
 		assert.Equal(t, []any{1, "hi", "out"}, []any{r.Step(), r.Brief(), r.LastResult()})
 	}
+}
+
+func TestAFileOfRepliesGoesOnAfterACompaction(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "replies.yaml")
+	require.NoError(t, os.WriteFile(path, []byte("[{bash: {command: a}}, {bash: {command: b}}, {bash: {command: c}}, Done.]"), 0o600))
+	script, request := scripted.File(path), &scripted.Request{}
+	for _, command := range []string{"a", "b", "c"} {
+		calls := script(request).Calls
+		require.JSONEq(t, `{"command": "`+command+`"}`, calls[0].Arguments)
+		request.Messages = []scripted.Message{{Role: scripted.User, Text: "A summary."}, {Role: scripted.Assistant, Calls: calls}}
+	}
+	assert.Equal(t, "Done.", script(request).Text)
 }
