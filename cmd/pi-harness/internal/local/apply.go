@@ -74,6 +74,9 @@ func (h Home) apply(ctx context.Context, wanted ConfigRequest, alone bool) error
 	if err == nil && wanted.Check != nil {
 		err = wanted.Check(harness)
 	}
+	if err != nil && wanted.ConfigFlag == "" && record != nil && record.Settings.ConfigPath != "" && record.Settings.ConfigPath != configPath {
+		err = fmt.Errorf("%w. To use the running server's configuration, pass --config %s", err, record.Settings.ConfigPath)
+	}
 	if err != nil {
 		return ConfigError{err}
 	}

@@ -270,6 +270,15 @@ func TestABadConfigurationLeavesTheServerAlone(t *testing.T) {
 	require.Equal(t, pid, record.PID)
 }
 
+func TestARefusalNamesTheFileThatTheRunningServerWasGiven(t *testing.T) {
+	home, other := newHome(t), filepath.Join(t.TempDir(), "other.yaml")
+	require.NoError(t, os.Rename(home.ConfigPath(), other))
+	_, _, err := apply(t, home, ConfigRequest{ConfigFlag: other})
+	require.NoError(t, err)
+	_, _, err = apply(t, home, ConfigRequest{Check: func(*config.Config) error { return errors.New("no model") }})
+	require.ErrorContains(t, err, "pass --config "+other)
+}
+
 func TestATaskAtWorkKeepsItsModelButGetsANewKey(t *testing.T) {
 	home := newHome(t)
 	_, _, err := apply(t, home, ConfigRequest{})
