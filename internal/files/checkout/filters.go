@@ -19,6 +19,8 @@ func withCleanFiltersApart(ctx context.Context, scratch git.Repo) (git.Repo, err
 	for _, record := range records {
 		key, command, _ := strings.Cut(record, "\n")
 		if command != "" {
+			// Git would commit a file as it is if its filter failed, as one with a relative path does here.
+			scratch = scratch.WithConfig(key[:strings.LastIndexByte(key, '.')] + ".required=true")
 			command = `cd "$PI_HARNESS_FILTER_DIR" || exit; export GIT_WORK_TREE="$PWD"; ` + command
 		}
 		scratch = scratch.WithConfig(key + "=" + command)
