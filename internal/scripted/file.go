@@ -45,15 +45,12 @@ func File(path string) Script {
 	}
 }
 
-// replyID is the id of a call: its reply's place in the list, and its own in the reply.
-const replyID = "reply_%d_%d"
-
 // nextOf goes by the ids of earlier calls, since a compaction drops replies from the conversation.
 func nextOf(list []Reply, r *Request) Reply {
 	place := 0
 	for _, m := range r.Messages {
 		if len(m.Calls) > 0 {
-			_, _ = fmt.Sscanf(m.Calls[0].ID, replyID, &place, new(int)) // Another model's call is just counted.
+			_, _ = fmt.Sscanf(m.Calls[0].ID, callID, &place, new(int)) // Another model's call is just counted.
 		}
 		if m.Role == Assistant {
 			place++
@@ -62,7 +59,7 @@ func nextOf(list []Reply, r *Request) Reply {
 	reply := list[min(place, len(list)-1)]
 	reply.Calls = slices.Clone(reply.Calls)
 	for i := range reply.Calls {
-		reply.Calls[i].ID = fmt.Sprintf(replyID, place, i)
+		reply.Calls[i].ID = fmt.Sprintf(callID, place, i)
 	}
 	return reply
 }

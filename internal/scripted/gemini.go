@@ -77,7 +77,7 @@ func (gemini) parseContent(r *Request, i int, c geminiContent, open *[]ToolCall)
 		m.signature = cmp.Or(m.signature, part.Signature)
 		switch {
 		case part.Call != nil:
-			call := ToolCall{cmp.Or(part.Call.ID, fmt.Sprintf("call_%d_%d", i, position)), part.Call.Name, cmp.Or(string(part.Call.Args), "{}")}
+			call := ToolCall{cmp.Or(part.Call.ID, fmt.Sprintf("part_%d_%d", i, position)), part.Call.Name, cmp.Or(string(part.Call.Args), "{}")}
 			m.Calls, *open = append(m.Calls, call), append(*open, call)
 		case part.Result != nil:
 			at := slices.IndexFunc(*open, func(call ToolCall) bool { return call.ID == part.Result.ID })

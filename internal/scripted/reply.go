@@ -115,11 +115,14 @@ func (r Reply) CutOff() Reply { r.Cut = true; return r }
 // Failing ends the stream with a server error.
 func (r Reply) Failing(message string) Reply { r.Error = message; return r }
 
+// callID has the number of a call's reply, and its place in that reply.
+const callID = "call_%d_%d"
+
 func (r Reply) filled(request *Request) Reply {
 	size := len(r.Text) + len(r.Thinking)
 	r.Calls = slices.Clone(r.Calls)
 	for i, c := range r.Calls {
-		r.Calls[i].ID = cmp.Or(c.ID, fmt.Sprintf("call_%d_%d", request.Step(), i))
+		r.Calls[i].ID = cmp.Or(c.ID, fmt.Sprintf(callID, request.Step(), i))
 		size += len(c.Name) + len(c.Arguments)
 	}
 	if r.Usage == nil {
