@@ -122,7 +122,8 @@ func (w *Workspace) reuseCopy(ctx context.Context) bool {
 
 // spareCopy leaves the copy of a workspace that has been stopped to the next one.
 func (w *Workspace) spareCopy() {
-	if w.copy == nil || !w.sharesCopies() || w.m.CheckRoom() != nil {
+	// A spare keeps what its last user left in it, and lent credentials must not outlive their task.
+	if w.copy == nil || !w.sharesCopies() || len(w.includedSecrets) > 0 || w.m.CheckRoom() != nil {
 		return
 	}
 	dir, err := w.m.disk.newFolder("spare")

@@ -173,3 +173,18 @@ func TestACopyOfACheckoutIsReusedWithTheTimesOfANewOne(t *testing.T) {
 	assert.Equal(t, "1000000000\n1100000000\nbuilt", f.succeeds(w, describe))
 	assert.Same(t, first, w.copy)
 }
+
+func TestACopyThatWasLentCredentialsIsNotKept(t *testing.T) {
+	f, _ := openLarge(t)
+	files := tree{".gitignore": ".env\n"}
+	for i := range minTrackedFiles {
+		files[fmt.Sprint("src/f", i)] = "text"
+	}
+	b := f.built(files, "echo TOKEN=lent > .env")
+	b.environment.Local.Include = []string{".env"}
+	w := b.session()
+	require.Equal(t, "TOKEN=lent", f.succeeds(w, "cat .env"))
+	require.NotNil(t, w.copy)
+	require.NoError(t, w.Close())
+	assert.Empty(t, w.m.spares.list)
+}
