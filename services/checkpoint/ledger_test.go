@@ -156,3 +156,18 @@ func TestAClaimAndItsAppendCommitTogetherOrNotAtAll(t *testing.T) {
 	assert.Equal(t, []string{"reply"}, r.texts("t"))
 	assert.Equal(t, 1, r.count(`SELECT count(*) FROM calls`))
 }
+
+func TestAResultInTheJournalEndsTheDoubtOfALostExecutorsCall(t *testing.T) {
+	r := newRig(t)
+	l, a := r.begin("t"), r.executor("a").Incarnation()
+	l.claimCall("answered", a, nil)
+	b := r.executor("a").Incarnation()
+	assert.Equal(t, needsApproval, l.claimCall("next", b, nil).State)
+	l.commit(&checkpointv1.Append{AnsweredCalls: []string{"answered"}}, "result")
+	assert.Equal(t, claimed, l.claimCall("next", b, nil).State)
+	assert.Equal(t, interrupted, l.claimCall("answered", b, nil).State, "it is never run again")
+
+	l.finishCall("next", "who knows", true)
+	l.commit(&checkpointv1.Append{AnsweredCalls: []string{"next"}}, "result")
+	assert.Equal(t, needsApproval, l.claimCall("last", b, nil).State, "an unknown outcome on record stands")
+}

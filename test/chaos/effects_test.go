@@ -40,6 +40,21 @@ func TestAnInterruptedCallIsNotRepeatedUnderANewID(t *testing.T) {
 	require.Len(t, j.events("task.decide"), 1, "nobody was asked about the repeat")
 }
 
+func TestACallWhoseResultReachedOnlyTheJournalIsNotInDoubt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// As if each executor died right after it answered.
+	_, err := w.database().Exec(w.Context(), `
+		CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+		CREATE TRIGGER forget BEFORE UPDATE ON calls FOR EACH ROW WHEN (NEW.finished) EXECUTE FUNCTION forget()`)
+	require.NoError(t, err)
+	w.undisturbed(external)
+	var unfinished, inDoubt int
+	require.NoError(t, w.database().QueryRow(w.Context(), `SELECT count(*), count(*) FILTER (WHERE in_doubt) FROM calls WHERE NOT finished`).Scan(&unfinished, &inDoubt))
+	require.Positive(t, unfinished)
+	require.Zero(t, inDoubt)
+}
+
 func TestTheCheckerCatchesBrokenDedup(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

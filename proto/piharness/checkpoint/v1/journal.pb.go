@@ -1759,7 +1759,9 @@ type Append struct {
 	// Offers the session to outside workers as "AGENT RUNTIME", held by nobody. Empty withdraws the offer.
 	Offer *string `protobuf:"bytes,14,opt,name=offer,proto3,oneof" json:"offer,omitempty"`
 	// Set when the write is traced.
-	Traceparent   string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// External calls whose outcomes these events give. They are no longer in doubt, even if the ledger never gets their results.
+	AnsweredCalls []string `protobuf:"bytes,16,rep,name=answered_calls,json=answeredCalls,proto3" json:"answered_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1897,6 +1899,13 @@ func (x *Append) GetTraceparent() string {
 		return x.Traceparent
 	}
 	return ""
+}
+
+func (x *Append) GetAnsweredCalls() []string {
+	if x != nil {
+		return x.AnsweredCalls
+	}
+	return nil
 }
 
 // Mail to another stream of the same task, which is created if need be.
@@ -2617,7 +2626,7 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\x11ReadInboxResponse\x125\n" +
 	"\x05inbox\x18\x01 \x03(\v2\x1f.piharness.checkpoint.v1.LetterR\x05inbox\"J\n" +
 	"\rAppendRequest\x129\n" +
-	"\aappends\x18\x01 \x03(\v2\x1f.piharness.checkpoint.v1.AppendR\aappends\"\xa8\x04\n" +
+	"\aappends\x18\x01 \x03(\v2\x1f.piharness.checkpoint.v1.AppendR\aappends\"\xcf\x04\n" +
 	"\x06Append\x129\n" +
 	"\x06stream\x18\x01 \x01(\v2!.piharness.checkpoint.v1.StreamIdR\x06stream\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x16\n" +
@@ -2635,7 +2644,8 @@ const file_piharness_checkpoint_v1_journal_proto_rawDesc = "" +
 	"\arelease\x18\f \x01(\v2 .piharness.checkpoint.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\bprogress\x18\r \x01(\bR\bprogress\x12\x19\n" +
 	"\x05offer\x18\x0e \x01(\tH\x00R\x05offer\x88\x01\x01\x12 \n" +
-	"\vtraceparent\x18\x0f \x01(\tR\vtraceparentB\b\n" +
+	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\x12%\n" +
+	"\x0eanswered_calls\x18\x10 \x03(\tR\ransweredCallsB\b\n" +
 	"\x06_offer\"L\n" +
 	"\bOutgoing\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +

@@ -81,6 +81,9 @@ func prepareAppends(requests ...*checkpointv1.Append) (appends []*appendRow, wri
 		}
 		task := a.Stream.TaskId
 		appends, writes = append(appends, a), append(writes, &write{task: task, append: a})
+		for _, call := range a.AnsweredCalls {
+			writes = append(writes, &write{task: task, sql: dispelDoubt, args: []any{task, call}})
+		}
 		if a.MeterTenant {
 			a.receipt.TenantUsage = new(harnessv1.Usage)
 			writes = append(writes, &write{task: task, sql: monthsUsage, args: []any{task}, into: usageFields(a.receipt.TenantUsage)})

@@ -126,6 +126,12 @@ func finishCall(request *checkpointv1.FinishCallRequest) (ledgerWrite, error) {
 	}}, nil
 }
 
+// dispelDoubt is for a call whose executor died between answering and recording. If the answer is not committed after
+// all, the call is still unfinished, so the session's next owner records an unknown outcome.
+const dispelDoubt = `
+	UPDATE calls SET in_doubt = false
+	WHERE lineage = (SELECT lineage FROM named_tasks WHERE id = $1) AND id = $2 AND (NOT finished AND in_doubt) IS TRUE`
+
 func checkCall(stream *checkpointv1.StreamId, id string) error {
 	return checkNames("the task's id", stream.GetTaskId(), "the call's id", id)
 }

@@ -131,6 +131,7 @@ func (l *Lease) Write(out machine.Output, task *harnessv1.Task) {
 		l.paid = [2]*paidWrite{l.paid[1], {}}
 	}
 	write.Snapshots = append(write.Snapshots, out.Snapshots...)
+	write.AnsweredCalls = append(write.AnsweredCalls, out.AnsweredCalls...)
 	if out.Offer != nil {
 		write.Offer = out.Offer
 	}

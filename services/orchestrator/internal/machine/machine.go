@@ -26,6 +26,8 @@ type Output struct {
 	// Snapshots are named by the events and must outlive clean-up.
 	Snapshots []string
 	Spent     []*harnessv1.Usage
+	// AnsweredCalls are the external calls whose outcomes the events give.
+	AnsweredCalls []string
 	// Offer, when set, is the "AGENT RUNTIME" whose outside workers may now claim the session, or empty for none.
 	Offer *string
 }

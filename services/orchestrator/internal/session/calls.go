@@ -53,6 +53,9 @@ func (s *Session) answer(call *Call, result *harnessv1.ToolResult) {
 	}
 	s.emitUnder(call.eventID, result)
 	s.Keep(result.GetSnapshot())
+	if result.GetEffect() == harnessv1.Effect_EFFECT_EXTERNAL && !result.GetOutcomeUnknown() {
+		s.Out.AnsweredCalls = append(s.Out.AnsweredCalls, call.ID)
+	}
 }
 
 // Held takes the news that the first call without a result needs a person's approval, perhaps of new packages.
