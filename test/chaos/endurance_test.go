@@ -63,6 +63,7 @@ func TestEnduranceAPostgresOutageFailsNoTask(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
+			defer w.startWorkers()()
 			patches, want := map[string]string{}, map[*job]string{}
 			for name, load := range workloads {
 				patches[name] = w.undisturbed(load)
